@@ -1,0 +1,1 @@
+"""A fuzzer for multithreaded C and C++ programs."""

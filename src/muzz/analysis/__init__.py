@@ -1,0 +1,1 @@
+"""Static analysis: points-to, threads, locksets and the interleaving scope."""

@@ -1,0 +1,1 @@
+"""The compiler wrappers, and the variants that derive from one user build."""

@@ -1,0 +1,1 @@
+"""The loop, its folder on disk, and its workers."""

@@ -1,0 +1,1 @@
+"""Runs batches of (input, schedule) and returns what was observed."""

@@ -1,0 +1,1 @@
+"""Finding clang, and a thin typed layer over its libLLVM."""

@@ -1,0 +1,1 @@
+"""A campaign's results, as text, JSON, HTML, SARIF and JUnit."""

@@ -1,0 +1,1 @@
+"""The C that lives inside the target, shipped as source."""

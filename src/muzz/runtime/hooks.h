@@ -1,0 +1,51 @@
+/* The contract between instrumented code and the runtime.
+ *
+ * Sites are numbered from 1, once, before the variants part, so a site means the same place in
+ * every variant. Each hook is called just before the operation that it announces. */
+#pragma once
+#include <stdint.h>
+
+/* Emitted with each variant. The three mutable arrays are page-aligned, zero-initialised and
+ * padded to whole pages, because the reset between runs leaves them alone. */
+struct muzz_program {
+  uint32_t sites;              /* one more than the highest site */
+  uint32_t functions;          /* 0 in a variant without coverage */
+  uint32_t edges;              /* equals first_edge[functions] */
+  uint32_t harness;            /* run LLVMFuzzerTestOneInput, not main */
+  uint8_t *levels;             /* [sites]: a guarded hook is called only where this is not 0 */
+  uint8_t *entered;            /* [functions]: set to 1 on entry, so a scan skips the rest */
+  uint32_t *counters;          /* [edges]: incremented inline */
+  const uint32_t *first_edge;  /* [functions + 1]: a function's counters are contiguous */
+};
+extern const struct muzz_program __muzz_program;
+
+/* Stored before each indirect call and each call that may leave instrumented code for something
+ * that can block, synchronise, allocate, free, enter the kernel or end the program. */
+extern uint32_t __muzz_site;
+
+/* Guarded by levels[site]. The convention keeps the unguarded path free of spills. */
+#define MUZZ_GUARDED __attribute__((preserve_most))
+MUZZ_GUARDED void __muzz_read(uint32_t site, const void *address, uint64_t size);
+MUZZ_GUARDED void __muzz_write(uint32_t site, const void *address, uint64_t size);
+/* Before free, realloc and operator delete. `site` is the call's own site. */
+MUZZ_GUARDED void __muzz_free(uint32_t site, const void *address);
+
+/* Always called. A read-modify-write or a compare-exchange both reads and writes. */
+enum muzz_atomic_flags {
+  MUZZ_ATOMIC_READS = 1,
+  MUZZ_ATOMIC_WRITES = 2,
+  MUZZ_ATOMIC_ACQUIRES = 4,
+  MUZZ_ATOMIC_RELEASES = 8,
+};
+void __muzz_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags);
+void __muzz_fence(uint32_t site, uint32_t flags);
+/* The processor's spin-wait hint. */
+void __muzz_pause(uint32_t site);
+
+/* Comparison tracing, in the ASan variant only, guarded by __muzz_comparing. `id` tells one
+ * comparison in the program from another; `width` is in bytes; a switch reports each case. */
+extern uint8_t __muzz_comparing;
+void __muzz_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width);
+/* For memcmp, strcmp and kin. Strings end at a NUL or after `limit` bytes. */
+void __muzz_compare_bytes(uint32_t id, const void *left, const void *right, uint64_t limit,
+                          uint32_t strings);

@@ -1,0 +1,1 @@
+"""What a schedule is: plans for the search, and the explicit record that is stored."""

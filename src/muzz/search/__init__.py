@@ -1,0 +1,1 @@
+"""What to run next: the corpus, selection, mutation and schedule plans."""
