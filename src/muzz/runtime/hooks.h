@@ -8,14 +8,14 @@
 /* Emitted with each variant. The three mutable arrays are page-aligned, zero-initialised and
  * padded to whole pages, because the reset between runs leaves them alone. */
 struct muzz_program {
-  uint32_t sites;              /* one more than the highest site */
-  uint32_t functions;          /* 0 in a variant without coverage */
-  uint32_t edges;              /* equals first_edge[functions] */
-  uint32_t harness;            /* run LLVMFuzzerTestOneInput, not main */
-  uint8_t *levels;             /* [sites]: a guarded hook is called only where this is not 0 */
-  uint8_t *entered;            /* [functions]: set to 1 on entry, so a scan skips the rest */
-  uint32_t *counters;          /* [edges]: incremented inline */
-  const uint32_t *first_edge;  /* [functions + 1]: a function's counters are contiguous */
+  uint32_t sites;             /* one more than the highest site */
+  uint32_t functions;         /* 0 in a variant without coverage */
+  uint32_t edges;             /* equals first_edge[functions] */
+  uint32_t harness;           /* run LLVMFuzzerTestOneInput, not main */
+  uint8_t *levels;            /* [sites]: a guarded hook is called only where this is not 0 */
+  uint8_t *entered;           /* [functions]: set to 1 on entry, so a scan skips the rest */
+  uint32_t *counters;         /* [edges]: incremented inline */
+  const uint32_t *first_edge; /* [functions + 1]: a function's counters are contiguous */
 };
 extern const struct muzz_program __muzz_program;
 

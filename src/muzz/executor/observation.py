@@ -1,0 +1,102 @@
+"""What one recorded run showed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy.typing as npt
+
+from muzz.schedule.record import Schedule
+
+Records = npt.NDArray[Any]
+"""An array of one of the structs in `protocol.h`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    """A place in machine code, as `llvm-symbolizer --obj=module offset` takes it.
+
+    A return address has been moved back into its call instruction.
+    """
+
+    module: str
+    offset: int
+
+
+@dataclass(frozen=True, slots=True)
+class Thread:
+    """A thread of the run. Its number is its index in `Observation.threads`."""
+
+    path: str
+    created_at: int
+    """The site of the call that started it."""
+    routine: Address | None
+    ended: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Survivor:
+    """A thread that was alive when the run failed, and what it was about to do or waited to do."""
+
+    thread: int
+    site: int
+    op: int
+    object: int
+    waiting: bool
+    timed: bool
+    holder: int | None
+    """The thread that it waits for."""
+    holder_site: int
+    """Where that thread took the lock, or 0."""
+    stack: tuple[Address, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A misuse (of a `Misuse` kind) by `thread`; or, if `misuse` is None, the leak of `thread`."""
+
+    misuse: int | None
+    thread: int
+    site: int
+    object: int
+    step: int
+    stack: tuple[Address, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    """One run, in full. Sites are numbers in the program's site table."""
+
+    variant: str
+    threading: int
+    input: bytes
+    outcome: int
+    code: int
+    """The exit status or the signal."""
+    message: str
+    """A few words on a MEMORY, LIMIT or UNCONTROLLED outcome."""
+    result: Any
+    """The run's `muzz_result`. Two runs with equal `order` took the same steps."""
+    schedule: Schedule | None
+    """Replays this run. None if the kernel scheduled it, or it was too long to record."""
+    decision_steps: tuple[int, ...]
+    """For each of the schedule's decisions, the index of the step that followed it."""
+    diverged: bool
+    """The run was given a schedule, and did not make exactly its decisions, in order."""
+    stall_ns: int
+    """Virtual time that passed while some thread could have run."""
+    threads: tuple[Thread, ...]
+    failing_thread: int
+    address: int
+    """Of a bad access."""
+    survivors: tuple[Survivor, ...]
+    """Empty unless the run failed. Includes the failing thread."""
+    faults: tuple[Fault, ...]
+    steps: Records
+    """Every `muzz_step`, if the run was traced."""
+    pairs: Records
+    """The `muzz_pair`s that were new to this executor."""
+    comparisons: Records
+    output: bytes
+    """What the program printed, on both streams."""
+    report: str
+    """What the sanitizer printed, unsymbolized."""

@@ -1,0 +1,49 @@
+/* The layer between the target and the kernel, as the rest of the runtime sees it.
+ *
+ * Every system call made from outside the executable's own code traps into this layer (Syscall
+ * User Dispatch), which makes it deterministic, lets the scheduler do its waiting, and undoes it
+ * after the run. */
+#pragma once
+#include "scheduler.h"
+
+#include <time.h>
+
+/* Python sends this to the running kernel thread to end a run for `control.verdict`. */
+#define MUZZ_STOP_SIGNAL 64
+
+#pragma GCC visibility push(hidden)
+
+/* Once, before the program's constructors, in every kind of threading. Installs the handlers for
+ * traps, for fatal signals (muzz_crash) and for MUZZ_STOP_SIGNAL (muzz_end_run). */
+void muzz_os_start(void);
+/* Start-up is over, and the snapshot is about to be taken. */
+void muzz_os_started(void);
+/* On each kernel thread that will run target code under our scheduler, and again after a fork. */
+void muzz_os_enter_thread(void);
+/* On a kernel thread that has run its last target code. */
+void muzz_os_leave_thread(void);
+/* Turns trapping on or off, for our own calls into libc, and returns what it was. */
+bool muzz_os_trap(bool on);
+
+/* Before each run, in every kind of threading: puts the input where `setup.delivery` says. */
+void muzz_os_begin_run(const uint8_t *input, size_t size);
+/* After each run, however it ended, and before memory is reset: undoes what it did outside memory,
+ * or calls muzz_taint. Sets MUZZ_RESULT_READ_INPUT and adds to the result's cost. */
+void muzz_os_end_run(void);
+/* In the server, once a worker has gone: clears away the files and processes that it left. Must
+ * write only to its own stack and to lasting memory. */
+void muzz_os_sweep(void);
+
+/* On a thread whose `attention` is set, when it next runs: delivers its signals. */
+void muzz_os_attend(void);
+/* No thread can run. Waits for whatever outside the scheduler can still wake one (a child process,
+ * say), and returns true if a thread was woken. `timers`: a deadline is pending otherwise. */
+bool muzz_os_idle(bool timers);
+/* When the layer's own next timer is due, or MUZZ_NEVER; and what to do once it is. */
+extern int64_t muzz_os_alarm;
+void muzz_os_ring(void);
+
+/* The virtual deadline for an absolute time on `clock`. */
+int64_t muzz_os_deadline(clockid_t clock, const struct timespec *time);
+
+#pragma GCC visibility pop

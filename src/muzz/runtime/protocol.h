@@ -1,0 +1,404 @@
+/* The contract between Python and the runtime: one block of shared memory, and two pipes.
+ *
+ * Python fills `runs` and `inputs`, then writes a byte to MUZZ_COMMAND_FD. The runtime makes the
+ * runs, fills `results`, and writes a byte to MUZZ_REPLY_FD. Python reads this same file through
+ * cffi, so it holds only enums and structs. Pages that nobody touches cost nothing. */
+#pragma once
+#include <stdint.h>
+
+enum muzz_limits {
+  MUZZ_PROTOCOL = 1,
+  MUZZ_MAX_RUNS = 4096,
+  MUZZ_INPUT_BYTES = 67108864,
+  MUZZ_MAX_SITES = 4194304,
+  MUZZ_MAX_EDGES = 4194304,
+  MUZZ_MAX_LIVE_THREADS = 4096,
+  MUZZ_MAX_THREADS = 262144,
+  MUZZ_MAX_DECISIONS = 2097152,
+  MUZZ_MAX_STEPS = 4194304,
+  MUZZ_MAX_PAIRS = 65536,
+  MUZZ_MAX_FAULTS = 64,
+  MUZZ_MAX_FRAMES = 48,
+  MUZZ_MAX_COMPARISONS = 16384,
+  MUZZ_MAX_WEIGHTS = 65536,
+  MUZZ_SEEN_SLOTS = 65536,
+  MUZZ_FORKS = 3,
+  MUZZ_RULES = 2,
+  MUZZ_PATH_BYTES = 4096,
+};
+
+/* High enough that a target's own descriptors are numbered as they would be without us. */
+enum muzz_descriptors {
+  MUZZ_FIRST_FD = 1000,
+  MUZZ_COMMAND_FD = 1000,
+  MUZZ_REPLY_FD = 1001,
+  MUZZ_REPORT_FD = 1002, /* what the sanitizers print */
+  MUZZ_PAGEMAP_FD = 1003,
+  MUZZ_SPARE_FD = 1004, /* from here to the last, for the layer between target and kernel */
+  MUZZ_LAST_FD = 1015,
+};
+
+/* ---- Set once, before the program starts ---- */
+
+enum muzz_threading {
+  MUZZ_THREADING_FIBERS, /* our scheduler, one kernel thread, reset in place */
+  MUZZ_THREADING_REAL,   /* our scheduler, real threads that pass a baton, a fork per run */
+  MUZZ_THREADING_KERNEL, /* the kernel's scheduler, a fork per run */
+};
+
+enum muzz_delivery { MUZZ_DELIVERY_HARNESS, MUZZ_DELIVERY_STDIN, MUZZ_DELIVERY_FILE };
+
+/* The runtime may raise `pool`, `stack_bytes` or `fork_early` and ask for a restart. */
+struct muzz_setup {
+  uint32_t protocol;
+  uint32_t threading;
+  uint32_t delivery;
+  uint32_t pool;       /* threads that can exist at once on fibers */
+  uint32_t fork_early; /* start-up leaves state that a fork cannot copy, so each run repeats it */
+  uint32_t direct;     /* make runs[0] in this very process and exit: for debuggers */
+  uint64_t stack_bytes;
+  uint64_t memory_bytes;
+  char scratch[MUZZ_PATH_BYTES];      /* a folder that only this program uses */
+  char input_path[MUZZ_PATH_BYTES];   /* what `@@` became; inside `scratch` */
+  char mutator_path[MUZZ_PATH_BYTES]; /* the library behind LLVMFuzzerMutate, or empty */
+};
+
+/* ---- What to run ---- */
+
+/* What a guarded site does. Python sets each site's level between batches. */
+enum muzz_level {
+  MUZZ_LEVEL_OFF,
+  MUZZ_LEVEL_WATCH, /* look for freed memory and, in a checked run, for races */
+  MUZZ_LEVEL_POINT, /* and let another thread go first */
+};
+
+enum muzz_strategy {
+  MUZZ_STRATEGY_CALM, /* switch only when forced to, and then to the next thread in turn */
+  MUZZ_STRATEGY_POS,
+  MUZZ_STRATEGY_PCT,
+  MUZZ_STRATEGY_SURW,
+  MUZZ_STRATEGY_SITES, /* a random order of code sites, in which alike threads are one kind */
+  MUZZ_STRATEGY_WALK,
+};
+
+enum muzz_run_flags {
+  MUZZ_RUN_CHECK = 1,        /* watch every site, and look for races */
+  MUZZ_RUN_RECORD = 2,       /* fill `record`, and keep what the target prints */
+  MUZZ_RUN_TRACE = 4,        /* with RECORD: list every step as well */
+  MUZZ_RUN_FOLLOW = 8,       /* take decisions from `script` for the first `follow_steps` steps */
+  MUZZ_RUN_ALL_POINTS = 16,  /* every site is a scheduling point */
+  MUZZ_RUN_REUSE = 32,       /* the allocator hands a freed block out again at once */
+  MUZZ_RUN_PATIENT = 64,     /* wait far longer before calling the run stuck */
+  MUZZ_RUN_LIST_EDGES = 128, /* list the edges taken, even if none is new */
+  MUZZ_RUN_COMPARE = 256,    /* fill `comparisons` */
+  MUZZ_RUN_MUTATE = 512,     /* do not run the input: hand it to the harness's own mutator */
+  MUZZ_RUN_CROSS = 1024,     /* likewise to its crossover, with the input at `other_offset` */
+  MUZZ_RUN_QUIET = 2048,     /* leave what has been seen as it is, and report no news */
+};
+
+enum muzz_rule_flags {
+  MUZZ_RULE_ONE = 1,   /* hold only the first thread to arrive */
+  MUZZ_RULE_EAGER = 2, /* once released, a held thread runs before any other */
+};
+
+/* Once `held` has run `skip` times, keep threads from running it until other threads have run
+ * `until` `count` times. With no such site, until nothing else can run. */
+struct muzz_rule {
+  uint32_t held;
+  uint32_t until;
+  uint8_t skip;
+  uint8_t count;
+  uint16_t flags;
+};
+
+/* At `step`, go on with other random numbers. A mutant of a plan thus shares its beginning. */
+struct muzz_fork {
+  uint32_t step;
+  uint32_t seed;
+};
+
+struct muzz_plan {
+  uint32_t seed;
+  uint32_t entropy; /* seeds what the target takes for randomness */
+  uint32_t steps;   /* how many to expect */
+  uint32_t focus;   /* SURW: where in `weights` its variable is described */
+  uint8_t strategy;
+  uint8_t depth;    /* PCT: priority changes. WALK: switches once in 2^depth steps. */
+  uint8_t timeouts; /* odds in 256, at each step, that a timeout fires early */
+  uint8_t spurious; /* odds in 256 that a condition wait wakes for no reason */
+  struct muzz_fork forks[MUZZ_FORKS];
+  struct muzz_rule rules[MUZZ_RULES];
+};
+
+struct muzz_run {
+  uint32_t input_offset;
+  uint32_t input_size;
+  uint32_t flags;
+  uint32_t capacity; /* MUTATE and CROSS: room at `input_offset`; `input_size` is updated */
+  uint32_t other_offset;
+  uint32_t other_size;
+  struct muzz_plan plan;
+};
+
+/* ---- What happened ---- */
+
+enum muzz_outcome {
+  MUZZ_OUTCOME_OK,
+  MUZZ_OUTCOME_REJECTED,     /* the harness returned -1 */
+  MUZZ_OUTCOME_CRASH,        /* `code` is the signal */
+  MUZZ_OUTCOME_MEMORY,       /* AddressSanitizer or our allocator found a fault */
+  MUZZ_OUTCOME_DEADLOCK,     /* no thread can run, or those that can only time out and wait again */
+  MUZZ_OUTCOME_LIVELOCK,     /* threads run on and on under a fair schedule */
+  MUZZ_OUTCOME_TIMEOUT,      /* Python ended the run */
+  MUZZ_OUTCOME_LIMIT,        /* too much memory, output, or too many threads, files or processes */
+  MUZZ_OUTCOME_UNCONTROLLED, /* the target waits where the scheduler cannot follow: see `message` */
+  MUZZ_OUTCOME_RESTART,      /* `setup` was raised: start the program again */
+  MUZZ_OUTCOME_LOST,         /* the process ended and left no result; `code` is its wait status */
+};
+
+enum muzz_news {
+  MUZZ_NEWS_EDGE = 1,
+  MUZZ_NEWS_COUNT = 2,        /* an edge was taken a new number of times */
+  MUZZ_NEWS_PAIR = 4,         /* `pairs` has a new entry from this run */
+  MUZZ_NEWS_INTERLEAVING = 8, /* known pairs came in a new order */
+  MUZZ_NEWS_FAILURE = 16,     /* a failure whose signature is new or rare; it ends the batch */
+  MUZZ_NEWS_SUSPECT = 32,     /* a pair that may be a bug; it ends the batch */
+};
+
+enum muzz_result_flags {
+  MUZZ_RESULT_READ_INPUT = 1,
+  MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
+  MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */
+  MUZZ_RESULT_TIMED = 8,    /* a thread waited with a deadline */
+  MUZZ_RESULT_WAITED = 16,  /* a thread waited on a condition variable */
+};
+
+struct muzz_result {
+  uint8_t outcome;
+  uint8_t news;
+  uint16_t flags;
+  int32_t code;     /* exit status or signal */
+  uint32_t threads; /* started by the target */
+  uint32_t steps;
+  uint32_t edges_offset; /* into `edges`, for a run with new coverage or LIST_EDGES */
+  uint32_t edges_count;
+  uint64_t cost;      /* work done, in about nanoseconds, counted and never timed */
+  uint64_t path;      /* a hash of the edges taken and their bucketed counts */
+  uint64_t order;     /* a hash of the steps: who did what where */
+  uint64_t context;   /* the paper's context signature */
+  uint64_t signature; /* tells one failure from another, roughly */
+};
+
+enum muzz_pair_kind {
+  MUZZ_PAIR_ORDER,  /* two threads' conflicting points on one object came in this order */
+  MUZZ_PAIR_SHARED, /* two threads' conflicting accesses, ordered by synchronisation */
+  MUZZ_PAIR_NESTED, /* a lock was taken at `second` while one from `first` was held */
+  MUZZ_PAIR_HOT,    /* `first` runs too often to be watched in every run */
+  MUZZ_PAIR_RACE,   /* this and those below are suspects */
+  MUZZ_PAIR_POISON, /* `first` touched freed memory, or memory past a block's end */
+  MUZZ_PAIR_MISUSE, /* at `first`; `second` is the muzz_misuse */
+  MUZZ_PAIR_LEAK,   /* a thread started at `first` was neither joined nor detached */
+};
+
+/* Reported when first seen. A suspect is reported again each time its count has grown fourfold. */
+struct muzz_pair {
+  uint32_t first;
+  uint32_t second;
+  uint16_t kind;
+  uint16_t run;
+};
+
+/* What a thread is about to do, or waits to do. */
+enum muzz_op {
+  MUZZ_OP_READ,
+  MUZZ_OP_ATOMIC_READ,
+  MUZZ_OP_READ_LOCK,
+  MUZZ_OP_WRITE, /* from here on an operation conflicts with any other on its object */
+  MUZZ_OP_ATOMIC_WRITE,
+  MUZZ_OP_ATOMIC_UPDATE,
+  MUZZ_OP_FREE,
+  MUZZ_OP_LOCK,
+  MUZZ_OP_TRY_LOCK,
+  MUZZ_OP_WRITE_LOCK,
+  MUZZ_OP_UNLOCK,
+  MUZZ_OP_WAIT,
+  MUZZ_OP_SIGNAL,
+  MUZZ_OP_BROADCAST,
+  MUZZ_OP_BARRIER,
+  MUZZ_OP_SEMAPHORE_WAIT,
+  MUZZ_OP_SEMAPHORE_POST,
+  MUZZ_OP_ONCE,
+  MUZZ_OP_DESTROY,
+  MUZZ_OP_FUTEX_WAIT,
+  MUZZ_OP_FUTEX_WAKE,
+  MUZZ_OP_IO, /* the object is the descriptor */
+  MUZZ_OP_POLL,
+  MUZZ_OP_KILL,
+  MUZZ_OP_SIGNAL_WAIT,
+  MUZZ_OP_CHILD_WAIT,
+  MUZZ_OP_CANCEL,
+  MUZZ_OP_CREATE, /* for this, START, JOIN, END and CANCEL the object is a thread's number */
+  MUZZ_OP_START,
+  MUZZ_OP_JOIN,
+  MUZZ_OP_END,
+  MUZZ_OP_SLEEP,
+  MUZZ_OP_YIELD,
+  MUZZ_OP_EXIT,
+  MUZZ_OP_DRAIN, /* the harness has returned, and other threads finish what they were doing */
+};
+
+enum muzz_decision_kind {
+  MUZZ_DECISION_FORCED,   /* the thread waits, yields or has ended */
+  MUZZ_DECISION_PREEMPT,  /* it could have gone on */
+  MUZZ_DECISION_TIMEOUT,  /* the target's deadline came while some thread could still run */
+  MUZZ_DECISION_SPURIOUS, /* the target's condition wait returns for no reason */
+  MUZZ_DECISION_WAITER,   /* of several waiters, a signal picks the target */
+};
+
+/* A thread's key comes from its creation path: see muzz_child_key. */
+struct muzz_decision {
+  uint64_t thread;
+  uint64_t target;
+  uint32_t site;
+  uint32_t occurrence; /* how many times the thread had come to a decision at this site before */
+  uint32_t kind;
+  uint32_t step;
+};
+
+/* Threads are numbered in order of creation, from 0 for the main thread. */
+struct muzz_step {
+  uint64_t object;
+  uint64_t value; /* what the memory held before an access of up to 8 bytes */
+  int64_t time;   /* virtual nanoseconds since the run began */
+  uint32_t thread;
+  uint32_t site;
+  uint32_t occurrence;
+  uint32_t op;
+};
+
+struct muzz_stack {
+  uint32_t depth;
+  uint32_t exact; /* frames[0] is the faulting instruction, not a return address */
+  uint64_t frames[MUZZ_MAX_FRAMES];
+};
+
+struct muzz_birth {
+  uint64_t key;
+  uint64_t routine;
+  uint32_t parent;
+  uint32_t ordinal; /* among its parent's children, from 1 */
+  uint32_t site;
+  uint32_t ended;
+};
+
+/* A thread that was alive when the run failed. */
+struct muzz_survivor {
+  uint64_t object;
+  uint32_t thread;
+  uint32_t site;
+  uint32_t op;
+  uint32_t waiting;
+  uint32_t timed;
+  int32_t holder;       /* the thread that it waits for, or -1 */
+  uint32_t holder_site; /* where that thread took the lock */
+  uint32_t unused;
+  struct muzz_stack stack;
+};
+
+enum muzz_misuse {
+  MUZZ_MISUSE_UNLOCK_UNLOCKED,
+  MUZZ_MISUSE_UNLOCK_FOREIGN,
+  MUZZ_MISUSE_DESTROY_LOCKED,
+  MUZZ_MISUSE_DESTROY_AWAITED,
+  MUZZ_MISUSE_USE_DESTROYED,
+  MUZZ_MISUSE_WAIT_UNLOCKED,
+  MUZZ_MISUSE_WAIT_TWO_MUTEXES,
+  MUZZ_MISUSE_JOIN_INVALID,
+  MUZZ_MISUSE_DETACH_INVALID,
+};
+
+/* A misuse or a thread leak. The run goes on after one. */
+struct muzz_fault {
+  uint64_t object;
+  uint32_t kind; /* MUZZ_PAIR_MISUSE or MUZZ_PAIR_LEAK */
+  uint32_t misuse;
+  uint32_t thread; /* the culprit, or the leaked thread */
+  uint32_t site;
+  uint32_t step;
+  uint32_t unused;
+  struct muzz_stack stack;
+};
+
+struct muzz_record {
+  uint32_t decision_count;
+  uint32_t step_count;
+  uint32_t birth_count;
+  uint32_t survivor_count;
+  uint32_t fault_count;
+  uint32_t overflowed;     /* there were more decisions than fit */
+  uint32_t failing_thread; /* the one that was running at the end */
+  uint32_t unused;
+  uint64_t address; /* of a bad access */
+  int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
+  struct muzz_fault faults[MUZZ_MAX_FAULTS];
+  struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
+  struct muzz_birth births[MUZZ_MAX_THREADS];
+  struct muzz_decision decisions[MUZZ_MAX_DECISIONS];
+  struct muzz_step steps[MUZZ_MAX_STEPS];
+};
+
+struct muzz_comparison {
+  uint32_t id;
+  uint8_t bytes; /* 0 for integers, which are little-endian; 1 for memory; 2 for strings */
+  uint8_t left_size;
+  uint8_t right_size;
+  uint8_t unused;
+  uint8_t left[32];
+  uint8_t right[32];
+};
+
+struct muzz_control {
+  uint32_t count;   /* runs in this batch */
+  uint32_t next;    /* the first that has not finished */
+  uint32_t halted;  /* the batch was cut short */
+  uint32_t serving; /* a worker has taken the command and not replied yet */
+  uint32_t running; /* runs[next] has begun */
+  uint32_t verdict; /* the outcome for which Python is ending the run, or 0 */
+  int32_t worker;   /* its process id */
+  int32_t thread;   /* the kernel thread that runs target code */
+  uint32_t levels_version;
+  uint32_t pair_count;
+  uint32_t edge_count;
+  uint32_t comparison_count;
+  uint32_t script_count;
+  uint32_t follow_steps;
+  uint32_t patience; /* timeouts or yields in a row, with no progress, that count as stuck */
+  uint32_t unused;
+  int64_t stall;     /* the most virtual time that may pass while a thread could run */
+  char message[256]; /* a few words on a MEMORY, LIMIT or UNCONTROLLED outcome */
+};
+
+/* What earlier runs have shown, so that the runtime can tell what is new. */
+struct muzz_seen {
+  uint8_t buckets[MUZZ_MAX_EDGES];
+  uint8_t interleavings[MUZZ_SEEN_SLOTS];
+  uint32_t pair_tags[MUZZ_SEEN_SLOTS];
+  uint32_t pair_counts[MUZZ_SEEN_SLOTS];
+};
+
+struct muzz_shared {
+  struct muzz_setup setup;
+  struct muzz_control control;
+  struct muzz_run runs[MUZZ_MAX_RUNS];
+  struct muzz_result results[MUZZ_MAX_RUNS];
+  struct muzz_pair pairs[MUZZ_MAX_PAIRS];
+  struct muzz_seen seen;
+  uint8_t levels[MUZZ_MAX_SITES];
+  /* SURW, at a plan's `focus`: n, then n sites, then m, then m threads' counts of steps at them */
+  uint32_t weights[MUZZ_MAX_WEIGHTS];
+  uint32_t edges[MUZZ_MAX_EDGES];
+  struct muzz_comparison comparisons[MUZZ_MAX_COMPARISONS];
+  struct muzz_decision script[MUZZ_MAX_DECISIONS];
+  struct muzz_record record;
+  uint8_t inputs[MUZZ_INPUT_BYTES];
+};

@@ -1,0 +1,105 @@
+/* The scheduler: exactly one of the target's threads runs at a time, and it changes only here. */
+#pragma once
+#include "base.h"
+
+#include <pthread.h>
+
+#define MUZZ_NEVER INT64_MAX
+/* A new thread's first step is at its creator's site, with this bit set. */
+#define MUZZ_START_SITE 0x80000000U
+
+enum muzz_state { MUZZ_RUNNABLE, MUZZ_WAITING, MUZZ_ENDED };
+enum muzz_wake { MUZZ_WOKEN, MUZZ_TIMED_OUT, MUZZ_INTERRUPTED };
+
+struct muzz_thread {
+  /* Read at every decision. */
+  const void *object;
+  int64_t deadline;
+  uint64_t priority;
+  uint32_t site;
+  uint32_t number; /* in order of creation; the main thread's is 0 */
+  uint8_t state;
+  uint8_t op;
+  uint8_t wake;
+  bool yielding;      /* it spins or yields, and so lets others go first */
+  bool interruptible; /* a signal or a cancellation ends its wait */
+  bool attention;     /* muzz_os_attend has something for it */
+  bool detached;
+  bool joining; /* some thread is joining it */
+  uint64_t key;
+  uint64_t ticket;     /* when it began to wait */
+  uint64_t history;    /* its latest conflict with another thread */
+  uint64_t spin_print; /* the place and value of a read that it may be repeating */
+  uint32_t spins;
+  uint32_t spin_age;
+  uint32_t weight; /* for the strategy */
+  uint32_t occurrence;
+  uint32_t children;
+  uint32_t created_at;
+  uint32_t lock_site; /* where it took its latest lock, while it holds any */
+  uint32_t locks_held;
+  uint32_t argument; /* for whoever made it wait: a futex's bitset, say */
+
+  pthread_t handle;
+  void *(*routine)(void *);
+  void *value; /* the routine's argument, and then its result */
+  struct muzz_destructor *destructors;
+  struct muzz_fences *fences;
+  struct muzz_thread *next_free;
+  uint8_t cancel_disabled;
+  uint8_t cancel_at_once;
+  bool cancelled;
+  bool exiting;
+
+  /* Its place to run. */
+  void *stack_pointer;
+  uint32_t slot;
+  uint32_t baton;
+  int32_t kernel_id;
+
+  /* For the layer between the target and the kernel. A new thread inherits the mask. */
+  uint64_t signal_mask;
+  uint64_t signals_pending;
+  struct muzz_os_thread *os;
+};
+
+#pragma GCC visibility push(hidden)
+
+extern struct muzz_thread *muzz_current;
+/* The threads that have not ended, in order of creation. */
+extern struct muzz_thread **muzz_live;
+extern uint32_t muzz_live_count;
+/* Virtual nanoseconds since start-up. Whoever reads it for the target calls muzz_read_clock. */
+extern int64_t muzz_now;
+
+/* The current thread is about to do `op` at __muzz_site. Others may go first. */
+void muzz_point(enum muzz_op op, const void *object);
+/* The current thread cannot go on until woken or, unless MUZZ_NEVER, until virtual `deadline`. */
+enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
+                          bool interruptible);
+/* The current thread is only waiting for others, and lets them go first. */
+void muzz_yield(void);
+/* The current thread has just looked at `value`. If it keeps seeing the same, it is spinning. */
+void muzz_observe(const void *object, uint64_t value);
+
+void muzz_wake(struct muzz_thread *thread, enum muzz_wake why);
+/* Wakes every thread that waits to do `op` on `object`, and says how many there were. */
+uint32_t muzz_wake_all(enum muzz_op op, const void *object);
+/* Chooses, without waking it, one of those threads; or null. The choice is part of the schedule. */
+struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object);
+/* Something happened that a stuck program would not do, such as reading or writing data. */
+void muzz_progress(void);
+
+/* Moves the clock on by a tick, so that a loop which polls it ends, and returns the time. */
+int64_t muzz_read_clock(void);
+
+/* Happens-before edges, for ThreadSanitizer and for our own checker. */
+void muzz_acquire(const void *object);
+void muzz_release(const void *object);
+
+/* The thread behind a handle, or null if it was joined or is gone. */
+struct muzz_thread *muzz_find_thread(pthread_t handle);
+/* A cancellation point: does not return if the current thread is to be cancelled. */
+void muzz_test_cancel(void);
+
+#pragma GCC visibility pop
