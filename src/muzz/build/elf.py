@@ -1,0 +1,122 @@
+"""Reads and appends ELF sections, and lists archives.
+
+This runs for every compiled file, and importing pyelftools would take longer than compiling a
+small one.
+"""
+
+import mmap
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+_X86_64 = struct.Struct("<6s12xH")
+_TABLE_OFFSET = struct.Struct("<Q")
+_TABLE_OFFSET_AT = 0x28
+_TABLE_SHAPE = struct.Struct("<HH")
+_TABLE_SHAPE_AT = 0x3C
+_SECTION = struct.Struct("<IIQQQQIIQQ")
+_NAME, _OFFSET, _SIZE, _LINK = 0, 4, 5, 6
+_SHT_NOTE = 7
+# From this many sections on, the count and the index of their names move into section 0.
+_MANY_SECTIONS = 0xFF00
+_ARCHIVE = b"!<arch>\n"
+_THIN_ARCHIVE = b"!<thin>\n"
+_MEMBER = struct.Struct("16s32x10s2x")
+
+
+def view(path: Path) -> memoryview:
+    """The bytes of a file, read on demand."""
+    with path.open("rb") as file:
+        if os.fstat(file.fileno()).st_size == 0:
+            return memoryview(b"")
+        return memoryview(mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ))
+
+
+def is_elf(data: memoryview) -> bool:
+    """Whether this is an ELF file for x86-64."""
+    return len(data) >= 64 and _X86_64.unpack_from(data) == (b"\x7fELF\x02\x01", 62)
+
+
+def is_relocatable(data: memoryview) -> bool:
+    """Whether this is an object file, as opposed to a program or shared library."""
+    return is_elf(data) and data[16] == 1
+
+
+def is_archive(data: memoryview) -> bool:
+    """Whether this is a static library."""
+    return data[:8] in (_ARCHIVE, _THIN_ARCHIVE)
+
+
+def notes(data: memoryview, name: bytes) -> list[memoryview]:
+    """The contents of every note section with this name."""
+    table, names_index = _section_table(data)
+    names = table[names_index][_OFFSET] if table else 0
+    return [
+        data[section[_OFFSET] :][: section[_SIZE]]
+        for section in table
+        if section[1] == _SHT_NOTE and data[names + section[_NAME] :][: len(name) + 1] == name + b"\0"
+    ]
+
+
+def append_notes(path: Path, name: bytes, content: bytes) -> None:
+    """Adds a note section that is not loaded at run time. Nothing already in the file moves."""
+    data = view(path)
+    table, names_index = _section_table(data)
+    if not table:
+        return
+    old_names = table[names_index]
+    names = bytes(data[old_names[_OFFSET] :][: old_names[_SIZE]])
+    tail = bytearray(-len(data) % 8)
+    table.append([len(names), _SHT_NOTE, 0, 0, len(data) + len(tail), len(content), 0, 0, 4, 0])
+    tail += content
+    names += name + b"\0"
+    old_names[_OFFSET], old_names[_SIZE] = len(data) + len(tail), len(names)
+    tail += names
+    tail += bytes(-(len(data) + len(tail)) % 8)
+    table_offset = len(data) + len(tail)
+    count = len(table) if len(table) < _MANY_SECTIONS else 0
+    table[0][_SIZE] = len(table) - count
+    tail += b"".join(_SECTION.pack(*section) for section in table)
+    with path.open("r+b") as file:
+        file.seek(len(data))
+        file.write(tail)
+        file.seek(_TABLE_OFFSET_AT)
+        file.write(_TABLE_OFFSET.pack(table_offset))
+        file.seek(_TABLE_SHAPE_AT)
+        file.write(count.to_bytes(2, "little"))
+
+
+def archive_members(path: Path) -> Iterator[memoryview]:
+    """The files in a static library, thin or not."""
+    data = view(path)
+    thin = data[:8] == _THIN_ARCHIVE
+    long_names = b""
+    position = len(_ARCHIVE)
+    while position + _MEMBER.size <= len(data):
+        padded_name, size = _MEMBER.unpack_from(data, position)
+        name = padded_name.rstrip()
+        position += _MEMBER.size
+        content = data[position:][: int(size)]
+        if name == b"//":
+            long_names = bytes(content)
+        elif name not in (b"/", b"/SYM64/"):
+            if thin:
+                # GNU ar may leave a stray slash at the end of the field.
+                start = int(name[1:].split()[0])
+                yield view(path.parent / os.fsdecode(long_names[start:].partition(b"/\n")[0]))
+                continue
+            yield content
+        position += len(content) + len(content) % 2
+
+
+def _section_table(data: memoryview) -> tuple[list[list[int]], int]:
+    (offset,) = _TABLE_OFFSET.unpack_from(data, _TABLE_OFFSET_AT)
+    count, names_index = _TABLE_SHAPE.unpack_from(data, _TABLE_SHAPE_AT)
+    if offset == 0 or offset + max(count, 1) * _SECTION.size > len(data):
+        return [], 0
+    first = _SECTION.unpack_from(data, offset)
+    table = _SECTION.iter_unpack(data[offset:][: (count or first[_SIZE]) * _SECTION.size])
+    return [list(section) for section in table], (
+        names_index if names_index < _MANY_SECTIONS else first[_LINK]
+    )
