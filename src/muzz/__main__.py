@@ -1,0 +1,6 @@
+"""`python -m muzz`."""
+
+from muzz.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,117 @@
+"""The `muzz` program: its commands, and how their errors reach the user."""
+
+import io
+import os
+import signal
+import sys
+import textwrap
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+from muzz.errors import MuzzError
+from muzz.report.printable import printable
+
+COMMANDS = ("fuzz", "report", "replay", "shrink", "analyze", "reveal", "minimize", "doctor")
+"""Modules of this package. Each has a function `command`, and may have a string `EXAMPLES`."""
+
+EXAMPLES = """
+CC=muzz-cc CXX=muzz-c++ ./configure && make     # build once
+muzz fuzz -V 60 -- ./program @@                 # search for a minute
+muzz report muzz-out                            # read what was found
+muzz replay FINDING -- ./program @@             # check a fix
+"""
+
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Keep Typer from ending a closed pipe with status 1, which here means a finding."""
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            _drop_output()
+            raise typer.Exit(128 + signal.SIGPIPE) from None
+        return result
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"muzz {version('muzz')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Find concurrency bugs in C and C++ programs by searching inputs and schedules together.
+
+    Exit status: 0 if nothing was found, 1 if something was, 2 for bad usage or set-up.
+    """
+
+
+def _epilog(examples: str) -> str | None:
+    """The end of a help page. A leading backspace keeps a paragraph from being refilled."""
+    lines = textwrap.indent(examples.strip(), "  ")
+    return f"\b\nExamples:\n{lines}" if lines else None
+
+
+def application() -> typer.Typer:
+    """The command line, with every command."""
+    app = typer.Typer(
+        cls=_Commands,
+        callback=_options,
+        epilog=_epilog(EXAMPLES),
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for name in COMMANDS:
+        if find_spec(f"muzz.cli.{name}"):
+            module = import_module(f"muzz.cli.{name}")
+            app.command(name, epilog=_epilog(getattr(module, "EXAMPLES", "")))(module.command)
+    return app
+
+
+def _drop_output() -> None:
+    """Let what is still buffered go nowhere, or Python would complain of it on leaving."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _fail(message: str) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        _drop_output()
+    print(f"muzz: {printable(message)}", file=sys.stderr)
+    sys.exit(2)
+
+
+def main() -> None:
+    """Run the command line. Whatever goes wrong ends as a message and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        application()(prog_name="muzz")
+    except MuzzError as error:
+        _fail(str(error))
+    except Exception as error:
+        if os.environ.get("MUZZ_TRACEBACK"):
+            sys.excepthook(type(error), error, error.__traceback__)
+        if isinstance(error, OSError) and error.strerror:
+            _fail(
+                f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+            )
+        _fail(
+            f"Internal error: {error!r}. Please report it, with what the same command prints "
+            "under MUZZ_TRACEBACK=1."
+        )
