@@ -1,1 +1,1 @@
-"""From a failed run to a finding: confirm, classify, group, shrink and explain."""
+"""From a run that went wrong to a finding: parse, confirm, classify, group, shrink, explain."""

@@ -1,0 +1,235 @@
+"""A finding: all that is needed to replay a bug, to tell it from others, and to explain it.
+
+Reports are drawn from these structs alone, with no program or source at hand. Every string may
+hold a user's text, markup and terminal escapes included.
+"""
+
+from typing import Literal, get_args
+
+import msgspec
+
+from muzz.executor.target import Target
+from muzz.schedule.record import Schedule
+
+Kind = Literal["memory", "crash", "deadlock", "hang", "race", "misuse", "thread-leak", "lock-order"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+"""The gravest first."""
+
+MAX_TIMELINE_STEPS = 400
+MAX_OUTPUT_CHARACTERS = 8192
+
+
+class Frame(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A place in source code. What is unknown is empty or 0."""
+
+    function: str = ""
+    file: str = ""
+    """Relative to `Finding.root` where it lies below that, else absolute."""
+    line: int = 0
+    module: str = ""
+    """The name of the executable or library, given only where the file is unknown."""
+    folded: bool = False
+    """Belongs to the C or C++ library, a sanitizer or muzz, and is left out of explanations."""
+
+
+class Stack(msgspec.Struct, frozen=True):
+    """A call stack, innermost frame first."""
+
+    label: str
+    """What happened there, such as "write of 4 bytes" or "freed"."""
+    thread: int | None
+    frames: tuple[Frame, ...]
+
+    @property
+    def place(self) -> Frame:
+        """The innermost frame of the user's own code."""
+        return next((frame for frame in self.frames if not frame.folded), Frame())
+
+
+class Thread(msgspec.Struct, frozen=True, kw_only=True):
+    """A thread that has a part in the finding."""
+
+    number: int
+    """In order of creation; the main thread's is 0."""
+    path: str
+    """As schedules name it."""
+    name: str
+    """For display, such as "main" or "T2 (worker)". The short form is `thread_label(number)`."""
+    created_at: Frame | None = None
+    ended: bool = False
+
+
+class Step(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One thing that a thread did."""
+
+    index: int
+    """Its position in the whole run. A gap between two steps stands for steps left out."""
+    thread: int
+    action: str
+    """Reads on from the thread's name: "locks queue_lock", "reads count (0)"."""
+    place: Frame
+    variable: str = ""
+    locks: tuple[str, ...] = ()
+    """The names of the locks that the thread held beforehand."""
+    role: Literal["step", "switch", "access", "wait", "failure"] = "step"
+    """`switch`: the schedule intervenes here. `access`: one of a race's two. `wait`: never ends."""
+    key: bool = False
+    """One of the few steps that explain the finding."""
+
+
+class Wait(msgspec.Struct, frozen=True, kw_only=True):
+    """A thread that is stuck in a deadlock, or runs on in a hang."""
+
+    thread: int
+    action: str
+    """Reads on from the thread's name: "waits for mutex b", "waits to join T1"."""
+    place: Frame
+    holder: int | None = None
+    """The thread that it waits for. `Finding.threads` says whether that one has ended."""
+    holder_place: Frame | None = None
+    """Where that thread took the lock."""
+    locks: tuple[str, ...] = ()
+    culprit: bool = True
+    """False for a bystander, which waits only because the culprits do."""
+
+
+class Switch(msgspec.Struct, frozen=True, kw_only=True):
+    """A decision of the schedule without which the run passes."""
+
+    text: str
+    """A whole sentence."""
+    thread: int
+    target: int
+    place: Frame
+
+
+class Consequence(msgspec.Struct, frozen=True):
+    """Another finding, which a race causes."""
+
+    id: str
+    kind: Kind
+    summary: str
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """What tells a bug from others, in terms that hold no line number, folder or address."""
+
+    key: str
+    """Hashed into the id."""
+    marks: tuple[str, ...] = ()
+    """Two findings of one kind are the same bug if their keys are equal or they share a mark."""
+    outline: str = ""
+    """Holds only names of functions, and so outlasts an edit to the lines themselves."""
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """What the finding was seen in. It is a description: nothing is ever started from its paths."""
+
+    program: str
+    """The executable's name, without its folder."""
+    digest: str
+    variant: str
+    target: Target
+    flags: int = 0
+    """The `RunFlag`s that a replay needs."""
+
+
+class Finding(msgspec.Struct, frozen=True, kw_only=True):
+    """One bug, with the simplest run known to show it."""
+
+    id: str
+    kind: Kind
+    summary: str
+    """One sentence on what went wrong."""
+    place: Frame
+    identity: Identity
+    origin: Origin
+    input: bytes
+    schedule: Schedule | None
+    """None where the kernel scheduled."""
+    replay_rate: float | None = None
+    """Where the kernel scheduled, the measured share of runs that show the bug."""
+    threaded: bool = True
+    first_run: int = 0
+    first_seconds: float = 0.0
+    shrunk: bool = False
+
+    variable: str = ""
+    stacks: tuple[Stack, ...] = ()
+    """The failure's comes first. A race's first two are its accesses, the earlier one first."""
+    threads: tuple[Thread, ...] = ()
+    """Every thread that the other fields name, by number."""
+    steps: tuple[Step, ...] = ()
+    """In order, and at most `MAX_TIMELINE_STEPS`. The terminal shows those marked `key`."""
+    total_steps: int = 0
+    waits: tuple[Wait, ...] = ()
+    """Culprits first."""
+    switch: Switch | None = None
+    stall_ns: int = 0
+    """How long some thread must be kept from running for a timeout to fire as it does here."""
+    consequences: tuple[Consequence, ...] = ()
+    racing_sites: tuple[tuple[str, str], ...] = ()
+    """The pairs of site keys that are known to show this race."""
+
+    root: str = ""
+    """The folder that relative files start from, on the machine that made the finding."""
+    sources: dict[str, dict[int, str]] = {}
+    """File, line number, text: each line that a frame names, and a few around it."""
+    output: str = ""
+    """The end of what the program printed."""
+
+    @property
+    def replay(self) -> Literal["exact", "statistical"]:
+        """Whether every replay shows the bug, or only `replay_rate` of them."""
+        return "statistical" if self.schedule is None else "exact"
+
+    @property
+    def preemptions(self) -> int | None:
+        """How many the schedule has, if there is a schedule."""
+        return None if self.schedule is None else self.schedule.preemptions
+
+    @property
+    def complexity(self) -> tuple[bool, int, int, int]:
+        """Of two findings of one bug, the one for which this is lower is the one to keep."""
+        decisions = len(self.schedule.decisions) if self.schedule else 0
+        return self.schedule is None, self.preemptions or 0, len(self.input), decisions
+
+    def source_line(self, frame: Frame) -> str:
+        """The text of a frame's line, or nothing if the file could not be read."""
+        return self.sources.get(frame.file, {}).get(frame.line, "")
+
+
+class Unconfirmed(msgspec.Struct, frozen=True):
+    """A failure that did not recur in a fresh process, described from the run that showed it."""
+
+    finding: Finding
+    reason: str
+
+
+def thread_label(number: int) -> str:
+    """How sentences name a thread."""
+    return f"T{number}" if number else "main"
+
+
+def same_bug(one: Finding, other: Finding) -> bool:
+    """Whether two findings, perhaps of different workers, have one root cause."""
+    return one.kind == other.kind and (
+        one.identity.key == other.identity.key
+        or not set(one.identity.marks).isdisjoint(other.identity.marks)
+    )
+
+
+def merge(known: Finding, new: Finding) -> Finding:
+    """All that two findings of one bug show, under the id and first sighting of the known one."""
+    simpler = min(new, known, key=lambda each: (each.complexity, not each.shrunk))
+    marks = tuple(sorted({*known.identity.marks, *new.identity.marks}))
+    consequences = {each.id: each for each in (*known.consequences, *new.consequences)}
+    return msgspec.structs.replace(
+        simpler,
+        id=known.id,
+        identity=Identity(known.identity.key, marks, known.identity.outline),
+        first_run=known.first_run,
+        first_seconds=known.first_seconds,
+        consequences=tuple(consequences.values()),
+        racing_sites=tuple(sorted({*known.racing_sites, *new.racing_sites})),
+    )
