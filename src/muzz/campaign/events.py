@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from muzz.findings.model import Finding
+from muzz.findings.model import Finding, Unconfirmed
 
 
 class Kept(msgspec.Struct, frozen=True):
@@ -28,7 +28,7 @@ class Learned(msgspec.Struct, frozen=True):
 class Found(msgspec.Struct, frozen=True):
     """A failure, confirmed or not. Told again under the same id, it is a better account of it."""
 
-    finding: Finding
+    finding: Finding | Unconfirmed
 
 
 class Notice(msgspec.Struct, frozen=True):

@@ -3,8 +3,7 @@
 import msgspec
 
 from muzz.executor.target import Target
-
-KINDS = ("memory", "crash", "deadlock", "hang", "race", "misuse", "thread-leak", "lock-order")
+from muzz.findings.model import KINDS
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):

@@ -1,0 +1,110 @@
+"""Where things lie in a campaign's folder, and the stored form of its state.
+
+    OUT/muzz.json                       marks the folder as ours, and gives its format
+    OUT/{findings,unconfirmed,fixed}/   a folder for each failure
+    OUT/NAME/                           one fuzzer, as AFL++ lays it out; NAME is `default`, or
+                                        what -M or -S gave
+    OUT/NAME/muzz/                      what AFL++'s layout has no place for
+
+Files are the record: an input or a finding is in the campaign exactly if its file is there.
+"""
+
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from muzz.campaign.events import Totals
+from muzz.errors import MuzzError
+from muzz.executor.target import Target
+
+FORMAT = 1
+MARKER = "muzz.json"
+FINDINGS = "findings"
+UNCONFIRMED = "unconfirmed"
+FIXED = "fixed"
+DEFAULT_NAME = "default"
+
+QUEUE = "queue"
+VARIABLE = "queue/.state/variable_behavior"
+PRIVATE = "muzz"
+STATE = "muzz/state.json"
+SHARING = "muzz/sharing.json"
+
+T = TypeVar("T")
+
+
+class Marker(msgspec.Struct):
+    """The content of `muzz.json`."""
+
+    format: int
+
+
+class Sample(msgspec.Struct, frozen=True, array_like=True):
+    """One point of a campaign's history."""
+
+    seconds: float
+    """Of search, by the clock: workers that run side by side count once."""
+    runs: int
+    edges: int
+    interleavings: int
+    corpus: int
+
+
+class SharedLine(msgspec.Struct, frozen=True, array_like=True, order=True):
+    """A source line at which threads were seen to communicate."""
+
+    file: str
+    line: int
+    function: str
+    tried: bool
+    """Both orders have been run."""
+
+
+class State(msgspec.Struct, kw_only=True):
+    """What one fuzzer has done, over all its sessions, and how it was last started."""
+
+    program: str
+    """An absolute path."""
+    digest: str
+    target: Target
+    mode: str | None = None
+    suppressions: str = ""
+    seed: int = 0
+    totals: Totals = msgspec.field(default_factory=Totals)
+    elapsed: float = 0.0
+    """Seconds of search, counted as in `Sample`."""
+    history: list[Sample] = []
+    notices: list[str] = []
+    imported: dict[str, int] = {}
+    """For each other fuzzer's folder, how far it has been read."""
+
+
+def check_format(out: Path) -> None:
+    """Raises unless `out` is a campaign's folder of the format that we read."""
+    if not (out / MARKER).is_file():
+        remedy = out.parent if (out.parent / MARKER).is_file() else "the folder given to -o"
+        raise MuzzError(f"{out} is no campaign's folder: it has no {MARKER}. Name {remedy}.")
+    found = read_json(out / MARKER, Marker).format
+    if found != FORMAT:
+        raise MuzzError(
+            f"The campaign in {out} has format {found}, and this muzz reads format {FORMAT}. "
+            "Use the release of muzz that wrote it, or a newer one."
+        )
+
+
+def instances(out: Path) -> list[Path]:
+    """The folders of the campaign's own fuzzers, the most recently active last."""
+    states = sorted(out.glob(f"*/{STATE}"), key=lambda file: file.stat().st_mtime_ns)
+    return [file.parent.parent for file in states]
+
+
+def read_json(file: Path, kind: type[T]) -> T:
+    """One of our own files."""
+    try:
+        return msgspec.json.decode(file.read_text("utf-8-sig"), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise MuzzError(
+            f"{file} is damaged: {error}. Restore it, or start a campaign in another folder with "
+            "this one's queue as its starting inputs."
+        ) from error
