@@ -1,0 +1,57 @@
+"""Shows how a long step is getting on."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from muzz.report.printable import one_line
+from muzz.report.terminal import console, show
+
+
+class Tell(Protocol):
+    """Says what is being done now, and how many of how many parts are finished."""
+
+    def __call__(self, text: str, done: int = 0, total: int | None = None) -> None: ...
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Tell]:
+    """A bar on standard error that goes away afterwards; off a terminal, a line for each text."""
+    with _bar(title) if console(stderr=True).is_interactive else _lines(title) as tell:
+        yield tell
+
+
+@contextmanager
+def _bar(title: str) -> Iterator[Tell]:
+    from rich import progress as bars
+
+    with bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(bar_width=24),
+        bars.TaskProgressColumn(),
+        bars.TimeElapsedColumn(),
+        console=console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+    ) as bar:
+        task = bar.add_task(one_line(title), total=None)
+
+        def tell(text: str, done: int = 0, total: int | None = None) -> None:
+            # `update` cannot take a total back.
+            bar.tasks[task].total = total
+            bar.update(task, description=one_line(text), completed=done)
+
+        yield tell
+
+
+@contextmanager
+def _lines(title: str) -> Iterator[Tell]:
+    said: set[str] = set()
+
+    def tell(text: str, done: int = 0, total: int | None = None) -> None:
+        if text not in said:
+            said.add(text)
+            show([[text]], stderr=True)
+
+    tell(title)
+    yield tell

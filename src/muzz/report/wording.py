@@ -1,0 +1,136 @@
+"""Phrases that every form of report shares."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+from muzz.findings.model import KINDS, Finding, Frame, Kind, Stack, Step, Wait, thread_label
+
+MEANINGS: dict[Kind, str] = {
+    "memory": "An invalid access to memory, or an invalid free",
+    "crash": "A fatal signal, abort, failed assertion or uncaught exception",
+    "deadlock": "No thread can ever run again",
+    "hang": "The program runs without end under a fair schedule",
+    "race": "Two threads access the same memory with no order between them, and one writes",
+    "misuse": "A threading call that breaks its contract",
+    "thread-leak": "A thread that finished and was neither joined nor detached",
+    "lock-order": "Locks are taken in an order that could deadlock",
+}
+
+
+def counted(number: int, noun: str) -> str:
+    """A number and its noun: "1 run", "12,000 runs"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def share(part: float, whole: float) -> str:
+    """A percentage that reads 0% or 100% only when it is exactly that."""
+    if part <= 0 or whole <= 0:
+        return "0%"
+    return "100%" if part >= whole else f"{min(max(part / whole, 0.01), 0.99):.0%}"
+
+
+def duration(seconds: float) -> str:
+    """A span of time, to about three figures."""
+    if 0 < seconds < 0.001:
+        return f"{seconds * 1e6:.3g} µs"
+    if 0 < seconds < 1:
+        return f"{seconds * 1e3:.3g} ms"
+    if seconds < 60:
+        return f"{seconds:.3g} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def tally(kinds: Iterable[Kind]) -> str:
+    """How many findings there are of each kind: "3 findings (1 crash, 2 race)"."""
+    counts = Counter(kinds)
+    parts = ", ".join(f"{counts[kind]:,} {kind}" for kind in KINDS if counts[kind])
+    return f"{counted(counts.total(), 'finding')} ({parts})" if counts else "no findings"
+
+
+def location(frame: Frame) -> str:
+    """`file:line`, or as much of it as is known."""
+    return f"{frame.file}:{frame.line}" if frame.file and frame.line else frame.file or frame.module
+
+
+def whereabouts(frame: Frame) -> str:
+    """The location with its function."""
+    return " in ".join(filter(None, (location(frame), frame.function)))
+
+
+def deed(step: Step | Wait) -> str:
+    """What a thread does or waits for, with the locks that it holds. It reads on from a name."""
+    if step.locks:
+        return f"{step.action}, holding {', '.join(step.locks)}"
+    racing = isinstance(step, Step) and step.role == "access"
+    return f"{step.action}, holding no lock" if racing else step.action
+
+
+def obstacle(finding: Finding, wait: Wait) -> str:
+    """What the thread that is waited for has to do with it, where the wait does not say."""
+    if wait.holder is None:
+        return ""
+    holder = thread_label(wait.holder)
+    ended = any(thread.ended for thread in finding.threads if thread.number == wait.holder)
+    if wait.holder_place is None:
+        return f"{holder} has ended" if ended else ""
+    taker = f"{holder} itself" if wait.holder == wait.thread else holder
+    return f"{taker} took it{', and has ended' if ended else ''}"
+
+
+def ended_threads(finding: Finding) -> str:
+    """A sentence on the threads that can no longer come to the help of those that wait."""
+    names = [thread.name for thread in finding.threads if thread.ended]
+    return f"Already ended: {', '.join(names)}." if names and finding.waits else ""
+
+
+def conditions(finding: Finding) -> Iterator[str]:
+    """Sentences on what the bug needs of the schedule."""
+    if finding.switch:
+        yield finding.switch.text
+    elif not finding.threaded:
+        yield "It needs no thread: the input alone causes it."
+    elif finding.schedule and not finding.schedule.decisions:
+        yield "It needs no special schedule: it shows when each thread runs for as long as it can."
+    if finding.stall_ns:
+        stall = duration(finding.stall_ns / 1e9)
+        yield f"It needs a thread to stall for {stall}, as it might on a busy machine."
+
+
+def facts(finding: Finding) -> str:
+    """How small the finding is, how soon it came and how well it replays."""
+    if finding.preemptions is None:
+        replay = f"Replays in {share(finding.replay_rate or 0, 1)} of runs, as the kernel schedules"
+    else:
+        replay = f"Replays exactly, with {counted(finding.preemptions, 'preemption')}"
+    size = f"an input of {counted(len(finding.input), 'byte')}" if finding.input else "no input"
+    first = f"First seen in run {finding.first_run:,}, after {duration(finding.first_seconds)}"
+    return f"{replay} and {size}. {first}."
+
+
+def stack_title(stack: Stack) -> str:
+    """What happened at a stack, and in which thread."""
+    return stack.label if stack.thread is None else f"{thread_label(stack.thread)}: {stack.label}"
+
+
+def fold(stack: Stack) -> Iterator[Frame | int]:
+    """A stack's frames, with each run of library frames replaced by its length.
+
+    Those below the user's outermost function only start the thread, and are left out. A stack
+    with none of the user's code is shown whole, as nothing else would be left.
+    """
+    own = [index for index, frame in enumerate(stack.frames) if not frame.folded]
+    if not own:
+        yield from stack.frames
+        return
+    for folded, run in groupby(stack.frames[: own[-1] + 1], key=lambda frame: frame.folded):
+        frames = list(run)
+        yield from [len(frames)] if folded else frames
+
+
+def replay_command(path: Path) -> str:
+    """The command that runs a finding again, safe to paste into a shell."""
+    return shlex.join(["muzz", "replay", str(path)])
