@@ -30,7 +30,7 @@ def explanation(finding: Finding, path: Path | None = None) -> Iterator[Line]:
     """The whole account. With the finding's folder, it ends in the command that replays it."""
     yield [(finding.id, "bold red"), ("  " + wording.whereabouts(finding.place)).rstrip()]
     yield [(finding.summary, "bold")]
-    sections = (
+    sections: tuple[tuple[str, Iterator[Line]], ...] = (
         ("What happens", _steps(finding)),
         ("Who waits" if finding.kind == "deadlock" else "Where the threads are", _waits(finding)),
         ("When", ([sentence] for sentence in wording.conditions(finding))),
@@ -41,15 +41,17 @@ def explanation(finding: Finding, path: Path | None = None) -> Iterator[Line]:
     for title, section in sections:
         lines: list[Line] = [["    ", *line] for line in section]
         if lines:
-            yield from ([], ["  ", (title, "underline")], *lines)
+            yield []
+            yield ["  ", (title, "underline")]
+            yield from lines
     if path is not None:
-        yield from ([], ["  ", (wording.facts(finding), "dim")])
+        yield []
+        yield ["  ", (wording.facts(finding), "dim")]
         yield ["  ", (wording.replay_command(path), "bold")]
 
 
 def _steps(finding: Finding) -> Iterator[Line]:
-    # The waits have a section of their own.
-    steps = [s for s in finding.steps if s.key and not (s.role == "wait" and finding.waits)]
+    steps = wording.key_steps(finding)
     digits = len(str(len(steps)))
     for number, step in enumerate(steps, 1):
         label = _thread(finding, step.thread)

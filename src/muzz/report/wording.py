@@ -61,6 +61,11 @@ def whereabouts(frame: Frame) -> str:
     return " in ".join(filter(None, (location(frame), frame.function)))
 
 
+def key_steps(finding: Finding) -> list[Step]:
+    """The steps that explain a finding, but for those that its waits tell again."""
+    return [s for s in finding.steps if s.key and not (s.role == "wait" and finding.waits)]
+
+
 def deed(step: Step | Wait) -> str:
     """What a thread does or waits for, with the locks that it holds. It reads on from a name."""
     if step.locks:

@@ -1,0 +1,56 @@
+"""`muzz report`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+EXAMPLES = """
+muzz report muzz-out
+muzz report muzz-out --format html > report.html
+muzz report muzz-out --format json | jq -r '.findings[].path'
+"""
+
+
+class Format(StrEnum):
+    """The forms of a report."""
+
+    text = "text"
+    json = "json"
+    html = "html"
+    sarif = "sarif"
+    junit = "junit"
+
+
+def command(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The campaign's folder.")] = Path(
+        "muzz-out"
+    ),
+    form: Annotated[
+        Format, typer.Option("--format", case_sensitive=False, help="The report's form.")
+    ] = Format.text,
+) -> None:
+    """Print a campaign's report, also while it runs.
+
+    The exit status is 0 whenever the report could be written, with findings or without.
+    """
+    from muzz.campaign.reader import read_campaign
+
+    campaign = read_campaign(out)
+    match form:
+        case Format.text:
+            from muzz.report.text import print_report
+
+            print_report(campaign)
+            return
+        case Format.json:
+            from muzz.report.json_report import render
+        case Format.html:
+            from muzz.report.html import render
+        case Format.sarif:
+            from muzz.report.sarif import render
+        case Format.junit:
+            from muzz.report.junit import render
+    sys.stdout.buffer.write(render(campaign).encode())
