@@ -41,7 +41,7 @@ class Linkage:
     """`LLVMLinkage`."""
 
     EXTERNAL, AVAILABLE_EXTERNALLY = 0, 1
-    APPENDING, INTERNAL, PRIVATE = 7, 8, 9
+    WEAK, APPENDING, INTERNAL, PRIVATE = 5, 7, 8, 9
 
 
 class Ordering:
