@@ -20,8 +20,7 @@ _TAKE_A_VALUE = frozenset(
 )
 _SPELLINGS = {"--output": "-o", "--language": "-x", "--library-directory": "-L", "--compile": "-c"}
 _MAKE_NO_CODE = frozenset(
-    "-E -S -M -MM -### -fsyntax-only -emit-llvm -emit-ast --analyze --precompile --version --help "
-    "-dumpversion -dumpmachine".split()  # noqa: SIM905
+    ["-E", "-S", "-M", "-MM", "-###", "-fsyntax-only", "-emit-llvm", "-emit-ast", "--analyze", "--precompile", "--version", "--help", "-dumpversion", "-dumpmachine"]
 )
 _SOURCE_SUFFIXES = frozenset(
     ".c .i .cc .cp .cpp .cxx .c++ .C .CC .CPP .CXX .ii .cppm .ll".split()  # noqa: SIM905
@@ -70,7 +69,7 @@ class Command:
     def __init__(self, words: Iterable[str]) -> None:
         self.arguments: list[Argument] = []
         self.fuzzer = False
-        self.configuration: str | None = None
+        self.configuration: Path | None = None
         for argument in _arguments(expand(words)):
             self._add(argument)
         self.options = {argument.option for argument in self.arguments}
@@ -115,7 +114,7 @@ class Command:
         if option == "-muzz-conf":
             if not Path(value).is_file():
                 raise MuzzError(f"-muzz-conf names {value or 'nothing'}, which is not a file.")
-            self.configuration = str(Path(value).absolute())
+            self.configuration = Path(value)
         elif option.startswith("-fsanitize="):
             names = option.partition("=")[2].split(",")
             self.fuzzer |= "fuzzer" in names

@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _X86_64 = struct.Struct("<6s12xH")
+_SEGMENTS = struct.Struct("<32xQ16xH")
+_PT_INTERP = (3).to_bytes(4, "little")
 _TABLE_OFFSET = struct.Struct("<Q")
 _TABLE_OFFSET_AT = 0x28
 _TABLE_SHAPE = struct.Struct("<HH")
@@ -43,6 +45,12 @@ def is_relocatable(data: memoryview) -> bool:
     return is_elf(data) and data[16] == 1
 
 
+def is_dynamic(data: memoryview) -> bool:
+    """Whether an executable is started by the dynamic loader."""
+    offset, count = _SEGMENTS.unpack_from(data)
+    return any(data[offset + 56 * index :][:4] == _PT_INTERP for index in range(count))
+
+
 def is_archive(data: memoryview) -> bool:
     """Whether this is a static library."""
     return data[:8] in (_ARCHIVE, _THIN_ARCHIVE)
@@ -55,7 +63,8 @@ def notes(data: memoryview, name: bytes) -> list[memoryview]:
     return [
         data[section[_OFFSET] :][: section[_SIZE]]
         for section in table
-        if section[1] == _SHT_NOTE and data[names + section[_NAME] :][: len(name) + 1] == name + b"\0"
+        if section[1] == _SHT_NOTE
+        and data[names + section[_NAME] :][: len(name) + 1] == name + b"\0"
     ]
 
 

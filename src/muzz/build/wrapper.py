@@ -98,11 +98,16 @@ class _Build:
         self._toolchain = find_toolchain()
         self._driver = str(self._toolchain.clangxx if cxx else self._toolchain.clang)
         self._stdin: bytes | None = None
+        self._configuration: str | None = None
 
     def run(self) -> int:
         command = self._command
         if not command.makes_code:
             return _Job([self._driver, *command.words()]).wait()
+        if command.configuration:
+            from muzz.instrument.paper_configuration import capture
+
+            self._configuration = capture(command.configuration)
         if any(each.value == "-" for each in command.inputs):
             self._stdin = sys.stdin.buffer.read()
         sources = [each for each in command.inputs if each.is_source or each.is_assembly]
@@ -133,7 +138,7 @@ class _Build:
                 fuzzer=command.fuzzer,
                 flags=inputs.flags,
                 wrapped=inputs.wrapped,
-                configuration=command.configuration,
+                configuration=self._configuration,
             )
             own = [record for _, record in made]
             records.embed(command.output(), [*own, *inputs.foreign_code(), link])
@@ -160,7 +165,7 @@ class _Build:
             job.output,
             clang=self._toolchain.version,
             level=self._command.level,
-            configuration=self._command.configuration,
+            configuration=self._configuration,
         )
 
     def _second_choice(self, source: Argument) -> Record:

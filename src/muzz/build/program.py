@@ -1,0 +1,168 @@
+"""A program that muzz-cc built, and the variants that derive from it."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import msgspec
+
+from muzz.build import store
+from muzz.build.images import find_images, find_program
+from muzz.errors import MuzzError
+from muzz.instrument.sites import SiteTable
+from muzz.llvm.toolchain import Toolchain, toolchain_of_version
+
+# Idle OpenMP threads must block where the scheduler sees it, and not spin by the clock.
+_OPENMP = {"KMP_BLOCKTIME": "0", "KMP_USE_YIELD": "1", "KMP_AFFINITY": "disabled"}
+
+
+class Variant(NamedTuple):
+    """An instrumented executable, and the environment variables that it needs."""
+
+    name: str
+    executable: Path
+    environment: dict[str, str]
+
+
+class _Worker:
+    """A running `muzz.build.worker`. It ends when we do."""
+
+    def __init__(self, *arguments: Path | str) -> None:
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        # -P keeps Python from importing the user's files out of the working folder.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "muzz.build.worker", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=self._errors,
+            start_new_session=True,
+        )
+
+    def finish(self) -> None:
+        """Waits for the work, and raises its error."""
+        assert self.process.stdin
+        with self._errors, self.process.stdin:
+            if status := self.process.wait():
+                self._errors.seek(0)
+                message = self._errors.read().decode(errors="replace").strip()
+                ended = f"Preparing the program ended with status {status}. Is memory short?"
+                raise MuzzError(message or ended)
+
+
+class Program:
+    """A prepared program: one folder that can be moved, and used where there is no clang."""
+
+    def __init__(self, folder: Path, path: Path | None = None) -> None:
+        self.folder = folder.absolute()
+        try:
+            content = (folder / store.MANIFEST).read_bytes()
+            manifest = self.manifest = msgspec.msgpack.decode(content, type=store.Manifest)
+        except (OSError, msgspec.DecodeError) as error:
+            raise MuzzError(f"{folder} holds no prepared program. Remove it.") from error
+        self.path = path or Path(os.fsdecode(manifest.path))
+        self.digest = manifest.digest
+        self.harness = manifest.harness
+        self.custom_mutator = manifest.custom_mutator
+        self.custom_crossover = manifest.custom_crossover
+        self.openmp = manifest.openmp
+        self.constants = manifest.constants
+        self.configuration = manifest.configuration
+        self.bitcode = self.folder / store.LINKED
+        self._workers: dict[str, _Worker] = {}
+        store.mark_used(folder)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Path, Path]]:
+        return type(self), (self.folder, self.path)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        """The program in a folder that `prepare` filled, here or on another machine."""
+        return cls(folder)
+
+    @classmethod
+    def cached(cls, digest: str) -> Self | None:
+        """The program with this digest, if the cache still has it."""
+        folder = store.program_folder(digest)
+        return cls.open(folder) if digest.isalnum() and folder.is_dir() else None
+
+    @cached_property
+    def toolchain(self) -> Toolchain:
+        """The clang that built the program."""
+        return toolchain_of_version(self.manifest.clang)
+
+    @cached_property
+    def sites(self) -> SiteTable:
+        """The sites, which are the same in `fast`, `asan` and `tsan`."""
+        return SiteTable.load(self.folder / store.SITES)
+
+    @property
+    def edges(self) -> int:
+        """The number of counters in `fast`, which is built if need be."""
+        return self._first_edges[-1]
+
+    @property
+    def functions(self) -> int:
+        """The number of functions with counters in `fast`, which is built if need be."""
+        return len(self._first_edges) - 1
+
+    def variant(self, name: str) -> Variant:
+        """A variant, as soon as it is built, by this process or by another."""
+        self.start(name)
+        if worker := self._workers.pop(name, None):
+            worker.finish()
+        return Variant(name, self._executable(name), self._environment(name))
+
+    def start(self, name: str) -> None:
+        """Builds a variant in the background, unless it is there."""
+        executable = self._executable(name)
+        if name not in self._workers and not executable.exists():
+            self._workers[name] = _Worker("variant", self.folder, name, executable)
+
+    def ready(self, name: str) -> bool:
+        """Whether `variant` would return at once. Raises the error of a build that failed."""
+        if name in self._workers and self._workers[name].process.poll() is not None:
+            self._workers.pop(name).finish()
+        return self._executable(name).exists()
+
+    @cached_property
+    def _first_edges(self) -> list[int]:
+        self.variant("fast")
+        file = store.variant_folder(self.folder, "fast") / store.CODE / store.COVERAGE
+        return msgspec.msgpack.decode(file.read_bytes(), type=list[int])
+
+    @cached_property
+    def _runtime(self) -> str:
+        return store.runtime_digest()
+
+    def _executable(self, name: str) -> Path:
+        if name not in store.VARIANTS:
+            raise ValueError(f"no variant is called {name}")
+        return store.variant_folder(self.folder, name) / self._runtime / store.EXECUTABLE
+
+    def _environment(self, name: str) -> dict[str, str]:
+        environment = {}
+        if search := os.environ.get("LD_LIBRARY_PATH"):
+            environment["LD_LIBRARY_PATH"] = search
+        if self.openmp:
+            # Archer tells ThreadSanitizer about OpenMP's synchronisation.
+            archer = self.folder / store.LIBRARIES / "libarcher.so"
+            tool = {"OMP_TOOL": "enabled", "OMP_TOOL_LIBRARIES": str(archer)}
+            environment |= _OPENMP | (tool if name == "tsan" else {"OMP_TOOL": "disabled"})
+        return environment
+
+
+def prepare(path: Path | str, progress: Callable[[str], None] | None = None) -> Program:
+    """The program at `path` or on PATH, from the cache if its content has been seen before."""
+    program = find_program(path)
+    digest = store.program_digest(find_images(program))
+    folder = store.program_folder(digest)
+    if not folder.exists():
+        if progress:
+            progress(f"Instrumenting {program.name}")
+        _Worker("prepare", program, digest).finish()
+    return Program(folder, program)

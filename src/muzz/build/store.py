@@ -1,0 +1,147 @@
+"""The cache of prepared programs: its layout, its keys, and how things enter and leave it."""
+
+import hashlib
+import shutil
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from muzz.build import elf, records
+from muzz.build.images import Images, Library
+from muzz.build.link_inputs import is_system_file
+from muzz.cache import cache_directory
+
+PACKAGE = Path(__file__).parent.parent
+RUNTIME = PACKAGE / "runtime"
+
+# In a program's folder.
+MANIFEST = "manifest.msgpack"
+SITES = "sites.msgpack"
+LINKED = "linked.bc"  # The whole program, optimised.
+MARKED = "marked.bc"  # The same with its sites.
+OBJECTS = "objects"  # Machine code that has no bitcode.
+LIBRARIES = "lib"
+# In a variant's folder. Beside them, a folder for each runtime holds the executable.
+CODE = "code"
+COVERAGE = "coverage.msgpack"
+EXECUTABLE = "program"
+
+PAPER_VARIANTS = ("afl", "mafl", "muzz")
+VARIANTS = ("fast", "asan", "tsan", *PAPER_VARIANTS)
+_KEPT_SECONDS = 30 * 24 * 3600
+# These come with clang, so a machine that only runs the program lacks them.
+_COMPILER_LIBRARIES = ("libomp", "libarcher", "libc++", "libunwind.so.1")
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """What is known of a program before any variant is built."""
+
+    digest: str
+    path: bytes
+    clang: int
+    harness: bool
+    custom_mutator: bool
+    custom_crossover: bool
+    openmp: bool
+    configuration: str | None
+    constants: list[bytes]
+    link: list[bytes]
+    """Inputs and options for linking a variant, with the program's folder as the working one."""
+    cxx: bool
+
+
+def program_folder(digest: str) -> Path:
+    """Where a program is kept."""
+    return cache_directory() / "programs" / digest
+
+
+def variant_folder(program: Path, name: str) -> Path:
+    """Where a variant's code is kept. The paper's also depend on the code that analyses."""
+    return program / (f"{name}-{_paper_digest()}" if name in PAPER_VARIANTS else name)
+
+
+def travels_along(library: Library) -> bool:
+    """Whether a foreign library is copied into the program's folder."""
+    return library.name.startswith(_COMPILER_LIBRARIES) or not is_system_file(library.path)
+
+
+def program_digest(images: Images) -> str:
+    """Covers all that a program's folder is made from, muzz's own code included."""
+    parts: list[bytes | memoryview] = [_builder_digest().encode()]
+    for path in (images.executable, *(library.path for library in images.own)):
+        parts += records.sections(elf.view(path))
+    for library in images.foreign:
+        parts.append(elf.view(library.path) if travels_along(library) else bytes(library.path))
+    return _digest(parts)
+
+
+def runtime_digest() -> str:
+    """Covers the runtime's sources and the way they are compiled."""
+    return _digest_of_files([*RUNTIME.rglob("*.[ch]"), PACKAGE / "build" / "runtime.py"])
+
+
+@contextmanager
+def making(folder: Path) -> Iterator[Path | None]:
+    """Yields an empty folder that becomes `folder` on success, or None if that exists already.
+
+    Other processes that want the same folder wait.
+    """
+    from filelock import FileLock
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_name(folder.name + ".lock")):
+        if folder.exists():
+            yield None
+            return
+        partial = folder.with_name(folder.name + ".partial")
+        shutil.rmtree(partial, ignore_errors=True)
+        partial.mkdir()
+        try:
+            yield partial
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+
+
+def mark_used(folder: Path) -> None:
+    """Keeps a folder from `forget_unused`."""
+    with suppress(OSError):  # A cache may be read-only.
+        folder.touch()
+
+
+def forget_unused(parent: Path) -> None:
+    """Removes the entries of a folder that nobody has used for a month."""
+    for entry in parent.iterdir():
+        with suppress(OSError):  # Another process may be doing the same.
+            if entry.is_dir() and entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(entry.rename(entry.with_suffix(".old")))
+                entry.with_name(entry.name + ".lock").unlink()
+
+
+@cache
+def _builder_digest() -> str:
+    folders = (PACKAGE / name for name in ("llvm", "instrument", "build"))
+    files = [file for folder in folders for file in folder.iterdir() if file.is_file()]
+    own = [file for file in files if not file.name.startswith(("paper", "runtime"))]
+    return _digest_of_files([*own, RUNTIME / "hooks.h"])
+
+
+@cache
+def _paper_digest() -> str:
+    return _digest_of_files([*PACKAGE.glob("analysis/*.py"), *PACKAGE.glob("instrument/paper*.*")])
+
+
+def _digest_of_files(files: Iterable[Path]) -> str:
+    return _digest(file.read_bytes() for file in sorted(files))
+
+
+def _digest(parts: Iterable[bytes | memoryview]) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(len(part).to_bytes(8, "little"))
+        digest.update(part)
+    return digest.hexdigest()[:24]

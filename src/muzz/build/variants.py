@@ -1,0 +1,117 @@
+"""Builds one variant of a prepared program."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from muzz.build import store
+from muzz.build.linking import SONAME
+from muzz.build.program import Program
+from muzz.build.runtime import runtime_object
+from muzz.build.tools import ToolError, run
+from muzz.errors import MuzzError
+from muzz.instrument import lowering
+from muzz.llvm.editing import EditableModule
+
+_INSTRUMENT = store.PACKAGE / "instrument"
+# The code is final by now. Merging the like ends of branches would blur their lines.
+_CODEGEN = ("-O2", "-w", "-Xclang", "-disable-llvm-passes", "-mllvm", "-enable-tail-merge=0")
+_LINK = (
+    *("-no-pie", "-Qunused-arguments", "-pthread", "-Wl,--wrap=main", "-Wl,-z,now"),
+    *("-Wl,--export-dynamic", f"-Wl,-soname,{SONAME}", "-Wl,-z,noexecstack"),
+    *(f"-L{store.LIBRARIES}", "-Wl,--disable-new-dtags"),
+    f"-Wl,-rpath,$ORIGIN/../../{store.LIBRARIES}",
+)
+# glibc opens libgcc_s at the first cancellation, which must not happen in the middle of a run.
+_LAST_LIBRARIES = ("-lm", "-ldl", "-Wl,--no-as-needed", "-lgcc_s")
+
+
+class _Kind(NamedTuple):
+    macro: str
+    sanitizer: str = ""
+
+
+_KINDS = {
+    "fast": _Kind("MUZZ_FAST"),
+    "asan": _Kind("MUZZ_ASAN", "address"),
+    "tsan": _Kind("MUZZ_TSAN", "thread"),
+    **dict.fromkeys(store.PAPER_VARIANTS, _Kind("MUZZ_PLAIN")),
+}
+
+
+def build_variant(program: Program, name: str, executable: Path) -> None:
+    """Compiles a variant unless that is done, and links it with today's runtime."""
+    kind, toolchain = _KINDS[name], program.toolchain
+    if kind.sanitizer and not toolchain.has_sanitizers:
+        remedy = toolchain.install("libclang-rt-{}-dev")
+        raise MuzzError(f"The sanitizer runtimes of {toolchain.clang} are missing. Run `{remedy}`.")
+    code = store.variant_folder(program.folder, name) / store.CODE
+    with ThreadPoolExecutor(1) as pool:
+        runtime = pool.submit(runtime_object, toolchain, kind.macro)
+        with store.making(code) as new:
+            if new:
+                _compile(program, name, new)
+    with store.making(executable.parent) as new:
+        if new:
+            objects = [runtime.result(), *sorted(code.glob("*.o"))]
+            _link(program, kind, objects, new / executable.name)
+
+
+def _compile(program: Program, name: str, folder: Path) -> None:
+    toolchain, paper = program.toolchain, name in store.PAPER_VARIANTS
+    source = program.folder / (store.LINKED if paper else store.MARKED)
+    module = EditableModule(toolchain.libllvm, source.read_bytes())
+    first_edges = [0]
+    if name == "fast":
+        first_edges = lowering.for_speed(module)
+    elif name == "asan":
+        lowering.for_address_sanitizer(module, toolchain.version)
+    elif name == "tsan":
+        lowering.for_thread_sanitizer(module)
+    else:
+        from muzz.instrument import paper as paper_modes
+
+        paper_modes.instrument(module, name, program.configuration, program.harness)
+    compile_c = (toolchain.clang, "-O2", "-fno-pic", "-I", store.RUNTIME, "-c")
+    if not paper:
+        options = (f"-D{_KINDS[name].macro}", "-emit-llvm", "-o", "-")
+        lowering.inline_guards(module, run(*compile_c, *options, _INSTRUMENT / "guards.c"))
+    lowering.stub_sanitizer_interface(module)
+    _generate_code(program, module.bitcode(), folder)
+
+    layout = {
+        "SITES": 1 if paper else len(program.sites),
+        "EDGES": first_edges[-1],
+        "HARNESS": int(program.harness),
+        "FIRST_EDGES": ",".join(map(str, first_edges)),
+    }
+    text = "".join(f"#define {macro} {value}\n" for macro, value in layout.items()).encode()
+    text += (_INSTRUMENT / "layout.c").read_bytes()
+    run(*compile_c, "-x", "c", "-", "-o", folder / "layout.o", stdin=text)
+    (folder / store.COVERAGE).write_bytes(msgspec.msgpack.encode(first_edges))
+
+
+def _generate_code(program: Program, bitcode: bytes, folder: Path) -> None:
+    command = (program.toolchain.clang, *_CODEGEN, "-fno-pic", "-c", "-x", "ir", "-")
+    run(*command, "-o", folder / "code.o", stdin=bitcode)
+
+
+def _link(program: Program, kind: _Kind, objects: list[Path], output: Path) -> None:
+    toolchain, manifest = program.toolchain, program.manifest
+    command: list[Path | str] = [toolchain.clangxx if manifest.cxx else toolchain.clang, *_LINK]
+    if kind.sanitizer:
+        command.append(f"-fsanitize={kind.sanitizer}")
+    if not program.harness:
+        command.append("-Wl,-u,main")  # It may come from a foreign archive, as GoogleTest's does.
+    rest: list[Path | str] = [*map(os.fsdecode, manifest.link), *_LAST_LIBRARIES, "-o", output]
+    try:
+        run(*command, *objects, *rest, cwd=program.folder)
+    except ToolError as error:
+        if "multiple definition" not in str(error):
+            raise
+        # The program defines a function that the runtime replaces, and means its own to be used.
+        runtime, *code = objects
+        run(*command, "-Wl,-z,muldefs", *code, runtime, *rest, cwd=program.folder)

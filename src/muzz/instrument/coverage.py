@@ -1,0 +1,40 @@
+"""Edge counters. SanitizerCoverage picks the edges, leaving out those that others imply."""
+
+from collections import defaultdict
+
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Value
+
+_CALLBACK = "__sanitizer_cov_trace_pc"
+
+
+def insert_counters(module: EditableModule) -> list[int]:
+    """Counts edges inline. Returns each function's first edge, and then the number of edges."""
+    module.run_passes(
+        "sancov-module", "-sanitizer-coverage-level=3", "-sanitizer-coverage-trace-pc"
+    )
+    api, builder = module.api, module.builder
+    counters = module.declare_array("__muzz_counters", module.i32)
+    entered = module.declare_array("__muzz_entered", module.i8)
+    one = module.constant(1)
+    first_edges = [0]
+    for number, calls in enumerate(_calls_by_function(module)):
+        module.before(calls[0])
+        api.LLVMBuildStore(builder, module.constant(1, module.i8), module.element(entered, number))
+        for edge, call in enumerate(calls, first_edges[-1]):
+            module.before(call)
+            counter = module.element(counters, edge)
+            count = api.LLVMBuildLoad2(builder, module.i32, counter, b"")
+            api.LLVMBuildStore(builder, api.LLVMBuildAdd(builder, count, one, b""), counter)
+            api.LLVMInstructionEraseFromParent(call)
+        first_edges.append(first_edges[-1] + len(calls))
+    return first_edges
+
+
+def _calls_by_function(module: EditableModule) -> list[list[Value]]:
+    """The pass's calls in the order that it made them, which starts at a function's entry."""
+    callback = module.function(_CALLBACK)
+    calls = defaultdict(list)
+    for call in reversed(module.users(callback) if callback else []):
+        calls[module.function_of(module.block_of(call))].append(call)
+    return list(calls.values())

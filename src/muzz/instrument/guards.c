@@ -1,0 +1,59 @@
+/* What instrumented code does at a site. Each function is inlined at every use. */
+#include "hooks.h"
+
+#define GUARD __attribute__((always_inline)) void
+#define RARELY(condition) __builtin_expect((condition) != 0, 0)
+
+extern __attribute__((visibility("hidden"))) uint8_t __muzz_levels[];
+void __tsan_acquire(const void *address);
+void __tsan_release(const void *address);
+
+GUARD __muzz_guard_read(uint32_t site, const void *address, uint64_t size) {
+  if (RARELY(__muzz_levels[site])) __muzz_read(site, address, size);
+}
+
+GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
+  if (RARELY(__muzz_levels[site])) __muzz_write(site, address, size);
+}
+
+/* Volatile, because the callee may be declared to read no memory. */
+GUARD __muzz_guard_call(uint32_t site) { *(volatile uint32_t *)&__muzz_site = site; }
+
+GUARD __muzz_guard_free(uint32_t site, const void *address) {
+  if (RARELY(__muzz_levels[site])) __muzz_free(site, address);
+  __muzz_guard_call(site);
+}
+
+/* An atomic operation in inline assembly or in libatomic, where ThreadSanitizer cannot see it. No
+ * other thread runs between the hook and the operation, so its ordering can be told beforehand. */
+GUARD __muzz_guard_opaque_atomic(uint32_t site, const void *address, uint32_t size,
+                                 uint32_t flags) {
+  __muzz_atomic(site, address, size, flags);
+  __muzz_guard_call(site);
+#ifdef MUZZ_TSAN
+  if (flags & MUZZ_ATOMIC_ACQUIRES) __tsan_acquire(address);
+  if (flags & MUZZ_ATOMIC_RELEASES) __tsan_release(address);
+#endif
+}
+
+#ifdef MUZZ_ASAN
+GUARD __muzz_guard_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width) {
+  if (RARELY(__muzz_comparing)) __muzz_compare(id, left, right, width);
+}
+
+GUARD __muzz_guard_compare_bytes(uint32_t id, const void *left, const void *right, uint64_t limit,
+                                 uint32_t strings) {
+  if (RARELY(__muzz_comparing)) __muzz_compare_bytes(id, left, right, limit, strings);
+}
+
+static __attribute__((noinline)) void compare_cases(uint32_t first_id, uint64_t value,
+                                                    const uint64_t *cases, uint32_t count,
+                                                    uint32_t width) {
+  for (uint32_t i = 0; i < count; i++) __muzz_compare(first_id + i, value, cases[i], width);
+}
+
+GUARD __muzz_guard_switch(uint32_t first_id, uint64_t value, const void *cases, uint32_t count,
+                          uint32_t width) {
+  if (RARELY(__muzz_comparing)) compare_cases(first_id, value, cases, count, width);
+}
+#endif

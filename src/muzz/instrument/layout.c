@@ -1,0 +1,25 @@
+/* The tables of one variant. SITES, EDGES, HARNESS and FIRST_EDGES are defined by the build. */
+#include "hooks.h"
+
+#define PAGE 4096
+#define FUNCTIONS (sizeof first_edge / sizeof first_edge[0] - 1)
+#define WHOLE_PAGES(type, name, count)                                                             \
+  __attribute__((visibility("hidden"), aligned(PAGE))) type                                        \
+      name[((count) * sizeof(type) / PAGE + 1) * PAGE / sizeof(type)]
+
+static const uint32_t first_edge[] = {FIRST_EDGES};
+
+WHOLE_PAGES(uint8_t, __muzz_levels, SITES);
+WHOLE_PAGES(uint8_t, __muzz_entered, FUNCTIONS);
+WHOLE_PAGES(uint32_t, __muzz_counters, EDGES);
+
+const struct muzz_program __muzz_program = {
+    .sites = SITES,
+    .functions = FUNCTIONS,
+    .edges = EDGES,
+    .harness = HARNESS,
+    .levels = __muzz_levels,
+    .entered = __muzz_entered,
+    .counters = __muzz_counters,
+    .first_edge = first_edge,
+};

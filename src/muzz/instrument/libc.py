@@ -1,0 +1,69 @@
+"""What the functions of the C and C++ libraries do to memory, by symbol."""
+
+import re
+from typing import NamedTuple
+
+from muzz.instrument.sites import Kind
+
+
+class Access(NamedTuple):
+    """An access through one argument, with the argument that gives its size.
+
+    A string's size is `None`: measuring it could fault where the function would not, so its first
+    byte stands for it.
+    """
+
+    kind: Kind
+    pointer: int
+    size: int | None = None
+
+
+_COPY = (Access("read", 1, 2), Access("write", 0, 2))
+_COPY_STRING = (Access("read", 1), Access("write", 0))
+_READ_STRING = (Access("read", 0),)
+_READ_STRINGS = (Access("read", 0), Access("read", 1))
+
+ACCESSES: dict[str, tuple[Access, ...]] = {
+    **dict.fromkeys(("memcpy", "memmove", "mempcpy", "llvm.memcpy", "llvm.memmove"), _COPY),
+    **dict.fromkeys(("memset", "llvm.memset"), (Access("write", 0, 2),)),
+    **dict.fromkeys(("bzero", "explicit_bzero"), (Access("write", 0, 1),)),
+    **dict.fromkeys(("memcmp", "bcmp"), (Access("read", 0, 2), Access("read", 1, 2))),
+    **dict.fromkeys(("strcpy", "stpcpy", "strcat", "strncat", "strlcpy", "strlcat"), _COPY_STRING),
+    **dict.fromkeys(("strncpy", "stpncpy"), (Access("read", 1), Access("write", 0, 2))),
+    **dict.fromkeys(("strlen", "strnlen", "strchr", "strrchr", "memchr"), _READ_STRING),
+    **dict.fromkeys(("strdup", "strndup", "atoi", "strtol", "strtoul", "puts"), _READ_STRING),
+    **dict.fromkeys(("strcmp", "strncmp", "strcasecmp", "strncasecmp"), _READ_STRINGS),
+    **dict.fromkeys(("strstr", "strcasestr", "strspn", "strcspn", "strpbrk"), _READ_STRINGS),
+    **dict.fromkeys(("sprintf", "snprintf", "vsprintf", "vsnprintf"), (Access("write", 0),)),
+}
+# Of those, the ones that may also allocate, lock or enter the kernel.
+WITH_EFFECTS = frozenset(("strdup", "strndup", "puts", "sprintf", "snprintf", "vsnprintf"))
+
+
+class Comparison(NamedTuple):
+    """How a function compares its first two arguments."""
+
+    limit: int | None
+    """The argument that bounds the comparison."""
+    strings: bool
+
+
+COMPARISONS = {
+    **dict.fromkeys(("memcmp", "bcmp", "CRYPTO_memcmp"), Comparison(2, strings=False)),
+    **dict.fromkeys(("strncmp", "strncasecmp"), Comparison(2, strings=True)),
+    **dict.fromkeys(
+        ("strcmp", "strcasecmp", "strstr", "strcasestr"), Comparison(None, strings=True)
+    ),
+}
+
+FREES = re.compile(r"(free|realloc|reallocarray|free_sized|_Zd[la]Pv\w*)$")
+ATOMIC_CALL = re.compile(
+    r"__atomic_(?P<operation>load|store|exchange|compare_exchange|fetch_[a-z]+|[a-z]+_fetch)"
+    r"(_(?P<size>\d+))?$"
+)
+# What code calls once `__has_feature` has told it that a sanitizer is present.
+SANITIZER_INTERFACE = re.compile(
+    r"__(asan|tsan|lsan|sanitizer)_|RunningOnValgrind$|ValgrindSlowdown$|ThreadSanitizerQuery$|"
+    r"(WTF)?Annotate(Happens|RWLock|CondVar|Benign|Ignore|PCQ|Mutex|Memory|Expect|Flush|"
+    r"(New|Trace|Publish|Unpublish)Memory|ThreadName|EnableRaceDetection|NoOp)"
+)

@@ -1,0 +1,101 @@
+"""Where in the user's source an instruction lies."""
+
+import os
+import re
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from muzz.llvm.ir import Module, Value
+from muzz.llvm.metadata import Metadata, Node, NodeKind
+
+# The system's headers, and those of a compiler or C++ library wherever it is installed.
+_SYSTEM_HEADER = re.compile(r"^/usr/include/|/include/c\+\+/|/lib(64)?/(clang|gcc)/.*/include/")
+_SCOPE, _NAME = 1, 2
+_NAMED_SCOPES = (NodeKind.SUBPROGRAM, NodeKind.COMPOSITE_TYPE, NodeKind.NAMESPACE)
+
+
+class Place(NamedTuple):
+    """One frame of source."""
+
+    file: str
+    line: int
+    column: int
+    function: str
+
+
+class Places:
+    """Reads the debug information of one module."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self.metadata = Metadata(module)
+        self._api = self.metadata.api
+        self._file = cache(self._read_file)
+        self._place = cache(self._read_place)
+        self._name = cache(self._read_name)
+
+    def of(self, instruction: Value) -> Place:
+        """The innermost frame outside system headers, if there is one."""
+        location = self._api.LLVMInstructionGetDebugLoc(instruction)
+        if location:
+            return self._place(location)
+        function = self._module.function_of(self._module.block_of(instruction))
+        subprogram = self._api.LLVMGetSubprogram(function)
+        if not subprogram:
+            return Place("", 0, 0, self._module.name(function))
+        return self._start_of(subprogram)
+
+    def lend_line(self, instruction: Value, neighbours: list[Value]) -> None:
+        """Gives an instruction that the optimiser left with no line that of the first neighbour."""
+        located = next((each for each in neighbours if self._module.line(each)), None)
+        if located:
+            location = self._api.LLVMInstructionGetDebugLoc(located)
+            self._api.LLVMInstructionSetDebugLoc(instruction, location)
+
+    def in_system_header(self, scope: Node) -> bool:
+        """Whether a function's or a type's description comes from a system header."""
+        return bool(scope) and self._file(self._api.LLVMDIScopeGetFile(scope))[1]
+
+    def is_system_function(self, function: Value) -> bool:
+        """Whether a function is defined in a system header."""
+        return self.in_system_header(self._api.LLVMGetSubprogram(function))
+
+    def _read_place(self, location: Node) -> Place:
+        api = self._api
+        scope = api.LLVMDILocationGetScope(location)
+        while self.in_system_header(scope) and (outer := api.LLVMDILocationGetInlinedAt(location)):
+            location, scope = outer, api.LLVMDILocationGetScope(outer)
+        line = api.LLVMDILocationGetLine(location)
+        if not line:
+            return self._start_of(scope)
+        file, _ = self._file(api.LLVMDIScopeGetFile(scope))
+        return Place(file, line, api.LLVMDILocationGetColumn(location), self._name(scope))
+
+    def _start_of(self, scope: Node) -> Place:
+        while self.metadata.kind(scope) != NodeKind.SUBPROGRAM:
+            scope = self.metadata.operand(scope, _SCOPE)
+        file, _ = self._file(self._api.LLVMDIScopeGetFile(scope))
+        return Place(file, self._api.LLVMDISubprogramGetLine(scope), 0, self._name(scope))
+
+    def _read_file(self, file: Node) -> tuple[str, bool]:
+        if not file:
+            return "", False
+        path = Path(*self.metadata.file(file))
+        # `..` means something else after a symbolic link, and clang reaches GCC's headers that way.
+        name = str(path.resolve()) if os.pardir in path.parts else str(path)
+        return name, _SYSTEM_HEADER.search(name) is not None
+
+    def _read_name(self, scope: Node) -> str:
+        """A qualified name, without parameters or template arguments."""
+        kind = self.metadata.kind(scope)
+        if kind in (NodeKind.BLOCK, NodeKind.BLOCK_FILE):
+            return self._name(self.metadata.operand(scope, _SCOPE))
+        if kind not in _NAMED_SCOPES:
+            return ""
+        name = self.metadata.string(scope, _NAME)
+        if kind == NodeKind.SUBPROGRAM and not name:
+            name = self.metadata.string(scope, _NAME + 1)  # Code that the compiler made.
+        if not name.startswith(("operator<", "operator>")):
+            name = name.partition("<")[0]
+        return "::".join(filter(None, (self._name(self.metadata.operand(scope, _SCOPE)), name)))

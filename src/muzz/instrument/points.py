@@ -1,0 +1,260 @@
+"""Chooses the sites and puts a call in front of each, once for all variants.
+
+Where a hook is guarded, the call goes to a function of guards.c. That is inlined only after a
+sanitizer has instrumented the code, so no sanitizer sees the guard's own loads and stores.
+"""
+
+import re
+from collections.abc import Container
+from functools import cache
+
+from muzz.instrument import libc
+from muzz.instrument.names import Names, demangle
+from muzz.instrument.places import Places
+from muzz.instrument.pointers import Pointers
+from muzz.instrument.sites import Kind, SiteWriter
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Value
+from muzz.llvm.kinds import Linkage, Opcode, Ordering, ValueKind
+
+_DECLARATIONS = """
+LLVMBool LLVMGetVolatile(LLVMValueRef), LLVMIsAtomicSingleThread(LLVMValueRef);
+int LLVMGetCmpXchgSuccessOrdering(LLVMValueRef), LLVMGetCmpXchgFailureOrdering(LLVMValueRef);
+"""
+# enum muzz_atomic_flags in hooks.h.
+_READS, _WRITES, _ACQUIRES, _RELEASES = 1, 2, 4, 8
+_ORDERED = _ACQUIRES | _RELEASES
+_ORDERINGS = {
+    Ordering.ACQUIRE: _ACQUIRES,
+    Ordering.RELEASE: _RELEASES,
+    Ordering.ACQUIRE_RELEASE: _ORDERED,
+    Ordering.SEQUENTIAL: _ORDERED,
+}
+_ONE_WAY = {"load": _READS | _ACQUIRES, "store": _WRITES | _RELEASES}
+_LOCKED = re.compile(r"(?i)\b(lock|xchg[bwlq]?)\b")
+_FENCE = re.compile(r"(?i)\b(lock|[mls]fence)\b")
+_PAUSE = re.compile(r"(?i)\b(pause|rep[; ]*nop)\b")
+# The linker and the optimiser tell functions of one name apart by a number that is not stable.
+_SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
+
+
+def instrumentable(module: EditableModule) -> list[Value]:
+    """The functions whose bodies end up in the executable and may be added to."""
+    return [
+        function
+        for function in module.definitions()
+        if module.linkage(function) != Linkage.AVAILABLE_EXTERNALLY
+        and not module.has_attribute(function, "naked")
+    ]
+
+
+def insert_points(
+    module: EditableModule, version: int, candidates: Container[Value] | None = None
+) -> SiteWriter:
+    """Instruments a module of LLVM `version`. Plain accesses must be among any `candidates`."""
+    points = _Points(module, version, candidates)
+    for function in instrumentable(module):
+        points.visit(function)
+    return points.sites
+
+
+class _Points:
+    def __init__(
+        self, module: EditableModule, version: int, candidates: Container[Value] | None
+    ) -> None:
+        self.sites = SiteWriter()
+        self._module = module
+        self._version = version
+        self._candidates = candidates
+        self._api = module.bind(_DECLARATIONS)
+        self._places = Places(module)
+        self._pointers = Pointers(module)
+        self._names = Names(module, self._places, self._pointers, version)
+        self._callee_name = cache(module.name)
+        self._symbol = ""
+        self._block: list[Value] = []
+        self._index = 0
+        i32, i64, pointer = module.i32, module.i64, module.pointer
+        self._hooks = {
+            "read": module.declare("__muzz_guard_read", i32, pointer, i64),
+            "write": module.declare("__muzz_guard_write", i32, pointer, i64),
+            "free": module.declare("__muzz_guard_free", i32, pointer),
+            "call": module.declare("__muzz_guard_call", i32),
+            "opaque": module.declare("__muzz_guard_opaque_atomic", i32, pointer, i32, i32),
+            "atomic": module.declare("__muzz_atomic", i32, pointer, i32, i32),
+            "fence": module.declare("__muzz_fence", i32, i32),
+            "pause": module.declare("__muzz_pause", i32),
+        }
+
+    def visit(self, function: Value) -> None:
+        module = self._module
+        self._symbol = _SUFFIX.sub("", module.name(function))
+        handlers = {
+            Opcode.LOAD: self._load,
+            Opcode.STORE: self._store,
+            Opcode.ATOMIC_RMW: self._modify,
+            Opcode.CMPXCHG: self._compare_exchange,
+            Opcode.FENCE: self._fence,
+            Opcode.CALL: self._call,
+            Opcode.INVOKE: self._call,
+            Opcode.CALL_BR: self._call,
+        }
+        for block in module.blocks(function):
+            self._block = module.instructions(block)
+            for self._index, instruction in enumerate(self._block):  # noqa: B020
+                if handler := handlers.get(module.opcode(instruction)):
+                    handler(instruction)
+
+    def _site(
+        self, instruction: Value, kind: Kind, name: str = "", volatile: bool = False
+    ) -> Value:
+        """Numbers a site, and moves the builder to it."""
+        if not self._module.line(instruction):
+            index = self._index
+            nearby = self._block[index : index + 16] + self._block[max(index - 16, 0) : index][::-1]
+            self._places.lend_line(instruction, nearby)
+        self._module.before(instruction)
+        place = self._places.of(instruction)
+        return self._module.constant(self.sites.add(self._symbol, kind, place, name, volatile))
+
+    def _load(self, load: Value) -> None:
+        self._load_or_store(load, "read", self._module.operand(load, 0), load)
+
+    def _store(self, store: Value) -> None:
+        value, pointer = self._module.operands(store)
+        self._load_or_store(store, "write", pointer, value)
+
+    def _load_or_store(self, access: Value, kind: Kind, pointer: Value, value: Value) -> None:
+        module = self._module
+        if ordering := module.ordering(access):
+            flags = _ONE_WAY["load" if kind == "read" else "store"]
+            flags &= _READS | _WRITES | _ORDERINGS.get(ordering, 0)
+            self._atomic(access, pointer, self._size_of(value), flags)
+        elif self._is_chosen(access, pointer):
+            size = module.constant(self._size_of(value), module.i64)
+            self._plain(access, kind, pointer, size, bool(self._api.LLVMGetVolatile(access)))
+
+    def _size_of(self, value: Value) -> int:
+        return self._module.store_size(self._module.type_of(value))
+
+    def _is_chosen(self, instruction: Value, pointer: Value) -> bool:
+        return (
+            (self._candidates is None or instruction in self._candidates)
+            and self._module.is_address(pointer)
+            and self._pointers.may_be_shared(pointer)
+        )
+
+    def _plain(
+        self, instruction: Value, kind: Kind, pointer: Value, size: Value, volatile: bool = False
+    ) -> None:
+        module = self._module
+        known = module.integer(size) if module.kind(size) == ValueKind.CONSTANT_INT else 1
+        site = self._site(instruction, kind, self._names.of(instruction, pointer, known), volatile)
+        module.call(self._hooks[kind], [site, module.as_pointer(pointer), module.as_i64(size)])
+
+    def _modify(self, instruction: Value) -> None:
+        self._read_and_write(instruction, self._module.ordering(instruction))
+
+    def _compare_exchange(self, instruction: Value) -> None:
+        success = self._api.LLVMGetCmpXchgSuccessOrdering(instruction)
+        failure = self._api.LLVMGetCmpXchgFailureOrdering(instruction)
+        self._read_and_write(instruction, success, failure)
+
+    def _read_and_write(self, instruction: Value, *orderings: int) -> None:
+        pointer, value, *_ = self._module.operands(instruction)
+        flags = _READS | _WRITES
+        for ordering in orderings:
+            flags |= _ORDERINGS.get(ordering, 0)
+        self._atomic(instruction, pointer, self._size_of(value), flags)
+
+    def _atomic(
+        self, instruction: Value, pointer: Value, size: int, flags: int, hook: str = "atomic"
+    ) -> None:
+        module = self._module
+        if module.is_address(pointer):
+            site = self._site(instruction, "atomic", self._names.of(instruction, pointer, size))
+            arguments = [module.as_pointer(pointer), module.constant(size), module.constant(flags)]
+            module.call(self._hooks[hook], [site, *arguments])
+
+    def _fence(self, fence: Value) -> None:
+        if self._version >= 18:
+            if not self._api.LLVMIsAtomicSingleThread(fence):
+                self._announce_fence(fence, _ORDERINGS[self._module.ordering(fence)])
+            return
+        # Before LLVM 18 the C API cannot read a fence.
+        ordering = self._module.describe(fence).split()[1].rstrip(",")
+        if not ordering.startswith("syncscope"):
+            flags = {"acquire": _ACQUIRES, "release": _RELEASES}.get(ordering, _ORDERED)
+            self._announce_fence(fence, flags)
+
+    def _announce_fence(self, instruction: Value, flags: int) -> None:
+        site = self._site(instruction, "fence")
+        self._module.call(self._hooks["fence"], [site, self._module.constant(flags)])
+
+    def _announce(self, instruction: Value, kind: Kind, name: str = "") -> None:
+        self._module.call(self._hooks[kind], [self._site(instruction, kind, name)])
+
+    def _call(self, call: Value) -> None:
+        module = self._module
+        callee = module.callee(call)
+        kind = module.kind(callee)
+        if kind == ValueKind.INLINE_ASM:
+            self._assembly(call, module.describe(callee))
+        elif kind != ValueKind.FUNCTION:
+            self._announce(call, "call")
+        elif (name := self._callee_name(callee)).startswith("llvm."):
+            self._intrinsic(call, name)
+        elif module.is_declaration(callee):
+            self._library_call(call, name)
+
+    def _intrinsic(self, call: Value, name: str) -> None:
+        if name.startswith("llvm.mem"):
+            self._accesses(call, ".".join(name.split(".")[:2]))
+        elif name == "llvm.x86.sse2.pause":
+            self._announce(call, "pause")
+        elif name in ("llvm.x86.sse2.mfence", "llvm.x86.sse2.lfence", "llvm.x86.sse.sfence"):
+            self._announce_fence(call, _ORDERED)
+
+    def _library_call(self, call: Value, name: str) -> None:
+        module = self._module
+        arguments = module.arguments(call)
+        if libc.FREES.match(name) and arguments and module.is_address(arguments[0]):
+            site = self._site(call, "free", demangle(name))
+            module.call(self._hooks["free"], [site, module.as_pointer(arguments[0])])
+        elif atomic := libc.ATOMIC_CALL.match(name):
+            size = int(atomic["size"]) if atomic["size"] else self._number(arguments.pop(0))
+            flags = _ONE_WAY.get(atomic["operation"], _READS | _WRITES | _ORDERED)
+            self._atomic(call, arguments[0], size, flags, "opaque")
+        elif not libc.SANITIZER_INTERFACE.match(name):
+            self._accesses(call, name)
+            if name not in libc.ACCESSES or name in libc.WITH_EFFECTS:
+                self._announce(call, "call", demangle(name))
+
+    def _number(self, value: Value) -> int:
+        constant = self._module.kind(value) == ValueKind.CONSTANT_INT
+        return self._module.integer(value) if constant else 1
+
+    def _accesses(self, call: Value, name: str) -> None:
+        module = self._module
+        arguments = dict(enumerate(module.arguments(call)))
+        for kind, pointer_at, size_at in libc.ACCESSES.get(name, ()):
+            pointer = arguments.get(pointer_at)
+            size = module.constant(1) if size_at is None else arguments.get(size_at)
+            # Old C may declare a library function with any signature.
+            if pointer and size and module.bits(size) and self._is_chosen(call, pointer):
+                self._plain(call, kind, pointer, size)
+
+    def _assembly(self, call: Value, description: str) -> None:
+        module = self._module
+        code = re.sub(r"\\[0-9A-F]{2}", " ", description.split('"')[1])
+        arguments = module.arguments(call)
+        pointer = next(filter(module.is_address, arguments), None)
+        if pointer and _LOCKED.search(code):
+            size = max(map(module.bits, arguments)) // 8 or 1
+            self._atomic(call, pointer, size, _READS | _WRITES | _ORDERED, "opaque")
+        elif _FENCE.search(code):
+            self._announce_fence(call, _ORDERED)
+        elif _PAUSE.search(code):
+            self._announce(call, "pause")
+        elif "syscall" in code:
+            self._announce(call, "call", "syscall")

@@ -1,0 +1,125 @@
+"""Sites: the places in a program at which the runtime learns what a thread is about to do."""
+
+from array import array
+from collections import Counter
+from functools import cached_property
+from hashlib import blake2b
+from pathlib import Path
+from typing import Literal, NamedTuple, Self, TypeAlias, get_args
+
+import msgspec
+
+Kind: TypeAlias = Literal["read", "write", "atomic", "fence", "pause", "call", "free"]
+KINDS: tuple[Kind, ...] = get_args(Kind)
+UNKNOWN_KEY = "unknown"
+_KEY_BYTES = 8
+# A row holds: kind, volatile, file, line, column, function, name. Text is an index into `strings`.
+_ROW = 7
+
+
+class Site(NamedTuple):
+    """One site. Its place is the innermost frame outside system headers."""
+
+    id: int
+    key: str
+    """Names the site in another build too, even after lines have moved."""
+    kind: Kind
+    volatile: bool
+    file: str
+    line: int
+    column: int
+    function: str
+    name: str
+    """The callee of a call, or the variable or field of an access; empty if it is not known."""
+
+
+class _Stored(msgspec.Struct):
+    keys: bytes
+    rows: bytes
+    strings: list[bytes]
+
+
+class SiteTable:
+    """A program's sites by number. Site 0 is "unknown", and counts in the length."""
+
+    def __init__(self, stored: _Stored) -> None:
+        self._keys = stored.keys
+        self._rows = memoryview(stored.rows).cast("I")
+        self._strings = stored.strings
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Reads a table. Sites are decoded only when they are asked for."""
+        return cls(msgspec.msgpack.decode(path.read_bytes(), type=_Stored))
+
+    def __len__(self) -> int:
+        return len(self._rows) // _ROW
+
+    def __getitem__(self, site: int) -> Site:
+        site = int(site)
+        if not 0 <= site < len(self):
+            raise IndexError(site)
+        kind, volatile, file, line, column, function, name = self._rows[site * _ROW :][:_ROW]
+        text = self._text
+        return Site(
+            site,
+            self._keys[site * _KEY_BYTES : (site + 1) * _KEY_BYTES].hex() if site else UNKNOWN_KEY,
+            KINDS[kind],
+            bool(volatile),
+            text(file),
+            line,
+            column,
+            text(function),
+            text(name),
+        )
+
+    def find(self, key: str) -> int | None:
+        """The site that has this key, if this build has one."""
+        return self._by_key.get(key)
+
+    def of_kind(self, *kinds: Kind) -> list[int]:
+        """The sites of these kinds, in order."""
+        wanted = {KINDS.index(kind) for kind in kinds}
+        return [site for site, kind in enumerate(self._rows[::_ROW]) if site and kind in wanted]
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        keys = [UNKNOWN_KEY, *self._keys.hex(" ", _KEY_BYTES).split()[1:]]
+        return dict(zip(keys, range(len(keys)), strict=True))
+
+    def _text(self, index: int) -> str:
+        return self._strings[index].decode(errors="replace")
+
+
+class SiteWriter:
+    """Numbers sites as they are found."""
+
+    def __init__(self) -> None:
+        self._keys = bytearray(_KEY_BYTES)
+        self._rows = array("I", [KINDS.index("call"), *[0] * (_ROW - 1)])
+        self._strings = {"": 0}
+        self._alike: Counter[tuple[str, ...]] = Counter()
+
+    def add(
+        self, symbol: str, kind: Kind, place: tuple[str, int, int, str], name: str, volatile: bool
+    ) -> int:
+        """The number of a new site in the function `symbol`."""
+        file, line, column, function = place
+        likeness = (symbol, function, kind, name)
+        self._alike[likeness] += 1
+        identity = ascii((likeness, self._alike[likeness])).encode()
+        self._keys += blake2b(identity, digest_size=_KEY_BYTES).digest()
+        index = self._index
+        self._rows.extend(
+            (KINDS.index(kind), volatile, index(file), line, column, index(function), index(name))
+        )
+        return len(self._rows) // _ROW - 1
+
+    def save(self, path: Path) -> None:
+        """Writes what `SiteTable.load` reads."""
+        strings = [text.encode(errors="surrogateescape") for text in self._strings]
+        stored = _Stored(bytes(self._keys), self._rows.tobytes(), strings)
+        path.write_bytes(msgspec.msgpack.encode(stored))
+
+    def _index(self, text: str) -> int:
+        return self._strings.setdefault(text, len(self._strings))

@@ -1,0 +1,210 @@
+"""Editing LLVM IR and running passes on it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from muzz.errors import MuzzError
+from muzz.llvm.ir import Module, Type, Value
+from muzz.llvm.kinds import Linkage, TypeKind, ValueKind
+from muzz.llvm.library import ffi
+
+_DECLARATIONS = """
+LLVMBuilderRef LLVMCreateBuilderInContext(LLVMContextRef);
+void LLVMPositionBuilderBefore(LLVMBuilderRef, LLVMValueRef);
+LLVMTypeRef LLVMVoidTypeInContext(LLVMContextRef), LLVMIntTypeInContext(LLVMContextRef, unsigned),
+    LLVMPointerType(LLVMTypeRef, unsigned), LLVMArrayType(LLVMTypeRef, unsigned),
+    LLVMFunctionType(LLVMTypeRef, LLVMTypeRef *, unsigned, LLVMBool),
+    LLVMGetReturnType(LLVMTypeRef);
+unsigned LLVMGetIntTypeWidth(LLVMTypeRef), LLVMGetPointerAddressSpace(LLVMTypeRef),
+    LLVMGetEnumAttributeKindForName(const char *, size_t);
+LLVMValueRef LLVMConstInt(LLVMTypeRef, unsigned long long, LLVMBool), LLVMConstNull(LLVMTypeRef),
+    LLVMConstArray(LLVMTypeRef, LLVMValueRef *, unsigned),
+    LLVMConstBitCast(LLVMValueRef, LLVMTypeRef),
+    LLVMConstInBoundsGEP2(LLVMTypeRef, LLVMValueRef, LLVMValueRef *, unsigned),
+    LLVMAddFunction(LLVMModuleRef, const char *, LLVMTypeRef),
+    LLVMAddGlobal(LLVMModuleRef, LLVMTypeRef, const char *),
+    LLVMGetFirstGlobalAlias(LLVMModuleRef), LLVMGetNextGlobalAlias(LLVMValueRef),
+    LLVMBuildCall2(LLVMBuilderRef, LLVMTypeRef, LLVMValueRef, LLVMValueRef *, unsigned,
+                   const char *),
+    LLVMBuildPointerCast(LLVMBuilderRef, LLVMValueRef, LLVMTypeRef, const char *),
+    LLVMBuildIntCast2(LLVMBuilderRef, LLVMValueRef, LLVMTypeRef, LLVMBool, const char *),
+    LLVMBuildLoad2(LLVMBuilderRef, LLVMTypeRef, LLVMValueRef, const char *),
+    LLVMBuildAdd(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, const char *),
+    LLVMBuildStore(LLVMBuilderRef, LLVMValueRef, LLVMValueRef),
+    LLVMBuildRet(LLVMBuilderRef, LLVMValueRef), LLVMBuildRetVoid(LLVMBuilderRef);
+LLVMBasicBlockRef LLVMAppendBasicBlockInContext(LLVMContextRef, LLVMValueRef, const char *);
+void LLVMPositionBuilderAtEnd(LLVMBuilderRef, LLVMBasicBlockRef),
+    LLVMSetCurrentDebugLocation2(LLVMBuilderRef, LLVMMetadataRef),
+    LLVMInstructionEraseFromParent(LLVMValueRef), LLVMSetInitializer(LLVMValueRef, LLVMValueRef),
+    LLVMSetGlobalConstant(LLVMValueRef, LLVMBool), LLVMSetLinkage(LLVMValueRef, int),
+    LLVMSetVisibility(LLVMValueRef, int), LLVMSetComdat(LLVMValueRef, LLVMComdatRef),
+    LLVMSetValueName2(LLVMValueRef, const char *, size_t), LLVMDeleteFunction(LLVMValueRef),
+    LLVMReplaceAllUsesWith(LLVMValueRef, LLVMValueRef),
+    LLVMAddAttributeAtIndex(LLVMValueRef, int, LLVMAttributeRef),
+    LLVMRemoveEnumAttributeAtIndex(LLVMValueRef, int, unsigned),
+    LLVMAddTargetDependentFunctionAttr(LLVMValueRef, const char *, const char *);
+int LLVMGetVisibility(LLVMValueRef);
+LLVMAttributeRef LLVMCreateEnumAttribute(LLVMContextRef, unsigned, uint64_t),
+    LLVMGetEnumAttributeAtIndex(LLVMValueRef, int, unsigned);
+LLVMPassBuilderOptionsRef LLVMCreatePassBuilderOptions(void);
+void LLVMDisposePassBuilderOptions(LLVMPassBuilderOptionsRef);
+LLVMErrorRef LLVMRunPasses(LLVMModuleRef, const char *, LLVMTargetMachineRef,
+                           LLVMPassBuilderOptionsRef);
+char *LLVMGetErrorMessage(LLVMErrorRef);
+void LLVMParseCommandLineOptions(int, char **, const char *);
+"""
+_ON_FUNCTION = -1
+_HIDDEN = 1
+
+
+class EditableModule(Module):
+    """A module with a builder. `api` has the building functions that no method here covers."""
+
+    def __init__(self, libllvm: Path, bitcode: bytes) -> None:
+        super().__init__(libllvm, bitcode)
+        api = self.api = self.bind(_DECLARATIONS)
+        self.builder: int = api.LLVMCreateBuilderInContext(self.context)
+        self.i8, self.i32, self.i64 = (
+            int(api.LLVMIntTypeInContext(self.context, bits)) for bits in (8, 32, 64)
+        )
+        self.pointer: Type = api.LLVMPointerType(self.i8, 0)
+
+    def symbols(self) -> list[Value]:
+        """All functions, global variables and aliases."""
+        aliases = [self.api.LLVMGetFirstGlobalAlias(self.handle)]
+        while aliases[-1]:
+            aliases.append(self.api.LLVMGetNextGlobalAlias(aliases[-1]))
+        return [*self.functions(), *self.globals(), *aliases[:-1]]
+
+    def definitions(self) -> list[Value]:
+        """The functions that have a body."""
+        return [function for function in self.functions() if not self.is_declaration(function)]
+
+    def declare(self, name: str, *parameters: Type) -> Value:
+        """An external function that returns nothing and never throws."""
+        api = self.api
+        void = api.LLVMVoidTypeInContext(self.context)
+        signature = api.LLVMFunctionType(void, list(parameters), len(parameters), False)
+        function = self.function(name) or api.LLVMAddFunction(self.handle, name.encode(), signature)
+        self.add_attribute(function, "nounwind")
+        return function
+
+    def declare_array(self, name: str, element: Type) -> Value:
+        """An array that another object of the same executable defines."""
+        array = self.api.LLVMArrayType(element, 0)
+        variable: Value = self.api.LLVMAddGlobal(self.handle, array, name.encode())
+        self.api.LLVMSetVisibility(variable, _HIDDEN)
+        return variable
+
+    def element(self, array: Value, index: int) -> Value:
+        """The address of an element of a global array."""
+        indices = [self.constant(0), self.constant(index)]
+        return int(self.api.LLVMConstInBoundsGEP2(self.value_type(array), array, indices, 2))
+
+    def constant(self, number: int, of: Type = 0) -> Value:
+        """An integer constant, of 32 bits unless a type is given."""
+        return int(self.api.LLVMConstInt(of or self.i32, number, False))
+
+    def bits(self, value: Value) -> int:
+        """The width of an integer; 0 for any other value."""
+        of = self.type_of(value)
+        return (
+            int(self.api.LLVMGetIntTypeWidth(of)) if self.type_kind(of) == TypeKind.INTEGER else 0
+        )
+
+    def is_address(self, value: Value) -> bool:
+        """Whether a value is a pointer, and not one relative to a segment register."""
+        of = self.type_of(value)
+        return of == self.pointer or (
+            self.type_kind(of) == TypeKind.POINTER and not self.api.LLVMGetPointerAddressSpace(of)
+        )
+
+    def before(self, instruction: Value) -> None:
+        """Builds in front of an instruction from now on, at its place in the source."""
+        self.api.LLVMPositionBuilderBefore(self.builder, instruction)
+
+    def call(self, function: Value, arguments: Sequence[Value]) -> Value:
+        """Builds a call."""
+        signature = self.value_type(function)
+        build = self.api.LLVMBuildCall2
+        return int(build(self.builder, signature, function, arguments, len(arguments), b""))
+
+    def as_pointer(self, value: Value) -> Value:
+        """A pointer as `void *`. Until LLVM 15, pointers have types."""
+        return int(self.api.LLVMBuildPointerCast(self.builder, value, self.pointer, b""))
+
+    def as_i64(self, value: Value) -> Value:
+        """An integer, zero-extended."""
+        return int(self.api.LLVMBuildIntCast2(self.builder, value, self.i64, False, b""))
+
+    def return_zero(self, function: Value) -> None:
+        """Gives a declared function a body that does nothing."""
+        api = self.api
+        block = api.LLVMAppendBasicBlockInContext(self.context, function, b"")
+        api.LLVMPositionBuilderAtEnd(self.builder, block)
+        api.LLVMSetCurrentDebugLocation2(self.builder, 0)
+        result = api.LLVMGetReturnType(self.value_type(function))
+        if self.type_kind(result) == TypeKind.VOID:
+            api.LLVMBuildRetVoid(self.builder)
+        else:
+            api.LLVMBuildRet(self.builder, api.LLVMConstNull(result))
+
+    def redirect(self, function: Value, name: str) -> None:
+        """Makes the uses of a declared function refer to another symbol, and frees its name."""
+        api = self.api
+        encoded = name.encode(errors="surrogateescape")
+        if other := self.function(name):
+            api.LLVMReplaceAllUsesWith(
+                function, api.LLVMConstBitCast(other, self.type_of(function))
+            )
+            api.LLVMDeleteFunction(function)
+        else:
+            api.LLVMSetValueName2(function, encoded, len(encoded))
+
+    def leave_comdat(self, symbol: Value) -> None:
+        """Keeps the linker from dropping a definition in favour of another module's."""
+        if self.kind(symbol) in (ValueKind.FUNCTION, ValueKind.GLOBAL):
+            self.api.LLVMSetComdat(symbol, 0)
+
+    def bind_locally(self, symbol: Value) -> None:
+        """Lets code reach a definition directly. The C API sets this only through visibility."""
+        if self.linkage(symbol) in (Linkage.INTERNAL, Linkage.PRIVATE, Linkage.APPENDING):
+            return
+        visibility = self.api.LLVMGetVisibility(symbol)
+        self.api.LLVMSetVisibility(symbol, _HIDDEN)
+        self.api.LLVMSetVisibility(symbol, visibility)
+
+    def has_attribute(self, function: Value, name: str) -> bool:
+        """Whether a function has an attribute such as `naked`."""
+        return bool(self.api.LLVMGetEnumAttributeAtIndex(function, _ON_FUNCTION, self._kind(name)))
+
+    def add_attribute(self, function: Value, name: str, value: str | None = None) -> None:
+        """Adds one of LLVM's own attributes or, with a value, a string attribute."""
+        if value is None:
+            attribute = self.api.LLVMCreateEnumAttribute(self.context, self._kind(name), 0)
+            self.api.LLVMAddAttributeAtIndex(function, _ON_FUNCTION, attribute)
+        else:
+            self.api.LLVMAddTargetDependentFunctionAttr(function, name.encode(), value.encode())
+
+    def remove_attribute(self, function: Value, name: str) -> None:
+        """Removes one of LLVM's own attributes, if it is there."""
+        self.api.LLVMRemoveEnumAttributeAtIndex(function, _ON_FUNCTION, self._kind(name))
+
+    def run_passes(self, pipeline: str, *options: str) -> None:
+        """Runs a pipeline as `opt -passes` would.
+
+        `options` hold for the rest of the process, and LLVM accepts each only once.
+        """
+        api = self.api
+        if options:
+            words = [ffi.new("char[]", word.encode()) for word in ("muzz", *options)]
+            api.LLVMParseCommandLineOptions(len(words), words, b"")
+        settings = api.LLVMCreatePassBuilderOptions()
+        error = api.LLVMRunPasses(self.handle, pipeline.encode(), 0, settings)
+        api.LLVMDisposePassBuilderOptions(settings)
+        if error:
+            cause = ffi.string(api.LLVMGetErrorMessage(error))
+            raise MuzzError(f"{self.libllvm} cannot run {pipeline}: {cause!r}. Run `muzz doctor`.")
+
+    def _kind(self, attribute: str) -> int:
+        return int(self.api.LLVMGetEnumAttributeKindForName(attribute.encode(), len(attribute)))
