@@ -1,0 +1,108 @@
+"""The one command: `python -m benchmarks --help`."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+import typer
+
+from benchmarks import building
+from benchmarks.compilers import COMPILERS
+from benchmarks.results import OtherLoad, Result
+from benchmarks.sources import workspace
+from benchmarks.targets import REAL, SMALL, TARGETS
+from muzz.errors import MuzzError
+
+T = TypeVar("T")
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Names = Annotated[list[str] | None, typer.Argument(help="Only these.", show_default=False)]
+Seconds = Annotated[int, typer.Option(min=1, help="The length of a trial.")]
+Trials = Annotated[int, typer.Option(min=1, help="Trials of each fuzzer on each target.")]
+Output = Annotated[Path | None, typer.Option(help="Where tables and plots go [default: the cache]")]
+
+
+@app.callback(invoke_without_command=True)
+def main(context: typer.Context) -> None:
+    """Measure muzz beside AFL++ and libFuzzer. With no command, run `speed`."""
+    if context.invoked_subcommand is None:
+        speed()
+
+
+@app.command()
+def build(
+    names: Names = None,
+    compiler: Annotated[str, typer.Option(help=", ".join(COMPILERS))] = "muzz",
+    rebuild: Annotated[bool, typer.Option(help="First forget this compiler's builds.")] = False,
+) -> None:
+    """Build targets, and print for each the arguments that fuzz it: -i SEEDS -- PROGRAM."""
+    [chosen] = _choose([compiler], COMPILERS, [])
+    if rebuild:
+        building.forget_builds(chosen())
+    for target in _choose(names, TARGETS, TARGETS.values()):
+        print("-i", target.seed_folder(), "--", *building.build(target, chosen()), flush=True)
+
+
+@app.command()
+def speed(
+    names: Names = None, seconds: Seconds = 10, trials: Trials = 1, output: Output = None
+) -> None:
+    """Runs a second, on the same core and corpus."""
+    from benchmarks.speed import measure
+
+    targets = _choose(names, TARGETS, [SMALL, *REAL])
+    _report(lambda: [measure(targets, seconds, trials)], output)
+
+
+@app.command()
+def bugs(
+    names: Names = None,
+    seconds: Seconds = 10,
+    trials: Trials = 3,
+    replays: Annotated[int, typer.Option(help="How often to replay a finding.")] = 10,
+    output: Output = None,
+) -> None:
+    """Known bugs A to G of old releases: found, replayed, and absent once fixed."""
+    from benchmarks.bugs import BUGS, measure
+
+    chosen = _choose(names, BUGS, BUGS.values())
+    _report(lambda: [measure(chosen, seconds, trials, replays)], output)
+
+
+@app.command()
+def coverage(
+    names: Names = None, seconds: Seconds = 30, trials: Trials = 1, output: Output = None
+) -> None:
+    """Branch coverage after equal time, beside AFL++'s."""
+    from benchmarks.coverage import measure
+
+    targets = _choose(names, TARGETS, REAL)
+    _report(lambda: [measure(targets, seconds, trials)], output)
+
+
+def _choose(names: list[str] | None, known: Mapping[str, T], default: Iterable[T]) -> list[T]:
+    for name in names or ():
+        if name not in known:
+            raise MuzzError(f"There is no {name!r}. Choose from: {', '.join(known)}.")
+    return [known[name] for name in names] if names else list(default)
+
+
+def _report(measure: Callable[[], list[Result]], output: Path | None) -> None:
+    load = OtherLoad()
+    results = measure()
+    busy = f"Other programs kept {load.cores():.1f} cores busy meanwhile."
+    folder = output or workspace("results")
+    for result in results:
+        result.notes.append(busy)
+        result.show()
+        result.save(folder)
+    print(f"Tables and plots are in {folder}")
+
+
+if __name__ == "__main__":
+    try:
+        app(prog_name="python -m benchmarks")
+    except MuzzError as error:
+        print(f"benchmarks: {error}", file=sys.stderr)
+        sys.exit(2)
