@@ -1,0 +1,138 @@
+"""Decides which entries to study and when, and feeds the studies' rounds into batches."""
+
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from muzz.executor.observation import Records
+from muzz.search.corpus import Entry
+from muzz.search.inputs.comparisons import Solver
+from muzz.search.inputs.havoc import Havoc
+from muzz.search.inputs.study import Round, Study, study
+
+Trace = Callable[[bytes, Any], Records | None]
+"""The comparisons of one run of an input under a plan, or None if it cannot be made now."""
+
+_AT_ONCE = 4
+_KEPT_LOGS = 32
+_MOST_OPERANDS = 512
+# Costs, in about nanoseconds, of the work that no result accounts for.
+_TRACE_COST = 2_000_000
+_ROUND_COST = 200_000
+_INPUT_COST = 4_000
+_FIRST_CREDIT = 200_000_000
+_SHARE = 0.5
+"""Of the cost of havoc, which studies may spend on top of it."""
+
+
+class Running:
+    """A study, and how far its round has got."""
+
+    def __init__(self, entry: Entry, rounds: Study) -> None:
+        self.entry = entry
+        self.finished = False
+        self._rounds = rounds
+        self._inputs: Iterator[bytes] | None = iter(next(rounds))
+        self._unanswered: list[bytes] = []
+        self._results: list[Records] = []
+
+    def take(self, count: int, room: int) -> list[bytes]:
+        """The round's next inputs, beginning with those that the last batch did not get to."""
+        taken: list[bytes] = []
+        while len(taken) < count and room >= 0:
+            if len(taken) == len(self._unanswered):
+                data = None if self._inputs is None else next(self._inputs, None)
+                if data is None:
+                    self._inputs = None
+                    break
+                self._unanswered.append(data)
+            taken.append(self._unanswered[len(taken)])
+            room -= len(taken[-1])
+        return taken
+
+    def answer(self, results: Records) -> None:
+        """Takes the results of the first inputs taken, and goes on if that ends the round."""
+        del self._unanswered[: len(results)]
+        self._results.append(results.copy())
+        if self._inputs is None and not self._unanswered:
+            following: Round | None = None
+            try:
+                following = self._rounds.send(np.concatenate(self._results))
+            except StopIteration:
+                self.finished = True
+            self._inputs = None if following is None else iter(following)
+            self._results = []
+
+
+class Studies:
+    """The studies under way, and the entries that wait for one."""
+
+    def __init__(
+        self, havoc: Havoc, rng: np.random.Generator, max_length: int, trace: Trace | None
+    ) -> None:
+        self._operands = havoc.operands
+        self._known_operands: set[bytes] = set()
+        self._rng = rng
+        self._trace = trace
+        self._solver = Solver([*havoc.constants.items, *havoc.dictionary.items], max_length)
+        self._running: list[Running] = []
+        self._waiting: deque[Entry] = deque()
+        self._logs: dict[Entry, Records] = {}
+        self._credit: float = _FIRST_CREDIT
+
+    def learn(self, entry: Entry, log: Records) -> None:
+        """Takes an entry's log. The newest favoured entry is the frontier, and is studied first."""
+        self._note(entry.data, log)
+        if entry.favoured and not entry.studied:
+            self._waiting.append(entry)
+            self._logs[entry] = log.copy()
+            if len(self._logs) > _KEPT_LOGS:
+                del self._logs[next(iter(self._logs))]
+
+    def suggest(self, entry: Entry) -> None:
+        """Has an entry studied if there is nothing better to do."""
+        if not entry.studied and not self._waiting:
+            self._waiting.append(entry)
+
+    def due(self) -> list[Running]:
+        """The studies that get runs in the next batch."""
+        self._running = [running for running in self._running if not running.finished]
+        while self._waiting and len(self._running) < _AT_ONCE and self._credit > 0:
+            entry = self._waiting.pop()
+            log = self._logs.pop(entry, None)
+            if not entry.studied:
+                entry.studied = True
+                log = self._traced(entry, entry.data) if log is None else log
+                rounds = study(entry, log, self._traced, self._solver, self._rng)
+                self._running.insert(0, Running(entry, rounds))
+        return self._running if self._credit > 0 else []
+
+    def answer(self, running: Running, results: Records) -> None:
+        """Hands a study its results, and charges for them."""
+        self._credit -= int(results["cost"].sum()) + len(results) * _INPUT_COST + _ROUND_COST
+        running.answer(results)
+
+    def earn(self, havoc_cost: int) -> None:
+        """Credits the studies with their share."""
+        self._credit = min(_FIRST_CREDIT, self._credit + _SHARE * havoc_cost)
+
+    def _traced(self, entry: Entry, data: bytes) -> Records | None:
+        log = self._trace(data, entry.plan) if self._trace else None
+        if log is not None:
+            self._credit -= _TRACE_COST + 4 * entry.cost
+            self._note(data, log)
+        return log
+
+    def _note(self, data: bytes, log: Records) -> None:
+        for token in self._solver.note(data, log):
+            if token in self._known_operands:
+                continue
+            self._known_operands.add(token)
+            if len(self._operands) < _MOST_OPERANDS:
+                self._operands.append(token)
+            else:
+                index = int(self._rng.integers(_MOST_OPERANDS))
+                self._known_operands.remove(self._operands.items[index])
+                self._operands[index] = token
