@@ -3,9 +3,11 @@
 import hashlib
 import json
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
+import pytest
 from filelock import FileLock
 
 ROOT = Path(__file__).parent.parent
@@ -41,6 +43,14 @@ def run(*command, status=0, timeout=120, env=None, **options):
 def muzz(*arguments, **options):
     """Run `muzz`, with the options of `run`."""
     return run("muzz", *arguments, **options)
+
+
+def require(tool):
+    """The path of a system program. Without it the test is skipped, but in CI it fails."""
+    path = shutil.which(tool)
+    if path is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{tool} is not installed")
+    return path
 
 
 def session_folder():

@@ -1,5 +1,6 @@
 """`muzz report`."""
 
+import gc
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -38,6 +39,8 @@ def command(
     """
     from muzz.campaign.reader import read_campaign
 
+    # Nothing that is read becomes garbage, and looking for some takes half the time of reading.
+    gc.disable()
     campaign = read_campaign(out)
     match form:
         case Format.text:

@@ -10,6 +10,7 @@ from muzz.report.terminal import Line
 MAX_FRAMES = 8
 MAX_WAITS = 8
 MAX_OUTPUT_LINES = 4
+MAX_INPUT_BYTES_SHOWN = 32
 MAX_QUOTED_CHARACTERS = 160
 _THREAD_COLOURS = ("blue", "magenta", "cyan", "green", "yellow")
 _ROLE_STYLES = {"access": "bold", "wait": "bold", "failure": "bold red"}
@@ -36,6 +37,7 @@ def explanation(finding: Finding, path: Path | None = None) -> Iterator[Line]:
         ("When", ([sentence] for sentence in wording.conditions(finding))),
         ("What it leads to", _consequences(finding)),
         ("Stacks", (line for stack in finding.stacks for line in _stack(stack))),
+        ("Input", _input(finding.input)),
         ("The program's last output", _output(finding)),
     )
     for title, section in sections:
@@ -96,6 +98,12 @@ def _stack(stack: Stack) -> Iterator[Line]:
             yield ["  ", _clip(entry.function or "?"), "  ", (wording.location(entry), "dim")]
     if len(entries) > MAX_FRAMES:
         yield [(f"  (and {len(entries) - MAX_FRAMES:,} more)", "dim")]
+
+
+def _input(data: bytes) -> Iterator[Line]:
+    if data:
+        more = "..." if len(data) > MAX_INPUT_BYTES_SHOWN else ""
+        yield [repr(data[:MAX_INPUT_BYTES_SHOWN]).removeprefix("b"), more]
 
 
 def _output(finding: Finding) -> Iterator[Line]:

@@ -1,11 +1,12 @@
 """The report as one page that needs no other file and no network.
 
-The page holds each finding as data, and draws it only when it is opened: that keeps a report of a
-thousand timelines quick.
+The page holds each finding as compressed data, and draws it only when it is opened: that keeps a
+report of a thousand timelines quick.
 """
 
 import base64
 import hashlib
+import zlib
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
@@ -28,7 +29,7 @@ MAX_FRAMES = 64
 class _Card(NamedTuple):
     finding: Finding
     doubt: str
-    details: Markup
+    details: str
 
 
 def render(campaign: Campaign) -> str:
@@ -64,9 +65,8 @@ def render(campaign: Campaign) -> str:
 
 
 def _card(finding: Finding, path: Path, doubt: str = "") -> _Card:
-    # Without a "<", nothing in the data can end the element that holds it.
-    data = msgspec.json.encode(_details(finding, path, doubt)).decode().replace("<", "\\u003c")
-    return _Card(finding, doubt, Markup(data))
+    data = zlib.compress(msgspec.json.encode(_details(finding, path, doubt)), level=3)
+    return _Card(finding, doubt, base64.b64encode(data).decode())
 
 
 def _details(finding: Finding, path: Path, doubt: str) -> dict[str, object]:

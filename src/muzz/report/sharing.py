@@ -8,10 +8,9 @@ from pathlib import Path
 from muzz.campaign import layout
 from muzz.campaign.layout import SharedLine
 from muzz.campaign.reader import Campaign
+from muzz.findings.source import Sources
 
 CONTEXT_LINES = 2
-MAX_SOURCE_BYTES = 64 << 20
-MAX_LINE_CHARACTERS = 240
 
 
 @dataclass(frozen=True)
@@ -48,28 +47,18 @@ def listings(campaign: Campaign) -> list[Listing]:
         by_file[line.file][line.line] = line
     states = [instance / layout.STATE for instance in layout.instances(campaign.out)]
     searched = max((state.stat().st_mtime for state in states), default=0)
-    found = [_listing(Path(file), shared, searched) for file, shared in by_file.items()]
+    found = [_listing(file, shared, searched) for file, shared in by_file.items()]
     return sorted(found, key=lambda listing: listing.tried - listing.shared)
 
 
-def _listing(file: Path, shared: dict[int, SharedLine], searched: float) -> Listing:
-    lines: list[bytes] = []
-    remark = "This file cannot be read here."
-    with suppress(OSError):
-        if file.is_file() and file.stat().st_size <= MAX_SOURCE_BYTES:
-            # As bytes, lines end only where they do for a compiler.
-            lines = file.read_bytes().splitlines()
-            changed = file.stat().st_mtime > searched
-            remark = (
-                "This file was saved after the search: lines may have moved." if changed else ""
-            )
+def _listing(file: str, shared: dict[int, SharedLine], searched: float) -> Listing:
+    sources = Sources()
+    length = len(sources.lines(file))
+    remark = "" if length else "This file cannot be read here."
+    if length and Path(file).stat().st_mtime > searched:
+        remark = "This file was saved after the search, so its lines may have moved."
     offsets = range(-CONTEXT_LINES, CONTEXT_LINES + 1)
-    around = {number + offset for number in shared for offset in offsets}
-    texts = {
-        number: lines[number - 1].decode("utf-8-sig", "replace")[:MAX_LINE_CHARACTERS]
-        for number in around
-        if 0 < number <= len(lines)
-    }
-    rows = [Row(n, texts.get(n, ""), shared.get(n)) for n in sorted({*texts, *shared})]
+    around = {line + offset for line in shared for offset in offsets if 0 < line + offset <= length}
+    rows = [Row(n, sources.line(file, n), shared.get(n)) for n in sorted({*around, *shared})]
     tried = sum(line.tried for line in shared.values())
-    return Listing(shorten(str(file)), rows, tried, len(shared), remark)
+    return Listing(shorten(file), rows, tried, len(shared), remark)

@@ -1,4 +1,4 @@
-// Draws a finding when it is opened, from the data that html.py put inside it.
+// Draws a finding when it is opened, from the data that html.py put on it.
 // Text enters the page only as text nodes, so nothing of the user's is ever read as markup.
 "use strict";
 
@@ -34,9 +34,9 @@ class FindingView {
     const story = make("div.story", this.timeline(), this.waits(), this.stacks());
     this.showSource(data.place);
     return make("div.account",
-      data.conditions.map((sentence) => make("p.callout", sentence)),
+      data.conditions.length && make("p.callout", data.conditions.join(" ")),
       data.consequences.map(([id, summary]) => {
-        const link = Object.assign(make("a", id), { hash: id });
+        const link = Object.assign(make("a", id), { href: `#${id}` });
         return make("p.callout", "It leads to ", link, `: ${summary}`);
       }),
       make("div.beside", story, this.source),
@@ -149,15 +149,18 @@ class FindingView {
   }
 }
 
-function fill(finding) {
-  const data = finding.querySelector(":scope > script");
-  if (finding.open && data) data.replaceWith(new FindingView(JSON.parse(data.textContent)).draw());
+async function fill(finding) {
+  const packed = finding.dataset.details;
+  if (!finding.open || !packed) return;
+  delete finding.dataset.details;
+  const bytes = Uint8Array.from(atob(packed), (letter) => letter.charCodeAt(0));
+  const json = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  finding.append(new FindingView(await new Response(json).json()).draw());
 }
 
 function open(finding) {
   finding.hidden = false;
   finding.open = true;
-  fill(finding);
 }
 
 const findings = [...document.querySelectorAll(".finding")];
