@@ -1,0 +1,59 @@
+# `make demo` and `make test` set up all that they need; scripts/setup says what it installs.
+
+BIN := .venv/bin
+DEMO := build/demo
+
+C_FILES := $(shell find src -name '*.[ch]')
+RUNTIME := $(filter src/muzz/runtime/%.c,$(C_FILES))
+FLAVOURS := FAST ASAN TSAN PLAIN
+TIDY := clang-tidy-19 --quiet
+TIDY_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -mfsgsbase -Isrc/muzz/runtime
+
+.PHONY: demo test lint lint-python lint-c lint-tools $(FLAVOURS:%=tidy-%) clean
+
+# muzz exits with 1 when it has found something, and here that is what we want.
+demo: .venv/.installed
+	@scripts/setup clang
+	@rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BIN)/muzz-cc -O1 -pthread examples/thumbnails.c -o $(DEMO)/thumbnails
+	$(BIN)/muzz fuzz -i examples/seeds -o $(DEMO)/out -V 60 --detect memory --stop-on-finding \
+	    -- $(DEMO)/thumbnails; test $$? = 1
+	$(BIN)/muzz replay $(DEMO)/out/findings/memory-*; test $$? = 1
+	@echo "The bug was found and replayed. To fuzz a program of your own: . $(BIN)/activate"
+
+test: .venv/.installed-dev
+	@scripts/setup tests
+	$(BIN)/pytest --numprocesses auto --dist loadfile $(PYTEST_ARGS)
+
+lint: lint-python lint-c
+
+lint-python: .venv/.installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+lint-c: lint-tools $(FLAVOURS:%=tidy-%)
+	@echo clang-format
+	@clang-format-19 --dry-run --Werror $(C_FILES)
+	$(TIDY) $(filter-out $(RUNTIME) %.h,$(C_FILES)) -- $(TIDY_FLAGS)
+
+lint-tools:
+	@scripts/setup lint
+
+$(FLAVOURS:%=tidy-%): tidy-%: lint-tools
+	@echo "clang-tidy, the runtime as MUZZ_$*"
+	@$(TIDY) $(RUNTIME) -- $(TIDY_FLAGS) -DMUZZ_$*
+
+clean:
+	rm -rf build dist
+
+$(BIN)/pip:
+	@scripts/setup venv
+
+.venv/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/.installed
