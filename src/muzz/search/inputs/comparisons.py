@@ -100,7 +100,8 @@ class Solver:
         for _, slot, edit in ranked:
             if len(chosen) == most:
                 break
-            if len(data) + edit.grow + len(edit.put) - edit.cut <= max(self._max_length, len(data)):
+            growth = edit.grow + len(edit.put) - min(edit.cut, len(data) - edit.offset)
+            if growth <= max(0, self._max_length - len(data)):
                 chosen.setdefault(edit, slot)
         self._attacks[list(set(chosen.values()))] += 1
         return list(chosen)
