@@ -7,24 +7,34 @@ from pathlib import Path
 
 from muzz.errors import MuzzError
 
+
+def word_set(text: str) -> frozenset[str]:
+    """A set written as words with spaces between them."""
+    return frozenset(text.split())
+
+
 # Options whose value is the next word.
-_TAKE_A_VALUE = frozenset(
-    """-o -x -I -D -U -L -l -B -F -T -u -e -z -A -MF -MT -MQ -MJ -include -include-pch -imacros
-    -isystem -isystem-after -iquote -idirafter -isysroot -iprefix -iwithprefix -iwithprefixbefore
-    -iwithsysroot -ivfsoverlay -cxx-isystem -stdlib++-isystem -Xclang -Xlinker -Xassembler
-    -Xpreprocessor -Xanalyzer -Xopenmp-target -mllvm -target -arch -rpath -resource-dir -dumpdir
-    -working-directory -dependency-file -serialize-diagnostics -fdebug-compilation-dir -muzz-conf
-    --serialize-diagnostics --param --sysroot --config --std --stdlib --rtlib --include
-    --include-directory --define-macro --undefine-macro --output --language --library-directory
-    """.split()  # noqa: SIM905
+_TAKE_A_VALUE = word_set(
+    """
+    -o -x -I -D -U -L -l -B -F -T -u -e -z -A -MF -MT -MQ -MJ -include -include-pch -imacros
+    -isystem -isystem-after -iquote -idirafter -isysroot -iprefix -iwithprefix
+    -iwithprefixbefore -iwithsysroot -ivfsoverlay -cxx-isystem -stdlib++-isystem -Xclang
+    -Xlinker -Xassembler -Xpreprocessor -Xanalyzer -Xopenmp-target -mllvm -target -arch -rpath
+    -resource-dir -dumpdir -working-directory -dependency-file -serialize-diagnostics
+    -fdebug-compilation-dir -muzz-conf --serialize-diagnostics --param --sysroot --config --std
+    --stdlib --rtlib --include --include-directory --define-macro --undefine-macro --output
+    --language --library-directory
+    """
 )
 _SPELLINGS = {"--output": "-o", "--language": "-x", "--library-directory": "-L", "--compile": "-c"}
-_MAKE_NO_CODE = frozenset(
-    ["-E", "-S", "-M", "-MM", "-###", "-fsyntax-only", "-emit-llvm", "-emit-ast", "--analyze", "--precompile", "--version", "--help", "-dumpversion", "-dumpmachine"]
+_MAKE_NO_CODE = word_set(
+    """
+    -E -S -M -MM -### -fsyntax-only -emit-llvm -emit-ast --analyze --precompile --version --help
+    -dumpversion -dumpmachine
+    """
 )
-_SOURCE_SUFFIXES = frozenset(
-    ".c .i .cc .cp .cpp .cxx .c++ .C .CC .CPP .CXX .ii .cppm .ll".split()  # noqa: SIM905
-)
+_CXX_SUFFIXES = word_set(".cc .cp .cpp .cxx .c++ .C .CC .CPP .CXX")
+_SOURCE_SUFFIXES = _CXX_SUFFIXES | word_set(".c .i .ii .cppm .ll")
 _SOURCE_LANGUAGES = frozenset(("c", "c++", "cpp-output", "c++-cpp-output", "c++-module", "ir"))
 _ASSEMBLY_SUFFIXES = frozenset((".s", ".S", ".sx"))
 _HEADER_SUFFIXES = frozenset((".h", ".hh", ".hpp", ".hxx", ".H"))
@@ -46,6 +56,11 @@ class Argument:
     def is_source(self) -> bool:
         """Whether this is a file that clang turns into bitcode."""
         return self._is(_SOURCE_SUFFIXES, self.language in _SOURCE_LANGUAGES)
+
+    @property
+    def is_cxx(self) -> bool:
+        """Whether this is a C++ source."""
+        return self._is(_CXX_SUFFIXES, self.language == "c++")
 
     @property
     def is_assembly(self) -> bool:
@@ -81,7 +96,7 @@ class Command:
         return (
             any(not each.is_header for each in self.inputs)
             and not self.options & _MAKE_NO_CODE
-            and not any(option.startswith(("-print-", "--print-")) for option in self.options)
+            and not self.has(("-print-", "--print-"))
         )
 
     @property
@@ -94,6 +109,20 @@ class Command:
         """The optimisation option in force."""
         levels = [each.option for each in self.arguments if each.option.startswith("-O")]
         return levels[-1] if levels else "-O0"
+
+    def has(self, starts: tuple[str, ...]) -> bool:
+        """Whether an option starts in one of these ways."""
+        return any(option.startswith(starts) for option in self.options)
+
+    def dependency_options(self, source: Argument) -> list[str]:
+        """The options for a dependency file, with the names that clang would take from `-o`."""
+        given = (each for each in self.arguments if each.option.startswith(("-M", "-Wp,-M")))
+        words = [word for argument in given for word in argument.words]
+        if not self.has(("-MF", "-Wp,-M")):
+            words += ["-MF", str(self.output(source).with_suffix(".d"))]
+        if not self.has(("-MT", "-MQ")):
+            words += ["-MQ", [str(self.output(source)), *self.values("-o")][-1]]
+        return words
 
     def values(self, option: str) -> list[str]:
         """Every value given to an option, in order."""

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 _X86_64 = struct.Struct("<6s12xH")
+_ENTRY_AT = 0x18
 _SEGMENTS = struct.Struct("<32xQ16xH")
 _PT_INTERP = (3).to_bytes(4, "little")
 _TABLE_OFFSET = struct.Struct("<Q")
@@ -18,8 +19,10 @@ _TABLE_OFFSET_AT = 0x28
 _TABLE_SHAPE = struct.Struct("<HH")
 _TABLE_SHAPE_AT = 0x3C
 _SECTION = struct.Struct("<IIQQQQIIQQ")
-_NAME, _OFFSET, _SIZE, _LINK = 0, 4, 5, 6
-_SHT_NOTE = 7
+_NAME, _TYPE, _OFFSET, _SIZE, _LINK = 0, 1, 4, 5, 6
+_SHT_SYMTAB, _SHT_NOTE, _SHT_DYNSYM = 2, 7, 11
+_SYMBOL = struct.Struct("<IBxH16x")
+_STB_GLOBAL = 1
 # From this many sections on, the count and the index of their names move into section 0.
 _MANY_SECTIONS = 0xFF00
 _ARCHIVE = b"!<arch>\n"
@@ -45,6 +48,11 @@ def is_relocatable(data: memoryview) -> bool:
     return is_elf(data) and data[16] == 1
 
 
+def is_shared_library(data: memoryview) -> bool:
+    """Whether a linked file has no entry point."""
+    return not any(data[_ENTRY_AT : _ENTRY_AT + 8])
+
+
 def is_dynamic(data: memoryview) -> bool:
     """Whether an executable is started by the dynamic loader."""
     offset, count = _SEGMENTS.unpack_from(data)
@@ -61,11 +69,22 @@ def notes(data: memoryview, name: bytes) -> list[memoryview]:
     table, names_index = _section_table(data)
     names = table[names_index][_OFFSET] if table else 0
     return [
-        data[section[_OFFSET] :][: section[_SIZE]]
+        _content(data, section)
         for section in table
-        if section[1] == _SHT_NOTE
+        if section[_TYPE] == _SHT_NOTE
         and data[names + section[_NAME] :][: len(name) + 1] == name + b"\0"
     ]
+
+
+def undefined_symbols(data: memoryview, weak: bool) -> Iterator[bytes]:
+    """The symbols that a file expects from others; with `weak`, also those it can do without."""
+    table, _ = _section_table(data)
+    for section in table:
+        if section[_TYPE] in (_SHT_SYMTAB, _SHT_DYNSYM):
+            names = bytes(_content(data, table[section[_LINK]]))
+            for name, info, index in _SYMBOL.iter_unpack(_content(data, section)):
+                if index == 0 and (weak or info >> 4 == _STB_GLOBAL):
+                    yield names[name : names.index(0, name)]
 
 
 def append_notes(path: Path, name: bytes, content: bytes) -> None:
@@ -75,7 +94,7 @@ def append_notes(path: Path, name: bytes, content: bytes) -> None:
     if not table:
         return
     old_names = table[names_index]
-    names = bytes(data[old_names[_OFFSET] :][: old_names[_SIZE]])
+    names = bytes(_content(data, old_names))
     tail = bytearray(-len(data) % 8)
     table.append([len(names), _SHT_NOTE, 0, 0, len(data) + len(tail), len(content), 0, 0, 4, 0])
     tail += content
@@ -117,6 +136,10 @@ def archive_members(path: Path) -> Iterator[memoryview]:
                 continue
             yield content
         position += len(content) + len(content) % 2
+
+
+def _content(data: memoryview, section: list[int]) -> memoryview:
+    return data[section[_OFFSET] :][: section[_SIZE]]
 
 
 def _section_table(data: memoryview) -> tuple[list[list[int]], int]:

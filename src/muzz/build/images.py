@@ -49,16 +49,18 @@ def find_images(program: Path) -> Images:
     """Follows a libtool wrapper script, and asks the dynamic loader for the libraries."""
     executable, folders = _behind_libtool(program) or (program, [])
     data = elf.view(executable)
-    if data[:2] == b"#!":
+    if bytes(data[:2]) == b"#!":
         raise MuzzError(f"{program} is a script. Name the executable that it starts.")
     if not elf.is_elf(data) or elf.is_relocatable(data):
         raise MuzzError(f"{program} is no x86-64 executable. Name one that muzz-cc built.")
+    if not records.sections(data):
+        raise MuzzError(f"{program} was not built with muzz-cc. Build it again with {_REBUILD}.")
+    if elf.is_shared_library(data):
+        raise MuzzError(f"{program} is a library. Name a program or a harness that links with it.")
     images = Images(executable.resolve(), [], [])
     for library in _libraries(images.executable, folders):
         built = records.sections(elf.view(library.path))
         (images.own if built else images.foreign).append(library)
-    if not records.sections(data):
-        raise MuzzError(f"{program} was not built with muzz-cc. Build it again with {_REBUILD}.")
     return images
 
 

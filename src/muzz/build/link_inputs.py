@@ -8,13 +8,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from muzz.build import elf, records
-from muzz.build.command import Argument, Command, expand
+from muzz.build.command import Argument, Command, expand, word_set
 from muzz.build.records import Record
 
 _SYSTEM_FOLDERS = ("/lib/", "/lib64/", "/usr/lib/", "/usr/lib64/")
 _DRIVER_OPTIONS = ("-stdlib=", "--stdlib=", "--gcc-toolchain=", "--gcc-install-dir=", "-nostdlib++")
-_LINKER_OPTIONS_WITH_VALUES = frozenset(
-    ["wrap", "defsym", "undefined", "u", "z", "l", "L", "library", "library-path", "rpath", "rpath-link", "R", "soname", "h", "Map", "T", "script", "version-script", "dynamic-list", "exclude-libs", "dependency-file", "e", "entry", "m", "o"]
+_LINKER_OPTIONS_WITH_VALUES = word_set(
+    """
+    wrap defsym undefined u z l L library library-path rpath rpath-link R soname h Map T script
+    version-script dynamic-list exclude-libs dependency-file e entry m o
+    """
 )
 
 

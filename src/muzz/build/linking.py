@@ -3,9 +3,8 @@
 import shutil
 from pathlib import Path
 
-from elftools.elf.elffile import ELFFile
-
 from muzz.build import records, store
+from muzz.build.dynamic import search_path
 from muzz.build.images import Images, Library
 from muzz.build.merge import Image
 from muzz.build.tools import run
@@ -32,7 +31,7 @@ def gather(toolchain: Toolchain, found: Images, images: list[Image], folder: Pat
     # A variant is one object, so the order of its static libraries may no longer be right.
     flags = [flag for image in images for flag in image.listed("flags")]
     words += ["-Wl,--as-needed", "-Wl,--start-group", *flags, "-Wl,--end-group"]
-    return [*words, *(f"-Wl,-rpath,{path}" for path in _search_path(found.executable))]
+    return [*words, *(f"-Wl,-rpath,{path}" for path in search_path(found.executable))]
 
 
 def _objects(toolchain: Toolchain, images: list[Image], folder: Path) -> list[str]:
@@ -75,13 +74,3 @@ def _stand_ins(toolchain: Toolchain, merged: list[Library], folder: Path) -> lis
         output = f"{store.LIBRARIES}/{library.name}"
         run(*empty, "-Wl,--no-as-needed", SONAME, "-o", output, cwd=folder)
     return [f"-l:{library.name}" for library in merged]
-
-
-def _search_path(executable: Path) -> list[str]:
-    """Where the program looks for what it opens with `dlopen`."""
-    with executable.open("rb") as file:
-        sections = ELFFile(file).iter_sections("SHT_DYNAMIC")
-        tags = [tag for section in sections for tag in section.iter_tags()]
-    paths = [getattr(tag, "runpath", None) or getattr(tag, "rpath", "") for tag in tags]
-    origin = str(executable.parent)
-    return [path.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for path in paths if path]

@@ -1,10 +1,11 @@
-"""Makes one module of an executable and its shared libraries, binding symbols as the loader does."""
+"""Merges an executable and its shared libraries, binding symbols as the loader does."""
 
 from collections import Counter
 from pathlib import Path
 from typing import cast
 
 from muzz.build import records
+from muzz.build.dynamic import exports
 from muzz.build.records import Record
 from muzz.build.tools import ToolError, in_parallel, run
 from muzz.build.units import optimise
@@ -25,8 +26,9 @@ class Image:
         self.links = self.of_kind(records.LINK)
         units = self.of_kind(records.BITCODE)
         self.units = [unit for unit in units if "position" not in unit.fields]
-        for count, unit in enumerate(unit for unit in units if "position" in unit.fields):
-            self.units.insert(cast(int, unit.fields["position"]) + count, unit)
+        for unit in units:
+            if "position" in unit.fields:
+                self.units.insert(cast(int, unit.fields["position"]), unit)
 
     def of_kind(self, kind: str) -> list[Record]:
         """The records of one kind, in link order."""
@@ -86,7 +88,7 @@ def _resolve_clashes(
     taken: set[str] = set()
     results = []
     for image, module, its_symbols in zip(images, modules, symbols, strict=True):
-        exported = _exports(image.path)
+        exported = exports(image.path)
         with module:
             for name, symbol in its_symbols.items():
                 if mentions[name] == 1 or module.is_declaration(symbol):
@@ -108,12 +110,3 @@ def _linked_by_name(module: EditableModule) -> dict[str, Value]:
         for symbol in module.symbols()
         if module.linkage(symbol) not in _NOT_LINKED_BY_NAME
     }
-
-
-def _exports(image: Path) -> set[str]:
-    from elftools.elf.elffile import ELFFile
-
-    with image.open("rb") as file:
-        tables = ELFFile(file).iter_sections("SHT_DYNSYM")
-        symbols = (symbol for table in tables for symbol in table.iter_symbols())
-        return {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}

@@ -7,8 +7,9 @@ from typing import cast
 
 import msgspec
 
-from muzz.build import store
-from muzz.build.images import find_images
+from muzz.analysis.sharing import Candidates
+from muzz.build import elf, records, store
+from muzz.build.images import Images, find_images
 from muzz.build.linking import gather
 from muzz.build.merge import Image, merge
 from muzz.errors import MuzzError
@@ -29,15 +30,17 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         module = EditableModule(toolchain.libllvm, merge(toolchain, images, Path(scratch)))
     module.run_passes("globaldce")
-    for symbol in module.symbols():
-        if not module.is_declaration(symbol):
-            module.bind_locally(symbol)
+    defined = {
+        module.name(each): each for each in module.symbols() if not module.is_declaration(each)
+    }
+    for symbol in defined.values():
+        module.bind_locally(symbol)
     (folder / store.LINKED).write_bytes(module.bitcode())
 
-    defined = set(map(module.name, module.definitions()))
     harness = "LLVMFuzzerTestOneInput" in defined and (
         "main" not in defined or any(link["fuzzer"] for link in links)
     )
+    exported = sorted(_foreign_references(found, images) & defined.keys())
     libraries = [library.name for library in found.foreign]
     configurations = (
         each.fields.get("configuration") for image in images for each in image.records
@@ -52,12 +55,22 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
         openmp=any(name.startswith(("libomp", "libgomp", "libiomp")) for name in libraries),
         configuration=cast(str | None, next(filter(None, configurations), None)),
         constants=Comparisons(module, toolchain.version).constants(),
+        exported=exported,
         link=[os.fsencode(word) for word in gather(toolchain, found, images, folder)],
         cxx=any(link["cxx"] for link in links) or any("c++" in name for name in libraries),
     )
-    insert_points(module, toolchain.version).save(folder / store.SITES)
+    candidates = Candidates(module, exported)
+    insert_points(module, toolchain.version, candidates).save(folder / store.SITES)
     (folder / store.MARKED).write_bytes(module.bitcode())
     (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
+
+
+def _foreign_references(found: Images, images: list[Image]) -> set[str]:
+    files = [elf.view(library.path) for library in found.foreign]
+    files += (
+        memoryview(each.payload) for image in images for each in image.of_kind(records.OBJECT)
+    )
+    return {os.fsdecode(name) for file in files for name in elf.undefined_symbols(file, weak=True)}
 
 
 def _toolchain_of(program: Path, images: list[Image]) -> Toolchain:

@@ -27,6 +27,9 @@ class Variant(NamedTuple):
     name: str
     executable: Path
     environment: dict[str, str]
+    edges: int
+    functions: int
+    """Those that have counters."""
 
 
 class _Worker:
@@ -71,6 +74,7 @@ class Program:
         self.custom_crossover = manifest.custom_crossover
         self.openmp = manifest.openmp
         self.constants = manifest.constants
+        self.exported = manifest.exported
         self.configuration = manifest.configuration
         self.bitcode = self.folder / store.LINKED
         self._workers: dict[str, _Worker] = {}
@@ -103,19 +107,22 @@ class Program:
     @property
     def edges(self) -> int:
         """The number of counters in `fast`, which is built if need be."""
-        return self._first_edges[-1]
+        return self._fast.edges
 
     @property
     def functions(self) -> int:
         """The number of functions with counters in `fast`, which is built if need be."""
-        return len(self._first_edges) - 1
+        return self._fast.functions
 
     def variant(self, name: str) -> Variant:
         """A variant, as soon as it is built, by this process or by another."""
         self.start(name)
         if worker := self._workers.pop(name, None):
             worker.finish()
-        return Variant(name, self._executable(name), self._environment(name))
+        coverage = store.variant_folder(self.folder, name) / store.CODE / store.COVERAGE
+        first_edges = msgspec.msgpack.decode(coverage.read_bytes(), type=list[int])
+        edges, functions = first_edges[-1], len(first_edges) - 1
+        return Variant(name, self._executable(name), self._environment(name), edges, functions)
 
     def start(self, name: str) -> None:
         """Builds a variant in the background, unless it is there."""
@@ -130,10 +137,8 @@ class Program:
         return self._executable(name).exists()
 
     @cached_property
-    def _first_edges(self) -> list[int]:
-        self.variant("fast")
-        file = store.variant_folder(self.folder, "fast") / store.CODE / store.COVERAGE
-        return msgspec.msgpack.decode(file.read_bytes(), type=list[int])
+    def _fast(self) -> Variant:
+        return self.variant("fast")
 
     @cached_property
     def _runtime(self) -> str:

@@ -49,6 +49,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     openmp: bool
     configuration: str | None
     constants: list[bytes]
+    exported: list[str]
+    """What the bitcode defines, and code without bitcode refers to."""
     link: list[bytes]
     """Inputs and options for linking a variant, with the program's folder as the working one."""
     cxx: bool
@@ -60,7 +62,7 @@ def program_folder(digest: str) -> Path:
 
 
 def variant_folder(program: Path, name: str) -> Path:
-    """Where a variant's code is kept. The paper's also depend on the code that analyses."""
+    """Where a variant's code is kept. The paper's depend on code that the others do not."""
     return program / (f"{name}-{_paper_digest()}" if name in PAPER_VARIANTS else name)
 
 
@@ -124,7 +126,7 @@ def forget_unused(parent: Path) -> None:
 
 @cache
 def _builder_digest() -> str:
-    folders = (PACKAGE / name for name in ("llvm", "instrument", "build"))
+    folders = (PACKAGE / name for name in ("llvm", "analysis", "instrument", "build"))
     files = [file for folder in folders for file in folder.iterdir() if file.is_file()]
     own = [file for file in files if not file.name.startswith(("paper", "runtime"))]
     return _digest_of_files([*own, RUNTIME / "hooks.h"])
@@ -132,7 +134,7 @@ def _builder_digest() -> str:
 
 @cache
 def _paper_digest() -> str:
-    return _digest_of_files([*PACKAGE.glob("analysis/*.py"), *PACKAGE.glob("instrument/paper*.*")])
+    return _digest_of_files(PACKAGE.glob("instrument/paper*.*"))
 
 
 def _digest_of_files(files: Iterable[Path]) -> str:

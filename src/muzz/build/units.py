@@ -5,8 +5,8 @@ from typing import cast
 
 from muzz.build.records import Record
 from muzz.build.tools import run
-from muzz.instrument.places import Places
 from muzz.llvm.editing import EditableModule
+from muzz.llvm.places import Places
 from muzz.llvm.toolchain import Toolchain
 
 # Merging the like instructions of two branches would leave them with no line to report.

@@ -74,7 +74,8 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     else:
         from muzz.instrument import paper as paper_modes
 
-        paper_modes.instrument(module, name, program.configuration, program.harness)
+        paper_modes.instrument(module, name, program.configuration, program.exported)
+        first_edges = [0, paper_modes.MAP_SIZE]
     compile_c = (toolchain.clang, "-O2", "-fno-pic", "-I", store.RUNTIME, "-c")
     if not paper:
         options = (f"-D{_KINDS[name].macro}", "-emit-llvm", "-o", "-")

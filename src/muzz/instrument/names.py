@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from functools import cache, cached_property
 
-from muzz.instrument.places import Places
 from muzz.instrument.pointers import Pointers
 from muzz.llvm.ir import Module, Value
 from muzz.llvm.kinds import ValueKind
 from muzz.llvm.metadata import Node, NodeKind
+from muzz.llvm.places import Places
 
 _SCOPE, _NAME = 1, 2
 _VARIABLE_NAME, _VARIABLE_TYPE = 1, 3

@@ -1,5 +1,6 @@
 """What a pointer is derived from, and whether another thread could have it."""
 
+import os
 from functools import cache
 from typing import NamedTuple
 
@@ -90,7 +91,7 @@ class Pointers:
         outer = indices[0] * module.allocation_size(source) if indices else 0
         return (
             outer + inner,
-            bytes(ffi.string(name)).decode(errors="replace") if name else "",
+            os.fsdecode(ffi.string(name)) if name else "",
             inner,
         )
 

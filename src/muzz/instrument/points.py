@@ -10,12 +10,12 @@ from functools import cache
 
 from muzz.instrument import libc
 from muzz.instrument.names import Names, demangle
-from muzz.instrument.places import Places
 from muzz.instrument.pointers import Pointers
 from muzz.instrument.sites import Kind, SiteWriter
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage, Opcode, Ordering, ValueKind
+from muzz.llvm.places import Places
 
 _DECLARATIONS = """
 LLVMBool LLVMGetVolatile(LLVMValueRef), LLVMIsAtomicSingleThread(LLVMValueRef);

@@ -1,0 +1,94 @@
+"""What this machine has and lacks for building and fuzzing."""
+
+import platform
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from muzz.cache import cache_directory
+from muzz.errors import MuzzError
+from muzz.llvm.toolchain import Toolchain, find_toolchain
+
+_OLDEST_KERNEL = (5, 11)  # The first with Syscall User Dispatch.
+_TOOLS = ("llvm-link", "llvm-split", "llvm-ar", "llvm-objcopy", "llvm-symbolizer")
+_C = "#include <pthread.h>\nint main(void) { return !pthread_self(); }"
+_CXX = "#include <thread>\nint main() { std::thread([] {}).join(); }"
+_OPENMP = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }"
+
+
+class Check(NamedTuple):
+    """One thing that muzz uses."""
+
+    subject: str
+    passed: bool
+    remedy: str
+    needed_for: str = ""
+    """Empty if muzz cannot work without it."""
+
+
+def checks() -> Iterator[Check]:
+    """Every check, as soon as it has been made."""
+    system = (platform.system(), platform.machine())
+    yield Check("Linux on x86-64", system == ("Linux", "x86_64"), "Use such a machine.")
+    kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
+    yield Check("Linux 5.11 or later", kernel >= _OLDEST_KERNEL, "Start a newer kernel.")
+    yield _cache()
+    try:
+        toolchain = find_toolchain()
+    except MuzzError as error:
+        yield Check("clang", False, str(error))
+    else:
+        yield Check(f"clang {toolchain.version} ({toolchain.clang})", True, "")
+        yield from _parts(toolchain)
+    yield Check("gdb", bool(shutil.which("gdb")), "sudo apt-get install gdb", "replay --gdb")
+    yield Check(
+        "valgrind",
+        bool(shutil.which("valgrind")),
+        "sudo apt-get install valgrind",
+        "reveal --detector helgrind",
+    )
+
+
+def _cache() -> Check:
+    folder = cache_directory()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            # Variants run from the cache, which a `noexec` mount would forbid.
+            subprocess.run(shutil.copy("/bin/true", Path(scratch) / "true"), check=True)
+        usable = True
+    except OSError:
+        usable = False
+    remedy = "Point MUZZ_CACHE at a folder in which you may write and run programs."
+    return Check(f"cache ({folder})", usable, remedy)
+
+
+def _parts(toolchain: Toolchain) -> Iterator[Check]:
+    install = toolchain.install
+    yield Check("libLLVM", toolchain.found_libllvm is not None, install("llvm-{}"))
+    yield Check("LLVM's tools", all(map(toolchain.find_tool, _TOOLS)), install("llvm-{}"))
+    yield Check("C library", _links(toolchain.clang, "c", _C), install("libc6-dev", "binutils"))
+    yield Check(
+        "sanitizer runtimes",
+        toolchain.has_sanitizers,
+        install("libclang-rt-{}-dev"),
+    )
+    yield Check("C++ library", _links(toolchain.clangxx, "c++", _CXX), install("g++"), "C++")
+    yield Check(
+        "libomp and Archer",
+        _links(toolchain.clang, "c", _OPENMP, "-fopenmp")
+        and bool(toolchain.library("libarcher.so")),
+        install("libomp-{}-dev"),
+        "OpenMP",
+    )
+
+
+def _links(driver: Path, language: str, source: str, *flags: str) -> bool:
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [str(driver), "-pthread", *flags, "-x", language, "-", "-o", f"{scratch}/program"]
+        done = subprocess.run(command, input=source.encode(), capture_output=True, check=False)
+    return done.returncode == 0

@@ -1,0 +1,30 @@
+"""`muzz doctor`."""
+
+import typer
+
+EXAMPLES = """
+muzz doctor
+MUZZ_CLANG=clang-19 muzz doctor
+"""
+
+
+def command() -> None:
+    """Say what this machine lacks, and the command that supplies it.
+
+    The exit status is 2 if something is missing that muzz cannot work without.
+    """
+    from muzz.build.health import checks
+    from muzz.report.printable import one_line
+
+    ready = True
+    for check in checks():
+        if check.passed:
+            print(f"ok       {one_line(check.subject)}")
+            continue
+        ready &= bool(check.needed_for)
+        purpose = f", needed only for {check.needed_for}" if check.needed_for else ""
+        print(f"{'absent ' if purpose else 'MISSING'}  {one_line(check.subject)}{purpose}")
+        print(f"         {one_line(check.remedy)}")
+    print("muzz is ready." if ready else "muzz cannot work until what is MISSING is supplied.")
+    if not ready:
+        raise typer.Exit(2)
