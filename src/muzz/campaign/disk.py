@@ -6,27 +6,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+DRAFT = ".draft-"
+
 
 def publish(file: Path, content: bytes, drafts: Path, *, durable: bool = False) -> None:
     """Writes `content` in the folder `drafts`, and renames it to `file`.
 
     A `durable` file outlasts a power cut too, at the cost of waiting for the disk.
     """
-    draft = drafts / f".draft-{os.urandom(8).hex()}"
+    draft = drafts / f"{DRAFT}{os.urandom(8).hex()}"
     try:
         draft.write_bytes(content)
         if durable:
-            flush(draft)
+            with _opened(draft) as descriptor:
+                os.fsync(descriptor)
         draft.replace(file)
     except OSError:
         draft.unlink(missing_ok=True)
         raise
-
-
-def flush(path: Path) -> None:
-    """Waits until a file's content, or a folder's list of names, is on the disk."""
-    with _opened(path) as descriptor:
-        os.fsync(descriptor)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from muzz.findings.model import Finding, Unconfirmed
+from muzz.findings.store import finding_of
 
 
 class Kept(msgspec.Struct, frozen=True):
@@ -17,6 +18,8 @@ class Kept(msgspec.Struct, frozen=True):
     """It was given to the search, not made by it."""
     variable: bool = False
     """Its runs differ from one another."""
+    features: bytes = b""
+    """What it was kept for, as 64-bit numbers that mean the same to every worker."""
 
 
 class Learned(msgspec.Struct, frozen=True):
@@ -29,6 +32,13 @@ class Found(msgspec.Struct, frozen=True):
     """A failure, confirmed or not. Told again under the same id, it is a better account of it."""
 
     finding: Finding | Unconfirmed
+
+    def changed(self, **fields: object) -> "Found":
+        """The same with other values for some fields of the `Finding`."""
+        finding = msgspec.structs.replace(finding_of(self.finding), **fields)
+        if isinstance(self.finding, Unconfirmed):
+            return Found(Unconfirmed(finding, self.finding.reason))
+        return Found(finding)
 
 
 class Notice(msgspec.Struct, frozen=True):

@@ -30,6 +30,8 @@ VARIABLE = "queue/.state/variable_behavior"
 PRIVATE = "muzz"
 STATE = "muzz/state.json"
 SHARING = "muzz/sharing.json"
+PAIRS = "muzz/pairs"
+RESERVE = "muzz/reserve"
 
 T = TypeVar("T")
 
@@ -76,8 +78,12 @@ class State(msgspec.Struct, kw_only=True):
     """Seconds of search, counted as in `Sample`."""
     history: list[Sample] = []
     notices: list[str] = []
-    imported: dict[str, int] = {}
-    """For each other fuzzer's folder, how far it has been read."""
+
+
+def distinct_lines(lines: list[SharedLine]) -> list[SharedLine]:
+    """Each line once and in order, as tried if any account of it says so."""
+    best = {(each.file, each.line): each for each in sorted(lines, key=lambda each: each.tried)}
+    return sorted(best.values())
 
 
 def check_format(out: Path) -> None:

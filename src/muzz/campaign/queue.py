@@ -64,7 +64,6 @@ class Queue:
         self.entries = read_queue(instance)
         self.threaded = sum(entry.threaded for entry in self.entries)
         self._by_content = {fingerprint(entry.path.read_bytes()): entry for entry in self.entries}
-        self._unflushed: list[Path] = []
 
     def __contains__(self, data: bytes) -> bool:
         return fingerprint(data) in self._by_content
@@ -82,11 +81,6 @@ class Queue:
             entry.variable = True
         return None if known else entry
 
-    def take_unflushed(self) -> list[Path]:
-        """What has been written since the last call, and may not be on the disk yet."""
-        files, self._unflushed = self._unflushed, []
-        return [*files, self._folder] if files else []
-
     def _create(self, kept: Kept, runs: int) -> Entry:
         number = self.entries[-1].number + 1 if self.entries else 0
         how = ",given" if kept.offered else ",+cov" if kept.new_edges else ""
@@ -95,7 +89,6 @@ class Queue:
         disk.publish(entry.path, kept.data, self._instance / layout.PRIVATE)
         self.entries.append(entry)
         self.threaded += entry.threaded
-        self._unflushed.append(entry.path)
         return entry
 
     def _mark_threaded(self, entry: Entry, threaded: bool) -> None:
@@ -106,7 +99,6 @@ class Queue:
         if entry.variable:
             self._variable_mark(entry).symlink_to(f"../../{name}")
         self.threaded += 1 if threaded else -1
-        self._unflushed.append(entry.path)
 
     def _variable_mark(self, entry: Entry) -> Path:
         return self._instance / layout.VARIABLE / entry.name

@@ -1,4 +1,4 @@
-"""Reads a campaign's folder. It takes no lock and writes nothing, so the campaign may be running."""
+"""Reads a campaign's folder. It locks and writes nothing, so the campaign may be running."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +80,5 @@ def combined(parts: list[Totals]) -> Totals:
 
 def _shared_lines(instances: list[Path]) -> list[SharedLine]:
     files = [each / layout.SHARING for each in instances if (each / layout.SHARING).exists()]
-    lines = sorted(line for file in files for line in layout.read_json(file, list[SharedLine]))
-    # Of two accounts of a line, the one that has tried it sorts last.
-    return list({(line.file, line.line): line for line in lines}.values())
+    lines = [line for file in files for line in layout.read_json(file, list[SharedLine])]
+    return layout.distinct_lines(lines)

@@ -1,0 +1,93 @@
+"""Lets a worker on another machine use the coordinator's symbolizer and source files.
+
+A finding's id and its explanation come from both, so they must be the same for every worker.
+"""
+
+import hashlib
+import tempfile
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import msgspec
+
+from muzz.build.program import Program
+from muzz.executor.observation import Address
+from muzz.findings.home import Home
+
+
+class SymbolQuestion(msgspec.Struct):
+    """What lies at an offset in an executable or library."""
+
+    kind: str
+    module: str
+    """The name of a shipped file, or else a digest of the worker's own."""
+    offset: int
+    content: bytes = b""
+    """Of the worker's own file, the first time that it is asked about."""
+
+
+class SourceQuestion(msgspec.Struct):
+    """The text of a source file."""
+
+    file: str
+
+
+Question = SymbolQuestion | SourceQuestion
+
+
+class DistantHome(Home):
+    """The worker's side: each question goes out in place of a report."""
+
+    def __init__(self, connection: Connection, root: Path) -> None:
+        self._connection = connection
+        self._root = root.resolve()
+        self._digests: dict[Path, str] = {}
+
+    def symbolize(self, kind: str, address: Address) -> bytes:
+        """See `Home`."""
+        file, content = Path(address.module).resolve(), b""
+        if file.is_relative_to(self._root):
+            module = str(file.relative_to(self._root))
+        else:
+            if file not in self._digests:
+                content = file.read_bytes() if file.is_file() else b""
+                self._digests[file] = hashlib.sha256(content).hexdigest()
+            module = self._digests[file]
+        return self._ask(SymbolQuestion(kind, module, address.offset, content))
+
+    def source(self, file: str) -> str:
+        """See `Home`."""
+        return self._ask(SourceQuestion(file)).decode()
+
+    def close(self) -> None:
+        """There is nothing to end."""
+
+    def _ask(self, question: Question) -> bytes:
+        self._connection.send(question)
+        answer: bytes = self._connection.recv()
+        return answer
+
+
+class Answers:
+    """The coordinator's side."""
+
+    def __init__(self, program: Program, shipped: dict[str, Path]) -> None:
+        self._home = Home(program)
+        self._shipped = shipped
+        self._received = tempfile.TemporaryDirectory()
+
+    def answer(self, question: Question) -> bytes:
+        """What `Home` says here."""
+        if isinstance(question, SourceQuestion):
+            return self._home.source(question.file).encode()
+        file = self._shipped.get(question.module)
+        if file is None:
+            file = Path(self._received.name, Path(question.module).name)
+            if not file.exists():
+                file.write_bytes(question.content)
+        return self._home.symbolize(question.kind, Address(str(file), question.offset))
+
+    def close(self) -> None:
+        """Ends the symbolizer."""
+        self._home.close()
+        self._received.cleanup()

@@ -1,0 +1,200 @@
+"""One `muzz fuzz`, from checking the request to the last save."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol
+
+import msgspec
+
+from muzz.build.program import Program, prepare
+from muzz.campaign import layout
+from muzz.campaign.afl import AflView
+from muzz.campaign.coordinator import Coordinator, Limits, vary_seed
+from muzz.campaign.folder import Folder, check_usable
+from muzz.campaign.interrupts import Interrupts
+from muzz.campaign.janitor import swept
+from muzz.campaign.knowledge import Offer
+from muzz.campaign.messages import Crew
+from muzz.campaign.neighbours import Neighbours
+from muzz.campaign.recorder import Listener, Recorder
+from muzz.campaign.settings import Settings
+from muzz.campaign.worker import OwnProcess
+from muzz.errors import MuzzError
+from muzz.executor.target import MAX_INPUT_BYTES
+from muzz.findings.model import Finding
+from muzz.search.inputs.library import build_library
+from muzz.search.inputs.seeds import load_seeds
+
+Tell = Callable[[str], None]
+Progress = Callable[[str], AbstractContextManager[Tell]]
+"""Shows a long step under a title, and is told what it is doing."""
+
+
+class Screen(Listener, AbstractContextManager[Any], Protocol):
+    """A listener that is entered when the search starts."""
+
+    def known(self, findings: Iterable[Finding]) -> None:
+        """Is given the findings of earlier sessions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the user asked for."""
+
+    program: str
+    out: Path
+    settings: Settings
+    limits: Limits
+    inputs: Sequence[Path] = ()
+    foreign: Sequence[Path] = ()
+    name: str | None = None
+    main: bool = False
+    jobs: int = 1
+    cluster: str | None = None
+
+    @property
+    def variants(self) -> tuple[str, ...]:
+        """Those that the search runs, the one that it needs first."""
+        return (self.settings.mode, "asan") if self.settings.mode else ("fast", "asan", "tsan")
+
+
+def run(
+    request: Request, interrupts: Interrupts, progress: Progress, screen: Screen
+) -> list[Finding]:
+    """Starts or resumes a campaign, and returns all the findings that it has when it stops."""
+    _check_folders(request)
+    seeds = [
+        load_seeds(each, request.settings.max_length, out=request.out) for each in request.inputs
+    ]
+    with swept(), ExitStack() as stack:
+        client = None
+        if request.cluster is not None:
+            from muzz.campaign.cluster import connect
+
+            client = stack.enter_context(connect(request.cluster))
+        with progress(f"Preparing {Path(request.program).name}") as tell:
+            program = _prepare(request, tell)
+        folder = stack.enter_context(Folder(request.out, request.name, _state(request, program)))
+        try:
+            recurred = _recheck(program, folder, request.settings, progress, screen)
+            afl = stack.enter_context(AflView(folder, main=request.main))
+            recorder = Recorder(program, folder, afl, screen)
+            recorder.found = recurred
+            for each in seeds:
+                new = [data for data in each.inputs if data not in folder.queue]
+                recorder.knowledge.inputs += [Offer(data, keep=True) for data in new]
+                for text in each.notices():
+                    screen.notice(text)
+            screen.known(folder.ledger.findings.values())
+            with (
+                screen,
+                closing(recorder),
+                closing(_crew(request, program, recorder, client)) as crew,
+            ):
+                _search(request, folder, recorder, crew, interrupts)
+        except OSError as error:
+            raise folder.explain(error) from error
+        return list(folder.ledger.findings.values())
+
+
+def _check_folders(request: Request) -> None:
+    check_usable(request.out, request.name)
+    for folder in request.foreign:
+        if not folder.is_dir():
+            raise MuzzError(f"-F {folder} is no folder. Name another fuzzer's queue or corpus.")
+    for folder in request.inputs:
+        if folder.resolve() == request.out.resolve():
+            raise MuzzError(f"-i and -o both name {folder}. To resume, leave -i out.")
+
+
+def _prepare(request: Request, tell: Tell) -> Program:
+    program = prepare(request.program, tell)
+    # A search that went on while a sanitizer's variant was being built would depend on the clock.
+    needs_all = request.settings.reproducible or request.cluster is not None
+    needed = request.variants if needs_all else request.variants[:1]
+    with ThreadPoolExecutor(1) as pool:
+        mutators = pool.submit(build_library)
+        for name in needed:
+            program.start(name)
+        for name in needed:
+            if not program.ready(name):
+                tell(f"Building the {name} variant")
+            program.variant(name)
+        for name in request.variants:
+            program.start(name)
+        mutators.result()
+    return program
+
+
+def _state(request: Request, program: Program) -> layout.State:
+    settings = request.settings
+    return layout.State(
+        program=str(program.path),
+        digest=program.digest,
+        target=settings.target,
+        mode=settings.mode,
+        suppressions=settings.suppressions,
+        seed=settings.seed,
+    )
+
+
+def _recheck(
+    program: Program, folder: Folder, settings: Settings, progress: Progress, screen: Screen
+) -> bool:
+    """Tries the findings of earlier builds on this one. Returns whether any recurred."""
+    states = [
+        layout.read_json(each / layout.STATE, layout.State) for each in layout.instances(folder.out)
+    ]
+    current = {state.digest for state in states}
+    earlier = [
+        each for each in folder.ledger.findings.values() if each.origin.digest not in current
+    ]
+    if not earlier:
+        return False
+    from muzz.findings.recheck import recheck
+
+    recurred = False
+    with progress("The program has changed") as tell:
+        for finding in earlier:
+            tell(f"Rechecking {finding.id}")
+            if renewed := recheck(finding, program, settings.target):
+                folder.ledger.replace(renewed)
+                screen.notice(f"{finding.id} is still there in this build.")
+                recurred |= finding.kind in settings.detect
+            else:
+                path = folder.ledger.retire(finding)
+                screen.notice(f"{finding.id} does not recur in this build. It is kept in {path}")
+    return recurred
+
+
+def _crew(request: Request, program: Program, recorder: Recorder, client: Any) -> Crew:
+    if client:
+        from muzz.campaign.cluster import Cluster
+
+        notice = partial(recorder.notice, lasting=False)
+        return Cluster(client, program, request.variants, request.settings.target, notice)
+    if request.jobs > 1:
+        from muzz.campaign.processes import Processes
+
+        return Processes(program, request.jobs)
+    return OwnProcess(program)
+
+
+def _search(
+    request: Request, folder: Folder, recorder: Recorder, crew: Crew, interrupts: Interrupts
+) -> None:
+    settings = request.settings
+    if runs := folder.state.totals.runs:  # A resumed search must not retrace the earlier one.
+        settings = msgspec.structs.replace(settings, seed=vary_seed(settings.seed, f"run {runs}"))
+    neighbours = Neighbours(
+        folder.instance, request.foreign, settings.max_length or MAX_INPUT_BYTES
+    )
+    coordinator = Coordinator(crew, recorder, neighbours, settings, request.limits)
+    interrupts.patient = True
+    # A second Ctrl-C gives up the pending checks and shrinking, and nothing that was reported.
+    with suppress(KeyboardInterrupt):
+        coordinator.run(lambda: interrupts.requested)

@@ -1,0 +1,133 @@
+"""One worker: a search that is run in turns. Started as a module, it is a process of its own."""
+
+import sys
+import time
+from contextlib import ExitStack, closing, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from muzz.build.program import Program
+from muzz.campaign.events import Event, Found
+from muzz.campaign.janitor import swept
+from muzz.campaign.loop import Fuzzer
+from muzz.campaign.messages import Joined, Message, Orders, Report
+from muzz.errors import MuzzError
+from muzz.executor.target import Target
+
+SURVEY_SECONDS = 1.0
+
+
+class Worker:
+    """Carries out orders."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._stack = ExitStack()
+        self._surveyed = 0.0
+        self._edges = 0
+        self._tried: dict[int, bool] = {}
+
+    def turn(self, orders: Orders) -> Report:
+        """The search is the same however it is cut into turns of some `seconds`."""
+        if orders.settings:
+            self._fuzzer = self._stack.enter_context(Fuzzer(self._program, orders.settings))
+        fuzzer = self._fuzzer
+        if orders.pairs:
+            fuzzer.learn(orders.pairs)
+        for finding in orders.findings:
+            fuzzer.know(finding)
+        for data, keep in orders.inputs:
+            fuzzer.offer(data, keep=keep)
+        events = fuzzer.finish() if orders.finish else self._search(orders)
+        report = Report(
+            events=events, totals=msgspec.structs.replace(fuzzer.totals), pending=fuzzer.pending
+        )
+        if orders.finish or time.monotonic() > self._surveyed + SURVEY_SECONDS:
+            self._survey(report)
+        return report
+
+    def close(self) -> None:
+        """Ends the program's processes."""
+        self._stack.close()
+
+    def _search(self, orders: Orders) -> list[Event]:
+        fuzzer = self._fuzzer
+        last_run = fuzzer.totals.runs + orders.runs
+        deadline = time.monotonic() + orders.seconds
+        events: list[Event] = []
+        while fuzzer.totals.runs < last_run:
+            news = fuzzer.advance(last_run - fuzzer.totals.runs)
+            events += news
+            if time.monotonic() >= deadline or any(isinstance(each, Found) for each in news):
+                break
+        return events
+
+    def _survey(self, report: Report) -> None:
+        self._surveyed = time.monotonic()
+        if report.totals.edges != self._edges:
+            self._edges = report.totals.edges
+            covered = np.frombuffer(self._fuzzer.edge_map(), np.uint8)
+            report.edges = int.from_bytes(np.packbits(covered, bitorder="little").data, "little")
+        sites = self._fuzzer.shared_sites()
+        report.shared_sites = [each for each in sites if self._tried.get(each.site) != each.tried]
+        self._tried.update(report.shared_sites)
+
+
+class OwnProcess:
+    """The crew of one worker, which runs in the coordinator's process."""
+
+    # Each turn is a single batch, so that what is handed over when does not depend on the clock.
+    turn_seconds = 0.0
+
+    def __init__(self, program: Program) -> None:
+        self._worker = Worker(program)
+        self._orders: Orders | None = None
+
+    def send(self, worker: int, orders: Orders) -> None:
+        """Notes the orders."""
+        self._orders = orders
+
+    def receive(self, timeout: float, *, hiring: bool) -> list[tuple[int, Message]]:
+        """Carries them out."""
+        return [(0, self._worker.turn(self._orders) if self._orders else Joined())]
+
+    def close(self) -> None:
+        """Ends the worker."""
+        self._worker.close()
+
+
+def serve(connection: Connection) -> None:
+    """Takes a program and then orders, until told to finish or the other end goes away."""
+    with swept() as folder, suppress(EOFError, ConnectionError):
+        try:
+            program, target = _settle(connection, folder)
+            with closing(Worker(program)) as worker:
+                finished = False
+                while not finished:
+                    orders = connection.recv()
+                    if orders.settings and target:
+                        orders.settings = msgspec.structs.replace(orders.settings, target=target)
+                    connection.send(worker.turn(orders))
+                    finished = orders.finish
+        except MuzzError as error:
+            connection.send(error)
+
+
+def _settle(connection: Connection, folder: Path) -> tuple[Program, Target | None]:
+    """The program, and how to start it here if that is not as on the coordinator's machine."""
+    first = connection.recv()
+    if isinstance(first, Program):
+        return first, None
+    from muzz.campaign.remote import DistantHome
+    from muzz.campaign.shipping import unpack
+    from muzz.findings import home
+
+    home.remote = DistantHome(connection, folder / "shipment")
+    return unpack(first, folder / "shipment")
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))
