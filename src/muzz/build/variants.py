@@ -20,7 +20,14 @@ _INSTRUMENT = store.PACKAGE / "instrument"
 # The code is final by now. Merging the like ends of branches would blur their lines.
 _CODEGEN = ("-O2", "-w", "-Xclang", "-disable-llvm-passes", "-mllvm", "-enable-tail-merge=0")
 _LINK = (
-    *("-no-pie", "-Qunused-arguments", "-pthread", "-Wl,--wrap=main", "-Wl,-z,now"),
+    *(
+        "-no-pie",
+        "-Qunused-arguments",
+        "-pthread",
+        "-Wl,--wrap=main",
+        "-Wl,--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort",
+        "-Wl,-z,now",
+    ),
     *("-Wl,--export-dynamic", f"-Wl,-soname,{SONAME}", "-Wl,-z,noexecstack"),
     *(f"-L{store.LIBRARIES}", "-Wl,--disable-new-dtags"),
     f"-Wl,-rpath,$ORIGIN/../../{store.LIBRARIES}",

@@ -1,5 +1,6 @@
 """What one recorded run showed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -100,3 +101,7 @@ class Observation:
     """What the program printed, on both streams."""
     report: str
     """What the sanitizer printed, unsymbolized."""
+    edges: Records
+    """Those taken, if the run had news or was asked to list them."""
+    locate: Callable[[int], Address | None]
+    """Where an address of code or static data lies."""

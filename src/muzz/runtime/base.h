@@ -85,5 +85,8 @@ void muzz_fork_early(void);
 
 /* In place of the harness, for a MUTATE or CROSS run. */
 void muzz_custom_mutate(struct muzz_run *run);
+void muzz_load_mutator(void);
+/* In the paper's variants, at the beginning of each run. */
+void muzz_paper_begin(void);
 
 #pragma GCC visibility pop

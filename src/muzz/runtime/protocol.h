@@ -56,6 +56,7 @@ struct muzz_setup {
   uint32_t pool;       /* threads that can exist at once on fibers */
   uint32_t fork_early; /* start-up leaves state that a fork cannot copy, so each run repeats it */
   uint32_t direct;     /* make runs[0] in this very process and exit: for debuggers */
+  int32_t descriptors[4]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
   uint64_t memory_bytes;
   char scratch[MUZZ_PATH_BYTES];      /* a folder that only this program uses */
@@ -111,7 +112,8 @@ struct muzz_rule {
   uint16_t flags;
 };
 
-/* At `step`, go on with other random numbers. A mutant of a plan thus shares its beginning. */
+/* After `step` choices, go on with other random numbers. A mutant of a plan thus shares its
+ * beginning. */
 struct muzz_fork {
   uint32_t step;
   uint32_t seed;
@@ -120,12 +122,13 @@ struct muzz_fork {
 struct muzz_plan {
   uint32_t seed;
   uint32_t entropy; /* seeds what the target takes for randomness */
-  uint32_t steps;   /* how many to expect */
+  uint32_t steps;   /* how many choices to expect */
   uint32_t focus;   /* SURW: where in `weights` its variable is described */
   uint8_t strategy;
   uint8_t depth;    /* PCT: priority changes. WALK: switches once in 2^depth steps. */
   uint8_t timeouts; /* odds in 256, at each step, that a timeout fires early */
   uint8_t spurious; /* odds in 256 that a condition wait wakes for no reason */
+  uint32_t unlocks; /* switch before an unlock too, even where nothing was done under the lock */
   struct muzz_fork forks[MUZZ_FORKS];
   struct muzz_rule rules[MUZZ_RULES];
 };
@@ -182,11 +185,13 @@ struct muzz_result {
   uint32_t steps;
   uint32_t edges_offset; /* into `edges`, for a run with new coverage or LIST_EDGES */
   uint32_t edges_count;
-  uint64_t cost;      /* work done, in about nanoseconds, counted and never timed */
-  uint64_t path;      /* a hash of the edges taken and their bucketed counts */
-  uint64_t order;     /* a hash of the steps: who did what where */
-  uint64_t context;   /* the paper's context signature */
-  uint64_t signature; /* tells one failure from another, roughly */
+  uint32_t choices;      /* steps at which more than one thread could run */
+  uint32_t novel_choice; /* how many had been made when the run last showed a new interleaving */
+  uint64_t cost;         /* work done, in about nanoseconds, counted and never timed */
+  uint64_t path;         /* a hash of the edges taken and their bucketed counts */
+  uint64_t order;        /* a hash of the steps: who did what where */
+  uint64_t context;      /* the paper's context signature */
+  uint64_t signature;    /* tells one failure from another, roughly */
 };
 
 enum muzz_pair_kind {
@@ -268,7 +273,7 @@ struct muzz_decision {
 /* Threads are numbered in order of creation, from 0 for the main thread. */
 struct muzz_step {
   uint64_t object;
-  uint64_t value; /* what the memory held before an access of up to 8 bytes */
+  uint64_t value; /* what the memory held before an access; the mutex that a WAIT lets go of */
   int64_t time;   /* virtual nanoseconds since the run began */
   uint32_t thread;
   uint32_t site;
@@ -342,6 +347,7 @@ struct muzz_record {
   int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
   struct muzz_fault faults[MUZZ_MAX_FAULTS];
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
+  uint8_t visited[MUZZ_MAX_SITES]; /* the guarded sites that served as scheduling points */
   struct muzz_birth births[MUZZ_MAX_THREADS];
   struct muzz_decision decisions[MUZZ_MAX_DECISIONS];
   struct muzz_step steps[MUZZ_MAX_STEPS];

@@ -27,9 +27,10 @@ struct muzz_thread {
   bool detached;
   bool joining; /* some thread is joining it */
   uint64_t key;
-  uint64_t ticket;     /* when it began to wait */
-  uint64_t history;    /* its latest conflict with another thread */
-  uint64_t spin_print; /* the place and value of a read that it may be repeating */
+  uint64_t ticket;       /* when it began to wait */
+  uint64_t history;      /* its latest conflict with another thread */
+  uint64_t spin_print;   /* the place and value of a read that it may be repeating */
+  uint64_t update_print; /* likewise of its latest atomic update */
   uint32_t spins;
   uint32_t spin_age;
   uint32_t weight; /* for the strategy */
@@ -40,12 +41,14 @@ struct muzz_thread {
   uint32_t locks_held;
   uint32_t argument; /* for whoever made it wait: a futex's bitset, say */
 
+  void *mutex; /* the one that it takes again after its condition wait */
+
   pthread_t handle;
   void *(*routine)(void *);
   void *value; /* the routine's argument, and then its result */
   struct muzz_destructor *destructors;
   struct muzz_fences *fences;
-  struct muzz_thread *next_free;
+  struct muzz_thread *next; /* among those that have ended, or that are spare */
   uint8_t cancel_disabled;
   uint8_t cancel_at_once;
   bool cancelled;

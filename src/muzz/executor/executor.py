@@ -1,0 +1,296 @@
+"""Runs one variant of a program: in batches for the search, and one at a time in full detail."""
+
+import contextlib
+import os
+import signal
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import numpy.typing as npt
+
+from muzz.build.program import Program
+from muzz.errors import MuzzError
+from muzz.executor.addresses import AddressMap
+from muzz.executor.launch import Launch, describe_launch
+from muzz.executor.observation import Observation, Records
+from muzz.executor.process import Process
+from muzz.executor.recording import Recording
+from muzz.executor.scratch import Scratch
+from muzz.executor.script import Translator
+from muzz.executor.shared import SharedBlock
+from muzz.executor.target import INPUT_MARK, MAX_INPUT_BYTES, Target
+from muzz.runtime.protocol import Delivery, Level, Limit, Outcome, RunFlag, Threading
+from muzz.schedule.plan import calm_plan
+from muzz.schedule.record import Schedule
+
+_SANITIZED = ("asan", "tsan")
+# How much more time and memory the same run may take under a sanitizer.
+_SANITIZER_SLOWDOWN = 10
+_SANITIZER_GROWTH = 4
+_FIRST_POOL = 16
+_STACK_BYTES = 8 << 20
+_PATIENCE = 1000
+# Single runs have the last slot and the end of the arena, so that they leave a batch intact.
+_OWN_SLOT = Limit.MAX_RUNS - 1
+_OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
+_ALWAYS = 0xFFFFFFFF
+
+
+class Executor:
+    """Starts the program on first use, and again whenever that is needed."""
+
+    def __init__(
+        self, program: Program, variant: str, target: Target, threading: int | None = None
+    ) -> None:
+        self.program, self.variant, self.target = program, variant, target
+        usual = Threading.REAL if variant in _SANITIZED else Threading.KERNEL
+        self.threading: int = Threading.FIBERS if variant == "fast" else usual
+        if threading is not None:
+            self.threading = threading
+        built = program.variant(variant)
+        if len(program.sites) > Limit.MAX_SITES or (
+            variant == "fast" and 2 * program.edges > Limit.MAX_EDGES
+        ):
+            raise MuzzError(
+                f"{program.path.name} is too large: the limits are {Limit.MAX_SITES:,} sites and "
+                f"{Limit.MAX_EDGES // 2:,} edges. Build some of its libraries with plain clang."
+            )
+        self._block = block = SharedBlock()
+        self._scratch = Scratch()
+        self._process: Process | None = None
+        self._addresses: AddressMap | None = None
+        self._translator = Translator(program.sites)
+        self.setup, self.control, self.seen = block["setup"], block["control"], block["seen"]
+        self.runs, self.results = block["runs"][:_OWN_SLOT], block["results"][:_OWN_SLOT]
+        self.inputs = block["inputs"][:_OWN_INPUT]
+        self.levels = block["levels"][: len(program.sites)]
+        self.edges, self.weights = block["edges"], block["weights"]
+        input_path = self._scratch.path / f"input{target.extension}"
+        self._launch = describe_launch(built, target, input_path, block.path)
+        self._executable = built.executable
+        self._set_up(os.fsencode(input_path))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the program and removes its files."""
+        self._stop()
+        self._scratch.close()
+        self._block.close()
+
+    def set_levels(self, sites: npt.ArrayLike | slice, level: npt.ArrayLike) -> None:
+        """Sets what guarded sites do from the next run on."""
+        self.levels[sites] = level
+        self.control["levels_version"] += 1
+
+    def run_batch(self, count: int) -> int:
+        """Makes `runs[:count]` and returns how many it made. Something notable cuts it short."""
+        self.control["edge_count"] = 0
+        return self._serve(0, count, self.target.timeout_ms)
+
+    def pairs(self) -> Records:
+        """The pairs that were new in the latest batch or run."""
+        pairs: Records = self._block["pairs"][: self.control["pair_count"]].copy()
+        return pairs
+
+    def observe(
+        self,
+        data: bytes,
+        schedule: Schedule | None = None,
+        *,
+        plan: Any = None,
+        flags: int = 0,
+        follow_steps: int | None = None,
+        timeout_ms: int | None = None,
+    ) -> Observation:
+        """One recorded run.
+
+        It follows `schedule` as far as that applies, or for `follow_steps` steps, and otherwise
+        `plan`. Without a schedule, the scheduling points are those of `levels`.
+        """
+        edge_count = int(self.control["edge_count"])
+        with self._loaded(data, schedule, plan, flags | RunFlag.RECORD, follow_steps):
+            self._serve(_OWN_SLOT, _OWN_SLOT + 1, timeout_ms or self.target.timeout_ms)
+            observation = self._observation(data, schedule)
+        self.control["edge_count"] = edge_count
+        return observation
+
+    @contextlib.contextmanager
+    def direct(self, data: bytes, schedule: Schedule | None) -> Iterator[Launch]:
+        """How to start a process that makes this one run itself, as a debugger needs."""
+        if self.threading != Threading.KERNEL:
+            self.observe(data, schedule)  # finds out how many threads to allow for
+        self._stop()
+        with self._loaded(data, schedule, None, RunFlag.RECORD | RunFlag.PATIENT, None):
+            self._aim(_OWN_SLOT, _OWN_SLOT + 1)
+            self.setup["direct"] = True
+            try:
+                yield self._launch
+            finally:
+                self.setup["direct"] = False
+
+    def _set_up(self, input_path: bytes) -> None:
+        setup, target = self.setup, self.target
+        on_file = any(INPUT_MARK in argument for argument in target.arguments)
+        delivery = Delivery.FILE if on_file else Delivery.STDIN
+        setup["protocol"] = Limit.PROTOCOL
+        setup["threading"] = self.threading
+        setup["delivery"] = Delivery.HARNESS if self.program.harness else delivery
+        setup["pool"] = _FIRST_POOL
+        setup["stack_bytes"] = _STACK_BYTES
+        setup["memory_bytes"] = target.memory_mb << 20
+        setup["scratch"] = os.fsencode(self._scratch.path)
+        setup["input_path"] = input_path
+        self.control["patience"] = _PATIENCE
+        self.control["stall"] = target.stall_ns
+        self.control["levels_version"] = 1
+
+    @contextlib.contextmanager
+    def _loaded(
+        self, data: bytes, schedule: Schedule | None, plan: Any, flags: int, follow: int | None
+    ) -> Iterator[None]:
+        """Fills in our own slot, and afterwards puts back what a schedule has displaced."""
+        if len(data) > MAX_INPUT_BYTES:
+            raise MuzzError(f"An input can have at most {MAX_INPUT_BYTES >> 20} MB.")
+        block, control = self._block, self.control
+        block["inputs"][_OWN_INPUT : _OWN_INPUT + len(data)] = np.frombuffer(data, np.uint8)
+        run = block["runs"][_OWN_SLOT]
+        run["input_offset"], run["input_size"], run["flags"] = _OWN_INPUT, len(data), flags
+        run["plan"] = calm_plan() if plan is None else plan
+        block["record"]["visited"][: len(self.levels)] = 0
+        control["comparison_count"] = 0
+        if self._process:
+            self._process.output.take(0)
+            self._process.report.take(0)
+        if schedule is None:
+            yield
+            return
+        script = self._translator.script(schedule.decisions[: Limit.MAX_DECISIONS])
+        block["script"][: len(script)] = script
+        control["script_count"] = len(script)
+        control["follow_steps"] = _ALWAYS if follow is None else follow
+        control["stall"] = schedule.stall_limit_ns
+        run["flags"] |= RunFlag.FOLLOW | (RunFlag.REUSE if schedule.reuse_memory else 0)
+        run["plan"]["entropy"] = schedule.entropy
+        levels = self.levels.copy()
+        self.levels[:] = Level.OFF
+        self.set_levels(self._translator.numbers(schedule.sites), Level.POINT)
+        try:
+            yield
+        finally:
+            self.set_levels(slice(None), levels)
+            control["stall"] = self.target.stall_ns
+
+    def _aim(self, first: int, end: int) -> None:
+        control = self.control
+        control["next"], control["count"] = first, end
+        control["halted"] = control["verdict"] = 0
+
+    def _serve(self, first: int, end: int, timeout_ms: int) -> int:
+        """Returns the index of the first run that was not made."""
+        results, control = self._block["results"], self.control
+        seconds, memory = timeout_ms / 1000, self.target.memory_mb << 20
+        if self.variant in _SANITIZED:
+            seconds, memory = seconds * _SANITIZER_SLOWDOWN, memory * _SANITIZER_GROWTH
+        control["pair_count"] = 0
+        while True:
+            self._aim(first, end)
+            if not self._process:
+                results["outcome"][first] = Outcome.LOST
+                name = str(self.program.path)
+                self._process = Process(self._launch, name, self._block, self._scratch)
+            try:
+                served = self._process.serve(seconds, memory)
+            except BaseException:
+                self._stop()
+                raise
+            first = int(control["next"]) - served
+            outcome = results["outcome"][first]
+            if served and not self._addresses:
+                self._addresses = AddressMap(self._process.pid, self._executable)
+            if outcome == Outcome.RESTART:
+                self._stop()
+            elif served:
+                return first + 1
+            elif self._addresses or outcome == Outcome.UNCONTROLLED:
+                # The server was ended from outside, or start-up itself is beyond the scheduler.
+                if self._addresses:
+                    results[first] = np.zeros(1, results.dtype)[0]
+                    results["outcome"][first] = Outcome.LOST
+                self._stop()
+                return first + 1
+            else:
+                raise self._startup_error(results[first])
+
+    def _stop(self) -> int:
+        status = self._process.close() if self._process else 0
+        self._process = self._addresses = None
+        self.control["serving"] = self.control["running"] = self.control["worker"] = 0
+        return status
+
+    def _startup_error(self, result: Any) -> MuzzError:
+        assert self._process
+        printed = self._process.output.take() + self._process.report.take()
+        status, code = self._stop(), int(result["code"])
+        what = {
+            Outcome.OK: f"exits with status {code}",
+            Outcome.CRASH: f"dies ({signal.strsignal(code) if 0 < code < 32 else code})",
+            Outcome.MEMORY: "has a memory error",
+            Outcome.DEADLOCK: "deadlocks",
+            Outcome.LIVELOCK: "spins for ever",
+        }.get(result["outcome"], f"ends with status {status}")
+        words = " ".join(printed.decode(errors="replace").split())[:600]
+        return MuzzError(
+            f"{self.program.path.name} {what} while it starts up, before it takes any input "
+            f"({self.variant} variant). Check that it runs by itself, with these arguments."
+            + (f" It printed: {words}" if words else "")
+        )
+
+    def _observation(self, data: bytes, given: Schedule | None) -> Observation:
+        block, control, process = self._block, self.control, self._process
+        record, run, result = block["record"], block["runs"][_OWN_SLOT], block["results"][_OWN_SLOT]
+        locate = self._addresses.locate if self._addresses else lambda _: None
+        recording = Recording(record, locate)
+        decisions = recording.listed("decision")
+        schedule = None
+        if self.threading != Threading.KERNEL and process and not record["overflowed"]:
+            visited = np.flatnonzero(record["visited"][: len(self.levels)]).tolist()
+            schedule = Schedule(
+                decisions=self._translator.decisions(decisions, recording.paths),
+                sites=tuple(sorted(map(self._translator.key_of, visited))),
+                entropy=int(run["plan"]["entropy"]),
+                reuse_memory=bool(run["flags"] & RunFlag.REUSE),
+                stall_limit_ns=int(control["stall"]),
+            )
+        failed = bool(result["outcome"] > Outcome.REJECTED)
+        first_edge = int(result["edges_offset"])
+        return Observation(
+            variant=self.variant,
+            threading=self.threading,
+            input=data,
+            outcome=Outcome(result["outcome"]),
+            code=int(result["code"]),
+            message=control["message"].item().partition(b"\0")[0].decode(errors="replace") * failed,
+            result=result.copy(),
+            schedule=schedule,
+            decision_steps=tuple(decisions["step"].tolist()),
+            diverged=given is not None and (not schedule or schedule.decisions != given.decisions),
+            stall_ns=int(record["stall"]),
+            threads=recording.threads,
+            failing_thread=int(record["failing_thread"]),
+            address=int(record["address"]),
+            survivors=recording.survivors(),
+            faults=recording.faults(),
+            steps=recording.listed("step").copy(),
+            pairs=self.pairs(),
+            comparisons=block["comparisons"][: control["comparison_count"]].copy(),
+            output=process.output.take() if process else b"",
+            report=process.report.take().decode(errors="replace") if process else "",
+            edges=self.edges[first_edge : first_edge + result["edges_count"]].copy(),
+            locate=locate,
+        )

@@ -1,0 +1,159 @@
+"""One started variant: its server, the pipes to it, and the watch on a run that takes too long."""
+
+import contextlib
+import ctypes
+import fcntl
+import os
+import select
+import signal
+import subprocess
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import psutil
+
+from muzz.errors import MuzzError
+from muzz.executor.launch import Launch
+from muzz.executor.scratch import Scratch
+from muzz.executor.shared import SharedBlock
+from muzz.runtime.protocol import Outcome
+
+STARTUP_SECONDS = 60
+_TICK_MS = 10
+_STOP_SIGNAL = 64
+_GRACE_SECONDS = 2
+_ADDR_NO_RANDOMIZE = 0x40000
+_QUERY = 0xFFFFFFFF
+_libc = ctypes.CDLL(None)
+
+
+@contextlib.contextmanager
+def fixed_addresses() -> Iterator[None]:
+    """Children started inside have no address randomisation, where the system allows that."""
+    before = _libc.personality(ctypes.c_ulong(_QUERY))
+    _libc.personality(ctypes.c_ulong(before | _ADDR_NO_RANDOMIZE))
+    try:
+        yield
+    finally:
+        _libc.personality(ctypes.c_ulong(before))
+
+
+class Capture:
+    """What a program writes to a descriptor."""
+
+    def __init__(self) -> None:
+        self.descriptor = os.memfd_create("muzz-output")
+        fcntl.fcntl(self.descriptor, fcntl.F_SETFL, os.O_APPEND)
+
+    def take(self, most: int = 4 << 20) -> bytes:
+        """What has been written since the last time."""
+        size = os.fstat(self.descriptor).st_size
+        if not size:
+            return b""
+        content = os.pread(self.descriptor, min(size, most), 0)
+        os.ftruncate(self.descriptor, 0)
+        return content
+
+
+class Process:
+    """The server and its workers, which are one process group."""
+
+    def __init__(self, launch: Launch, name: str, block: SharedBlock, scratch: Scratch) -> None:
+        self.output, self.report = Capture(), Capture()
+        self._name = name
+        self._control: Any = block["control"]
+        self._scratch = scratch
+        commands, self._commands = os.pipe()
+        self._replies, replies = os.pipe()
+        inherited = (commands, replies, self.report.descriptor)
+        block["setup"]["descriptors"][:3] = inherited
+        try:
+            with fixed_addresses():
+                self._server = subprocess.Popen(
+                    [name, *launch.command[1:]],
+                    executable=launch.command[0],
+                    env=launch.environment,
+                    cwd=launch.directory,
+                    stdin=subprocess.DEVNULL,
+                    stdout=self.output.descriptor,
+                    stderr=self.output.descriptor,
+                    pass_fds=inherited,
+                    start_new_session=True,
+                )
+        finally:
+            os.close(commands)
+            os.close(replies)
+        self.pid = self._server.pid
+        scratch.watch(self.pid)
+        self._poll = select.poll()
+        self._poll.register(self._replies, select.POLLIN)
+
+    def serve(self, seconds: float, memory_bytes: int) -> bool:
+        """Has the batch made, each run within the limits. False if the server has gone."""
+        try:
+            os.write(self._commands, b"\0")
+        except BrokenPipeError:
+            return False
+        while not self._poll.poll(_TICK_MS):
+            if self._control["running"]:
+                self._watch_run(seconds, memory_bytes)
+            else:
+                self._watch_startup()
+        return bool(os.read(self._replies, 1))
+
+    def close(self) -> int:
+        """Ends every process, and returns the server's exit status."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self._scratch.watch(None)
+        status = self._server.wait()
+        # A dying worker may still write to the shared block. The pipe closes once it is gone.
+        while self._poll.poll(_GRACE_SECONDS * 1000) and os.read(self._replies, 1):
+            pass
+        for descriptor in (self._commands, self._replies):
+            os.close(descriptor)
+        for capture in (self.output, self.report):
+            os.close(capture.descriptor)
+        return status
+
+    def _ticks(self) -> Iterator[float]:
+        """The seconds that have passed, for as long as the batch stays where it is."""
+        control, began = self._control, time.monotonic()
+        state = (int(control["next"]), int(control["running"]))
+        while not self._poll.poll(_TICK_MS) and state == (control["next"], control["running"]):
+            yield time.monotonic() - began
+
+    def _watch_startup(self) -> None:
+        for elapsed in self._ticks():
+            if elapsed > STARTUP_SECONDS:
+                raise MuzzError(
+                    f"{self._name} was still starting up after {STARTUP_SECONDS} s. Its "
+                    "constructors and LLVMFuzzerInitialize have to return."
+                )
+
+    def _watch_run(self, seconds: float, memory_bytes: int) -> None:
+        """On a busy machine a run waits for a processor, and that time is not held against it."""
+        worker, first_used = None, 0.0
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for elapsed in self._ticks():
+                if not worker:
+                    worker = psutil.Process(int(self._control["worker"]) or self.pid)
+                    first_used = sum(worker.cpu_times()[:2])
+                memory = worker.memory_info()
+                if memory.rss - memory.shared > memory_bytes:
+                    self._control["message"] = f"more than {memory_bytes >> 20} MB".encode()
+                    return self._end_run(worker, Outcome.LIMIT, politely=False)
+                if elapsed > seconds:
+                    used = sum(worker.cpu_times()[:2]) - first_used
+                    if used > seconds or used < elapsed / 50 or elapsed > 10 * seconds:
+                        return self._end_run(worker, Outcome.TIMEOUT, politely=True)
+        return None
+
+    def _end_run(self, worker: psutil.Process, verdict: int, *, politely: bool) -> None:
+        self._control["verdict"] = verdict
+        if politely:
+            _libc.tgkill(worker.pid, int(self._control["thread"]), _STOP_SIGNAL)
+        for elapsed in self._ticks():
+            if not politely or elapsed > _GRACE_SECONDS:
+                worker.kill()

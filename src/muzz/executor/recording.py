@@ -1,0 +1,69 @@
+"""Reads `struct muzz_record` after a recorded run."""
+
+from collections.abc import Callable
+from typing import Any
+
+from muzz.executor.observation import Address, Fault, Records, Survivor, Thread
+from muzz.runtime.protocol import PairKind
+from muzz.schedule.record import MAIN_THREAD
+
+
+class Recording:
+    """The record's lists, as Python objects that outlive the next run."""
+
+    def __init__(self, record: Any, locate: Callable[[int], Address | None]) -> None:
+        self._record = record
+        self._locate = locate
+        self.paths: dict[int, str] = {}
+        """Each thread's creation path, by its key."""
+        self.threads = self._threads()
+
+    def listed(self, name: str) -> Records:
+        """The filled part of one of the record's arrays: "step", "decision" and so on."""
+        rows: Records = self._record[f"{name}s"][: self._record[f"{name}_count"]]
+        return rows
+
+    def survivors(self) -> tuple[Survivor, ...]:
+        """The threads that were alive at a failure."""
+        return tuple(
+            Survivor(
+                thread=int(row["thread"]),
+                site=int(row["site"]),
+                op=int(row["op"]),
+                object=int(row["object"]),
+                waiting=bool(row["waiting"]),
+                timed=bool(row["timed"]),
+                holder=int(row["holder"]) if 0 <= row["holder"] < len(self.threads) else None,
+                holder_site=int(row["holder_site"]),
+                stack=self._stack(row["stack"]),
+            )
+            for row in self.listed("survivor")
+        )
+
+    def faults(self) -> tuple[Fault, ...]:
+        """Misuses and thread leaks."""
+        return tuple(
+            Fault(
+                misuse=int(row["misuse"]) if row["kind"] == PairKind.MISUSE else None,
+                thread=int(row["thread"]),
+                site=int(row["site"]),
+                object=int(row["object"]),
+                step=int(row["step"]),
+                stack=self._stack(row["stack"]),
+            )
+            for row in self.listed("fault")
+        )
+
+    def _threads(self) -> tuple[Thread, ...]:
+        threads: list[Thread] = []
+        for key, routine, parent, ordinal, site, ended in self.listed("birth").tolist():
+            path = f"{threads[parent].path}.{ordinal}" if parent < len(threads) else MAIN_THREAD
+            self.paths[key] = path
+            threads.append(Thread(path, site, self._locate(routine), bool(ended)))
+        return tuple(threads)
+
+    def _stack(self, stack: Any) -> tuple[Address, ...]:
+        frames = stack["frames"][: stack["depth"]].tolist()
+        exact = int(stack["exact"])
+        places = (self._locate(frame - (i >= exact)) for i, frame in enumerate(frames))
+        return tuple(place for place in places if place)

@@ -1,0 +1,41 @@
+"""A folder for one program's files, which goes away however muzz ends."""
+
+import os
+import subprocess
+import tempfile
+from pathlib import Path
+
+# Waits for its input to end, as it does even when muzz is killed, and then clears up.
+_JANITOR = """
+while read -r line; do group=$line; done
+[ -z "$group" ] || kill -9 "-$group"
+rm -rf -- "$1" || { sleep 1; chmod -R u+rwx -- "$1"; rm -rf -- "$1"; }
+"""
+_IN_MEMORY = "/dev/shm"
+
+
+class Scratch:
+    """The folder, and a process that outlives us just long enough to remove it."""
+
+    def __init__(self) -> None:
+        parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
+        self.path = Path(tempfile.mkdtemp(prefix="muzz-", dir=parent))
+        self._janitor = subprocess.Popen(
+            ["/bin/sh", "-c", _JANITOR, "muzz-janitor", self.path],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={"PATH": os.defpath},
+            start_new_session=True,
+        )
+
+    def watch(self, group: int | None) -> None:
+        """Names the process group that must end with us."""
+        assert self._janitor.stdin
+        self._janitor.stdin.write(f"{group or ''}\n".encode())
+
+    def close(self) -> None:
+        """Removes the folder."""
+        self._janitor.communicate()

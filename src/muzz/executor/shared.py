@@ -1,0 +1,26 @@
+"""The block of memory that Python and the runtime share."""
+
+import mmap
+import os
+from typing import Any
+
+import numpy as np
+
+from muzz.runtime.protocol import SHARED
+
+
+class SharedBlock:
+    """`struct muzz_shared`, in an anonymous file that vanishes with its last user."""
+
+    def __init__(self) -> None:
+        self._file = os.memfd_create("muzz")
+        os.ftruncate(self._file, SHARED.itemsize)
+        self._whole = np.ndarray((), SHARED, mmap.mmap(self._file, SHARED.itemsize))
+        self.path = f"/proc/{os.getpid()}/fd/{self._file}"
+
+    def __getitem__(self, field: str) -> Any:
+        return self._whole[field]
+
+    def close(self) -> None:
+        """The memory goes once no view of it is left."""
+        os.close(self._file)

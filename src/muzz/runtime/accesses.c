@@ -1,0 +1,170 @@
+/* The hooks for memory accesses, atomics and fences. */
+#include "core.h"
+
+void __asan_load1(const void *address);
+void __tsan_read1(const void *address);
+void __tsan_write1(const void *address);
+
+enum { RELAXED_READS = 32 };
+
+/* A standalone fence orders the relaxed atomics around it, which ThreadSanitizer does not model. So
+ * after a release fence a thread's atomic writes count as releases, and an acquire fence acquires
+ * what the thread has read. That can only add order, so it makes no race up. */
+struct muzz_fences {
+  bool released;
+  uint32_t read_count;
+  const void *reads[RELAXED_READS];
+};
+
+static uint64_t value_at(const void *address, uint64_t size) {
+  if (size >= 8) return __atomic_load_n((const uint64_t *)address, __ATOMIC_RELAXED);
+  if (size >= 4) return __atomic_load_n((const uint32_t *)address, __ATOMIC_RELAXED);
+  if (size >= 2) return __atomic_load_n((const uint16_t *)address, __ATOMIC_RELAXED);
+  return size ? __atomic_load_n((const uint8_t *)address, __ATOMIC_RELAXED) : 0;
+}
+
+#ifdef MUZZ_FAST
+static bool is_poisoned(const void *address) {
+  uintptr_t at = (uintptr_t)address;
+  if (at - MUZZ_HEAP_START >= muzz_heap_top - MUZZ_HEAP_START) return false;
+  uint64_t word;
+  __builtin_memcpy(&word, address, sizeof word);
+  return word == MUZZ_POISON;
+}
+#endif
+
+static void watch(uint32_t site, const void *address, uint64_t size, bool writes, bool atomic) {
+#ifdef MUZZ_FAST
+  if (muzz_unlikely(is_poisoned(address)) && size) muzz_note_pair(MUZZ_PAIR_POISON, site, 0);
+  if (!(muzz_flags & MUZZ_RUN_CHECK)) return;
+  muzz_count_check(site);
+  /* Nothing that came before the first thread can race. */
+  if (muzz_thread_count > 1) muzz_check_access(site, (uintptr_t)address, size, writes, atomic);
+#else
+  (void)site, (void)address, (void)size, (void)writes, (void)atomic;
+#endif
+}
+
+/* Looks at the memory as the access will find it, to tell a spin loop from work. */
+static void point(enum muzz_op op, uint32_t site, const void *address, uint64_t size) {
+  __muzz_site = site;
+  muzz_point(op, address);
+  struct muzz_thread *self = muzz_current;
+  /* A bad pointer is for the access itself to find. */
+  uint64_t value = (uintptr_t)address - MUZZ_PAGE < 1UL << 47 ? value_at(address, size) : 0;
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE))
+    muzz_shared->record.steps[muzz_shared->record.step_count - 1].value = value;
+  if (op == MUZZ_OP_WRITE || op == MUZZ_OP_ATOMIC_WRITE || op == MUZZ_OP_ATOMIC_UPDATE) {
+    uint64_t print = muzz_mix(value, (uintptr_t)address);
+    if (print != self->update_print) self->spins = 0;
+    self->update_print = print;
+    if (op != MUZZ_OP_ATOMIC_UPDATE) return;
+  }
+  muzz_observe(address, value);
+}
+
+static bool is_point(uint32_t site) {
+  if (__muzz_program.levels[site] != MUZZ_LEVEL_POINT) return false;
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_RECORD)) muzz_shared->record.visited[site] = true;
+  return true;
+}
+
+static void access_memory(uint32_t site, const void *address, uint64_t size, bool writes) {
+  if (!muzz_scheduling) return;
+  if (is_point(site)) point(writes ? MUZZ_OP_WRITE : MUZZ_OP_READ, site, address, size);
+  watch(site, address, size, writes, false);
+}
+
+MUZZ_GUARDED void __muzz_read(uint32_t site, const void *address, uint64_t size) {
+  access_memory(site, address, size, false);
+}
+
+MUZZ_GUARDED void __muzz_write(uint32_t site, const void *address, uint64_t size) {
+  access_memory(site, address, size, true);
+}
+
+MUZZ_GUARDED void __muzz_free(uint32_t site, const void *address) {
+  if (!muzz_scheduling || !address || !is_point(site)) return;
+  __muzz_site = site;
+  muzz_point(MUZZ_OP_FREE, address);
+}
+
+static bool tracking_order(void) {
+#ifdef MUZZ_TSAN
+  return true;
+#else
+  return muzz_flags & MUZZ_RUN_CHECK;
+#endif
+}
+
+static struct muzz_fences *own_fences(void) {
+  if (!muzz_current->fences) muzz_current->fences = muzz_allocate(sizeof(struct muzz_fences));
+  return muzz_current->fences;
+}
+
+static void remember_relaxed_read(struct muzz_fences *fences, const void *address) {
+  for (uint32_t i = 0; i < RELAXED_READS; i++)
+    if (fences->reads[i] == address) return;
+  const void **slot = &fences->reads[fences->read_count++ % RELAXED_READS];
+  if (*slot) muzz_acquire(*slot);
+  *slot = address;
+}
+
+/* ThreadSanitizer gets every edge from us as well, because it does not see atomics in assembly. */
+static void order_read(const void *address, uint32_t flags) {
+  if (flags & MUZZ_ATOMIC_ACQUIRES)
+    muzz_acquire(address);
+  else
+    remember_relaxed_read(own_fences(), address);
+}
+
+static void order_write(const void *address, uint32_t flags) {
+  if (flags & MUZZ_ATOMIC_RELEASES || own_fences()->released) muzz_release(address);
+}
+
+void __muzz_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
+  if (!muzz_scheduling) return;
+  bool writes = flags & MUZZ_ATOMIC_WRITES;
+  point(!writes                     ? MUZZ_OP_ATOMIC_READ
+        : flags & MUZZ_ATOMIC_READS ? MUZZ_OP_ATOMIC_UPDATE
+                                    : MUZZ_OP_ATOMIC_WRITE,
+        site, address, size);
+  if (tracking_order() && flags & MUZZ_ATOMIC_READS) order_read(address, flags);
+  watch(site, address, size, writes, true);
+  if (tracking_order() && writes) order_write(address, flags);
+}
+
+void __muzz_fence(uint32_t site, uint32_t flags) {
+  (void)site;
+  if (!muzz_scheduling || !tracking_order()) return;
+  struct muzz_fences *fences = own_fences();
+  fences->released |= (flags & MUZZ_ATOMIC_RELEASES) != 0;
+  for (uint32_t i = 0; flags & MUZZ_ATOMIC_ACQUIRES && i < RELAXED_READS; i++) {
+    if (fences->reads[i]) muzz_acquire(fences->reads[i]);
+    fences->reads[i] = NULL;
+  }
+}
+
+void __muzz_pause(uint32_t site) {
+  if (!muzz_scheduling) return;
+  __muzz_site = site;
+  muzz_yield();
+}
+
+void muzz_touch(const void *object, bool writes) {
+#if defined(MUZZ_ASAN)
+  (void)writes;
+  __asan_load1(object);
+#elif defined(MUZZ_TSAN)
+  (writes ? __tsan_write1 : __tsan_read1)(object);
+#elif defined(MUZZ_FAST)
+  if (muzz_unlikely(is_poisoned(object))) {
+    muzz_shared->record.address = (uintptr_t)object;
+    muzz_end_run(MUZZ_OUTCOME_MEMORY, 0, "heap-use-after-free");
+  }
+  if (muzz_flags & MUZZ_RUN_CHECK)
+    muzz_check_access(__muzz_site, (uintptr_t)object, 1, writes, !writes);
+#else
+  (void)object, (void)writes;
+#endif
+}

@@ -1,0 +1,307 @@
+/* Where a thread runs, and how control passes from one to the next.
+ *
+ * On fibers, each target thread borrows the stack and thread-local storage of a real thread that
+ * was started and parked for the purpose, so libc sees ordinary threads while only one kernel
+ * thread runs. Otherwise each is a real thread, and they pass a futex baton. The fast variant uses
+ * the same stacks either way, so addresses agree. */
+#include "core.h"
+#include "os/os.h"
+
+#include <asm/prctl.h>
+#include <errno.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <unwind.h>
+
+enum { GUARD_BYTES = 64 << 10, RED_ZONE = 256, HAS_FSGSBASE = 2 };
+
+/* Slot 0 is the main thread's stack. */
+struct slot {
+  pthread_t handle; /* also the thread pointer */
+  char *fiber_top;
+  char *fresh_locals; /* a copy of what lies between the two */
+  uint32_t parked;
+};
+
+bool muzz_on_fibers;
+uintptr_t muzz_stacks_top;
+static struct slot *slots;
+static uint32_t slots_used = 1, *free_slots, free_count;
+static bool can_write_fs;
+static void *worker_stack;
+static struct muzz_thread *departed, *visitor_thread;
+static void (*visit)(void *);
+static void *visit_argument;
+
+/* What muzz_swap_stacks keeps on a stack that it leaves. */
+struct saved {
+  uint32_t mxcsr, x87_control;
+  uintptr_t r15, r14, r13, r12;
+  void (*rbx)(void);
+  uintptr_t rbp;
+  void (*resume)(void);
+};
+__attribute__((visibility("hidden"))) void muzz_swap_stacks(void **save, void *load);
+__attribute__((visibility("hidden"))) void muzz_stack_bottom(void);
+__asm__(".text\n"
+        ".globl muzz_swap_stacks, muzz_stack_bottom\n"
+        ".hidden muzz_swap_stacks, muzz_stack_bottom\n"
+        "muzz_swap_stacks:\n"
+        "  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
+        "  sub $8, %rsp; stmxcsr (%rsp); fnstcw 4(%rsp); movw $0, 6(%rsp)\n"
+        "  mov (%rsp), %eax; movzwl 4(%rsp), %ecx\n"
+        "  mov %rsp, (%rdi); mov %rsi, %rsp\n"
+        "  cmp (%rsp), %eax; je 1f; ldmxcsr (%rsp)\n"
+        "1:cmp 4(%rsp), %cx; je 2f; fldcw 4(%rsp)\n"
+        "2:add $8, %rsp\n"
+        "  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret\n"
+        "muzz_stack_bottom:\n"
+        "  .cfi_startproc; .cfi_undefined rip\n"
+        "  call *%rbx; ud2\n"
+        "  .cfi_endproc\n");
+__asm__(MUZZ_CALLER_WITH_PERSONALITY(muzz_call_guarded, muzz_personality, rsi));
+
+/* The unwinder calls this once pthread_exit has run every clean-up above muzz_call_guarded. */
+__attribute__((used)) _Unwind_Reason_Code muzz_personality(int version, _Unwind_Action actions) {
+  (void)version;
+  if (actions & _UA_FORCE_UNWIND && muzz_scheduling) muzz_finish_thread();
+  return _URC_CONTINUE_UNWIND;
+}
+
+__attribute__((noinline)) void muzz_on_switch(void) { __asm__ volatile(""); }
+
+static void *prepare_stack(char *top, void (*entry)(void)) {
+  struct saved *saved = (struct saved *)((uintptr_t)top & ~15UL) - 1;
+  *saved = (struct saved){.rbx = entry, .resume = muzz_stack_bottom};
+  __asm__("stmxcsr %0; fnstcw %1" : "=m"(saved->mxcsr), "=m"(saved->x87_control));
+  return saved;
+}
+
+static void set_thread_pointer(pthread_t handle) {
+  if (muzz_likely(can_write_fs))
+    __asm__ volatile("wrfsbase %0" : : "r"(handle) : "memory");
+  else
+    muzz_syscall(SYS_arch_prctl, ARCH_SET_FS, handle);
+}
+
+static void give(uint32_t *baton) {
+  __atomic_store_n(baton, 1, __ATOMIC_RELEASE);
+  muzz_syscall(SYS_futex, baton, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void take(uint32_t *baton) {
+  while (!__atomic_exchange_n(baton, 0, __ATOMIC_ACQUIRE))
+    muzz_syscall(SYS_futex, baton, FUTEX_WAIT_PRIVATE, 0);
+}
+
+static size_t slot_bytes(void) { return muzz_shared->setup.stack_bytes + GUARD_BYTES; }
+
+static char *slot_end(uint32_t slot) {
+  return (char *)MUZZ_STACKS_START + (slot + 1) * slot_bytes();
+}
+
+static int start_real_thread(pthread_t *handle, uint32_t slot, size_t stack_bytes,
+                             void *(*routine)(void *), void *argument) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+#ifdef MUZZ_FAST
+  stack_bytes = muzz_shared->setup.stack_bytes;
+  pthread_attr_setstack(&attributes, slot_end(slot) - stack_bytes, stack_bytes);
+#else
+  (void)slot;
+  pthread_attr_setstacksize(&attributes, stack_bytes);
+#endif
+  bool trapping = muzz_os_trap(false);
+  muzz_allocating_for_us = true;
+  int error = REAL(pthread_create)(handle, &attributes, routine, argument);
+  muzz_allocating_for_us = false;
+  muzz_os_trap(trapping);
+  return error;
+}
+
+static void *park(void *argument) {
+  struct slot *slot = argument;
+  uint64_t all = UINT64_MAX;
+  uint32_t never = 0;
+  muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, 0, sizeof all);
+  slot->fiber_top = (char *)__builtin_frame_address(0) - RED_ZONE;
+  give(&slot->parked);
+  take(&never);
+  return NULL;
+}
+
+void muzz_prepare_contexts(void) {
+#ifdef MUZZ_FAST
+  uint32_t count = muzz_shared->setup.pool + 1;
+  if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL) return;
+  muzz_on_fibers = muzz_shared->setup.threading == MUZZ_THREADING_FIBERS;
+  can_write_fs = getauxval(AT_HWCAP2) & HAS_FSGSBASE;
+  slots = muzz_lasting(count * sizeof *slots);
+  slots[0].handle = pthread_self();
+  muzz_reserve(MUZZ_STACKS_START, count * slot_bytes());
+  muzz_stacks_top = (uintptr_t)slot_end(0);
+  for (uint32_t i = 0; i < count; i++) {
+    muzz_syscall(SYS_mprotect, slot_end(i) - slot_bytes(), GUARD_BYTES, PROT_NONE);
+    if (!i || !muzz_on_fibers) continue;
+    if (start_real_thread(&slots[i].handle, i, 0, park, &slots[i]))
+      muzz_fail("muzz could not start as many threads as the program needs: lift `ulimit -u`");
+    take(&slots[i].parked);
+    size_t size = (char *)slots[i].handle - slots[i].fiber_top;
+    slots[i].fresh_locals = muzz_lasting(size);
+    muzz_copy(slots[i].fresh_locals, slots[i].fiber_top, size);
+  }
+#endif
+}
+
+void muzz_enter_worker(void) {
+  if (!muzz_scheduling) return;
+  muzz_os_enter_thread();
+  muzz_os_trap(false);
+  if (muzz_on_fibers) return;
+  muzz_current->kernel_id = (int32_t)muzz_syscall(SYS_gettid);
+  /* Waking a thread on another processor takes ten times as long, and only one runs anyway. */
+  unsigned processor = 0;
+  cpu_set_t only = {0};
+  muzz_syscall(SYS_getcpu, &processor);
+  CPU_SET(processor, &only);
+  muzz_syscall(SYS_sched_setaffinity, 0, sizeof only, &only);
+}
+
+void muzz_call_main(void) {
+  if (!slots) muzz_run_program();
+  muzz_swap_stacks(&worker_stack, prepare_stack(slot_end(0), muzz_run_program));
+}
+
+_Noreturn void muzz_return_to_worker(void) {
+  void *unused;
+  set_thread_pointer(slots[0].handle);
+  muzz_swap_stacks(&unused, worker_stack);
+  __builtin_unreachable();
+}
+
+static void hand_over(struct muzz_thread *self, struct muzz_thread *next) {
+  if (muzz_likely(muzz_on_fibers)) {
+    set_thread_pointer(next->handle);
+    muzz_swap_stacks(&self->stack_pointer, next->stack_pointer);
+  } else {
+    muzz_shared->control.thread = next->kernel_id;
+    give(&next->baton);
+    take(&self->baton);
+  }
+}
+
+/* An ending real thread still runs libc's and the sanitizer's clean-up after it has passed the
+ * baton. That must not overlap with the next thread. */
+static void await_departure(void) {
+  long process = muzz_syscall(SYS_getpid);
+  while (!muzz_syscall(SYS_tgkill, process, departed->kernel_id, 0)) muzz_syscall(SYS_sched_yield);
+  departed = NULL;
+}
+
+static void arrive(struct muzz_thread *self) {
+  if (muzz_likely(muzz_on_fibers && !visitor_thread)) return;
+  if (departed) await_departure();
+  while (visitor_thread) {
+    visit(visit_argument);
+    hand_over(self, visitor_thread);
+  }
+  muzz_on_switch();
+}
+
+void muzz_switch(struct muzz_thread *self, struct muzz_thread *next) {
+  hand_over(self, next);
+  arrive(self);
+}
+
+/* Returns only on a real thread, which then has to end without running any more target code. */
+void muzz_switch_for_good(struct muzz_thread *self, struct muzz_thread *next) {
+  if (slots) muzz_release(&slots[self->slot]);
+  while (muzz_on_fibers || !self->number) muzz_switch(self, next);
+  muzz_os_leave_thread();
+  departed = self;
+  muzz_shared->control.thread = next->kernel_id;
+  give(&next->baton);
+}
+
+/* Has `thread` call visitor(argument) where it stands. The run must be over. */
+void muzz_visit(struct muzz_thread *thread, void (*visitor)(void *), void *argument) {
+  visitor_thread = muzz_current;
+  visit = visitor;
+  visit_argument = argument;
+  hand_over(muzz_current, thread);
+}
+
+static void enter_fiber(void) {
+  /* A thread that is only being visited is not the current one. */
+  struct muzz_thread *self = muzz_current;
+  if (muzz_unlikely(visitor_thread)) self = muzz_find_thread(pthread_self());
+  arrive(self);
+  muzz_thread_main();
+}
+
+static void *enter_real_thread(void *argument) {
+  struct muzz_thread *self = argument;
+  self->kernel_id = (int32_t)muzz_syscall(SYS_gettid);
+  muzz_os_enter_thread();
+  give(&muzz_current->baton);
+  take(&self->baton);
+  arrive(self);
+  muzz_thread_main();
+  return NULL;
+}
+
+static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
+  struct muzz_setup *setup = &muzz_shared->setup;
+  if (stack_bytes > setup->stack_bytes) {
+    setup->stack_bytes = MUZZ_ROUND_UP(stack_bytes, 1 << 20);
+    muzz_restart();
+  }
+  if (free_count) {
+    thread->slot = free_slots[--free_count];
+    struct slot *slot = &slots[thread->slot];
+    if (muzz_on_fibers)
+      muzz_copy(slot->fiber_top, slot->fresh_locals, (char *)slot->handle - slot->fiber_top);
+    /* To our checker, the last thread on this stack must be no rival of the new one. */
+    muzz_acquire(slot);
+  } else if (slots_used > setup->pool) {
+    setup->pool *= 4;
+    muzz_restart();
+  } else {
+    thread->slot = slots_used++;
+    muzz_stacks_top = (uintptr_t)slot_end(thread->slot);
+  }
+}
+
+int muzz_open_context(struct muzz_thread *thread, size_t stack_bytes) {
+  if (slots) choose_slot(thread, stack_bytes);
+  if (muzz_on_fibers) {
+    thread->handle = slots[thread->slot].handle;
+    thread->stack_pointer = prepare_stack(slots[thread->slot].fiber_top, enter_fiber);
+    return 0;
+  }
+  if (stack_bytes < muzz_shared->setup.stack_bytes) stack_bytes = muzz_shared->setup.stack_bytes;
+  int error =
+      start_real_thread(&thread->handle, thread->slot, stack_bytes, enter_real_thread, thread);
+  if (!error) take(&muzz_current->baton);
+  return error;
+}
+
+/* For a thread that has ended. Only a real join tells ThreadSanitizer of the order that it makes.
+ */
+void muzz_close_context(struct muzz_thread *thread) {
+  if (!thread->number) return;
+  if (!muzz_on_fibers) {
+    bool trapping = muzz_os_trap(false);
+    if (thread->detached)
+      REAL(pthread_detach)(thread->handle);
+    else
+      REAL(pthread_join)(thread->handle, NULL);
+    muzz_os_trap(trapping);
+  }
+  if (!slots) return;
+  if (!free_slots) free_slots = muzz_allocate(muzz_shared->setup.pool * sizeof *free_slots);
+  free_slots[free_count++] = thread->slot;
+}

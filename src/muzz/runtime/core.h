@@ -1,0 +1,151 @@
+/* How the parts of the runtime's core call one another, by the file that defines each. */
+#pragma once
+#include "scheduler.h"
+
+#pragma GCC visibility push(hidden)
+
+/* memory.c. The fast variant keeps these at fixed addresses, so that pointers compare the same
+ * way in every process, with or without address randomisation. */
+#define MUZZ_ARENA_START 0x200000000000UL
+#define MUZZ_ARENA_BYTES (4UL << 30)
+#define MUZZ_STACKS_START 0x210000000000UL
+#define MUZZ_HEAP_START 0x230000000000UL
+#define MUZZ_HEAP_BYTES (256UL << 30)
+#define MUZZ_LASTING_START 0x240000000000UL
+#define MUZZ_LASTING_BYTES (4UL << 30)
+/* Nothing at or above these has been handed out in this run. */
+extern uintptr_t muzz_arena_top, muzz_stacks_top, muzz_heap_top;
+void *muzz_reserve(uintptr_t address, size_t size);
+_Noreturn void muzz_fail(const char *message);
+
+/* What libc allocates on our behalf must not move the target's blocks. */
+extern bool muzz_allocating_for_us;
+
+/* heap.c */
+#define MUZZ_POISON 0xfbfbfbfbfbfbfbfbUL
+
+/* start.c */
+_Noreturn void muzz_run_program(void);
+_Noreturn void muzz_exit(int status);
+
+/* server.c */
+void muzz_fork_workers(void);
+_Noreturn void muzz_work(void);
+_Noreturn void muzz_leave_run(void);
+_Noreturn void muzz_restart(void);
+
+/* run.c */
+extern uint32_t muzz_flags; /* the run's */
+extern uint32_t muzz_epoch; /* differs from run to run: what is tagged with it needs no clearing */
+void muzz_prepare_runs(void);
+void muzz_begin_run(uint32_t index);
+void muzz_watch_everything(void);
+
+/* snapshot.c */
+void muzz_take_snapshot(void);
+void muzz_adopt_snapshot(void);
+/* False if a new worker would be faster. */
+bool muzz_restore_snapshot(void);
+
+/* context.c */
+extern bool muzz_on_fibers;
+void muzz_prepare_contexts(void);
+void muzz_enter_worker(void);
+void muzz_call_main(void);
+_Noreturn void muzz_return_to_worker(void);
+int muzz_open_context(struct muzz_thread *thread, size_t stack_bytes);
+void muzz_close_context(struct muzz_thread *thread);
+void muzz_switch(struct muzz_thread *self, struct muzz_thread *next);
+void muzz_switch_for_good(struct muzz_thread *self, struct muzz_thread *next);
+void muzz_visit(struct muzz_thread *thread, void (*visitor)(void *), void *argument);
+/* Calls routine(argument). If pthread_exit unwinds it, calls muzz_finish_thread instead. */
+void *muzz_call_guarded(void *argument, void *(*routine)(void *));
+
+/* scheduler.c */
+extern uint32_t muzz_steps, muzz_choices;
+extern uint64_t muzz_order;
+void muzz_add_thread(struct muzz_thread *thread);
+void muzz_first_step(void);
+void muzz_last_step(void);
+void muzz_suspend_contenders(const void *lock, bool *any);
+bool muzz_wakes_spuriously(void);
+
+/* waiting.c */
+extern int64_t muzz_next_deadline, muzz_stall;
+extern uint32_t muzz_idleness;  /* timeouts and yields since the last progress */
+extern uint32_t muzz_drain_end; /* the step at which muzz_stop_draining is due */
+void muzz_begin_waiting(void);
+void muzz_expire_deadlines(void);
+struct muzz_thread *muzz_next_to_time_out(void);
+bool muzz_time_out_early(struct muzz_thread *thread);
+void muzz_pass_time(void);
+void muzz_note_spin(void);
+void muzz_drain(void);
+void muzz_stop_draining(void);
+
+/* record.c */
+void muzz_begin_record(void);
+uint32_t muzz_count_occurrence(const struct muzz_thread *thread, enum muzz_decision_kind kind);
+struct muzz_thread *muzz_scripted(enum muzz_decision_kind kind, uint32_t occurrence);
+void muzz_record_decision(enum muzz_decision_kind kind, uint32_t occurrence,
+                          const struct muzz_thread *target);
+void muzz_record_step(const struct muzz_thread *thread);
+void muzz_record_release(const void *mutex);
+void muzz_record_birth(const struct muzz_thread *thread, uint32_t parent, uint32_t ordinal);
+void muzz_record_end(const struct muzz_thread *thread);
+void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
+                       const struct muzz_thread *thread, const void *object);
+void muzz_record_survivors(const struct muzz_stack *failing);
+void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc);
+
+/* feedback.c */
+void muzz_prepare_feedback(void);
+void muzz_clear_coverage(void);
+void muzz_collect_coverage(bool learn);
+void muzz_note_step(struct muzz_thread *thread);
+void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second);
+void muzz_note_failure(uint64_t signature);
+
+/* checker.c */
+void muzz_prepare_checker(void);
+void muzz_begin_check(void);
+void muzz_end_check(void);
+void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool writes, bool atomic);
+void muzz_count_check(uint32_t site);
+void muzz_rearm_checks(void);
+
+/* accesses.c. The current thread uses a lock or the like: it must exist, and not be in flux. */
+void muzz_touch(const void *object, bool writes);
+
+/* threads/ */
+extern uint32_t muzz_thread_count; /* ever created, the main thread included */
+void muzz_adopt_main_thread(void);
+void muzz_thread_main(void);
+void muzz_finish_thread(void);
+void muzz_destroy_thread_locals(void);
+void muzz_destroy_keys(void);
+bool muzz_has_leaks(void);
+void muzz_report_leaks(void);
+void muzz_misused(enum muzz_misuse misuse, const void *object);
+void muzz_find_holder(const struct muzz_thread *thread, struct muzz_survivor *survivor);
+
+/* Debuggers break on these. */
+__attribute__((visibility("default"))) void muzz_on_switch(void);
+__attribute__((visibility("default"))) void muzz_on_failure(void);
+
+/* Assembly for a function that calls the one in `register`, and whose frame has the unwinder call
+ * `personality`: the way for C to act when an exception or pthread_exit passes through. */
+#define MUZZ_CALLER_WITH_PERSONALITY(name, personality, register)                                  \
+  ".text; .globl " #name "; .hidden " #name "; .type " #name ", @function\n" #name ":\n"           \
+  "  .cfi_startproc; .cfi_personality 0x1b, " #personality "\n"                                    \
+  "  push %rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16; mov %rsp, %rbp\n"                    \
+  "  call *%" #register "\n"                                                                       \
+                        "  pop %rbp; .cfi_def_cfa_offset 8; ret\n"                                 \
+                        "  .cfi_endproc; .size " #name ", . - " #name "\n"
+
+/* Names a thread by its creation path, which no schedule changes. The main thread's key is 1. */
+static inline uint64_t muzz_child_key(uint64_t parent, uint32_t ordinal) {
+  return parent * 0x100000001b3 + ordinal;
+}
+
+#pragma GCC visibility pop

@@ -1,0 +1,153 @@
+/* What is new about a run: edges, pairs of sites, interleavings and failures. */
+#include "core.h"
+
+enum { OBJECTS = 2048, PROBES = 8, FAILURE = 0xff };
+
+/* The latest steps on one object. Objects that share a slot just forget each other. */
+static struct object {
+  const void *address;
+  uint32_t epoch;
+  uint32_t history;
+  uint32_t site, thread;
+  uint32_t write_site, write_thread;
+} *objects;
+/* The functions that start-up's threads may be in the middle of. */
+static uint8_t *always_entered;
+
+void muzz_prepare_feedback(void) { objects = muzz_lasting(OBJECTS * sizeof *objects); }
+
+static bool quiet(void) { return muzz_starting || muzz_flags & MUZZ_RUN_QUIET; }
+
+void muzz_clear_coverage(void) {
+  const struct muzz_program *program = &__muzz_program;
+  if (muzz_live_count > 1) {
+    always_entered = muzz_lasting(program->functions);
+    muzz_copy(always_entered, program->entered, program->functions);
+  }
+  for (uint32_t f = 0; f < program->functions; f++) {
+    if (!program->entered[f]) continue;
+    uint32_t first = program->first_edge[f];
+    muzz_fill(program->counters + first, 0,
+              (program->first_edge[f + 1] - first) * sizeof(uint32_t));
+    program->entered[f] = always_entered != NULL;
+  }
+}
+
+/* AFL's buckets: 1, 2, 3, 4-7, 8-15, 16-31, 32-127, and more. */
+static uint8_t bucket_of(uint32_t count) {
+  static const uint8_t of_length[] = {0, 1, 2, 8, 16, 32, 64, 64};
+  if (count >= 128) return 128;
+  return count == 3 ? 4 : of_length[32 - __builtin_clz(count)];
+}
+
+void muzz_collect_coverage(bool learn) {
+  const struct muzz_program program = __muzz_program;
+  struct muzz_control *control = &muzz_shared->control;
+  uint8_t *seen = muzz_shared->seen.buckets;
+  uint32_t *list = muzz_shared->edges + control->edge_count, count = 0;
+  uint64_t path = 0, work = 0;
+  uint8_t news = 0;
+  for (uint32_t group = 0; group < program.functions; group += 8) {
+    uint64_t entered;
+    __builtin_memcpy(&entered, program.entered + group, 8);
+    if (!entered) continue;
+    __builtin_memset(program.entered + group, 0, 8);
+    for (; entered; entered &= entered - 1) {
+      uint32_t f = group + __builtin_ctzl(entered) / 8;
+      for (uint32_t edge = program.first_edge[f], end = program.first_edge[f + 1]; edge < end;
+           edge++) {
+        uint32_t taken = program.counters[edge];
+        if (!taken) continue;
+        program.counters[edge] = 0;
+        uint8_t bucket = bucket_of(taken);
+        list[count++] = edge;
+        work += taken;
+        path += muzz_mix(edge, (uint64_t)bucket << 32);
+        if (muzz_likely(seen[edge] & bucket) || !learn) continue;
+        news |= seen[edge] ? MUZZ_NEWS_COUNT : MUZZ_NEWS_EDGE;
+        seen[edge] |= bucket;
+      }
+    }
+  }
+  if (always_entered) muzz_copy(program.entered, always_entered, program.functions);
+  muzz_result->news |= news;
+  muzz_result->path = path;
+  muzz_result->cost += work + count;
+  if (!muzz_result->news && !(muzz_flags & MUZZ_RUN_LIST_EDGES)) return;
+  muzz_result->edges_offset = control->edge_count;
+  muzz_result->edges_count = count;
+  control->edge_count += count;
+  if (control->edge_count + program.edges > MUZZ_MAX_EDGES) control->halted = true;
+}
+
+/* How many times this has been counted, this time included. A crowded table forgets. */
+static uint32_t count_sighting(uint64_t hash) {
+  struct muzz_seen *seen = &muzz_shared->seen;
+  uint32_t tag = (uint32_t)(hash >> 32) | 1, slot = 0;
+  for (uint32_t probe = 0; probe < PROBES; probe++) {
+    slot = (hash + probe) % MUZZ_SEEN_SLOTS;
+    if (seen->pair_tags[slot] == tag)
+      return seen->pair_counts[slot] += seen->pair_counts[slot] != UINT32_MAX;
+    if (!seen->pair_tags[slot]) break;
+  }
+  seen->pair_tags[slot] = tag;
+  return seen->pair_counts[slot] = 1;
+}
+
+static bool is_power_of_four(uint32_t count) {
+  return !(count & (count - 1)) && count & 0x55555555;
+}
+
+void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second) {
+  struct muzz_control *control = &muzz_shared->control;
+  if (quiet() || control->pair_count == MUZZ_MAX_PAIRS) return;
+  bool suspect = kind >= MUZZ_PAIR_RACE;
+  uint32_t count = count_sighting(muzz_mix(muzz_mix(first, (uint64_t)second << 32), kind));
+  if (suspect ? !is_power_of_four(count) : count != 1) return;
+  muzz_shared->pairs[control->pair_count++] =
+      (struct muzz_pair){first, second, kind, (uint16_t)control->next};
+  muzz_result->news |= suspect ? MUZZ_NEWS_PAIR | MUZZ_NEWS_SUSPECT : MUZZ_NEWS_PAIR;
+}
+
+void muzz_note_failure(uint64_t signature) {
+  if (!quiet() && is_power_of_four(count_sighting(muzz_mix(signature, FAILURE))))
+    muzz_result->news |= MUZZ_NEWS_FAILURE;
+}
+
+static bool is_new_interleaving(uint64_t hash) {
+  uint8_t *byte = &muzz_shared->seen.interleavings[hash % MUZZ_SEEN_SLOTS], bit = 1 << (hash >> 61);
+  if (muzz_likely(*byte & bit) || quiet()) return false;
+  *byte |= bit;
+  muzz_result->news |= MUZZ_NEWS_INTERLEAVING;
+  muzz_result->novel_choice = muzz_choices;
+  return true;
+}
+
+/* A step is known by its site and by the site of another thread's step that it conflicts with. An
+ * interleaving is such a step together with the thread's, or the object's, one before. */
+void muzz_note_step(struct muzz_thread *thread) {
+  enum muzz_op op = thread->op;
+  if (op >= MUZZ_OP_CREATE || op == MUZZ_OP_UNLOCK) return;
+  struct object *object = &objects[muzz_mix((uintptr_t)thread->object, 0) % OBJECTS];
+  if (object->epoch != muzz_epoch || object->address != thread->object)
+    *object = (struct object){.address = thread->object, .epoch = muzz_epoch};
+  bool writes = op >= MUZZ_OP_WRITE;
+  uint32_t site = thread->site, rival = 0;
+  if (writes && object->thread != thread->number)
+    rival = object->site;
+  else if (object->write_thread != thread->number)
+    rival = object->write_site;
+  object->site = site;
+  object->thread = thread->number;
+  if (writes) {
+    object->write_site = site;
+    object->write_thread = thread->number;
+  }
+  uint64_t pair = muzz_mix(rival, (uint64_t)site << 32);
+  bool is_new = is_new_interleaving(muzz_mix(pair, thread->history));
+  thread->history = pair >> 1;
+  if (!rival) return;
+  is_new |= is_new_interleaving(muzz_mix(pair, object->history));
+  object->history = (uint32_t)pair;
+  if (is_new) muzz_note_pair(MUZZ_PAIR_ORDER, rival, site);
+}

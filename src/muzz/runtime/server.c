@@ -1,0 +1,123 @@
+/* The processes. A server holds the started-up program and forks one worker at a time. The worker
+ * takes batches from Python. On fibers it makes run after run; otherwise it makes one.
+ *
+ * Whatever a batch has come to is in shared memory, so a new worker goes on where one died. */
+#include "core.h"
+#include "os/os.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+void __sanitizer_set_report_fd(void *descriptor) __attribute__((weak));
+
+enum { STOPPED = 71 }; /* a worker's exit status once Python has gone */
+
+static bool tainted;
+
+void muzz_taint(void) { tainted = true; }
+
+static _Noreturn void leave(int status) {
+  for (;;) muzz_syscall(SYS_exit_group, status);
+}
+
+_Noreturn void muzz_restart(void) { muzz_end_run(MUZZ_OUTCOME_RESTART, 0, NULL); }
+
+void muzz_fork_early(void) {
+  if (muzz_shared->setup.fork_early || muzz_shared->setup.direct) return;
+  muzz_shared->setup.fork_early = true;
+  muzz_restart();
+}
+
+static void reply_if_done(void) {
+  struct muzz_control *control = &muzz_shared->control;
+  if (!control->serving || (control->next < control->count && !control->halted)) return;
+  control->serving = false;
+  muzz_syscall(SYS_write, MUZZ_REPLY_FD, "", 1);
+}
+
+static void close_run(void) {
+  struct muzz_control *control = &muzz_shared->control;
+  const struct muzz_result *result = &muzz_shared->results[control->next];
+  if (result->news & (MUZZ_NEWS_FAILURE | MUZZ_NEWS_SUSPECT) ||
+      result->outcome >= MUZZ_OUTCOME_TIMEOUT)
+    control->halted = true;
+  control->running = false;
+  control->next++;
+  reply_if_done();
+}
+
+static void report_to_python(void) {
+  /* The sanitizers tie the descriptor to a process id, so each process has to say it anew. */
+  if (__sanitizer_set_report_fd && !muzz_shared->setup.direct)
+    __sanitizer_set_report_fd((void *)MUZZ_REPORT_FD);
+}
+
+/* Returns in each worker. The server touches only its stack and shared memory from here on,
+ * because a worker tells the pages that it wrote by their not being shared with the server. */
+void muzz_fork_workers(void) {
+  struct muzz_control *control = &muzz_shared->control;
+  if (muzz_shared->setup.direct) return;
+  long server = muzz_syscall(SYS_getpid);
+  for (;;) {
+    /* glibc's fork would hand the stacks of the parked threads out again. */
+    long worker = muzz_syscall(SYS_fork);
+    if (worker < 0) muzz_fail("muzz could not fork: the machine is out of memory or processes");
+    if (!worker) break;
+    int status = 0;
+    while (muzz_syscall(SYS_wait4, worker, &status, 0, 0) == -EINTR) continue;
+    muzz_os_sweep();
+    bool started = control->worker == worker;
+    control->worker = 0;
+    if (control->running) {
+      muzz_shared->results[control->next] = (struct muzz_result){
+          .outcome = control->verdict ? control->verdict : MUZZ_OUTCOME_LOST,
+          .code = status,
+          .flags = MUZZ_RESULT_READ_INPUT,
+      };
+      close_run();
+    } else if (!started || (WIFEXITED(status) && WEXITSTATUS(status) == STOPPED)) {
+      leave(0);
+    }
+    reply_if_done();
+  }
+  muzz_syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+  if (muzz_syscall(SYS_getppid) != server) leave(STOPPED);
+  report_to_python();
+}
+
+static void await_command(void) {
+  char command;
+  long received;
+  do received = muzz_syscall(SYS_read, MUZZ_COMMAND_FD, &command, 1);
+  while (received == -EINTR);
+  if (received != 1) leave(STOPPED);
+  muzz_shared->control.serving = true;
+}
+
+_Noreturn void muzz_work(void) {
+  struct muzz_control *control = &muzz_shared->control;
+  bool resets = muzz_on_fibers && !muzz_shared->setup.fork_early;
+  if (resets) muzz_adopt_snapshot();
+  muzz_enter_worker();
+  control->worker = control->thread = (int32_t)muzz_syscall(SYS_getpid);
+  for (;;) {
+    if (!control->serving && !muzz_shared->setup.direct) await_command();
+    control->running = true;
+    muzz_begin_run(control->next);
+    muzz_call_main();
+    close_run();
+    if (!resets || tainted || !muzz_restore_snapshot()) leave(0);
+  }
+}
+
+_Noreturn void muzz_leave_run(void) {
+  if (muzz_starting) {
+    muzz_shared->results[muzz_shared->control.next] = *muzz_result;
+    leave(0);
+  }
+  if (muzz_on_fibers) muzz_return_to_worker();
+  close_run();
+  leave(muzz_shared->setup.direct && muzz_result->outcome > MUZZ_OUTCOME_REJECTED);
+}

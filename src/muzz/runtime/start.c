@@ -1,0 +1,209 @@
+/* The program's life around main: start-up, calling main or the harness, and exit. */
+#include "core.h"
+#include "os/os.h"
+
+#include <dlfcn.h>
+#include <execinfo.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define SHARED_VARIABLE "MUZZ_SHARED="
+
+int __real_main(int argc, char **argv, char **envp) __attribute__((weak));
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) __attribute__((weak));
+int LLVMFuzzerInitialize(int *argc, char ***argv) __attribute__((weak));
+extern char __libc_single_threaded __attribute__((weak));
+extern void (*const __fini_array_start[])(void), (*const __fini_array_end[])(void);
+
+struct muzz_shared *muzz_shared;
+bool muzz_scheduling;
+bool muzz_starting = true;
+
+static int argument_count;
+static char **arguments;
+static struct muzz_thread *exiting_thread;
+
+void *muzz_replaced(const char *name) {
+  void *function = NULL;
+  bool was_for_us = muzz_allocating_for_us;
+  muzz_allocating_for_us = muzz_scheduling;
+#ifdef MUZZ_SANITIZED
+  char interceptor[96] = "__interceptor_";
+  size_t length = 0;
+  while (name[length]) length++;
+  muzz_copy(interceptor + sizeof "__interceptor_" - 1, name, length);
+  function = dlsym(RTLD_DEFAULT, interceptor);
+#endif
+  /* Without a version, an old glibc gives the condition variables of before 2003. */
+  if (!function) function = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
+  if (!function) function = dlsym(RTLD_NEXT, name);
+  muzz_allocating_for_us = was_for_us;
+  return function;
+}
+
+static const char *after_prefix(const char *text, const char *prefix) {
+  while (*prefix)
+    if (*text++ != *prefix++) return NULL;
+  return text;
+}
+
+static void attach(char **environment) {
+  const char *path = NULL;
+  /* The variable is taken out, as neither the program nor its children have any use for it. */
+  for (; *environment; environment++) {
+    if (!path) path = after_prefix(*environment, SHARED_VARIABLE);
+    if (path) environment[0] = environment[1];
+  }
+  if (!path) muzz_fail("This is one of muzz's own variants of a program. Run it through muzz.");
+  long file = muzz_syscall(SYS_open, path, O_RDWR);
+  long block =
+      muzz_syscall(SYS_mmap, 0, sizeof *muzz_shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (block < 0) muzz_fail("muzz could not share memory with the program");
+  muzz_syscall(SYS_close, file);
+  muzz_shared = (struct muzz_shared *)block;
+  if (muzz_shared->setup.protocol != MUZZ_PROTOCOL)
+    muzz_fail("This variant was made by another version of muzz.");
+}
+
+static void move_descriptor(long from, int to, int flags) {
+  if (muzz_syscall(SYS_dup3, from, to, flags) < 0)
+    muzz_fail("muzz needs 1,024 file descriptors: raise `ulimit -n`");
+  muzz_syscall(SYS_close, from);
+}
+
+static void take_descriptors(void) {
+  const struct muzz_setup *setup = &muzz_shared->setup;
+  for (int i = 0; !setup->direct && i <= MUZZ_REPORT_FD - MUZZ_FIRST_FD; i++)
+    move_descriptor(setup->descriptors[i], MUZZ_FIRST_FD + i, O_CLOEXEC);
+  move_descriptor(muzz_syscall(SYS_memfd_create, "input", 0), STDIN_FILENO, 0);
+}
+
+/* Runs before any constructor, the libraries' included. */
+static void start(int argc, char **argv, char **environment) {
+  (void)argc, (void)argv;
+  attach(environment);
+  take_descriptors();
+  muzz_prepare_runs();
+  muzz_adopt_main_thread();
+  muzz_prepare_contexts();
+  /* libstdc++ skips its atomics while this is set, and every variant must take the same steps. */
+  if (&__libc_single_threaded) __libc_single_threaded = 0;
+  if (muzz_shared->setup.fork_early) muzz_fork_workers();
+  muzz_os_start();
+  muzz_scheduling = muzz_shared->setup.threading != MUZZ_THREADING_KERNEL;
+  if (muzz_scheduling) {
+    muzz_os_enter_thread();
+    muzz_os_trap(true);
+  }
+}
+__attribute__((section(".preinit_array"), used)) static void (*const start_entry)(int, char **,
+                                                                                  char **) = start;
+
+/* The last of the program's own exit handlers. What would follow it is the system libraries'
+ * clean-up, which dirties many pages and shows nothing. */
+static void finish(int status, void *unused) {
+  (void)unused;
+  /* The target's own child processes end in the ordinary way. */
+  if (!muzz_scheduling && !muzz_starting && muzz_shared->control.worker != muzz_syscall(SYS_getpid))
+    return;
+  for (void (*const *entry)(void) = __fini_array_end; entry != __fini_array_start;) (*--entry)();
+  if (muzz_flags & MUZZ_RUN_RECORD) fflush(NULL);
+  if (muzz_scheduling) {
+    muzz_point(MUZZ_OP_EXIT, NULL);
+    muzz_report_leaks();
+  }
+  muzz_end_run(MUZZ_OUTCOME_OK, status, NULL);
+}
+
+__attribute__((constructor(101))) static void register_finish(void) { on_exit(finish, NULL); }
+
+static __typeof__(exit) *real_exit(void) { return REAL(exit); }
+
+_Noreturn void muzz_exit(int status) {
+  if (muzz_scheduling) {
+    muzz_point(MUZZ_OP_EXIT, NULL);
+    while (exiting_thread && exiting_thread != muzz_current)
+      muzz_block(MUZZ_OP_EXIT, NULL, MUZZ_NEVER, false);
+    exiting_thread = muzz_current;
+    muzz_destroy_thread_locals();
+  }
+  real_exit()(status);
+  __builtin_unreachable();
+}
+
+void exit(int status) { muzz_exit(status); }
+
+static void *call_main(void *unused) {
+  (void)unused;
+  int status = __real_main(argument_count, arguments, environ);
+  __muzz_site = 0;
+  muzz_exit(status);
+}
+
+static void *call_harness(void *unused) {
+  (void)unused;
+  /* A block of exactly the input's size shows a read past its end. */
+  size_t size = muzz_run->input_size;
+  uint8_t *data = malloc(size);
+  memcpy(data, muzz_shared->inputs + muzz_run->input_offset, size);
+  bool rejected = LLVMFuzzerTestOneInput(data, size) == -1;
+  __muzz_site = 0;
+  if (muzz_scheduling && muzz_live_count > 1) muzz_drain();
+  /* A library may keep a finished thread, and join it only when the program exits. */
+  if (muzz_scheduling && muzz_has_leaks()) muzz_exit(0);
+  if (muzz_flags & MUZZ_RUN_RECORD) fflush(NULL);
+  muzz_end_run(rejected ? MUZZ_OUTCOME_REJECTED : MUZZ_OUTCOME_OK, 0, NULL);
+}
+
+_Noreturn void muzz_run_program(void) {
+  if (muzz_flags & (MUZZ_RUN_MUTATE | MUZZ_RUN_CROSS)) {
+    muzz_custom_mutate(muzz_run);
+    muzz_end_run(MUZZ_OUTCOME_REJECTED, 0, NULL);
+  }
+  muzz_call_guarded(NULL, __muzz_program.harness ? call_harness : call_main);
+  __builtin_unreachable();
+}
+
+/* The originals lie on the stack, which the reset leaves alone, and programs change them. */
+static char **duplicate(char *const *strings) {
+  size_t count = 0;
+  while (strings[count]) count++;
+  char **copy = calloc(count + 1, sizeof *copy);
+  for (size_t i = 0; i < count; i++) copy[i] = strdup(strings[i]);
+  return copy;
+}
+
+/* What libc does on first use would otherwise be done again in every run. */
+static void warm_up(void) {
+  static char output[BUFSIZ];
+  void *frame;
+  bool trapping = muzz_os_trap(false);
+  backtrace(&frame, 1);
+  real_exit();
+  if (!stdout->_IO_buf_base) setvbuf(stdout, output, _IOLBF, sizeof output);
+  muzz_load_mutator();
+  muzz_os_trap(trapping);
+}
+
+int __wrap_main(int argc, char **argv) {
+  argument_count = argc;
+  arguments = duplicate(argv);
+  environ = duplicate(environ);
+  warm_up();
+  if (__muzz_program.harness && LLVMFuzzerInitialize)
+    LLVMFuzzerInitialize(&argument_count, &arguments);
+  if (!muzz_on_fibers && muzz_thread_count > 1) muzz_fork_early();
+  fflush(NULL);
+  muzz_os_started();
+  muzz_os_trap(false);
+  muzz_starting = false;
+  if (!muzz_shared->setup.fork_early) {
+    muzz_take_snapshot();
+    muzz_fork_workers();
+  }
+  muzz_work();
+}

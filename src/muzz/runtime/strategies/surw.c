@@ -1,0 +1,50 @@
+/* Selectively uniform random walk: every order of the steps on one variable is equally likely.
+ *
+ * The thread that takes the next such step is drawn with odds in proportion to how many it has
+ * left, as counted in an earlier run. Others that come to one wait. All else is ordered as by POS.
+ */
+#include "strategy.h"
+
+static const uint32_t *sites;
+static uint32_t site_count, thread_count, *left, total, chosen;
+
+static bool in_focus(const struct muzz_thread *thread) {
+  for (uint32_t i = 0; i < site_count; i++)
+    if (sites[i] == thread->site) return true;
+  return false;
+}
+
+static void choose(void) {
+  if (!total) return;
+  uint32_t draw = muzz_random_below(total);
+  for (chosen = 0; draw >= left[chosen]; chosen++) draw -= left[chosen];
+}
+
+static void begin(void) {
+  const uint32_t *weights = muzz_shared->weights + muzz_run->plan.focus;
+  site_count = *weights++;
+  sites = weights;
+  weights += site_count;
+  thread_count = *weights++;
+  left = muzz_allocate(thread_count * sizeof *left);
+  for (uint32_t i = 0; i < thread_count; i++) total += left[i] = weights[i];
+  choose();
+}
+
+static uint64_t rank(struct muzz_thread *thread) {
+  bool waits = total && thread->number != chosen && in_focus(thread);
+  return muzz_random_rank() >> 1 | (uint64_t)!waits << (MUZZ_RANK_BITS - 1);
+}
+
+static void step(struct muzz_thread *thread) {
+  if (!in_focus(thread)) return muzz_rank_conflicting(thread);
+  if (thread->number < thread_count && left[thread->number]) {
+    left[thread->number]--;
+    total--;
+  }
+  choose();
+  for (uint32_t i = 0; i < muzz_live_count; i++)
+    if (muzz_live[i] != thread && in_focus(muzz_live[i])) muzz_rank(muzz_live[i]);
+}
+
+const struct muzz_strategy_calls muzz_surw = {.begin = begin, .rank = rank, .step = step};

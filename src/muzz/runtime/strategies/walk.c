@@ -1,0 +1,18 @@
+/* A random walk: the running thread goes on, and once in 2^depth steps any thread takes over. It
+ * is fair, so it also finishes the runs that another strategy has not brought to an end. */
+#include "strategy.h"
+
+static bool staying;
+
+static uint64_t rank(struct muzz_thread *thread) {
+  return thread == muzz_current && staying ? MUZZ_TOP_RANK : muzz_random_rank();
+}
+
+static void step(struct muzz_thread *thread) {
+  staying = muzz_random_below(1U << (muzz_run->plan.depth & 15));
+  if (staying) return;
+  for (uint32_t i = 0; i < muzz_live_count; i++)
+    if (muzz_live[i] != thread && muzz_live[i]->state == MUZZ_RUNNABLE) muzz_rank(muzz_live[i]);
+}
+
+const struct muzz_strategy_calls muzz_walk = {.rank = rank, .step = step};

@@ -1,0 +1,63 @@
+/* Destructors of thread-specific data. They are target code, so they have to run while the thread
+ * is still under the scheduler, which is before glibc would run them. */
+#include "sync.h"
+
+#include <limits.h>
+
+struct muzz_destructor {
+  void (*call)(void *);
+  void *object;
+  struct muzz_destructor *next;
+};
+
+static struct key {
+  void (*destructor)(void *);
+  pthread_key_t key;
+  struct key *next;
+} *keys;
+
+int pthread_key_create(pthread_key_t *key, void (*destructor)(void *)) {
+  PASS_ON(pthread_key_create, key, destructor);
+  int error = REAL(pthread_key_create)(key, NULL);
+  if (error) return error;
+  struct key **link = &keys;
+  while (*link && (*link)->key != *key) link = &(*link)->next;
+  if (!*link) *link = muzz_allocate(sizeof **link);
+  (*link)->key = *key;
+  (*link)->destructor = destructor;
+  return 0;
+}
+
+/* Also clears every value, since a fiber's next user gets the same storage. A deleted key has none.
+ */
+void muzz_destroy_keys(void) {
+  bool again = true;
+  for (int round = 0; again && round <= PTHREAD_DESTRUCTOR_ITERATIONS; round++) {
+    again = false;
+    for (const struct key *key = keys; key; key = key->next) {
+      void *value = pthread_getspecific(key->key);
+      if (!value) continue;
+      pthread_setspecific(key->key, NULL);
+      if (!key->destructor || round == PTHREAD_DESTRUCTOR_ITERATIONS) continue;
+      key->destructor(value);
+      again = true;
+    }
+  }
+}
+
+int __cxa_thread_atexit_impl(void (*call)(void *), void *object, void *library);
+int __cxa_thread_atexit_impl(void (*call)(void *), void *object, void *library) {
+  PASS_ON(__cxa_thread_atexit_impl, call, object, library);
+  struct muzz_destructor *destructor = muzz_allocate(sizeof *destructor);
+  *destructor = (struct muzz_destructor){call, object, muzz_current->destructors};
+  muzz_current->destructors = destructor;
+  return 0;
+}
+
+void muzz_destroy_thread_locals(void) {
+  struct muzz_thread *self = muzz_current;
+  for (struct muzz_destructor *destructor; (destructor = self->destructors);) {
+    self->destructors = destructor->next;
+    destructor->call(destructor->object);
+  }
+}

@@ -1,0 +1,86 @@
+/* Initialisation that happens once: pthread_once, and the guards of C++'s static locals. */
+#include "sync.h"
+
+#include <unwind.h>
+
+/* glibc's values. While the routine runs, the bits above them hold its thread's number. */
+enum { RUNNING = 1, DONE = 2, OWNER_SHIFT = 2 };
+
+/* A routine that throws, or is cancelled, leaves its `once` as it found it. */
+struct attempt {
+  pthread_once_t *once;
+  struct attempt *outer;
+};
+static __thread struct attempt *innermost;
+
+__attribute__((used)) _Unwind_Reason_Code muzz_once_personality(int version,
+                                                                _Unwind_Action actions) {
+  (void)version;
+  if (!(actions & _UA_CLEANUP_PHASE)) return _URC_CONTINUE_UNWIND;
+  *innermost->once = 0;
+  muzz_release(innermost->once);
+  muzz_wake_all(MUZZ_OP_ONCE, innermost->once);
+  innermost = innermost->outer;
+  return _URC_CONTINUE_UNWIND;
+}
+
+__attribute__((visibility("hidden"))) void muzz_attempt(void (*routine)(void));
+__asm__(MUZZ_CALLER_WITH_PERSONALITY(muzz_attempt, muzz_once_personality, rdi));
+
+int pthread_once(pthread_once_t *once, void (*routine)(void)) {
+  PASS_ON(pthread_once, once, routine);
+  if (*once != DONE) muzz_point(MUZZ_OP_ONCE, once);
+  while (*once & RUNNING) {
+    muzz_current->argument = (*once >> OWNER_SHIFT) + 1;
+    muzz_block(MUZZ_OP_ONCE, once, MUZZ_NEVER, true);
+  }
+  muzz_acquire(once);
+  if (*once == DONE) return 0;
+  *once = (int)(muzz_current->number << OWNER_SHIFT | RUNNING);
+  struct attempt attempt = {once, innermost};
+  innermost = &attempt;
+  muzz_attempt(routine);
+  innermost = attempt.outer;
+  *once = DONE;
+  muzz_release(once);
+  muzz_wake_all(MUZZ_OP_ONCE, once);
+  return 0;
+}
+
+/* The compiler reads the first byte inline. The ABI leaves the rest to us. */
+struct guard {
+  uint8_t done;
+  uint32_t owner; /* the thread's number, plus one */
+};
+
+/* ThreadSanitizer's definitions of these are not weak, so the linker wraps them for us. */
+int __real___cxa_guard_acquire(struct guard *guard) __attribute__((weak));
+void __real___cxa_guard_release(struct guard *guard) __attribute__((weak));
+void __real___cxa_guard_abort(struct guard *guard) __attribute__((weak));
+
+int __wrap___cxa_guard_acquire(struct guard *guard) {
+  if (!muzz_scheduling) return __real___cxa_guard_acquire(guard);
+  muzz_point(MUZZ_OP_ONCE, guard);
+  while (guard->owner) {
+    muzz_current->argument = guard->owner;
+    muzz_block(MUZZ_OP_ONCE, guard, MUZZ_NEVER, true);
+  }
+  muzz_acquire(guard);
+  if (guard->done) return 0;
+  guard->owner = muzz_current->number + 1;
+  return 1;
+}
+
+static void leave_guard(struct guard *guard, bool done) {
+  muzz_release(guard);
+  *guard = (struct guard){.done = done};
+  muzz_wake_all(MUZZ_OP_ONCE, guard);
+}
+
+void __wrap___cxa_guard_release(struct guard *guard) {
+  muzz_scheduling ? leave_guard(guard, true) : __real___cxa_guard_release(guard);
+}
+
+void __wrap___cxa_guard_abort(struct guard *guard) {
+  muzz_scheduling ? leave_guard(guard, false) : __real___cxa_guard_abort(guard);
+}

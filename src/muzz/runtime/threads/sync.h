@@ -1,0 +1,52 @@
+/* What the replacements for the synchronisation calls share.
+ *
+ * Each keeps its state in the object itself, where glibc would. So the real init functions and the
+ * static initialisers serve as they are, and a forked child can go on with glibc's own calls. */
+#pragma once
+#include "core.h"
+#include "os/os.h"
+
+#include <errno.h>
+
+/* Begins a replacement: hands the call on unless our scheduler is in charge. */
+#define PASS_ON(name, ...)                                                                         \
+  if (muzz_unlikely(!muzz_scheduling)) return REAL(name)(__VA_ARGS__)
+
+/* Deadlines that no clock gives. */
+#define MUZZ_AT_ONCE INT64_MIN        /* a try form */
+#define MUZZ_BAD_TIME (INT64_MIN + 1) /* an error, but only if the call has to wait */
+
+#pragma GCC visibility push(hidden)
+
+static inline int64_t muzz_deadline(clockid_t clock, const struct timespec *time) {
+  if (time->tv_nsec < 0 || time->tv_nsec >= 1000000000) return MUZZ_BAD_TIME;
+  return muzz_os_deadline(clock, time);
+}
+
+/* Waits once for a chance to try again. Returns the error that ends the call, or 0. */
+static inline int muzz_await(enum muzz_op op, const void *object, int64_t deadline) {
+  if (deadline == MUZZ_AT_ONCE) {
+    muzz_observe(object, 0);
+    return EBUSY;
+  }
+  if (deadline == MUZZ_BAD_TIME) return EINVAL;
+  return muzz_block(op, object, deadline, true) == MUZZ_TIMED_OUT ? ETIMEDOUT : 0;
+}
+
+static inline void muzz_note_locked(void) {
+  struct muzz_thread *self = muzz_current;
+  if (self->locks_held++ && muzz_flags & MUZZ_RUN_CHECK && muzz_thread_count > 1)
+    muzz_note_pair(MUZZ_PAIR_NESTED, self->lock_site, __muzz_site);
+  self->lock_site = __muzz_site;
+}
+
+static inline void muzz_note_unlocked(void) {
+  muzz_current->locks_held -= muzz_current->locks_held > 0;
+}
+
+/* mutex.c, for condition waits. The first returns how deeply the mutex was locked, or -errno. */
+int muzz_give_up_mutex(pthread_mutex_t *mutex);
+int muzz_regain_mutex(pthread_mutex_t *mutex, int depth);
+void muzz_queue_for_mutex(struct muzz_thread *thread);
+
+#pragma GCC visibility pop

@@ -1,0 +1,264 @@
+/* A thread's life: creation, ending, joining, detaching and cancellation. */
+#include "sync.h"
+
+void __asan_handle_no_return(void);
+
+uint32_t muzz_thread_count;
+
+/* Threads that have ended and wait to be joined; detached ones that may still be leaving their
+ * stacks; and records that can be used again. */
+static struct muzz_thread *ended, *leaving, *spare;
+static uint32_t ended_count;
+
+static void *as_object(const struct muzz_thread *thread) {
+  return (void *)(uintptr_t)thread->number;
+}
+
+static struct muzz_thread *new_thread(void) {
+  struct muzz_thread *thread = spare;
+  if (thread) {
+    spare = thread->next;
+    *thread = (struct muzz_thread){0};
+  } else {
+    thread = muzz_allocate(sizeof *thread);
+  }
+  thread->deadline = MUZZ_NEVER;
+  return thread;
+}
+
+static void discard(struct muzz_thread *thread) {
+  muzz_close_context(thread);
+  if (!thread->number) return;
+  thread->next = spare;
+  spare = thread;
+}
+
+void muzz_adopt_main_thread(void) {
+  struct muzz_thread *thread = muzz_current = new_thread();
+  thread->key = 1;
+  thread->handle = pthread_self();
+  thread->kernel_id = (int32_t)muzz_syscall(SYS_gettid);
+  muzz_thread_count = 1;
+  muzz_add_thread(thread);
+  muzz_record_birth(thread, 0, 0);
+}
+
+struct muzz_thread *muzz_find_thread(pthread_t handle) {
+  for (uint32_t i = 0; i < muzz_live_count; i++)
+    if (muzz_live[i]->handle == handle) return muzz_live[i];
+  struct muzz_thread *thread = ended;
+  while (thread && thread->handle != handle) thread = thread->next;
+  return thread;
+}
+
+static void reap(struct muzz_thread *thread) {
+  struct muzz_thread **link = &ended;
+  while (*link != thread) link = &(*link)->next;
+  *link = thread->next;
+  ended_count--;
+  discard(thread);
+}
+
+void muzz_misused(enum muzz_misuse misuse, const void *object) {
+  muzz_record_fault(MUZZ_PAIR_MISUSE, misuse, muzz_current, object);
+}
+
+int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *),
+                   void *argument) {
+  if (!muzz_scheduling) __atomic_fetch_add(&muzz_thread_count, 1, __ATOMIC_RELAXED);
+  PASS_ON(pthread_create, handle, attributes, routine, argument);
+  if (muzz_live_count + ended_count >= MUZZ_MAX_LIVE_THREADS)
+    muzz_end_run(MUZZ_OUTCOME_LIMIT, 0, "more than 4,096 threads at once");
+  if (muzz_starting) muzz_watch_everything();
+  if (muzz_starting && !muzz_on_fibers) muzz_fork_early();
+  for (struct muzz_thread *gone; (gone = leaving); discard(gone)) leaving = gone->next;
+
+  struct muzz_thread *self = muzz_current, *thread = new_thread();
+  size_t stack_bytes = 0;
+  int detach_state = PTHREAD_CREATE_JOINABLE;
+  if (attributes) {
+    pthread_attr_getstacksize(attributes, &stack_bytes);
+    pthread_attr_getdetachstate(attributes, &detach_state);
+  }
+  thread->number = muzz_thread_count;
+  thread->key = muzz_child_key(self->key, self->children + 1);
+  thread->detached = detach_state == PTHREAD_CREATE_DETACHED;
+  thread->routine = routine;
+  thread->value = argument;
+  thread->created_at = __muzz_site;
+  thread->site = __muzz_site | MUZZ_START_SITE;
+  thread->op = MUZZ_OP_START;
+  thread->object = as_object(thread);
+  thread->signal_mask = self->signal_mask;
+  int error = muzz_open_context(thread, stack_bytes);
+  if (error) return error;
+  /* glibc, too, stores the handle before the thread can run. */
+  *handle = thread->handle;
+  muzz_thread_count++;
+  muzz_release(&thread->routine);
+  muzz_record_birth(thread, self->number, ++self->children);
+  muzz_add_thread(thread);
+  muzz_point(MUZZ_OP_CREATE, as_object(thread));
+  return 0;
+}
+
+void muzz_thread_main(void) {
+  struct muzz_thread *self = muzz_current;
+  muzz_acquire(&self->routine);
+  muzz_first_step();
+  self->value = muzz_call_guarded(self->value, self->routine);
+  muzz_finish_thread();
+}
+
+/* Returns only on a real thread, which must then end. */
+void muzz_finish_thread(void) {
+  struct muzz_thread *self = muzz_current;
+  self->exiting = true;
+  muzz_destroy_thread_locals();
+  muzz_destroy_keys();
+  if (muzz_live_count == 1) muzz_exit(0);
+  muzz_release(&self->value);
+  muzz_record_end(self);
+  if (self->joining) muzz_wake_all(MUZZ_OP_JOIN, as_object(self));
+  /* Those who wait for a robust mutex that it holds have to look again. */
+  for (uint32_t i = 0; self->locks_held && i < muzz_live_count; i++)
+    if (muzz_live[i]->op == MUZZ_OP_LOCK) muzz_wake(muzz_live[i], MUZZ_WOKEN);
+  struct muzz_thread **list = self->detached ? &leaving : &ended;
+  self->next = *list;
+  *list = self;
+  ended_count += !self->detached;
+  muzz_last_step();
+}
+
+void pthread_exit(void *value) {
+  if (muzz_scheduling) {
+    muzz_current->exiting = true;
+    muzz_current->value = value;
+  }
+#ifdef MUZZ_ASAN
+  __asan_handle_no_return();
+#endif
+  REAL(pthread_exit)(value);
+  __builtin_unreachable();
+}
+
+static int join(pthread_t handle, void **value, int64_t deadline) {
+  struct muzz_thread *thread = muzz_find_thread(handle);
+  if (thread == muzz_current) return EDEADLK;
+  if (!thread || thread->detached || thread->joining) {
+    muzz_misused(MUZZ_MISUSE_JOIN_INVALID, NULL);
+    return thread ? EINVAL : ESRCH;
+  }
+  if (deadline != MUZZ_AT_ONCE) muzz_test_cancel();
+  int error = 0;
+  thread->joining = true;
+  if (thread->state == MUZZ_ENDED || deadline != MUZZ_NEVER)
+    muzz_point(MUZZ_OP_JOIN, as_object(thread));
+  while (thread->state != MUZZ_ENDED && !error) {
+    error = muzz_await(MUZZ_OP_JOIN, as_object(thread), deadline);
+    thread->joining = false;
+    if (thread->state != MUZZ_ENDED && deadline != MUZZ_AT_ONCE) muzz_test_cancel();
+    thread->joining = !error;
+  }
+  if (error) return error;
+  muzz_acquire(&thread->value);
+  if (value) *value = thread->value;
+  reap(thread);
+  return 0;
+}
+
+int pthread_join(pthread_t handle, void **value) {
+  PASS_ON(pthread_join, handle, value);
+  return join(handle, value, MUZZ_NEVER);
+}
+
+int pthread_tryjoin_np(pthread_t handle, void **value) {
+  PASS_ON(pthread_tryjoin_np, handle, value);
+  return join(handle, value, MUZZ_AT_ONCE);
+}
+
+int pthread_timedjoin_np(pthread_t handle, void **value, const struct timespec *time) {
+  PASS_ON(pthread_timedjoin_np, handle, value, time);
+  return join(handle, value, time ? muzz_deadline(CLOCK_REALTIME, time) : MUZZ_NEVER);
+}
+
+int pthread_clockjoin_np(pthread_t handle, void **value, clockid_t clock,
+                         const struct timespec *time) {
+  PASS_ON(pthread_clockjoin_np, handle, value, clock, time);
+  return join(handle, value, time ? muzz_deadline(clock, time) : MUZZ_NEVER);
+}
+
+int pthread_detach(pthread_t handle) {
+  PASS_ON(pthread_detach, handle);
+  struct muzz_thread *thread = muzz_find_thread(handle);
+  if (!thread || thread->detached) {
+    muzz_misused(MUZZ_MISUSE_DETACH_INVALID, NULL);
+    return thread ? EINVAL : ESRCH;
+  }
+  if (thread->joining) return 0;
+  thread->detached = true;
+  if (thread->state == MUZZ_ENDED) reap(thread);
+  return 0;
+}
+
+/* A thread that another is in the middle of joining has not been forgotten. */
+static bool is_leaked(const struct muzz_thread *thread) {
+  return thread->number && !thread->joining;
+}
+
+bool muzz_has_leaks(void) {
+  const struct muzz_thread *thread = ended;
+  while (thread && !is_leaked(thread)) thread = thread->next;
+  return thread;
+}
+
+void muzz_report_leaks(void) {
+  /* A thread that is still at work when another exits may have been about to join them. */
+  for (uint32_t i = 0; i < muzz_live_count; i++)
+    if (muzz_live[i] != muzz_current && (muzz_live[i]->children || !muzz_live[i]->number)) return;
+  for (const struct muzz_thread *thread = ended; thread; thread = thread->next)
+    if (is_leaked(thread)) muzz_record_fault(MUZZ_PAIR_LEAK, 0, thread, NULL);
+}
+
+void muzz_test_cancel(void) {
+  const struct muzz_thread *self = muzz_current;
+  if (muzz_unlikely(self->cancelled) && !self->cancel_disabled && !self->exiting)
+    pthread_exit(PTHREAD_CANCELED);
+}
+
+int pthread_cancel(pthread_t handle) {
+  PASS_ON(pthread_cancel, handle);
+  struct muzz_thread *thread = muzz_find_thread(handle);
+  if (!thread) return ESRCH;
+  muzz_point(MUZZ_OP_CANCEL, as_object(thread));
+  if (muzz_find_thread(handle) != thread) return ESRCH;
+  thread->cancelled = true;
+  if (thread == muzz_current && thread->cancel_at_once) muzz_test_cancel();
+  if (thread->interruptible && !thread->cancel_disabled) muzz_wake(thread, MUZZ_INTERRUPTED);
+  return 0;
+}
+
+void pthread_testcancel(void) {
+  if (!muzz_scheduling) return REAL(pthread_testcancel)();
+  muzz_point(MUZZ_OP_ATOMIC_READ, &muzz_current->cancelled);
+  muzz_test_cancel();
+  muzz_observe(&muzz_current->cancelled, 0);
+}
+
+static int set_cancel_mode(uint8_t *mode, int wanted, int *old) {
+  if (wanted != 0 && wanted != 1) return EINVAL;
+  if (old) *old = *mode;
+  *mode = wanted;
+  if (muzz_current->cancel_at_once) muzz_test_cancel();
+  return 0;
+}
+
+int pthread_setcancelstate(int state, int *old) {
+  PASS_ON(pthread_setcancelstate, state, old);
+  return set_cancel_mode(&muzz_current->cancel_disabled, state, old);
+}
+
+int pthread_setcanceltype(int type, int *old) {
+  PASS_ON(pthread_setcanceltype, type, old);
+  return set_cancel_mode(&muzz_current->cancel_at_once, type, old);
+}
