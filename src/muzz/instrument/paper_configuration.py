@@ -35,7 +35,7 @@ def capture(path: Path) -> str:
     if "statistics" in settings:
         settings["statistics"] = str(path.absolute().parent / settings["statistics"])
     scope = _read_scope(path.parent / SCOPE_FILE)
-    forked = [entry for _, entry in _entries(path.parent / FORKED_FILE, r"\S+", "a symbol")]
+    forked = _entries(path.parent / FORKED_FILE, r"\S+", "a symbol")
     return json.dumps([_FORMAT, Configuration(scope, forked, **settings)._asdict()])
 
 
@@ -45,6 +45,16 @@ def restore(captured: str) -> Configuration:
     if version != _FORMAT:
         raise MuzzError("another version of muzz read this program's -muzz-conf. Rebuild it.")
     return Configuration(**fields | {"scope": [tuple(entry) for entry in fields["scope"]]})
+
+
+def write_lists(folder: Path, scope: list[tuple[str, int]], forked: list[str]) -> list[Path]:
+    """Write the two files that go beside `llvm.toml`, and return their paths."""
+    lists = {SCOPE_FILE: [f"{file}:{line}" for file, line in scope], FORKED_FILE: forked}
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, entries in lists.items():
+        text = "".join(f"{entry}\n" for entry in entries)
+        (folder / name).write_text(text, encoding="utf-8", errors="surrogateescape")
+    return [folder / name for name in lists]
 
 
 def _read(path: Path, remedy: str) -> str:
@@ -60,20 +70,20 @@ def _read(path: Path, remedy: str) -> str:
     return text
 
 
-def _entries(path: Path, pattern: str, expected: str) -> list[tuple[int, str]]:
-    """The numbered lines of a file that are neither blank nor comments."""
+def _entries(path: Path, pattern: str, expected: str) -> list[str]:
+    """The lines of a file that are neither blank nor comments."""
     text = _read(path, "`muzz analyze PROGRAM -o DIR` writes it; keep it beside llvm.toml.")
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
     entries = [(number, line) for number, line in lines if line and not line.startswith("#")]
     for number, line in entries:
         if not re.fullmatch(pattern, line):
             raise MuzzError(f"{path}:{number}: expected {expected}, found {line[:80]!r}.")
-    return entries
+    return [line for _, line in entries]
 
 
 def _read_scope(path: Path) -> list[tuple[str, int]]:
     entries = _entries(path, r".+:\s*[1-9][0-9]{0,9}", "FILE:LINE with a line from 1")
-    parts = (entry.rpartition(":") for _, entry in entries)
+    parts = (entry.rpartition(":") for entry in entries)
     return [(file.rstrip(), int(line)) for file, _, line in parts]
 
 

@@ -31,6 +31,8 @@ LLVMTargetDataRef LLVMGetModuleDataLayout(LLVMModuleRef);
 LLVMValueRef LLVMGetFirstFunction(LLVMModuleRef), LLVMGetNextFunction(LLVMValueRef),
     LLVMGetFirstGlobal(LLVMModuleRef), LLVMGetNextGlobal(LLVMValueRef),
     LLVMGetNamedFunction(LLVMModuleRef, const char *),
+    LLVMGetNamedGlobal(LLVMModuleRef, const char *),
+    LLVMGetNamedGlobalAlias(LLVMModuleRef, const char *, size_t),
     LLVMGetFirstParam(LLVMValueRef), LLVMGetNextParam(LLVMValueRef),
     LLVMGetFirstInstruction(LLVMBasicBlockRef), LLVMGetNextInstruction(LLVMValueRef),
     LLVMGetBasicBlockTerminator(LLVMBasicBlockRef), LLVMGetBasicBlockParent(LLVMBasicBlockRef),
@@ -168,6 +170,15 @@ class Module:
         """The function of this name, or 0."""
         encoded = name.encode(errors="surrogateescape")
         return int(self._api.LLVMGetNamedFunction(self.handle, encoded))
+
+    def symbol(self, name: str) -> Value:
+        """The function, global variable or alias of this name, or 0."""
+        api, encoded = self._api, name.encode(errors="surrogateescape")
+        return int(
+            self.function(name)
+            or api.LLVMGetNamedGlobal(self.handle, encoded)
+            or api.LLVMGetNamedGlobalAlias(self.handle, encoded, len(encoded))
+        )
 
     def globals(self) -> list[Value]:
         """All global variables, declarations included."""
