@@ -81,6 +81,15 @@ def coverage(
     _report(lambda: [measure(targets, seconds, trials)], output)
 
 
+@app.command()
+def analysis(names: Names = None, output: Output = None) -> None:
+    """The static analysis: time, precision, and whether it misses what threads really share."""
+    from benchmarks.paper_analysis import measure
+
+    targets = _choose(names, TARGETS, REAL)
+    _report(lambda: [measure(targets)], output)
+
+
 def _choose(names: list[str] | None, known: Mapping[str, T], default: Iterable[T]) -> list[T]:
     for name in names or ():
         if name not in known:

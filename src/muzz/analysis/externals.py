@@ -100,6 +100,10 @@ _OTHERS = {
         "-"
     ),
     r"llvm\..*": Model("-", "combine"),
+    # The program never looks behind an exception_ptr: a rethrown object comes from outside.
+    "_ZNSt15__exception_ptr13exception_ptr.*|_ZSt17(current|rethrow)_exception.*"
+    "|_ZNSt13__future_base12_Result_base[CD][12]Ev": Model("w"),
+    "__cxa_(pure|deleted)_virtual": Model("-"),
     "__once_proxy": Model("-", "once_proxy"),
     "__cxa_(thread_)?atexit|atexit": Model("-", "at_exit"),
     "(__isoc23_)?strto(u?ll?|d|f|ld|[iu]max)": Model("rw-", "end_pointer"),

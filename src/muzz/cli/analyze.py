@@ -1,6 +1,7 @@
 """`muzz analyze`."""
 
 import os
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -38,7 +39,7 @@ def command(
         with Module(prepared.toolchain.libllvm, prepared.bitcode.read_bytes()) as module:
             scope = find_scope(module, prepared.exported)
     # Short names stay right when the sources move.
-    own = {Path(file).parent for file, _ in scope.lines if Path(file).is_absolute()}
+    own = {Path(file).parent for file, _ in scope.lines if re.match("/(?!usr/)", file)}
     root = os.path.commonpath(own).rstrip("/") if own else ""
     lines = [(file.removeprefix(f"{root}/") if root else file, line) for file, line in scope.lines]
     _print_summary(scope, *write_lists(out, lines, scope.forked))
