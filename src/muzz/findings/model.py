@@ -43,7 +43,8 @@ class Stack(msgspec.Struct, frozen=True):
     @property
     def place(self) -> Frame:
         """The innermost frame of the user's own code."""
-        return next((frame for frame in self.frames if not frame.folded), Frame())
+        shown = (frame for frame in self.frames if not frame.folded)
+        return min(shown, key=lambda frame: not frame.file, default=Frame())
 
 
 class Thread(msgspec.Struct, frozen=True, kw_only=True):
@@ -120,6 +121,8 @@ class Identity(msgspec.Struct, frozen=True):
     """Two findings of one kind are the same bug if their keys are equal or they share a mark."""
     outline: str = ""
     """Holds only names of functions, and so outlasts an edit to the lines themselves."""
+    surroundings: str = ""
+    """Checksums of the lines near the bug, to tell a line that was edited from its neighbours."""
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):
@@ -130,8 +133,6 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
     digest: str
     variant: str
     target: Target
-    flags: int = 0
-    """The `RunFlag`s that a replay needs."""
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
@@ -165,11 +166,13 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     waits: tuple[Wait, ...] = ()
     """Culprits first."""
     switch: Switch | None = None
+    calm: bool = False
+    """The bug shows when each thread just runs for as long as it can."""
     stall_ns: int = 0
     """How long some thread must be kept from running for a timeout to fire as it does here."""
     consequences: tuple[Consequence, ...] = ()
-    racing_sites: tuple[tuple[str, str], ...] = ()
-    """The pairs of site keys that are known to show this race."""
+    pivots: tuple[str, ...] = ()
+    """The marks that a race would have if it caused this failure."""
 
     root: str = ""
     """The folder that relative files start from, on the machine that made the finding."""
@@ -227,9 +230,8 @@ def merge(known: Finding, new: Finding) -> Finding:
     return msgspec.structs.replace(
         simpler,
         id=known.id,
-        identity=Identity(known.identity.key, marks, known.identity.outline),
+        identity=msgspec.structs.replace(simpler.identity, key=known.identity.key, marks=marks),
         first_run=known.first_run,
         first_seconds=known.first_seconds,
         consequences=tuple(consequences.values()),
-        racing_sites=tuple(sorted({*known.racing_sites, *new.racing_sites})),
     )

@@ -4,12 +4,15 @@
 converts line ends cannot harm it. `input` is a copy of the input, for other tools.
 """
 
+import hashlib
 import os
 import re
 from pathlib import Path
 
 import msgspec
 
+from muzz.build.store import VARIANTS
+from muzz.cache import cache_directory
 from muzz.errors import MuzzError
 from muzz.executor.target import MAX_INPUT_BYTES
 from muzz.findings.model import Finding, Unconfirmed
@@ -48,9 +51,12 @@ def save_in(item: Finding | Unconfirmed, folder: Path) -> None:
         _replace(folder / DESCRIPTION, msgspec.json.format(msgspec.json.encode(stored)) + b"\n")
         _sync(folder)
         _sync(folder.parent)
+        receipt = _receipt(finding)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.touch()
     except OSError as error:
         raise MuzzError(
-            f"Cannot write the finding {folder}: {error.strerror}. "
+            f"Cannot write {error.filename or folder}: {error.strerror}. "
             "Make room, or allow writing there."
         ) from error
 
@@ -76,11 +82,14 @@ def load(path: Path) -> Finding | Unconfirmed:
     finding = stored.finding
     if finding.schedule:
         _check_format(file, finding.schedule.format, record.FORMAT)
-    if not _ID.fullmatch(finding.id):
-        raise _damaged(file, "its id is malformed")
-    if len(finding.input) > MAX_INPUT_BYTES:
-        raise _damaged(file, f"its input is larger than {MAX_INPUT_BYTES >> 20} MB")
+    if flaw := _flaw(finding):
+        raise _damaged(file, f"{flaw} is not valid")
     return finding if stored.unconfirmed is None else Unconfirmed(finding, stored.unconfirmed)
+
+
+def was_made_here(finding: Finding) -> bool:
+    """Whether this user's muzz saved a finding with this very program, arguments and input."""
+    return _receipt(finding).exists()
 
 
 def folders(parent: Path) -> list[Path]:
@@ -96,6 +105,27 @@ def folder_of(path: Path) -> Path:
 def finding_of(item: Finding | Unconfirmed) -> Finding:
     """The description of a failure, confirmed or not."""
     return item.finding if isinstance(item, Unconfirmed) else item
+
+
+def _receipt(finding: Finding) -> Path:
+    digest = hashlib.sha256(msgspec.json.encode((finding.origin, finding.input)))
+    return cache_directory() / "findings" / digest.hexdigest()
+
+
+def _flaw(finding: Finding) -> str:
+    """What a finding holds that no run could be given."""
+    target, schedule = finding.origin.target, finding.schedule or record.Schedule()
+    sound = {
+        "its id": _ID.fullmatch(finding.id),
+        "its variant": finding.origin.variant in VARIANTS,
+        "the size of its input": len(finding.input) <= MAX_INPUT_BYTES,
+        "its input's extension": not re.search(r"[/\0]|.{200}", target.extension),
+        "an argument": "\0" not in "".join(target.arguments),
+        "a limit": all(0 <= limit < 2**44 for limit in (target.timeout_ms, target.memory_mb)),
+        "a stall": all(0 <= stall < 2**63 for stall in (target.stall_ns, schedule.stall_limit_ns)),
+        "its entropy": 0 <= schedule.entropy < 2**32,
+    }
+    return next((what for what, holds in sound.items() if not holds), "")
 
 
 def _check_format(file: Path, found: int, known: int) -> None:

@@ -1,0 +1,90 @@
+"""`muzz replay`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from muzz.findings.model import Finding
+    from muzz.findings.recheck import Check
+
+EXAMPLES = """
+muzz replay muzz-out/findings/deadlock-3fa1c07e
+muzz replay muzz-out/findings/deadlock-3fa1c07e --gdb
+muzz replay muzz-out/findings/deadlock-3fa1c07e -- ./fixed-build @@    # check a fix
+"""
+
+MAX_OTHERS = 5
+
+FindingPath = Annotated[Path, typer.Argument(metavar="FINDING", help="A finding's folder.")]
+OtherBuild = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[-- PROGRAM [ARGS]]",
+        help="The program to run.  [default: the build that showed the finding]",
+        show_default=False,
+    ),
+]
+
+
+def command(
+    path: FindingPath,
+    program: OtherBuild = None,
+    gdb: Annotated[bool, typer.Option("--gdb", help="Stop in gdb at the failure.")] = False,
+    switches: Annotated[
+        bool, typer.Option("--switches", help="Stop in gdb at each switch between threads too.")
+    ] = False,
+) -> None:
+    """Run a finding again, or check that another build no longer has the bug.
+
+    In another build the schedule is followed as far as it applies, and then thousands of others
+    are tried. Exit status: 1 if the bug recurs, 0 if it does not, 2 for bad usage or set-up.
+    """
+    from muzz.findings import store
+    from muzz.findings.debugger import debug, find_gdb
+    from muzz.findings.lab import Lab
+    from muzz.findings.recheck import check, renewed
+    from muzz.findings.replaying import program_for
+    from muzz.report.progress import progress
+    from muzz.report.terminal import show
+    from muzz.report.text import print_finding
+
+    finding = store.finding_of(store.load(path))
+    if gdb or switches:
+        find_gdb()
+    with progress("Replaying") as tell:
+        built, target = program_for(finding, program or [], tell)
+    with Lab(built, target) as lab:
+        with progress("Replaying"):
+            result = check(lab, finding)
+        if result.case is None:
+            _tell_of_passing(finding, result)
+            return
+        same = result.exact and built.digest == finding.origin.digest
+        print_finding(finding if same else renewed(lab, finding, result.case))
+        show([[], [(f"{finding.id} recurred", "bold red"), f", {_how(result)}."]])
+        if gdb or switches:
+            advice = "Press Ctrl-C to look at the loop. " if finding.kind == "hang" else ""
+            show([[], [advice, "In gdb, `set muzz-switches on` stops at each switch."]])
+            debug(lab, result.case, at_switches=switches)
+    raise typer.Exit(1)
+
+
+def _how(result: "Check") -> str:
+    assert result.case
+    if result.case.schedule is None:
+        return f"in run {result.runs:,} under the kernel's scheduler"
+    return "under its own schedule" if result.exact else "under a schedule other than its own"
+
+
+def _tell_of_passing(finding: "Finding", result: "Check") -> None:
+    from muzz.report.terminal import show
+    from muzz.report.wording import counted
+
+    runs = counted(result.runs, "run")
+    show([[(f"{finding.id} did not recur", "bold green"), f" in {runs} with its input."]])
+    if result.others:
+        show([["Something else went wrong, which `muzz fuzz` can look into:"]])
+        others = list(result.others.values())[:MAX_OTHERS]
+        show([["  ", (other.kind, "bold red"), f": {other.summary}"] for other in others])

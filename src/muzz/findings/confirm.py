@@ -1,0 +1,177 @@
+"""Makes a failure happen again in a fresh process on real threads, and settles its kind."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import msgspec
+
+from muzz.executor.observation import Observation
+from muzz.findings.exploring import Explorer
+from muzz.findings.lab import FIBERS, Lab, Setup, Trial, setup_for
+from muzz.findings.model import Identity
+from muzz.findings.symptom import Symptom
+from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag, Threading
+from muzz.schedule.record import Schedule
+
+# A hang must outlast this many time limits at full speed, and then this many on a fair schedule.
+PLAIN_TIME_LIMITS = 6
+FAIR_TIME_LIMITS = 3
+MIN_TIME_LIMIT_MS = 250
+CAPTURE_WORK = 3000
+RATE_RUNS = 100
+RATE_WORK = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A symptom, the run that shows it, and how to make that run again."""
+
+    trial: Trial
+    symptom: Symptom
+    schedule: Schedule | None
+    rate: float | None = None
+    aliases: tuple[str, ...] = ()
+    """The marks of the other ways in which the same run failed."""
+
+    @property
+    def identity(self) -> Identity:
+        """The symptom's, with the aliases."""
+        marks = tuple(sorted({*self.symptom.identity.marks, *self.aliases}))
+        return msgspec.structs.replace(self.symptom.identity, marks=marks)
+
+
+class Verdict(Enum):
+    """Why there is no case. Each value is a reason that users read."""
+
+    SLOW = "It ended when it was given more time."
+    GONE = "It did not recur in a fresh process on real threads."
+    NEVER = "It recurred neither under muzz's scheduler nor under the kernel's."
+    TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
+
+
+def confirm(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
+    """What a symptom comes to. That may be another kind: a crash can prove a memory error."""
+    result: Case | Verdict
+    if seen.threading == Threading.KERNEL:
+        result = _capture(lab, seen, symptom) or _by_chance(lab, seen, symptom)
+    elif seen.schedule is None and symptom.kind != "hang":
+        result = _capture(lab, seen, symptom) or Verdict.TOO_LONG
+    else:
+        result = _exactly(lab, seen, symptom)
+    if isinstance(result, Case):
+        return replace(result, aliases=(*result.aliases, *symptom.identity.marks))
+    return result
+
+
+def replay_rate(lab: Lab, setup: Setup, data: bytes, bug: Identity) -> tuple[Trial | None, float]:
+    """A run in which the kernel's scheduling shows `bug`, and the share of runs that do."""
+    end = lab.work + RATE_WORK
+    shown: list[Trial] = []
+    runs = 0
+    while runs < RATE_RUNS and (lab.work < end or runs < 2):
+        trial = lab.run(setup, data)
+        runs += 1
+        shown += [trial] if trial.showing(bug) else []
+    return next(iter(shown), None), len(shown) / runs
+
+
+def needs_patience(seen: Observation, symptom: Symptom) -> bool:
+    """Whether the run might have ended well, had it been given longer."""
+    return symptom.kind == "hang" or (symptom.kind == "deadlock" and _polls(seen))
+
+
+def patient(lab: Lab, setup: Setup, time_limits: int) -> Setup:
+    """The same setup with several times the time limit."""
+    return replace(setup, timeout_ms=max(lab.target.timeout_ms, MIN_TIME_LIMIT_MS) * time_limits)
+
+
+def _exactly(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
+    schedule = seen.schedule or Schedule()
+    if needs_patience(seen, symptom):
+        return _outlast(lab, seen, symptom, schedule)
+
+    def attempt(variant: str) -> Trial:
+        setup = setup_for(variant, symptom.kind)
+        # Real threads take longer than fibers. Sanitizers get more time from the executor.
+        setup = patient(lab, setup, PLAIN_TIME_LIMITS) if variant == "fast" else setup
+        return lab.run(setup, seen.input, schedule)
+
+    if symptom.kind in ("crash", "memory"):
+        trial = attempt("asan")
+        if trial.symptoms and trial.symptoms[0].kind == "memory":
+            return Case(trial, trial.symptoms[0], trial.seen.schedule or schedule)
+    for variant in dict.fromkeys(
+        [seen.variant] if symptom.kind == "race" else ["fast", seen.variant]
+    ):
+        trial = attempt(variant)
+        if again := trial.showing(symptom.identity):
+            return Case(trial, again, trial.seen.schedule or schedule)
+    # Damaged memory can bring a program down in another place on real threads than on fibers.
+    for other in trial.symptoms[:1]:
+        ends = {other.kind, symptom.kind} <= {"crash", "memory"}
+        if ends and attempt(seen.variant).showing(other.identity):
+            return Case(trial, other, trial.seen.schedule or schedule)
+    return Verdict.GONE
+
+
+def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) -> Case | Verdict:
+    """Tells a run that never ends from one that is slow, or that the schedule starves."""
+    fair = RunFlag.PATIENT | (RunFlag.ALL_POINTS if symptom.kind == "hang" else 0)
+    marks: list[str] = []
+    # Points at every access and real threads both slow a run down, so fibers go first.
+    for setup in (
+        patient(lab, FIBERS.adding(RunFlag.PATIENT), PLAIN_TIME_LIMITS),
+        patient(lab, Setup("fast", flags=fair), FAIR_TIME_LIMITS),
+    ):
+        trial = lab.run(setup, seen.input, schedule)
+        if trial.seen.outcome in (Outcome.CRASH, Outcome.MEMORY) and trial.symptoms:
+            return _exactly(lab, trial.seen, trial.symptoms[0])
+        if trial.seen.outcome not in (Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT):
+            return Verdict.SLOW
+        marks += trial.symptoms[0].identity.marks
+        if trial.seen.outcome == Outcome.DEADLOCK and not _polls(trial.seen):
+            return _exactly(lab, trial.seen, trial.symptoms[0])
+    # Where a run is ended is chance, so a verdict that the runtime came to by itself is better.
+    if seen.outcome != Outcome.TIMEOUT:
+        return Case(Trial(FIBERS, seen, lab.code), symptom, schedule, aliases=tuple(marks))
+    return Case(trial, trial.symptoms[0], schedule, aliases=tuple(marks))
+
+
+def _capture(lab: Lab, seen: Observation, symptom: Symptom) -> Case | None:
+    """Looks for a schedule of ours under which the same thing happens."""
+
+    def wanted(trial: Trial) -> Symptom | None:
+        if symptom.kind != "hang":
+            return trial.showing(symptom.identity)
+        # To the kernel's scheduler a deadlock is just a run that takes too long.
+        return next((s for s in trial.symptoms if s.kind in ("deadlock", "hang")), None)
+
+    setup = Setup(seen.variant) if seen.variant in ("asan", "tsan") else FIBERS
+    places = [trace.place.name for trace in symptom.traces]
+    explorer = Explorer(lab, setup, seen.input, lab.work + CAPTURE_WORK)
+    for trial in explorer.anywhere(Schedule(), places):
+        if trial.seen.outcome == Outcome.UNCONTROLLED:
+            break
+        if trial.seen.schedule and (found := wanted(trial)):
+            case = _exactly(lab, trial.seen, found)
+            return case if isinstance(case, Case) else None
+    return None
+
+
+def _by_chance(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
+    setup = Setup(seen.variant, Threading.KERNEL)
+    bug = symptom.identity
+    if symptom.kind == "hang":
+        setup = patient(lab, setup, PLAIN_TIME_LIMITS)
+    elif symptom.kind == "crash":
+        checked = lab.run(Setup("asan", Threading.KERNEL), seen.input)
+        if checked.symptoms and checked.symptoms[0].kind == "memory":
+            setup, bug = checked.setup, checked.symptoms[0].identity
+    trial, rate = replay_rate(lab, setup, seen.input, bug)
+    if trial and (again := trial.showing(bug)):
+        return Case(trial, again, None, rate=rate)
+    return Verdict.SLOW if symptom.kind == "hang" else Verdict.NEVER
+
+
+def _polls(seen: Observation) -> bool:
+    return bool(seen.result["flags"] & ResultFlag.POLLING)

@@ -1,0 +1,147 @@
+"""Runs a finding again: exactly in the build that showed it, and by a search in any other."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from muzz.build.program import Program
+from muzz.errors import MuzzError
+from muzz.executor.target import Target
+from muzz.findings.code import Code
+from muzz.findings.confirm import RATE_RUNS, RATE_WORK, Case, Verdict, confirm, needs_patience
+from muzz.findings.describe import checksum, describe
+from muzz.findings.exploring import Explorer
+from muzz.findings.lab import FIBERS, Lab, Setup, Trial, setup_for
+from muzz.findings.model import Finding
+from muzz.findings.shrinking import functions_of
+from muzz.findings.source import squeeze
+from muzz.findings.symbols import bare_name
+from muzz.findings.symptom import Symptom
+from muzz.runtime.protocol import Outcome, Threading
+from muzz.schedule.record import Schedule
+
+SEARCH_WORK = 8000
+"""For each variant that is searched, in runs of a small program on fibers."""
+
+_MAX_FALSE_LEADS = 3
+_KERNEL_EFFORT = 4
+
+
+@dataclass
+class Check:
+    """What came of running a finding again."""
+
+    case: Case | None = None
+    """The bug, if it recurred."""
+    runs: int = 0
+    exact: bool = False
+    """The finding's own schedule showed it."""
+    others: dict[str, Symptom] = field(default_factory=dict)
+    """Whatever else went wrong meanwhile, by its key."""
+
+
+def check(lab: Lab, finding: Finding, work: int = SEARCH_WORK) -> Check:
+    """Follows the schedule as far as it applies, and then searches around it."""
+    result = Check()
+    false_leads = 0
+    for count, trial in enumerate(_trials(lab, finding, work)):
+        seen = trial.seen
+        if not count and seen.outcome in (Outcome.LIMIT, Outcome.LOST) and not trial.symptoms:
+            raise MuzzError(
+                f"The run of {finding.id} was cut short ({seen.message or 'it was killed'}), so "
+                "nothing can be said of the bug. Check that the program runs with these arguments."
+            )
+        for symptom in trial.symptoms:
+            if not _resembles(symptom, finding, lab.code):
+                if not needs_patience(seen, symptom):
+                    result.others.setdefault(symptom.identity.key, symptom)
+                continue
+            case: Case | Verdict = Case(
+                trial, symptom, seen.schedule, None if seen.schedule else finding.replay_rate
+            )
+            fresh = seen.threading != Threading.FIBERS and symptom.kind == finding.kind
+            if not fresh or needs_patience(seen, symptom):
+                case = confirm(lab, seen, symptom)
+            if isinstance(case, Case):
+                result.case = case
+                result.exact = not count and (not seen.diverged or seen.outcome == Outcome.TIMEOUT)
+                break
+            false_leads += 1
+        if result.case or false_leads >= _MAX_FALSE_LEADS:
+            break
+    result.runs = lab.runs
+    return result
+
+
+def renewed(lab: Lab, finding: Finding, case: Case) -> Finding:
+    """A finding as it shows in `case`, under its old id."""
+    new = describe(lab, case, thorough=True)
+    marks = tuple(sorted({*finding.identity.marks, *new.identity.marks}))
+    return replace(
+        new,
+        id=finding.id if new.kind == finding.kind else new.id,
+        identity=replace(new.identity, marks=marks),
+        first_run=finding.first_run,
+        first_seconds=finding.first_seconds,
+        consequences=finding.consequences,
+    )
+
+
+def recheck(finding: Finding, program: Program, target: Target) -> Finding | None:
+    """The finding as it is in another build, or None if the bug does not recur there."""
+    with Lab(program, target) as lab:
+        case = check(lab, finding).case
+        return replace(renewed(lab, finding, case), id=finding.id) if case else None
+
+
+def _trials(lab: Lab, finding: Finding, work: int) -> Iterator[Trial]:
+    variant, schedule = finding.origin.variant, finding.schedule
+    if schedule is None:
+        yield from _by_kernel(lab, finding)
+        variant = variant if variant in ("asan", "tsan") else "fast"
+    own = setup_for(variant, finding.kind)
+    first = lab.run(own, finding.input, schedule or Schedule())
+    yield first
+    if first.seen.outcome == Outcome.UNCONTROLLED:
+        yield from _by_kernel(lab, finding) if schedule else ()
+        return
+    # Fibers try many times as many schedules, but a sanitizer sees more.
+    setups = (
+        [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
+    )
+    for setup in setups:
+        explorer = Explorer(lab, setup, finding.input, lab.work + work)
+        yield from explorer.anywhere(schedule or Schedule(), functions_of(finding))
+
+
+def _by_kernel(lab: Lab, finding: Finding) -> Iterator[Trial]:
+    """Enough runs that a bug is unlikely to be missed in all of them."""
+    setup = Setup(finding.origin.variant, Threading.KERNEL)
+    end = lab.work + RATE_WORK * _KERNEL_EFFORT
+    for _ in range(math.ceil(_KERNEL_EFFORT * 2 / max(finding.replay_rate or 0, 1 / RATE_RUNS))):
+        if lab.work < end:
+            yield lab.run(setup, finding.input)
+
+
+def _resembles(symptom: Symptom, finding: Finding, code: Code) -> bool:
+    """Whether this is the finding's bug, perhaps on a line that was edited or moved elsewhere."""
+    if symptom.shows(finding.identity):
+        return True
+    kinds = {symptom.kind, finding.kind}
+    if len(kinds) > 1 and kinds not in ({"crash", "memory"}, {"deadlock", "hang"}):
+        return False
+    lines = [code.sources.line(place.file, place.line) for place in symptom.places]
+    if symptom.identity.outline.partition("|")[2] == finding.identity.outline.partition("|")[2]:
+        # A line that was there before, and was not to blame, belongs to another bug.
+        known = finding.identity.surroundings.split()
+        blamed = {squeeze(finding.source_line(stack.place)) for stack in finding.stacks}
+        return all(checksum(line) not in known or squeeze(line) in blamed for line in lines)
+    line = squeeze(finding.source_line(finding.place))
+    if not line or line not in map(squeeze, lines):
+        return False
+    # The same line in another function has moved there only if it has left the old one.
+    old_function = code.sites_in([bare_name(finding.place.function)])
+    places = map(code.site, old_function)
+    return all(squeeze(code.sources.line(place.file, place.line)) != line for place in places)

@@ -1,0 +1,90 @@
+"""Simpler inputs and simpler lists of decisions to try. Nothing here runs a program."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from muzz.schedule.record import Decision
+
+Script = tuple[Decision, ...]
+_Items = TypeVar("_Items", bytes, Script)
+SWITCHES = ("forced", "preempt")
+
+
+def delete_spans(
+    current: Callable[[], _Items], attempt: Callable[[int, int], bool], go_on: Callable[[], bool]
+) -> None:
+    """Offers ever shorter spans of `current()` for deletion, from its end to its start."""
+    size = len(current())
+    while size and go_on():
+        stop = len(current())
+        while stop > 0 and go_on():
+            start = max(stop - size, 0)
+            # What belongs together, such as a switch there and back, is seldom aligned.
+            stop = start if attempt(start, stop) or size > 4 else stop - 1
+            stop = min(stop, len(current()))
+        size = size // 2 if size > 4 else size - 1
+
+
+def without(script: Script, start: int, stop: int) -> Iterator[Script]:
+    """The script less a span: with the threads' other turns kept in order, and just as it is."""
+    rest = script[:start] + script[stop:]
+    switches = [each for each in script if each.kind in SWITCHES]
+    if switches and (joined := relinked(rest, switches[-1].target)) != rest:
+        yield joined
+    yield rest
+
+
+def merged_turns(script: Script) -> Iterator[Script]:
+    """Scripts in which a thread that was preempted goes on with what it did in its later turns."""
+    switches = [index for index, each in enumerate(script) if each.kind in SWITCHES]
+    for index in reversed(switches):
+        thread = script[index].thread
+        if script[index].kind != "preempt":
+            continue
+        later = [i for i in switches if i > index and script[i].thread == thread]
+        blocks = next((n for n, i in enumerate(later) if script[i].kind == "forced"), 0)
+        for count in dict.fromkeys([blocks + 1, 1]) if later else ():
+            gone = {index, *later[:count]}
+            turns = [
+                script[later[count - 1]] if i == index else each
+                for i, each in enumerate(script)
+                if i == index or i not in gone
+            ]
+            yield relinked(turns, script[switches[-1]].target)
+        if later:
+            # The other way round: its turn is put off until the next one.
+            yield relinked(script[:index] + script[index + 1 :], script[switches[-1]].target)
+
+
+def without_threads(script: Script) -> Iterator[Script]:
+    """Scripts in which one thread gets no turn until the calm rule gives it one."""
+    switches = [each for each in script if each.kind in SWITCHES]
+    for thread in dict.fromkeys(each.thread for each in switches if each.kind == "preempt"):
+        yield relinked([each for each in script if each.thread != thread], switches[-1].target)
+
+
+def earlier(script: Script) -> Iterator[Script]:
+    """Scripts for a shorter input, with which loops come round less often."""
+    special = [each.occurrence for each in script if each.kind != "forced" and each.occurrence]
+    for shift in dict.fromkeys([1, min(special), (min(special) + 1) // 2]) if special else ():
+        yield tuple(
+            replace(each, occurrence=each.occurrence - shift) if each.occurrence >= shift else each
+            for each in script
+        )
+
+
+def relinked(turns: Sequence[Decision], last: str) -> Script:
+    """Makes each switch go to the thread of the next, and the final one to `last`.
+
+    A switch ends a turn of its thread, so this keeps the order of the turns that are given.
+    """
+    script: list[Decision] = []
+    for decision in reversed(turns):
+        if decision.kind not in SWITCHES:
+            script.append(decision)
+        elif decision.thread != last:
+            script.append(decision if decision.target == last else replace(decision, target=last))
+            last = decision.thread
+    return tuple(reversed(script))

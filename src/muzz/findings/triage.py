@@ -1,0 +1,215 @@
+"""What a campaign does with a run that went wrong."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Self
+
+from msgspec.structs import replace
+
+from muzz.build.program import Program
+from muzz.executor.observation import Observation
+from muzz.executor.target import Target
+from muzz.findings.confirm import Case, Verdict, confirm
+from muzz.findings.describe import describe
+from muzz.findings.lab import Lab, Setup, Trial
+from muzz.findings.model import KINDS, Consequence, Finding, Unconfirmed, merge
+from muzz.findings.shrinking import DEFAULT_WORK, shrink_case
+from muzz.findings.suppressions import Suppressions
+from muzz.findings.symptom import Symptom
+
+_MAX_MARKS = 256
+_CAUSED_BY_RACES = ("memory", "crash", "deadlock", "hang")
+
+
+class Triage:
+    """Keeps one finding for each bug. Its executors start on first use."""
+
+    def __init__(
+        self,
+        program: Program,
+        target: Target,
+        detect: Iterable[str] = KINDS,
+        suppressions: str = "",
+    ) -> None:
+        self.lab = Lab(program, target)
+        self.was_slow = False
+        """The run last examined only needed more time or patience than it was given."""
+        self._detect = frozenset(detect)
+        self._suppressions = Suppressions(suppressions)
+        self._findings: dict[str, Finding] = {}
+        self._ids: dict[str, str] = {}
+        self._unwanted: set[str] = set()
+        self._doubted: Counter[str] = Counter()
+        self._settled_pairs: set[frozenset[int]] = set()
+        self._updated: dict[str, None] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def examine(
+        self,
+        observation: Observation,
+        first_run: int,
+        first_seconds: float,
+        *,
+        lock_order: bool = False,
+    ) -> list[Finding | Unconfirmed]:
+        """The new failures in a recorded run, and the known findings that it adds to.
+
+        With `lock_order`, cycles among the locks of a traced run count too.
+        """
+        setup = Setup(observation.variant, observation.threading, lock_order=lock_order)
+        trial = Trial(setup, observation, self.lab.code)
+        self.was_slow = False
+        doubts = [self._examine(trial, s, first_run, first_seconds) for s in trial.symptoms]
+        return [*self.pending_updates(), *filter(None, doubts)]
+
+    def examine_race(
+        self, observation: Observation, site: int, other: int, first_run: int, first_seconds: float
+    ) -> list[Finding | Unconfirmed]:
+        """As `examine`, for a run under ThreadSanitizer that was made for two suspect sites."""
+        results = self.examine(observation, first_run, first_seconds)
+        code = self.lab.code
+        lines = {(code.site(each).file, code.site(each).line) for each in (site, other)}
+        trial = Trial(Setup(observation.variant), observation, code)
+        for symptom in trial.symptoms:
+            between = symptom.kind == "race" and {(p.file, p.line) for p in symptom.places} == lines
+            if between and (self._known(symptom) or self._is_unwanted(symptom)):
+                self._settled_pairs.add(frozenset((site, other)))
+        return results
+
+    def explains(self, site: int, other: int) -> bool:
+        """Whether a race between two sites would add nothing to what is known."""
+        if frozenset((site, other)) in self._settled_pairs:
+            return True
+        code = self.lab.code
+        anchors = (code.sources.fine_anchor(code.site(each)) for each in (site, other))
+        return all(f"race|{anchor}" in self._ids for anchor in anchors)
+
+    def know(self, finding: Finding | Unconfirmed) -> None:
+        """Takes note of a finding from an earlier campaign or another worker."""
+        if isinstance(finding, Finding):
+            known = self._findings.get(finding.id)
+            self._file(merge(finding, known) if known else finding)
+
+    def shrink(self, finding: Finding, runs: int = DEFAULT_WORK) -> Finding:
+        """The same bug with a simpler input and schedule, and a full explanation.
+
+        `runs` is the budget. A run that is larger than a small program's counts as several.
+        """
+        self.know(finding)
+        finding = self._findings[finding.id]
+        if case := shrink_case(self.lab, finding, runs):
+            finding = merge(finding, replace(describe(self.lab, case, thorough=True), shrunk=True))
+        self._file(replace(finding, shrunk=True))
+        self._link(finding.id)
+        self._updated.pop(finding.id, None)
+        return self._findings[finding.id]
+
+    def pending_updates(self) -> list[Finding]:
+        """The findings that have changed since they were last returned."""
+        updated, self._updated = self._updated, {}
+        return [self._findings[name] for name in updated]
+
+    def close(self) -> None:
+        """Ends every process."""
+        self.lab.close()
+
+    def _examine(
+        self, trial: Trial, symptom: Symptom, first_run: int, first_seconds: float
+    ) -> Unconfirmed | None:
+        known = self._known(symptom)
+        if known and (known.schedule or not trial.seen.schedule):
+            # A race or an early free shows in many places, and each may lead to more.
+            if symptom.kind == known.kind in ("race", "memory"):
+                self._add_marks(known, symptom.identity.marks)
+            return None
+        if self._is_unwanted(symptom):
+            return None
+        # What did not recur is tried again on its 2nd, 4th, 8th... sighting.
+        sightings = self._doubted[symptom.identity.key] + 1
+        if sightings.bit_count() > 1:
+            self._doubted[symptom.identity.key] = sightings
+            return None
+        case = confirm(self.lab, trial.seen, symptom)
+        if isinstance(case, Case):
+            self._doubted.pop(symptom.identity.key, None)
+            self._accept(case, first_run, first_seconds)
+        elif case is Verdict.SLOW:
+            self.was_slow = True
+        else:
+            self._doubted[symptom.identity.key] = sightings
+            if sightings == 1 and not known and symptom.kind in self._detect:
+                doubt = describe(self.lab, Case(trial, symptom, trial.seen.schedule), rerun=False)
+                doubt = replace(doubt, first_run=first_run, first_seconds=first_seconds)
+                return Unconfirmed(doubt, case.value)
+        return None
+
+    def _accept(self, case: Case, first_run: int, first_seconds: float) -> None:
+        if case.symptom.kind not in self._detect:
+            self._unwanted.update(case.identity.marks)
+            return
+        known = self._known(case.symptom)
+        if known and (known.schedule or not case.schedule):
+            self._add_marks(known, case.identity.marks)
+            return
+        finding = describe(self.lab, case)
+        finding = replace(finding, first_run=first_run, first_seconds=first_seconds)
+        finding = merge(known, finding) if known else finding
+        self._file(finding)
+        self._updated[finding.id] = None
+        self._link(finding.id)
+
+    def _known(self, symptom: Symptom) -> Finding | None:
+        marks = symptom.identity.key, *symptom.identity.marks
+        return next((self._findings[self._ids[m]] for m in marks if m in self._ids), None)
+
+    def _is_unwanted(self, symptom: Symptom) -> bool:
+        if symptom.kind == "lock-order":
+            deadlock = symptom.identity.key.replace("lock-order", "deadlock", 1)
+            if deadlock in self._ids:
+                return True
+        # These can turn out to be of another kind.
+        possible = {"crash": {"memory"}, "hang": {"deadlock"}}.get(symptom.kind, set())
+        if self._detect.isdisjoint({symptom.kind, *possible}):
+            return True
+        stacks = [trace.frames for trace in symptom.traces]
+        return not self._unwanted.isdisjoint(symptom.identity.marks) or self._suppressions.match(
+            symptom.kind, stacks, symptom.symbol
+        )
+
+    def _file(self, finding: Finding) -> None:
+        self._findings[finding.id] = finding
+        for mark in (finding.identity.key, *finding.identity.marks):
+            self._ids.setdefault(mark, finding.id)
+
+    def _add_marks(self, finding: Finding, marks: Iterable[str]) -> None:
+        new = [mark for mark in marks if mark not in self._ids]
+        self._ids.update(dict.fromkeys(new, finding.id))
+        if new and len(finding.identity.marks) < _MAX_MARKS:
+            identity = replace(
+                finding.identity, marks=tuple(sorted({*finding.identity.marks, *new}))
+            )
+            self._file(replace(finding, identity=identity))
+            self._updated[finding.id] = None
+            self._link(finding.id)
+
+    def _link(self, name: str) -> None:
+        """Notes on each race the failures that turn on one of its accesses."""
+        everything = list(self._findings.values())
+        changed = self._findings[name]
+        for other in everything:
+            race, failure = (changed, other) if changed.kind == "race" else (other, changed)
+            race = self._findings[race.id]
+            if race.kind != "race" or failure.kind not in _CAUSED_BY_RACES:
+                continue
+            consequence = Consequence(failure.id, failure.kind, failure.summary)
+            if consequence not in race.consequences and set(failure.pivots) & set(
+                race.identity.marks
+            ):
+                others = (each for each in race.consequences if each.id != failure.id)
+                self._file(replace(race, consequences=(*others, consequence)))
+                self._updated[race.id] = None
