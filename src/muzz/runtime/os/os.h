@@ -25,6 +25,9 @@ void muzz_os_leave_thread(void);
 /* Turns trapping on or off, for our own calls into libc, and returns what it was. */
 bool muzz_os_trap(bool on);
 
+/* This process is a child that the target forked. It has no scheduler, and no run to end. */
+extern bool muzz_os_forked;
+
 /* Before each run, in every kind of threading: puts the input where `setup.delivery` says. */
 void muzz_os_begin_run(const uint8_t *input, size_t size);
 /* After each run, however it ended, and before memory is reset: undoes what it did outside memory,

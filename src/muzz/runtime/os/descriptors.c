@@ -1,0 +1,258 @@
+/* Knows what each descriptor is, keeps the target away from ours, and closes what a run opened. */
+#include "layer.h"
+
+#include <sys/auxv.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+
+#define CLOSE_RANGE_CLOEXEC_ 4
+/* More than the dynamic loader's code takes. */
+#define LOADER_BYTES (256UL << 10)
+
+static struct descriptor standard[3];
+static int64_t *first_offsets; /* of lasting descriptors */
+static uintptr_t loader;
+
+void os_start_descriptors(void) {
+  loader = getauxval(AT_BASE);
+  for (int fd = 0; fd < 3; fd++) {
+    muzz_syscall(SYS_dup3, fd, OS_STDIN_FD + fd, O_CLOEXEC);
+    os_opened(fd, fd ? OS_OUTPUT : OS_INPUT, 0);
+  }
+}
+
+void os_keep_descriptors(void) {
+  for (uint32_t fd = 0; fd < os.descriptor_end; fd++) {
+    struct descriptor *entry = &os.descriptors[fd];
+    if (entry->kind == OS_CLOSED) continue;
+    /* What is in a pipe or a socket would pass from one run to the next. */
+    if (entry->kind >= OS_PIPE) muzz_fork_early();
+    entry->flags |= OS_LASTING;
+    if (fd < 3) muzz_syscall(SYS_dup3, fd, OS_STDIN_FD + fd, O_CLOEXEC);
+    if (entry->kind != OS_FILE && entry->kind != OS_FOLDER) continue;
+    if (!first_offsets) first_offsets = muzz_lasting(MUZZ_FIRST_FD * sizeof *first_offsets);
+    first_offsets[fd] = muzz_syscall(SYS_lseek, fd, 0, SEEK_CUR);
+  }
+  for (int fd = 0; fd < 3; fd++) standard[fd] = os.descriptors[fd];
+}
+
+void os_use(int fd) {
+  struct descriptor *entry = &os.descriptors[fd];
+  if (entry->kind == OS_INPUT) {
+    if (muzz_shared->setup.delivery == MUZZ_DELIVERY_STDIN) os_deliver_input();
+  } else if (entry->kind != OS_OUTPUT && (entry->flags & (OS_LASTING | OS_MOVED)) == OS_LASTING) {
+    /* Done on first use, not after the run, so that a killed worker leaves no trace either. */
+    if (entry->kind == OS_FILE || entry->kind == OS_FOLDER)
+      muzz_syscall(SYS_lseek, fd, first_offsets[fd], SEEK_SET);
+    entry->flags |= OS_MOVED;
+  }
+}
+
+void os_undo_descriptors(void) {
+  if (muzz_shared->setup.threading != MUZZ_THREADING_FIBERS) return;
+  for (uint32_t fd = 0; fd < os.descriptor_end; fd++) {
+    struct descriptor entry = os.descriptors[fd];
+    if (entry.flags & OS_LASTING) continue;
+    if (fd < 3 && standard[fd].kind)
+      muzz_syscall(SYS_dup2, OS_STDIN_FD + fd, fd);
+    else if (entry.kind)
+      muzz_syscall(SYS_close, fd);
+  }
+}
+
+long os_opened(long fd, enum kind kind, unsigned flags) {
+  if (fd >= MUZZ_FIRST_FD) {
+    muzz_syscall(SYS_close, fd);
+    fd = -EMFILE;
+  }
+  if (fd == -EMFILE) os_limit("it had more than 1,000 files open");
+  if (fd < 0) return fd;
+  os.descriptors[fd] = (struct descriptor){kind, flags, fd};
+  os.touched |= OS_TOUCHED_DESCRIPTORS;
+  if (fd >= os.descriptor_end) os.descriptor_end = fd + 1;
+  return fd;
+}
+
+void os_point(const struct call *call, int fd) {
+  if (muzz_os_forked) return;
+  enum kind kind = os_descriptor(fd)->kind;
+  if (kind < OS_PIPE && muzz_live_count == 1) return;
+  /* The loader holds locks that the rest of the runtime needs. */
+  if (call->context && call->context->uc_mcontext.gregs[REG_RIP] - loader < LOADER_BYTES) return;
+  muzz_point(MUZZ_OP_IO, (void *)(intptr_t)(kind ? os_descriptor(fd)->channel : fd));
+  if (os.touched & OS_TOUCHED_CHILDREN) os_settle();
+}
+
+/* `fd` is about to be closed or replaced. */
+static void forget(int fd) {
+  struct descriptor entry = os.descriptors[fd];
+  if (entry.kind >= OS_PIPE && !muzz_os_forked) os_publish(fd);
+  if (entry.flags & OS_LASTING && fd > 2 && !muzz_os_forked) muzz_taint();
+  os.descriptors[fd] = (struct descriptor){0};
+  os.touched |= OS_TOUCHED_DESCRIPTORS;
+  if (entry.kind != OS_TIMER) return;
+  for (uint32_t other = 0; other < os.descriptor_end; other++)
+    if (os.descriptors[other].kind == OS_TIMER && os.descriptors[other].channel == entry.channel)
+      return;
+  os_close_timer(entry.channel);
+}
+
+static long close_one(struct call *call) {
+  unsigned fd = call->a[0];
+  if (fd >= MUZZ_FIRST_FD) return -EBADF;
+  if (os.descriptors[fd].kind) os_point(call, fd);
+  forget(fd);
+  long result = os_pass(call);
+  os_recheck();
+  return result;
+}
+
+static long close_many(struct call *call) {
+  unsigned first = call->a[0], last = call->a[1];
+  if (first > last) return -EINVAL;
+  if (first >= MUZZ_FIRST_FD) return 0;
+  last = OS_MIN(last, MUZZ_FIRST_FD - 1);
+  long flags = call->a[2] & CLOSE_RANGE_CLOEXEC_;
+  for (unsigned fd = first; !flags && fd <= last && fd < os.descriptor_end; fd++) forget(fd);
+  long result = muzz_syscall(SYS_close_range, first, last, flags);
+  os_recheck();
+  return result;
+}
+
+static long copied(int fd, long copy) {
+  struct descriptor entry = *os_descriptor(fd);
+  if (os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED)) >= 0)
+    os.descriptors[copy].channel = entry.channel;
+  return copy;
+}
+
+static long duplicate(struct call *call) { return copied(call->a[0], os_pass(call)); }
+
+static long duplicate_onto(struct call *call) {
+  unsigned fd = call->a[0], copy = call->a[1];
+  if (copy >= MUZZ_FIRST_FD) return -EBADF;
+  os_point(call, copy);
+  long result = os_pass(call);
+  if (result < 0 || fd == copy) return result;
+  forget(copy);
+  copied(fd, copy);
+  os_recheck();
+  return result;
+}
+
+/* A lock that is taken may be held by another of the target's threads, or by anybody else. */
+static long lock_or_give_up(struct call *call, long command) {
+  long result = muzz_syscall(call->number, call->a[0], command, call->a[2]);
+  if (result != -EAGAIN && result != -EACCES) return result;
+  return muzz_os_forked ? os_pass(call) : os_uncontrolled(call);
+}
+
+static long lock_file(struct call *call) {
+  /* Other workers read the same files of the user's, and must not get in each other's way. */
+  if (os_descriptor(call->a[0])->flags & OS_USERS) return 0;
+  os_point(call, call->a[0]);
+  return call->a[1] & LOCK_NB ? os_pass(call) : lock_or_give_up(call, call->a[1] | LOCK_NB);
+}
+
+/* The standard descriptors' flags belong to open files that outlast the worker. */
+static bool is_standard(int fd) {
+  return os_descriptor(fd)->kind == OS_INPUT || os_descriptor(fd)->kind == OS_OUTPUT;
+}
+
+static long control(struct call *call) {
+  switch ((int)call->a[1]) {
+  case F_DUPFD:
+  case F_DUPFD_CLOEXEC:
+    return (unsigned)call->a[2] < MUZZ_FIRST_FD ? duplicate(call) : -EINVAL;
+  case F_SETLKW:
+    return lock_or_give_up(call, F_SETLK);
+  case F_OFD_SETLKW:
+    return lock_or_give_up(call, F_OFD_SETLK);
+  case F_SETOWN:
+  case F_SETSIG:
+  case F_NOTIFY:
+    return muzz_os_forked ? os_pass(call) : os_uncontrolled(call);
+  case F_SETFL:
+  case F_ADD_SEALS:
+    return is_standard(call->a[0]) ? 0 : os_pass(call);
+  case F_SETFD:
+    if (os_descriptor(call->a[0])->flags & OS_LASTING) return os_pass_and_taint(call);
+    return os_pass(call);
+  default:
+    return os_pass(call);
+  }
+}
+
+static long control_device(struct call *call) {
+  int fd = call->a[0];
+  unsigned request = call->a[1];
+  if (request == FIONREAD)
+    os_point(call, fd);
+  else if (is_standard(fd))
+    return request == FIONBIO ? 0 : -ENOTTY;
+  else if (os_descriptor(fd)->flags & OS_USERS && _IOC_DIR(request) & _IOC_WRITE)
+    return -EPERM;
+  return os_pass(call);
+}
+
+long os_opened_pair(long result, const int *ends, enum kind kind, unsigned flags) {
+  if (result < 0) return os_opened(result, kind, flags);
+  os_opened(ends[0], kind, flags);
+  copied(ends[0], ends[1]);
+  return result;
+}
+
+static long open_pipe(struct call *call) {
+  return os_opened_pair(os_pass(call), (int *)call->a[0], OS_PIPE, 0);
+}
+
+static long open_counter(struct call *call) { return os_opened(os_pass(call), OS_COUNTER, 0); }
+static long open_epoll(struct call *call) { return os_opened(os_pass(call), OS_EPOLL, 0); }
+static long open_foreign(struct call *call) { return os_opened(os_pass(call), OS_FOREIGN, 0); }
+
+static long open_memory(struct call *call) {
+  if (muzz_starting) muzz_fork_early();
+  return os_opened(os_pass(call), OS_FILE, 0);
+}
+
+static long seek(struct call *call) {
+  if (os_descriptor(call->a[0])->kind == OS_OUTPUT) return -ESPIPE;
+  os_point(call, call->a[0]);
+  os_descriptor(call->a[0])->flags &= ~OS_LISTED;
+  return os_pass(call);
+}
+
+/* Nothing that a run writes has to reach a disk. */
+static long check_open(struct call *call) { return os_descriptor(call->a[0])->kind ? 0 : -EBADF; }
+
+const struct rule os_descriptor_rules[] = {
+    RULE(close, close_one, OS_CHILD),
+    RULE(close_range, close_many, OS_CHILD),
+    RULE(dup, duplicate, OS_FD | OS_CHILD),
+    RULE(dup2, duplicate_onto, OS_FD | OS_CHILD),
+    RULE(dup3, duplicate_onto, OS_FD | OS_CHILD),
+    RULE(fcntl, control, OS_FD | OS_CHILD),
+    RULE(ioctl, control_device, OS_FD),
+    RULE(flock, lock_file, OS_FD),
+    RULE(lseek, seek, OS_FD),
+    RULE(pipe, open_pipe, 0),
+    RULE(pipe2, open_pipe, 0),
+    RULE(eventfd, open_counter, 0),
+    RULE(eventfd2, open_counter, 0),
+    RULE(epoll_create, open_epoll, 0),
+    RULE(epoll_create1, open_epoll, 0),
+    RULE(inotify_init, open_foreign, 0),
+    RULE(inotify_init1, open_foreign, 0),
+    RULE(inotify_rm_watch, os_pass, OS_FD),
+    RULE(memfd_create, open_memory, 0),
+    RULE(fstatfs, os_pass, OS_FD),
+    RULE(fgetxattr, os_pass, OS_FD),
+    RULE(flistxattr, os_pass, OS_FD),
+    RULE(fsync, check_open, OS_CANCEL),
+    RULE(fdatasync, check_open, OS_CANCEL),
+    RULE(syncfs, check_open, 0),
+    RULE(sync_file_range, check_open, 0),
+    RULE(fadvise64, check_open, 0),
+    RULE(readahead, check_open, 0),
+    {0},
+};

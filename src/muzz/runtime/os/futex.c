@@ -1,0 +1,102 @@
+/* Futexes, for C++'s atomic waits and futures, for OpenMP, and for libc's own locks. */
+#include "layer.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+
+static long wait_on(struct call *call, const uint32_t *word, int64_t deadline, uint32_t bits) {
+  muzz_point(MUZZ_OP_FUTEX_WAIT, word);
+  /* The kernel restarts a wait after a handler only if it has no timeout. */
+  long result = -EAGAIN;
+  if (__atomic_load_n(word, __ATOMIC_RELAXED) == (uint32_t)call->a[2]) {
+    muzz_current->argument = bits;
+    result = os_wait(call, MUZZ_OP_FUTEX_WAIT, word, deadline, !call->a[3]);
+  }
+  if (result == 0 || result == -EAGAIN) muzz_acquire(word);
+  return result;
+}
+
+static uint32_t count_waiters(const void *word, uint32_t bits, bool *all_match) {
+  uint32_t count = 0;
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    const struct muzz_thread *thread = muzz_live[i];
+    if (thread->state != MUZZ_WAITING || thread->op != MUZZ_OP_FUTEX_WAIT || thread->object != word)
+      continue;
+    if (thread->argument & bits)
+      count++;
+    else
+      *all_match = false;
+  }
+  return count;
+}
+
+/* Wakes up to `most` waiters or, given `other`, moves them there. */
+static long release_waiters(const void *word, int most, uint32_t bits, const void *other) {
+  bool all_match = true;
+  long waiters = count_waiters(word, bits, &all_match), done = 0;
+  /* Who goes is a choice only if some stay. Among mixed bitsets, the oldest thread goes first. */
+  bool choose = all_match && most < waiters;
+  for (uint32_t next = 0; done < OS_MIN(waiters, most); done++) {
+    struct muzz_thread *thread = choose ? muzz_pick_waiter(MUZZ_OP_FUTEX_WAIT, word) : NULL;
+    while (!thread) {
+      thread = muzz_live[next++];
+      if (thread->state != MUZZ_WAITING || thread->op != MUZZ_OP_FUTEX_WAIT ||
+          thread->object != word || !(thread->argument & bits))
+        thread = NULL;
+    }
+    if (other)
+      thread->object = other;
+    else
+      muzz_wake(thread, MUZZ_WOKEN);
+  }
+  return done;
+}
+
+static long wake(const void *word, int most, uint32_t bits) {
+  /* A wake that finds nobody is no step: libc makes those as it first sets itself up, which
+   * happens at other times under a sanitizer. */
+  if (count_waiters(word, bits, &(bool){true})) muzz_point(MUZZ_OP_FUTEX_WAKE, word);
+  muzz_release(word);
+  return release_waiters(word, most < 1 ? 1 : most, bits, NULL);
+}
+
+static long requeue(struct call *call, bool compare) {
+  const uint32_t *word = (uint32_t *)call->a[0], *other = (uint32_t *)call->a[4];
+  if ((int)call->a[2] < 0 || (int)call->a[3] < 0) return -EINVAL;
+  muzz_point(MUZZ_OP_FUTEX_WAKE, word);
+  if (compare && *word != (uint32_t)call->a[5]) return -EAGAIN;
+  muzz_release(word);
+  long woken = release_waiters(word, call->a[2], FUTEX_BITSET_MATCH_ANY, NULL);
+  return woken + release_waiters(word, call->a[3], FUTEX_BITSET_MATCH_ANY, other);
+}
+
+static long futex(struct call *call) {
+  const uint32_t *word = (uint32_t *)call->a[0];
+  const struct timespec *time = (struct timespec *)call->a[3];
+  int command = call->a[1] & FUTEX_CMD_MASK;
+  uint32_t bits = call->a[5];
+  if ((uintptr_t)word % sizeof *word) return -EINVAL;
+  /* A child process may share the word, and its wakes would go to the kernel. */
+  if (!(call->a[1] & FUTEX_PRIVATE_FLAG) && os_shared_with_child(word)) os_uncontrolled(call);
+  switch (command) {
+  case FUTEX_WAIT:
+    if (time && !os_valid_time(time)) return -EINVAL;
+    return wait_on(call, word, os_after(time), FUTEX_BITSET_MATCH_ANY);
+  case FUTEX_WAIT_BITSET: {
+    if (!bits || (time && !os_valid_time(time))) return -EINVAL;
+    clockid_t clock = call->a[1] & FUTEX_CLOCK_REALTIME ? CLOCK_REALTIME : CLOCK_MONOTONIC;
+    return wait_on(call, word, time ? muzz_os_deadline(clock, time) : MUZZ_NEVER, bits);
+  }
+  case FUTEX_WAKE:
+    return wake(word, call->a[2], FUTEX_BITSET_MATCH_ANY);
+  case FUTEX_WAKE_BITSET:
+    return bits ? wake(word, call->a[2], bits) : -EINVAL;
+  case FUTEX_REQUEUE:
+  case FUTEX_CMP_REQUEUE:
+    return requeue(call, command == FUTEX_CMP_REQUEUE);
+  default:
+    os_uncontrolled(call);
+  }
+}
+
+const struct rule os_futex_rules[] = {RULE(futex, futex, 0), {0}};

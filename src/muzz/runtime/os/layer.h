@@ -1,0 +1,290 @@
+/* What the parts of this layer share. Each part lists the system calls that it handles in a table
+ * of its own, and calls.c joins the tables. Handlers return what the kernel would: -errno on
+ * failure. */
+#pragma once
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
+#include "os.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <ucontext.h>
+
+#define OS_SECOND 1000000000L
+/* Above any real id, so that one of ours never names a real process. A thread's id is this plus
+ * its number. */
+#define OS_PID 5000000
+#define OS_CPUS 4
+#define OS_MAX_OUTPUT (1L << 20)
+#define OS_MAX_WRITTEN (256L << 20)
+#define OS_MAX_CREATED 10000
+#define OS_MAX_FORKS 256
+#define OS_BIT(signal) (1UL << ((signal) - 1))
+#define OS_MIN(a, b) ((a) < (b) ? (a) : (b))
+#define OS_FAILED(result) ((unsigned long)(result) > -4096UL)
+
+struct call {
+  long number;
+  long a[6];
+  ucontext_t *context; /* null for a call that came through one of our symbols */
+};
+
+enum rule_flags {
+  OS_FD = 1,     /* the first argument is a descriptor */
+  OS_CANCEL = 2, /* a cancellation point */
+  OS_CHILD = 4,  /* handled in the target's child processes too; other calls go to the kernel */
+};
+
+struct rule {
+  const char *name;
+  long (*handle)(struct call *);
+  uint16_t number;
+  uint16_t flags;
+};
+#define RULE(name, handler, flags) {#name, handler, SYS_##name, flags}
+
+/* The kernel's layout, which is not libc's. */
+struct action {
+  void *handler;
+  unsigned long flags;
+  void (*restorer)(void);
+  uint64_t mask;
+};
+
+enum kind {
+  OS_CLOSED,
+  OS_FILE, /* and whatever else never blocks */
+  OS_INPUT,
+  OS_OUTPUT,
+  OS_RANDOM,
+  OS_FOLDER,
+  OS_PIPE, /* from here on, a stream: using it may block */
+  OS_COUNTER,
+  OS_TIMER,
+  OS_SIGNALS,
+  OS_EPOLL,
+  OS_SOCKET,
+  OS_FOREIGN, /* a terminal, say: the world outside decides when it is ready */
+};
+
+enum descriptor_flags {
+  OS_LASTING = 1,  /* it was open when start-up ended */
+  OS_MOVED = 2,    /* lasting, and this run has used it */
+  OS_PUBLIC = 4,   /* a socket on which a real program would hear from strangers */
+  OS_INET = 8,     /* a Unix socket that stands in for an IPv4 one */
+  OS_INET6 = 16,   /* or for an IPv6 one */
+  OS_PACKETS = 32, /* a socket that keeps messages apart */
+  OS_USERS = 64,   /* one of the user's own files, which must not change */
+  OS_LISTED = 128, /* a folder of which only the overlay's part is left to list */
+};
+
+struct descriptor {
+  uint8_t kind;
+  uint8_t flags;
+  uint16_t channel; /* the same for duplicates, and for the two ends of a pipe */
+};
+
+/* What muzz_os_end_run has to see to. */
+enum touched {
+  OS_TOUCHED_DESCRIPTORS = 1,
+  OS_TOUCHED_INPUT = 2,
+  OS_TOUCHED_SCRATCH = 4,
+  OS_TOUCHED_OVERLAY = 8,
+  OS_TOUCHED_LINKS = 16,
+  OS_TOUCHED_MAPPINGS = 32,
+  OS_TOUCHED_FOLDER = 64,
+  OS_TOUCHED_CHILDREN = 128,
+  OS_TOUCHED_UMASK = 256,
+};
+
+/* Kept together, so that a run which enters the kernel dirties one page for it. */
+struct layer {
+  uint32_t touched;
+  uint32_t descriptor_end; /* none at or above this was ever open */
+  uint32_t created;        /* files and folders */
+  uint32_t watchers;       /* threads that may be waiting for descriptors */
+  int64_t printed;
+  int64_t written;
+  uint64_t draws;
+  struct pending *pending;
+  struct descriptor descriptors[MUZZ_FIRST_FD];
+};
+
+/* Shared by the server, its workers and the target's children. */
+struct ledger {
+  uint64_t input_hash; /* of what the input file holds, or 0 */
+  uint64_t signals;    /* sent to the target by its children */
+  int32_t group;       /* the process group of those children, or 0 */
+  uint32_t forks;
+  uint32_t littered; /* the scratch folder holds more than the input */
+  int32_t exec_error;
+};
+
+struct muzz_os_thread {
+  struct pollfd *watched; /* while it waits for descriptors */
+  uint32_t watched_count;
+  uint8_t interrupted; /* what the handlers that ran during its wait ask for */
+  const char *waiting_in;
+  uint64_t awaited; /* signals that it waits to take */
+  stack_t signal_stack;
+};
+enum { OS_RESTART = 1, OS_FAIL = 2 };
+
+enum spare_descriptors {
+  OS_STDIN_FD = MUZZ_SPARE_FD, /* and the next two: copies of the standard descriptors */
+  OS_HOME_FD = MUZZ_SPARE_FD + 3,
+  OS_INPUT_FD,
+};
+
+/* A sanitizer's interceptors are weak and come first, so only a strong symbol displaces one. */
+#ifdef MUZZ_SANITIZED
+#define OS_DISPLACE __attribute__((visibility("default")))
+#else
+#define OS_DISPLACE __attribute__((weak, visibility("default")))
+#endif
+/* Gives way to the target's own definition, and to a sanitizer's. */
+#define OS_SHORTCUT __attribute__((weak, visibility("default")))
+
+#pragma GCC visibility push(hidden)
+
+extern struct layer os;
+extern struct ledger *os_ledger;
+
+/* trap.c */
+extern volatile char os_selector;
+void os_install_handlers(void);
+void os_set_action(int signal, const struct action *action);
+void os_stop_trapping(void);
+static inline bool os_in_charge(void) { return muzz_scheduling && os_selector; }
+
+/* calls.c */
+void os_join_tables(void);
+long os_emulate(struct call *call);
+const char *os_name(const struct call *call);
+long os_pass(struct call *call);
+long os_pass_and_taint(struct call *call);
+long os_succeed(struct call *call);
+_Noreturn long os_uncontrolled(struct call *call);
+_Noreturn void os_limit(const char *message);
+struct muzz_os_thread *os_thread(void);
+/* Blocks. Returns 0 if woken, even for no reason, else -ETIMEDOUT or -EINTR. */
+long os_wait(const struct call *call, enum muzz_op op, const void *object, int64_t deadline,
+             bool restartable);
+/* For our symbols: makes the call, and reports failure through errno. */
+long os_call6(long number, long a, long b, long c, long d, long e, long f);
+#define OS_CALL_(number, a, b, c, d, e, f, ...)                                                    \
+  os_call6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+#define os_call(...) OS_CALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+
+/* clocks.c */
+extern const struct rule os_clock_rules[];
+bool os_valid_time(const struct timespec *time);
+int64_t os_nanoseconds(const struct timespec *time);
+struct timespec os_timespec(int64_t nanoseconds);
+/* The deadline that is `span` from now; MUZZ_NEVER for null. */
+int64_t os_after(const struct timespec *span);
+
+/* timers.c */
+extern const struct rule os_timer_rules[];
+void os_close_timer(unsigned channel);
+
+/* futex.c */
+extern const struct rule os_futex_rules[];
+
+/* signals.c and signal_calls.c */
+extern const struct rule os_signal_rules[];
+extern struct action os_actions[65];
+/* To `thread`, or to the process if that is null. False if the same signal was still pending. */
+bool os_post(struct muzz_thread *thread, const siginfo_t *info);
+bool os_take(uint64_t set, siginfo_t *info);
+uint64_t os_pending(bool anywhere);
+void os_discard(int signal);
+void os_set_mask(uint64_t mask);
+void os_fault(int signal, siginfo_t *info, ucontext_t *context);
+/* Ends the run as a crash if the target is leaving from its handler for one. */
+void os_check_fault(void);
+struct muzz_thread *os_find_thread(long id);
+/* From the current thread to the one with this id, or with 0 to the process. */
+long os_signal(long id, int signal, int code, union sigval value);
+/* Installs the mask for a wait. True if that let a handler run, which ends the wait. */
+bool os_wait_with_mask(const uint64_t *mask);
+/* In a child process, where signals are real: hands the target's action to the kernel. */
+void os_apply_action(int signal);
+long os_read_signals(struct call *call, void *buffer, size_t size);
+void os_refresh_signal_descriptors(void);
+
+/* descriptors.c */
+extern const struct rule os_descriptor_rules[];
+void os_start_descriptors(void);
+void os_keep_descriptors(void);
+void os_undo_descriptors(void);
+/* Records the outcome of a call that makes a descriptor, and returns it. */
+long os_opened(long fd, enum kind kind, unsigned flags);
+long os_opened_pair(long result, const int *ends, enum kind kind, unsigned flags);
+/* The run is about to use `fd`: brings it to the state in which every run finds it. */
+void os_use(int fd);
+/* A scheduling point for something done to a descriptor or, with -1, to a file's name. */
+void os_point(const struct call *call, int fd);
+static inline struct descriptor *os_descriptor(long fd) {
+  static struct descriptor closed;
+  return (unsigned)fd < MUZZ_FIRST_FD ? &os.descriptors[(unsigned)fd] : &closed;
+}
+static inline void *os_channel(long fd) { return &os.descriptors[os_descriptor(fd)->channel]; }
+
+/* transfer.c */
+extern const struct rule os_transfer_rules[];
+void os_count_written(long bytes);
+
+/* readiness.c */
+extern const struct rule os_readiness_rules[];
+bool os_ready(int fd, short events);
+bool os_blocking(int fd);
+/* Waits until `fd` may be ready. Returns 0, -EAGAIN or -EINTR. */
+long os_await(const struct call *call, int fd, short events);
+/* The current thread is about to change a stream, in a way that orders it before others. */
+void os_publish(int fd);
+/* A stream has changed: wakes those who can now go on, and says whether there were any. */
+bool os_recheck(void);
+
+/* sockets.c */
+extern const struct rule os_socket_rules[];
+struct msghdr;
+long os_send(int fd, const struct msghdr *message, int flags);
+long os_receive(int fd, struct msghdr *message, int flags);
+
+/* input.c */
+void os_offer_input(const uint8_t *input, size_t size);
+void os_deliver_input(void);
+void os_forget_input(void);
+
+/* files.c, paths.c and scratch.c */
+extern const struct rule os_file_rules[];
+void os_start_scratch(void);
+void os_litter(void);
+void os_empty_scratch(void);
+/* Confines a process that we cannot trap to the scratch folder. */
+void os_confine(void);
+void os_enter_mirror(void);
+
+/* mappings.c */
+extern const struct rule os_mapping_rules[];
+void os_keep_mappings(void);
+void os_undo_mappings(void);
+bool os_shared_with_child(const void *address);
+
+/* identity.c */
+extern const struct rule os_identity_rules[];
+void os_random(void *buffer, size_t size);
+
+/* processes.c and children.c */
+extern const struct rule os_process_rules[];
+long os_kill_other(long pid, int signal);
+/* Lets child processes run until each has ended or waits. True if any is still there. */
+bool os_settle(void);
+void os_end_children(void);
+
+#pragma GCC visibility pop
