@@ -100,6 +100,15 @@ class Command:
         )
 
     @property
+    def is_for_another_machine(self) -> bool:
+        """Whether the code is for anything but Linux on x86-64."""
+        joined = [each.partition("=")[2] for each in self.options if each.startswith("--target=")]
+        targets = joined + self.values("-target")
+        return bool(self.options & {"-m16", "-m32", "-mx32"}) or not all(
+            target.startswith("x86_64") and "linux" in target for target in targets
+        )
+
+    @property
     def links(self) -> bool:
         """Whether a command that makes code also runs the linker."""
         return "-c" not in self.options

@@ -10,6 +10,9 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+_MAGIC = b"\x7fELF\x02\x01"
+_RELOCATABLE, _MACHINE = 1, 62
+_HEADER = struct.Struct("<16sHHI16xQ4xH4xHHH")
 _X86_64 = struct.Struct("<6s12xH")
 _ENTRY_AT = 0x18
 _SEGMENTS = struct.Struct("<32xQ16xH")
@@ -20,7 +23,8 @@ _TABLE_SHAPE = struct.Struct("<HH")
 _TABLE_SHAPE_AT = 0x3C
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _NAME, _TYPE, _OFFSET, _SIZE, _LINK = 0, 1, 4, 5, 6
-_SHT_SYMTAB, _SHT_NOTE, _SHT_DYNSYM = 2, 7, 11
+_SHT_PROGBITS, _SHT_SYMTAB, _SHT_STRTAB, _SHT_NOTE, _SHT_DYNSYM = 1, 2, 3, 7, 11
+_SHF_ALLOC = 2
 _SYMBOL = struct.Struct("<IBxH16x")
 _STB_GLOBAL = 1
 # From this many sections on, the count and the index of their names move into section 0.
@@ -40,12 +44,12 @@ def view(path: Path) -> memoryview:
 
 def is_elf(data: memoryview) -> bool:
     """Whether this is an ELF file for x86-64."""
-    return len(data) >= 64 and _X86_64.unpack_from(data) == (b"\x7fELF\x02\x01", 62)
+    return len(data) >= _HEADER.size and _X86_64.unpack_from(data) == (_MAGIC, _MACHINE)
 
 
 def is_relocatable(data: memoryview) -> bool:
     """Whether this is an object file, as opposed to a program or shared library."""
-    return is_elf(data) and data[16] == 1
+    return is_elf(data) and data[16] == _RELOCATABLE
 
 
 def is_shared_library(data: memoryview) -> bool:
@@ -87,16 +91,29 @@ def undefined_symbols(data: memoryview, weak: bool) -> Iterator[bytes]:
                     yield names[name : names.index(0, name)]
 
 
+def empty_object() -> bytes:
+    """An object with no code, that asks for no executable stack."""
+    names = b"\0.shstrtab\0.note.GNU-stack\0".ljust(32, b"\0")
+    sections = [
+        (0,) * 10,
+        (1, _SHT_STRTAB, 0, 0, _HEADER.size, len(names), 0, 0, 1, 0),
+        (11, _SHT_PROGBITS, 0, 0, _HEADER.size, 0, 0, 0, 1, 0),
+    ]
+    layout = (_HEADER.size + len(names), _HEADER.size, _SECTION.size, len(sections), 1)
+    header = _HEADER.pack(_MAGIC + b"\1", _RELOCATABLE, _MACHINE, 1, *layout)
+    return header + names + b"".join(_SECTION.pack(*section) for section in sections)
+
+
 def append_notes(path: Path, name: bytes, content: bytes) -> None:
-    """Adds a note section that is not loaded at run time. Nothing already in the file moves."""
+    """Adds a note section to an object. Nothing already in the file moves."""
     data = view(path)
     table, names_index = _section_table(data)
-    if not table:
-        return
     old_names = table[names_index]
     names = bytes(_content(data, old_names))
     tail = bytearray(-len(data) % 8)
-    table.append([len(names), _SHT_NOTE, 0, 0, len(data) + len(tail), len(content), 0, 0, 4, 0])
+    start = len(data) + len(tail)
+    # llvm-strip removes every section that is not allocated. These pages are never touched.
+    table.append([len(names), _SHT_NOTE, _SHF_ALLOC, 0, start, len(content), 0, 0, 4, 0])
     tail += content
     names += name + b"\0"
     old_names[_OFFSET], old_names[_SIZE] = len(data) + len(tail), len(names)

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -58,7 +59,7 @@ def find_images(program: Path) -> Images:
     if elf.is_shared_library(data):
         raise MuzzError(f"{program} is a library. Name a program or a harness that links with it.")
     images = Images(executable.resolve(), [], [])
-    for library in _libraries(images.executable, folders):
+    for library in loaded_libraries(images.executable, folders):
         built = records.sections(elf.view(library.path))
         (images.own if built else images.foreign).append(library)
     return images
@@ -76,7 +77,8 @@ def _behind_libtool(script: Path) -> tuple[Path, list[str]] | None:
     return executable, [folders[1]] if folders else []
 
 
-def _libraries(executable: Path, folders: list[str]) -> list[Library]:
+def loaded_libraries(executable: Path, folders: Sequence[str] = ()) -> list[Library]:
+    """What the loader would load, but for glibc and libgcc. It looks in `folders` first."""
     search = ":".join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))
     environment = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_LIBRARY_PATH": search}
     if not elf.is_dynamic(elf.view(executable)):

@@ -24,11 +24,7 @@ class Image:
         self.path = path
         self.records = records.read(path)
         self.links = self.of_kind(records.LINK)
-        units = self.of_kind(records.BITCODE)
-        self.units = [unit for unit in units if "position" not in unit.fields]
-        for unit in units:
-            if "position" in unit.fields:
-                self.units.insert(cast(int, unit.fields["position"]), unit)
+        self.units = self.of_kind(records.BITCODE)
 
     def of_kind(self, kind: str) -> list[Record]:
         """The records of one kind, in link order."""

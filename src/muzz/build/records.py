@@ -16,7 +16,7 @@ FORMAT = 1
 SECTION = b".note.muzz"
 
 # The kinds of record, and the fields of each.
-BITCODE = "bitcode"  # clang, level, configuration; position if compiled by the link command
+BITCODE = "bitcode"  # clang, level, configuration
 OBJECT = "object"  # machine code that has no bitcode; optional: used only if something needs it
 LINK = "link"  # clang, cxx, fuzzer, flags, wrapped, configuration
 
@@ -45,8 +45,8 @@ class Record:
 
 
 def embed(path: Path, records: Iterable[Record]) -> None:
-    """Adds records to the output of a compiler or linker, if that is an x86-64 ELF file."""
-    if path.is_file() and elf.is_elf(elf.view(path)):
+    """Adds records to a compiler's output, if that is an object for x86-64."""
+    if path.is_file() and elf.is_relocatable(elf.view(path)):
         elf.append_notes(path, SECTION, b"".join(record.encode() for record in records))
 
 

@@ -30,7 +30,7 @@ CODE = "code"
 COVERAGE = "coverage.msgpack"
 EXECUTABLE = "program"
 
-PAPER_VARIANTS = ("afl", "mafl", "muzz")
+PAPER_VARIANTS = ("afl", "mafl", "muzz", "helgrind")
 VARIANTS = ("fast", "asan", "tsan", *PAPER_VARIANTS)
 _KEPT_SECONDS = 30 * 24 * 3600
 # These come with clang, so a machine that only runs the program lacks them.

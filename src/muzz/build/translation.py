@@ -55,17 +55,17 @@ class Translator:
         self._stdin = stdin
         self._fields = fields
 
-    def bitcode(self, source: Argument) -> Record | None:
-        """The record of a source, unless it is assembly or does not compile."""
-        return self._bitcode(source, *_QUIETLY, *_SANITIZABLE) if source.is_source else None
-
-    def second_choice(self, source: Argument) -> Record:
-        """For assembly, and for code that refuses to be compiled for both sanitizers."""
-        if source.is_source and (record := self._bitcode(source, *_QUIETLY)):
-            return record
+    def record(self, source: Argument) -> Record | None:
+        """The record of a source, unless it does not compile."""
+        if source.is_source:
+            # Some code refuses to be compiled for both sanitizers.
+            for options in (_SANITIZABLE, ()):
+                job = self._start(source, *_FOR_BITCODE, *_QUIETLY, *options)
+                if job.wait() == 0:
+                    return self._record(job.output)
         job = self._start(source, "-w")
         if job.wait():
-            raise MuzzError(f"cannot compile {source.value} again:\n{os.fsdecode(job.errors)}")
+            return None
         if source.is_source:
             print(f"muzz: {source.value} yields no bitcode, so stays unchecked", file=sys.stderr)
         return Record(records.OBJECT, job.output, optional=False)
@@ -110,10 +110,6 @@ class Translator:
             if Job([*words, "-x", "assembler", "-"], stubs.encode()).wait():
                 raise MuzzError("cannot add stand-ins for the sanitizers' functions")
             return Path(output.name).read_bytes()
-
-    def _bitcode(self, source: Argument, *options: str) -> Record | None:
-        job = self._start(source, *_FOR_BITCODE, *options)
-        return None if job.wait() else self._record(job.output)
 
     def _record(self, bitcode: bytes) -> Record:
         return Record(records.BITCODE, bitcode, level=self._command.level, **self._fields)

@@ -38,7 +38,7 @@ def _main(cxx: bool) -> int:
         command, toolchain = Command(sys.argv[1:]), find_toolchain()
         driver = str(toolchain.clangxx if cxx else toolchain.clang)
         probe = all(_PROBE.search(each.value) for each in command.inputs) and not command.fuzzer
-        if probe or not command.makes_code:
+        if probe or not command.makes_code or command.is_for_another_machine:
             os.execv(driver, fitted([driver, *command.words()]))
         return _Build(command, toolchain, driver, cxx).run()
     except (MuzzError, OSError) as error:
@@ -77,37 +77,30 @@ class _Build:
                 output.unlink()  # As clang does: a compiler cache may share the old file.
             output.write_bytes(made.read_bytes())
             return 0
-        status, translated = self._run_beside(command.words(without=LTO), self._sources)
+        native = Job([self._driver, *command.words(without=LTO)], self._stdin)
+        translated = [(source, self._translator.record(source)) for source in self._sources]
+        if status := native.wait():
+            return status
         for source, record in translated:
-            records.embed(command.output(source), [record])
-        return status
+            records.embed(command.output(source), [record] if record else [])
+        return 0
 
     def _link(self) -> int:
         command = self._command
         inputs = LinkInputs(command)
-        harness = self._may_be_harness(
-            [*(Path(each.value) for each in self._sources), *inputs.files]
-        )
-        left = []
+        files = [*(Path(each.value) for each in self._sources), *inputs.files]
+        main = self._standalone_main() if self._may_be_harness(files) else []
+        # Each record takes its source's place, because static constructors run in link order.
         for source in self._sources:
             if made := self._object_of(source):
                 source.words = ["-Xlinker", str(made), "-Qunused-arguments"]
-            else:
-                left.append(source)
-        words = command.words() + (self._standalone_main() if harness else [])
-        status, translated = self._run_beside(words, left)
-        if status:
-            return status
-        # Static constructors run in link order, so a source's place among the objects matters.
-        order = [
-            each for each in command.inputs if each in self._sources or each.value[-2:] == ".o"
-        ]
-        for source, record in translated:
-            record.fields["position"] = order.index(source)
+            elif record := self._translator.record(source):
+                source.words += _carrier([record])
         options = {"flags": inputs.flags, "wrapped": inputs.wrapped, **self._fields}
         link = Record(records.LINK, cxx=self._cxx, fuzzer=command.fuzzer, **options)
-        own = [record for _, record in translated]
-        records.embed(command.output(), [*own, *inputs.foreign_code(), link])
+        words = [*command.words(), *main, *_carrier([*inputs.foreign_code(), link])]
+        if status := Job([self._driver, *words], self._stdin).wait():
+            return status
         if command.configuration and not command.options & _NO_PROGRAM:
             _write_statistics(command.output())
         return 0
@@ -115,17 +108,6 @@ class _Build:
     def _object_of(self, source: Argument) -> Path | None:
         worthwhile = source.is_cxx and self._command.values("-o") != ["-"]
         return self._translator.object_by_way_of_bitcode(source) if worthwhile else None
-
-    def _run_beside(
-        self, words: list[str], sources: list[Argument]
-    ) -> tuple[int, list[tuple[Argument, Record]]]:
-        """Runs the user's own command, and meanwhile makes a record of each source."""
-        translator = self._translator
-        native = Job([self._driver, *words], self._stdin)
-        made = [(source, translator.bitcode(source)) for source in sources]
-        if status := native.wait():
-            return status, []
-        return 0, [(source, record or translator.second_choice(source)) for source, record in made]
 
     def _may_be_harness(self, files: list[Path]) -> bool:
         if self._command.options & _NO_PROGRAM:
@@ -144,6 +126,13 @@ class _Build:
         if self._command.fuzzer:
             words += ["-Wl,--as-needed", "-lstdc++", "-lm", "-lpthread", "-ldl"]
         return words
+
+
+def _carrier(content: list[Record]) -> list[str]:
+    """Link options for an object that holds only these records."""
+    carrier = memory_file(elf.empty_object())
+    records.embed(carrier, content)
+    return ["-Xlinker", str(carrier)]
 
 
 def _write_statistics(program: Path) -> None:

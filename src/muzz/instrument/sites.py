@@ -82,6 +82,10 @@ class SiteTable:
         wanted = {KINDS.index(kind) for kind in kinds}
         return [site for site, kind in enumerate(self._rows[::_ROW]) if site and kind in wanted]
 
+    def volatile(self) -> list[int]:
+        """The sites of volatile accesses."""
+        return [site for site, volatile in enumerate(self._rows[1::_ROW]) if volatile]
+
     @cached_property
     def _by_key(self) -> dict[str, int]:
         keys = [UNKNOWN_KEY, *self._keys.hex(" ", _KEY_BYTES).split()[1:]]

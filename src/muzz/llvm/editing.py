@@ -39,7 +39,7 @@ void LLVMPositionBuilderAtEnd(LLVMBuilderRef, LLVMBasicBlockRef),
     LLVMSetGlobalConstant(LLVMValueRef, LLVMBool), LLVMSetLinkage(LLVMValueRef, int),
     LLVMSetVisibility(LLVMValueRef, int), LLVMSetComdat(LLVMValueRef, LLVMComdatRef),
     LLVMSetValueName2(LLVMValueRef, const char *, size_t), LLVMDeleteFunction(LLVMValueRef),
-    LLVMReplaceAllUsesWith(LLVMValueRef, LLVMValueRef),
+    LLVMReplaceAllUsesWith(LLVMValueRef, LLVMValueRef), LLVMGlobalClearMetadata(LLVMValueRef),
     LLVMAddAttributeAtIndex(LLVMValueRef, int, LLVMAttributeRef),
     LLVMRemoveEnumAttributeAtIndex(LLVMValueRef, int, unsigned),
     LLVMAddTargetDependentFunctionAttr(LLVMValueRef, const char *, const char *);
@@ -140,6 +140,9 @@ class EditableModule(Module):
     def return_zero(self, function: Value) -> None:
         """Gives a declared function a body that does nothing."""
         api = self.api
+        # A declaration's debug information is invalid on a definition, and LLVM would then drop
+        # that of the whole module.
+        api.LLVMGlobalClearMetadata(function)
         block = api.LLVMAppendBasicBlockInContext(self.context, function, b"")
         api.LLVMPositionBuilderAtEnd(self.builder, block)
         api.LLVMSetCurrentDebugLocation2(self.builder, 0)
