@@ -41,6 +41,8 @@ def instrument(
 
     Returns counts of what was found and inserted.
     """
+    if variant == "helgrind":
+        return Counter()  # It would report races on the counters.
     if variant == "afl":
         configuration = Configuration([], [])
     elif captured:

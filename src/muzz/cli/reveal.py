@@ -1,0 +1,124 @@
+"""`muzz reveal`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from muzz.errors import MuzzError
+
+EXAMPLES = """
+muzz reveal muzz-out
+muzz reveal muzz-out -V 60 --pattern p2 --plain     # as the paper does
+muzz reveal muzz-out --detector helgrind
+"""
+DEFAULT_SECONDS = 10
+
+
+class Detector(StrEnum):
+    """What looks for races."""
+
+    tsan = "tsan"
+    helgrind = "helgrind"
+
+
+class Pattern(StrEnum):
+    """The paper's replay patterns."""
+
+    p1 = "p1"
+    p2 = "p2"
+
+
+def command(
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The campaign's folder.")] = Path(
+        "muzz-out"
+    ),
+    seconds: Annotated[
+        float | None,
+        Option(
+            "-V",
+            "--seconds",
+            metavar="SECONDS",
+            help=f"Stop after this much replaying.  [default: {DEFAULT_SECONDS}]",
+        ),
+    ] = None,
+    runs: Annotated[
+        int | None,
+        Option("-E", "--runs", metavar="RUNS", min=1, help="Stop after so many replays."),
+    ] = None,
+    detector: Annotated[
+        Detector, Option(case_sensitive=False, help="Helgrind implies --plain.")
+    ] = Detector.tsan,
+    pattern: Annotated[
+        Pattern,
+        Option(
+            case_sensitive=False,
+            help="p1 runs each input once a round; p2 runs those that vary up to five times.",
+        ),
+    ] = Pattern.p1,
+    plain: Annotated[bool, Option("--plain", help="Leave the schedule to the kernel.")] = False,
+    seed: Annotated[int, Option("-s", "--seed", metavar="SEED", min=0, help="For schedules.")] = 0,
+) -> None:
+    """Replay a campaign's threaded inputs under a race detector.
+
+    Races, thread leaks and lock-order inversions are added to the campaign's report. The exit
+    status is 1 if the replays showed a bug.
+    """
+    from contextlib import suppress
+
+    from muzz.build.program import prepare
+    from muzz.campaign.interrupts import Interrupts
+    from muzz.campaign.janitor import swept
+    from muzz.campaign.ledger import Ledger
+    from muzz.campaign.reader import read_campaign
+    from muzz.campaign.reveal import Method, Revealer, replay_order
+    from muzz.findings.model import Finding
+    from muzz.findings.triage import Triage
+    from muzz.report.progress import progress
+    from muzz.report.terminal import show
+    from muzz.report.text import print_finding
+    from muzz.report.wording import counted
+
+    if seconds is not None and not seconds > 0:
+        raise MuzzError(f"-V {seconds}: give a number of seconds above 0.")
+    limit = seconds or (float("inf") if runs else DEFAULT_SECONDS)
+    campaign, ledger = read_campaign(out), Ledger(out)
+    state, inputs = campaign.state, len(replay_order(campaign.corpus))
+    if not inputs:
+        show([[f"No input in {out} starts a thread, so there is nothing to replay."]])
+        return
+    title = f"Replaying {counted(inputs, 'input')} under {detector}"
+    found: dict[str, None] = {}
+    with Interrupts() as interrupts, swept(), progress(title) as tell:
+        program = prepare(state.program, tell)
+        with Triage(program, state.target, suppressions=state.suppressions) as triage:
+            revealer = Revealer(triage, campaign, Method(detector, pattern, plain, seed))
+            for variant in revealer.variants():
+                program.start(variant)
+            interrupts.patient = True
+            with suppress(KeyboardInterrupt):
+                for items in revealer.run():
+                    for filed, new in map(ledger.record, items):
+                        if new and isinstance(filed.item, Finding):
+                            found[filed.item.id] = None
+                        elif new:
+                            show([[f"Not confirmed: {filed.path}"]], stderr=True)
+                    done = max(revealer.seconds / limit, revealer.replays / runs if runs else 0)
+                    tell(title, round(100 * done), 100)
+                    if done >= 1 or interrupts.requested:
+                        break
+    for name in found:
+        print_finding(ledger.findings[name], ledger.path(ledger.findings[name]))
+    show(
+        [
+            [
+                f"{counted(revealer.replays, 'replay')}, of which {revealer.exposing:,} exposed "
+                f"{counted(len(revealer.bugs), 'concurrency bug')}. "
+                f"{counted(len(found), 'finding')} added to the report."
+            ]
+        ]
+    )
+    if found or revealer.bugs:
+        raise typer.Exit(1)
