@@ -46,6 +46,7 @@ class Verdict(Enum):
     SLOW = "It ended when it was given more time."
     GONE = "It did not recur in a fresh process on real threads."
     NEVER = "It recurred neither under muzz's scheduler nor under the kernel's."
+    ONLY_HELGRIND = "Only Helgrind reports it, and that sees no order in atomics or OpenMP."
     TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
 
 
@@ -146,7 +147,8 @@ def _capture(lab: Lab, seen: Observation, symptom: Symptom) -> Case | None:
         # To the kernel's scheduler a deadlock is just a run that takes too long.
         return next((s for s in trial.symptoms if s.kind in ("deadlock", "hang")), None)
 
-    setup = Setup(seen.variant) if seen.variant in ("asan", "tsan") else FIBERS
+    variant = "tsan" if symptom.kind == "race" else seen.variant
+    setup = Setup(variant) if variant in ("asan", "tsan") else FIBERS
     places = [trace.place.name for trace in symptom.traces]
     explorer = Explorer(lab, setup, seen.input, lab.work + CAPTURE_WORK)
     for trial in explorer.anywhere(Schedule(), places):
@@ -161,6 +163,10 @@ def _capture(lab: Lab, seen: Observation, symptom: Symptom) -> Case | None:
 def _by_chance(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
     setup = Setup(seen.variant, Threading.KERNEL)
     bug = symptom.identity
+    program = lab.program
+    by_helgrind = seen.variant == "helgrind" and symptom.kind == "race"
+    if by_helgrind and (program.openmp or program.sites.of_kind("atomic")):
+        return Verdict.ONLY_HELGRIND
     if symptom.kind == "hang":
         setup = patient(lab, setup, PLAIN_TIME_LIMITS)
     elif symptom.kind == "crash":

@@ -10,6 +10,7 @@ import numpy as np
 
 from muzz.build.program import Program
 from muzz.executor.executor import Executor
+from muzz.executor.helgrind import HelgrindExecutor
 from muzz.executor.observation import Observation, Records
 from muzz.executor.target import Target
 from muzz.findings.code import Code
@@ -26,7 +27,7 @@ CHEAP_COST = 2_000_000
 # A budget's unit is a recorded run of a small program on fibers, which takes about this long.
 _UNIT_NS = 250_000
 # On real threads: a fork, and how many times slower the program's own work goes.
-_OVERHEADS = {"asan": (10, 5), "tsan": (14, 15)}
+_OVERHEADS = {"asan": (10, 5), "tsan": (14, 15), "helgrind": (400, 100)}
 _PLAIN_OVERHEAD = (4, 3)
 _UNITS_A_DECISION = 0.02
 
@@ -102,7 +103,11 @@ class Lab:
         """The executor for a setup."""
         key = setup.variant, setup.threading
         if key not in self._executors:
-            executor = Executor(self.program, setup.variant, self.target, setup.threading)
+            executor = (
+                HelgrindExecutor(self.program, self.target)
+                if setup.variant == "helgrind"
+                else Executor(self.program, setup.variant, self.target, setup.threading)
+            )
             self._executors[key] = self._open.enter_context(executor)
         return self._executors[key]
 
