@@ -29,8 +29,8 @@ def minimize(
     points: set[int] = set()
     with Executor(program, "fast", target) as executor:
         for data in _told(ordered, "Finding where threads meet", tell):
-            [(result, pairs)] = _run(executor, data, plans[:1])
-            (threaded if result["threads"] else plain).append(data)
+            [(results, pairs)] = _run(executor, data, plans[:1])
+            (threaded if results["threads"][0] else plain).append(data)
             meetings = pairs[np.isin(pairs["kind"], _MEETINGS)]
             points.update(meetings["first"].tolist(), meetings["second"].tolist())
 

@@ -25,7 +25,7 @@ class WorkerProcess:
         with far:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "muzz.campaign.worker", str(far.fileno())],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 pass_fds=[far.fileno()],
                 # Ctrl-C is for the coordinator, which then stops its workers in good order.
                 start_new_session=True,
@@ -62,8 +62,8 @@ class WorkerProcess:
         self.hang_up()
         with suppress(subprocess.TimeoutExpired):
             self._process.wait(GRACE_SECONDS)
-        self._process.kill()
-        self._process.wait()
+        with self._process:
+            self._process.kill()
 
 
 class Processes:

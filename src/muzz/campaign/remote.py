@@ -4,14 +4,15 @@ A finding's id and its explanation come from both, so they must be the same for 
 """
 
 import hashlib
-import tempfile
 from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from muzz.build.program import Program
 from muzz.executor.observation import Address
+from muzz.executor.scratch import Scratch
 from muzz.findings.home import Home
 
 
@@ -27,8 +28,9 @@ class SymbolQuestion(msgspec.Struct):
 
 
 class SourceQuestion(msgspec.Struct):
-    """The text of a source file."""
+    """The text of a source file, or the top of the checkout that holds it."""
 
+    topic: Literal["source", "repository"]
     file: str
 
 
@@ -57,7 +59,11 @@ class DistantHome(Home):
 
     def source(self, file: str) -> str:
         """See `Home`."""
-        return self._ask(SourceQuestion(file)).decode()
+        return self._ask(SourceQuestion("source", file)).decode()
+
+    def repository(self, file: str) -> str:
+        """See `Home`."""
+        return self._ask(SourceQuestion("repository", file)).decode()
 
     def close(self) -> None:
         """There is nothing to end."""
@@ -74,15 +80,16 @@ class Answers:
     def __init__(self, program: Program, shipped: dict[str, Path]) -> None:
         self._home = Home(program)
         self._shipped = shipped
-        self._received = tempfile.TemporaryDirectory()
+        self._received = Scratch()
 
     def answer(self, question: Question) -> bytes:
         """What `Home` says here."""
         if isinstance(question, SourceQuestion):
-            return self._home.source(question.file).encode()
+            look_up = self._home.source if question.topic == "source" else self._home.repository
+            return look_up(question.file).encode()
         file = self._shipped.get(question.module)
         if file is None:
-            file = Path(self._received.name, Path(question.module).name)
+            file = self._received.path / Path(question.module).name
             if not file.exists():
                 file.write_bytes(question.content)
         return self._home.symbolize(question.kind, Address(str(file), question.offset))
@@ -90,4 +97,4 @@ class Answers:
     def close(self) -> None:
         """Ends the symbolizer."""
         self._home.close()
-        self._received.cleanup()
+        self._received.close()

@@ -16,7 +16,6 @@ from muzz.campaign.afl import AflView
 from muzz.campaign.coordinator import Coordinator, Limits, vary_seed
 from muzz.campaign.folder import Folder, check_usable
 from muzz.campaign.interrupts import Interrupts
-from muzz.campaign.janitor import swept
 from muzz.campaign.knowledge import Offer
 from muzz.campaign.messages import Crew
 from muzz.campaign.neighbours import Neighbours
@@ -59,7 +58,7 @@ class Request:
     @property
     def variants(self) -> tuple[str, ...]:
         """Those that the search runs, the one that it needs first."""
-        return (self.settings.mode, "asan") if self.settings.mode else ("fast", "asan", "tsan")
+        return (*filter(None, [self.settings.mode]), "fast", "asan", "tsan")
 
 
 def run(
@@ -70,7 +69,7 @@ def run(
     seeds = [
         load_seeds(each, request.settings.max_length, out=request.out) for each in request.inputs
     ]
-    with swept(), ExitStack() as stack:
+    with ExitStack() as stack:
         client = None
         if request.cluster is not None:
             from muzz.campaign.cluster import connect

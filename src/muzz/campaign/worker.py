@@ -1,20 +1,21 @@
 """One worker: a search that is run in turns. Started as a module, it is a process of its own."""
 
+import os
 import sys
+import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from muzz.build.program import Program
 from muzz.campaign.events import Event, Found
-from muzz.campaign.janitor import swept
 from muzz.campaign.loop import Fuzzer
 from muzz.campaign.messages import Joined, Message, Orders, Report
 from muzz.errors import MuzzError
+from muzz.executor.scratch import Scratch
 from muzz.executor.target import Target
 
 SURVEY_SECONDS = 1.0
@@ -101,9 +102,9 @@ class OwnProcess:
 
 def serve(connection: Connection) -> None:
     """Takes a program and then orders, until told to finish or the other end goes away."""
-    with swept() as folder, suppress(EOFError, ConnectionError):
+    with ExitStack() as stack, suppress(EOFError, ConnectionError):
         try:
-            program, target = _settle(connection, folder)
+            program, target = _settle(connection, stack)
             with closing(Worker(program)) as worker:
                 finished = False
                 while not finished:
@@ -116,7 +117,7 @@ def serve(connection: Connection) -> None:
             connection.send(error)
 
 
-def _settle(connection: Connection, folder: Path) -> tuple[Program, Target | None]:
+def _settle(connection: Connection, stack: ExitStack) -> tuple[Program, Target | None]:
     """The program, and how to start it here if that is not as on the coordinator's machine."""
     first = connection.recv()
     if isinstance(first, Program):
@@ -125,9 +126,17 @@ def _settle(connection: Connection, folder: Path) -> tuple[Program, Target | Non
     from muzz.campaign.shipping import unpack
     from muzz.findings import home
 
-    home.remote = DistantHome(connection, folder / "shipment")
-    return unpack(first, folder / "shipment")
+    folder = stack.enter_context(closing(Scratch())).path
+    home.remote = DistantHome(connection, folder)
+    return unpack(first, folder)
+
+
+def _end_with_parent() -> None:
+    """Standard input closes when the parent ends, however it does. Janitors clear up after us."""
+    os.read(0, 1)
+    os._exit(0)
 
 
 if __name__ == "__main__":
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     serve(Connection(int(sys.argv[1])))

@@ -36,7 +36,6 @@ def command(
     """
     from muzz.build.program import prepare
     from muzz.campaign.interrupts import Interrupts
-    from muzz.campaign.janitor import swept
     from muzz.campaign.minimize import minimize
     from muzz.report.progress import progress
     from muzz.report.terminal import show
@@ -53,7 +52,7 @@ def command(
         show([[text] for text in seeds.notices()], stderr=True)
     if not corpus:
         raise MuzzError("There are no inputs to choose from. Give -i a folder that holds some.")
-    with Interrupts(), swept(), progress(f"Preparing {Path(program[0]).name}") as tell:
+    with Interrupts(), progress(f"Preparing {Path(program[0]).name}") as tell:
         chosen = minimize(prepare(program[0], tell), target, corpus, tell)
     out.mkdir(parents=True, exist_ok=True)
     for data in chosen:
