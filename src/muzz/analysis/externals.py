@@ -103,7 +103,9 @@ _OTHERS = {
     # The program never looks behind an exception_ptr: a rethrown object comes from outside.
     "_ZNSt15__exception_ptr13exception_ptr.*|_ZSt17(current|rethrow)_exception.*"
     "|_ZNSt13__future_base12_Result_base[CD][12]Ev": Model("w"),
-    "__cxa_(pure|deleted)_virtual": Model("-"),
+    "__cxa_(pure|deleted)_virtual|__[atm]san_.*|__sanitizer_annotate_.*|Annotate[A-Z].*": Model(
+        "-"
+    ),
     "__once_proxy": Model("-", "once_proxy"),
     "__cxa_(thread_)?atexit|atexit": Model("-", "at_exit"),
     "(__isoc23_)?strto(u?ll?|d|f|ld|[iu]max)": Model("rw-", "end_pointer"),
@@ -129,7 +131,7 @@ _OTHERS = {
 }
 _ROWS = [(re.compile(names), model) for names, model in (_THREADING | _MEMORY | _OTHERS).items()]
 _MEMORY_NAMES = re.compile("|".join(_MEMORY))
-_CXX_RUNTIME = re.compile(r"_Z(T[hv]\w+?_)?N?K?S[tadios].*|__cxa_.*|__dynamic_cast|__[atm]san_.*")
+_CXX_RUNTIME = re.compile(r"_Z(T[hv]\w+?_)?N?K?S[tadios].*|__cxa_.*|__dynamic_cast")
 # These parts of the C library start threads, or bring in code that might.
 _NOT_PLAIN = re.compile(r"clone|syscall|dl.*|timer_create|mq_notify|aio_.*|lio_.*|getaddrinfo_a")
 
