@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from muzz.build import store
-from muzz.build.images import _libraries
+from muzz.build.images import loaded_libraries
 from muzz.build.program import Program
 from muzz.cache import cache_directory
 from muzz.errors import MuzzError
@@ -96,7 +96,7 @@ def _program_files(program: Program, variants: tuple[str, ...]) -> Iterator[tupl
             executable,
             store.variant_folder(program.folder, name) / store.CODE / store.COVERAGE,
         ]
-        for library in _libraries(executable, []):
+        for library in loaded_libraries(executable):
             carried = library.path.resolve().is_relative_to(program.folder.resolve())
             if not carried and not _GLIBC.match(library.name):
                 yield f"{_LIBRARIES}/{library.name}", library.path

@@ -139,7 +139,7 @@ def command(
             seed=int.from_bytes(os.urandom(4)) if seed is None else seed,
             reproducible=seed is not None,
             mode=mode and mode.value,
-            strategy=strategy and strategy.lower(),
+            strategy=_strategy(strategy),
             detect=_kinds(detect),
             dictionary=_tokens(dictionaries or []),
             max_length=max_length,
@@ -183,6 +183,14 @@ def _kinds(lists: list[str] | None) -> frozenset[str]:
         if kind not in KINDS:
             raise MuzzError(f"--detect: {kind!r} is no kind. Choose from {', '.join(KINDS)}.")
     return frozenset(asked)
+
+
+def _strategy(name: str | None) -> str | None:
+    from muzz.search.schedules.portfolio import NAMES
+
+    if name is not None and name.lower() not in NAMES:
+        raise MuzzError(f"--strategy: {name!r} is no strategy. Choose from {', '.join(NAMES)}.")
+    return name and name.lower()
 
 
 def _tokens(dictionaries: list[Path]) -> tuple[bytes, ...]:
