@@ -83,20 +83,32 @@ class Executor:
         self._scratch.close()
         self._block.close()
 
+    @property
+    def message(self) -> str:
+        """The runtime's few words on the latest run that failed."""
+        text: bytes = self.control["message"].item()
+        return text.partition(b"\0")[0].decode(errors="replace")
+
     def set_levels(self, sites: npt.ArrayLike | slice, level: npt.ArrayLike) -> None:
         """Sets what guarded sites do from the next run on."""
         self.levels[sites] = level
         self.control["levels_version"] += 1
 
-    def run_batch(self, count: int) -> int:
+    def run_batch(self, count: int, timeout_ms: int | None = None) -> int:
         """Makes `runs[:count]` and returns how many it made. Something notable cuts it short."""
         self.control["edge_count"] = 0
-        return self._serve(0, count, self.target.timeout_ms)
+        return self._serve(0, count, timeout_ms or self.target.timeout_ms)
 
     def pairs(self) -> Records:
         """The pairs that were new in the latest batch or run."""
         pairs: Records = self._block["pairs"][: self.control["pair_count"]].copy()
         return pairs
+
+    def steps(self) -> Records:
+        """The steps of the latest traced run."""
+        record = self._block["record"]
+        steps: Records = record["steps"][: record["step_count"]].copy()
+        return steps
 
     def observe(
         self,
@@ -275,7 +287,7 @@ class Executor:
             input=data,
             outcome=Outcome(result["outcome"]),
             code=int(result["code"]),
-            message=control["message"].item().partition(b"\0")[0].decode(errors="replace") * failed,
+            message=self.message if failed else "",
             result=result.copy(),
             schedule=schedule,
             decision_steps=tuple(decisions["step"].tolist()),
@@ -286,7 +298,7 @@ class Executor:
             address=int(record["address"]),
             survivors=recording.survivors(),
             faults=recording.faults(),
-            steps=recording.listed("step").copy(),
+            steps=self.steps(),
             pairs=self.pairs(),
             comparisons=block["comparisons"][: control["comparison_count"]].copy(),
             output=process.output.take() if process else b"",

@@ -16,6 +16,7 @@ enum muzz_limits {
   MUZZ_MAX_THREADS = 262144,
   MUZZ_MAX_DECISIONS = 2097152,
   MUZZ_MAX_STEPS = 4194304,
+  MUZZ_CENSUS_STEPS = 32768,
   MUZZ_MAX_PAIRS = 65536,
   MUZZ_MAX_FAULTS = 64,
   MUZZ_MAX_FRAMES = 48,
@@ -23,7 +24,7 @@ enum muzz_limits {
   MUZZ_MAX_WEIGHTS = 65536,
   MUZZ_SEEN_SLOTS = 65536,
   MUZZ_FORKS = 3,
-  MUZZ_RULES = 2,
+  MUZZ_RULES = 3,
   MUZZ_PATH_BYTES = 4096,
 };
 
@@ -85,7 +86,7 @@ enum muzz_strategy {
 enum muzz_run_flags {
   MUZZ_RUN_CHECK = 1,        /* watch every site, and look for races */
   MUZZ_RUN_RECORD = 2,       /* fill `record`, and keep what the target prints */
-  MUZZ_RUN_TRACE = 4,        /* with RECORD: list every step as well */
+  MUZZ_RUN_TRACE = 4,        /* list every step; without RECORD, only the first MUZZ_CENSUS_STEPS */
   MUZZ_RUN_FOLLOW = 8,       /* take decisions from `script` for the first `follow_steps` steps */
   MUZZ_RUN_ALL_POINTS = 16,  /* every site is a scheduling point */
   MUZZ_RUN_REUSE = 32,       /* the allocator hands a freed block out again at once */

@@ -27,7 +27,8 @@ def _dtype(ctype: Any) -> np.dtype[Any]:
         if ctype.item.cname == "char":
             return np.dtype(f"S{ctype.length}")
         return np.dtype((_dtype(ctype.item), (ctype.length,)))
-    return np.dtype(ctype.cname.removesuffix("_t"))
+    name: str = ctype.cname
+    return np.dtype(name.removesuffix("_t"))
 
 
 def struct(name: str) -> np.dtype[Any]:
@@ -58,6 +59,7 @@ DecisionKind = constants("decision_kind", "DECISION_")
 Misuse = constants("misuse", "MISUSE_")
 
 PLAN = struct("plan")
+RULE = struct("rule")
 RUN = struct("run")
 RESULT = struct("result")
 PAIR = struct("pair")

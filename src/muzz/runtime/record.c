@@ -45,6 +45,7 @@ static bool recording(void) { return muzz_flags & MUZZ_RUN_RECORD; }
 
 void muzz_begin_record(void) {
   start_time = muzz_now;
+  muzz_shared->record.step_count = 0;
   for (uint32_t i = 0; muzz_flags & MUZZ_RUN_FOLLOW && i < muzz_shared->control.script_count; i++) {
     const struct muzz_decision *d = &muzz_shared->script[i];
     *value_for(&script, key_of(d->thread, d->site, d->kind, d->occurrence)) = i;
@@ -86,7 +87,7 @@ void muzz_record_decision(enum muzz_decision_kind kind, uint32_t occurrence,
 
 void muzz_record_step(const struct muzz_thread *thread) {
   struct muzz_record *record = &muzz_shared->record;
-  if (record->step_count == MUZZ_MAX_STEPS) return;
+  if (record->step_count == (recording() ? MUZZ_MAX_STEPS : MUZZ_CENSUS_STEPS)) return;
   record->steps[record->step_count++] = (struct muzz_step){
       .object = (uintptr_t)thread->object,
       .time = muzz_now - start_time,

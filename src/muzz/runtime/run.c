@@ -82,7 +82,7 @@ void muzz_begin_run(uint32_t index) {
   muzz_steps = muzz_choices = 0;
   muzz_order = 0;
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_begin_check();
-  if (muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_FOLLOW)) muzz_begin_record();
+  if (muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_FOLLOW | MUZZ_RUN_TRACE)) muzz_begin_record();
   muzz_begin_waiting();
   muzz_begin_strategy();
 #ifdef MUZZ_PLAIN

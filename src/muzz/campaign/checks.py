@@ -1,0 +1,134 @@
+"""Runs under the sanitizers, for the runs that promise most, within a share of the search."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from muzz.build.program import Program
+from muzz.campaign.events import Totals
+from muzz.executor.executor import Executor
+from muzz.executor.observation import Observation
+from muzz.executor.target import Target
+from muzz.runtime.protocol import Level, RunFlag, Threading
+from muzz.schedule.record import Schedule
+
+# A sanitizer run costs a fork and real threads, and then so many times the fast run's work.
+_COSTS = {"asan": (2_000_000, 4), "tsan": (5_000_000, 12)}
+# Of the fast runs' cost, while checks of each urgency are waiting.
+SUSPECT, NEW_CODE, NEW_ORDER, SAMPLE = range(4)
+_SHARES = (1.0, 0.2, 0.04, 0.02)
+_GRANTS = (300_000_000, 10_000_000, 0, 0)
+_LONGEST_QUEUES = (1024, 100_000, 16, 1)
+# The first fast runs are the likeliest to find a bug, and together cost less than one check.
+_FIRST_RUNS = 256
+_FIRST_COST = 2_000_000
+
+
+class Check(NamedTuple):
+    """A run to make again under a sanitizer, by its schedule or else by its plan."""
+
+    variant: str
+    data: bytes
+    plan: Any = None
+    schedule: Schedule | None = None
+    sites: tuple[int, int] | None = None
+    """Those suspected of a race."""
+    kernel: bool = False
+    """The input takes the program where our scheduler cannot follow."""
+
+
+class Checks:
+    """Budgets count cost and never time, so that the same seed gives the same campaign."""
+
+    def __init__(
+        self,
+        program: Program,
+        target: Target,
+        variants: list[str],
+        totals: Totals,
+        fast: Callable[[], Executor],
+    ) -> None:
+        self.variants = variants
+        self._program, self._target, self._totals, self._fast = program, target, totals, fast
+        self._queues: list[deque[Check]] = [deque(maxlen=most) for most in _LONGEST_QUEUES]
+        self._executors: dict[tuple[str, bool], Executor] = {}
+        self._stack = ExitStack()
+        self._earned = 0
+        self._credits = list(map(float, _GRANTS))
+
+    def close(self) -> None:
+        """Ends the sanitized programs."""
+        self._stack.close()
+
+    def add(self, urgency: int, check: Check) -> None:
+        """Of the less urgent checks, only the latest are kept."""
+        if check.variant in self.variants:
+            self._queues[urgency].append(check)
+
+    def add_all(self, urgency: int, data: bytes, plan: Any) -> None:
+        """A check under each sanitizer."""
+        for variant in self.variants:
+            self.add(urgency, Check(variant, data, plan.copy()))
+
+    def wants(self, urgency: int) -> bool:
+        """Whether there is room for another check."""
+        return len(self._queues[urgency]) < _LONGEST_QUEUES[urgency]
+
+    def earn(self, cost: int) -> None:
+        """Fast runs have cost this much. What goes unspent is not saved for long."""
+        self._earned += cost
+        for urgency, share in enumerate(_SHARES):
+            most = max(_GRANTS[urgency], 20_000_000)
+            self._credits[urgency] = min(self._credits[urgency] + share * cost, most)
+
+    def due(self) -> tuple[Check, int] | None:
+        """The next check that can be afforded, and its urgency."""
+        early = self._totals.runs < _FIRST_RUNS and self._earned < _FIRST_COST
+        for urgency, queue in enumerate(self._queues[: 1 if early else None]):
+            if queue and self._credits[urgency] > 0 and self.ready(queue[0].variant):
+                return queue.popleft(), urgency
+        return None
+
+    def overdue(self, most: int) -> list[tuple[Check, int]]:
+        """The checks that should not be left unmade when the search stops."""
+        checks = [
+            (check, urgency) for urgency in (SUSPECT, NEW_CODE) for check in self._queues[urgency]
+        ]
+        for queue in self._queues:
+            queue.clear()
+        return checks[:most]
+
+    def ready(self, variant: str) -> bool:
+        """Whether the variant has been built."""
+        return (variant, False) in self._executors or self._program.ready(variant)
+
+    def run(self, check: Check, urgency: int, flags: int = 0) -> Observation:
+        """Makes a check and charges for it. The caller counts the run."""
+        began = time.perf_counter()
+        fast, executor = self._fast(), self._executor(check)
+        if executor.control["levels_version"] != fast.control["levels_version"]:
+            executor.set_levels(slice(None), fast.levels * (fast.levels == Level.POINT))
+            executor.control["levels_version"] = fast.control["levels_version"]
+        executor.control["patience"] = fast.control["patience"]
+        if check.plan is not None:
+            focus = slice(check.plan["focus"], check.plan["focus"] + 1024)
+            executor.weights[focus] = fast.weights[focus]
+        seen = executor.observe(
+            check.data, check.schedule, plan=check.plan, flags=flags | RunFlag.QUIET
+        )
+        start, factor = _COSTS[check.variant]
+        self._credits[urgency] -= start + factor * int(seen.result["cost"])
+        self._credits[urgency] -= start // 8 * int(seen.result["threads"])
+        self._totals.sanitizer_seconds += time.perf_counter() - began
+        return seen
+
+    def _executor(self, check: Check) -> Executor:
+        kernel = check.kernel or self._fast().threading == Threading.KERNEL
+        key = check.variant, kernel
+        if key not in self._executors:
+            threading = Threading.KERNEL if kernel else None
+            executor = Executor(self._program, check.variant, self._target, threading)
+            self._executors[key] = self._stack.enter_context(executor)
+        return self._executors[key]

@@ -1,0 +1,137 @@
+"""Follows up the runs that failed or look suspect, and turns what triage says into events."""
+
+import dataclasses
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from muzz.build.program import Program
+from muzz.campaign.checks import SUSPECT, Check, Checks
+from muzz.campaign.events import Event, Found, Notice, Totals
+from muzz.campaign.settings import Settings
+from muzz.executor.executor import Executor
+from muzz.executor.observation import Observation, Records
+from muzz.findings.model import Finding, Unconfirmed
+from muzz.findings.triage import Triage
+from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strategy, Threading
+
+_FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
+_MOST_PATIENCE = 64_000
+
+
+class Inquiry:
+    """Its own runs and time are no part of the search's."""
+
+    def __init__(
+        self, program: Program, settings: Settings, totals: Totals, checks: Checks
+    ) -> None:
+        self.events: list[Event] = []
+        self.triage = Triage(program, settings.target, settings.detect, settings.suppressions)
+        self.seconds = 0.0
+        self._totals, self._checks = totals, checks
+        self._unshrunk: deque[Finding] = deque()
+        self._told: set[str] = set()
+
+    def tell(self, text: str) -> None:
+        """Gives a notice, once."""
+        if text not in self._told:
+            self._told.add(text)
+            self.events.append(Notice(text))
+
+    def examine(self, seen: Observation, sites: tuple[int, int] | None = None) -> None:
+        """Looks for findings in the latest run, which was recorded."""
+        if seen.outcome not in _FAILURES and not seen.faults and not seen.report:
+            return
+        with self._aside():
+            when = self._totals.runs, self._totals.seconds
+            if sites:
+                self._announce(self.triage.examine_race(seen, *sites, *when))
+            else:
+                self._announce(self.triage.examine(seen, *when))
+
+    def follow_up(
+        self, executor: Executor, data: bytes, run: Any, result: Any, pairs: Records
+    ) -> Records:
+        """For a run of a batch, while the levels are as it had them. Returns any further pairs."""
+        suspects = [
+            (kind, first, second)
+            for first, second, kind, _ in pairs[pairs["kind"] >= PairKind.RACE].tolist()
+            if kind != PairKind.RACE or self.is_open(first, second)
+        ]
+        outcome = int(result["outcome"])
+        if outcome == Outcome.LIMIT:
+            self.tell(f"A run went past a limit and was ended: {executor.message}.")
+        elif outcome == Outcome.LOST:
+            self.tell("A run's process ended without a result, as when something kills it.")
+        if outcome not in _FAILURES and not suspects:
+            return pairs[:0]
+        flags = int(run["flags"]) | RunFlag.QUIET
+        with self._aside():
+            if outcome == Outcome.TIMEOUT:
+                seen = self._after_timeout(executor, data, run["plan"], flags)
+            else:
+                seen = executor.observe(data, plan=run["plan"], flags=flags)
+        if outcome in _FAILURES[:-1] and seen.outcome not in _FAILURES:
+            # It did not recur, but must not be dropped: triage tries further, and keeps it.
+            seen = dataclasses.replace(
+                seen, outcome=outcome, code=int(result["code"]), result=result.copy()
+            )
+        self.examine(seen)
+        if self.triage.was_slow and result["flags"] & ResultFlag.POLLING:
+            patience = executor.control["patience"]
+            executor.control["patience"] = min(4 * patience, _MOST_PATIENCE)
+        self.suspect(seen, suspects)
+        return seen.pairs
+
+    def suspect(self, seen: Observation, suspects: list[tuple[int, int, int]]) -> None:
+        """Has the sanitizers judge what the fast variant suspects of a recorded run."""
+        for kind, first, second in suspects:
+            if kind == PairKind.RACE:
+                check = Check("tsan", seen.input, schedule=seen.schedule, sites=(first, second))
+                self._checks.add(SUSPECT, check)
+        if any(kind == PairKind.POISON for kind, _, _ in suspects):
+            self._checks.add(SUSPECT, Check("asan", seen.input, schedule=seen.schedule))
+
+    def is_open(self, site: int, other: int) -> bool:
+        """Whether a race between two sites could be a new finding."""
+        return "tsan" in self._checks.variants and not self.triage.explains(site, other)
+
+    def shrink_next(self) -> bool:
+        """Shrinks one finding that has been announced, if there is one."""
+        if not self._unshrunk:
+            return False
+        with self._aside():
+            self._announce([self.triage.shrink(self._unshrunk.popleft())])
+            self._announce(self.triage.pending_updates())
+        return True
+
+    @staticmethod
+    def _after_timeout(executor: Executor, data: bytes, plan: Any, flags: int) -> Observation:
+        """A loop may be spinning on an access that is no scheduling point yet, so make them all so."""
+        if executor.threading == Threading.KERNEL:
+            return executor.observe(data, plan=plan, flags=flags)
+        fair = plan.copy()
+        fair["strategy"] = Strategy.CALM
+        flags = flags & ~RunFlag.QUIET | RunFlag.ALL_POINTS | RunFlag.CHECK
+        seen = executor.observe(data, plan=fair, flags=flags)
+        if seen.outcome == Outcome.OK and not (seen.pairs["kind"] == PairKind.RACE).any():
+            # Nothing was spinning. The run was slow, or it hangs under its own plan only.
+            return executor.observe(data, plan=plan, flags=flags & ~RunFlag.ALL_POINTS)
+        return seen
+
+    def _announce(self, items: list[Any]) -> None:
+        for item in items:
+            self.events.append(Found(item))
+            waiting = (each.id for each in self._unshrunk)
+            if not isinstance(item, Unconfirmed) and not item.shrunk and item.id not in waiting:
+                self._unshrunk.append(item)
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds += time.perf_counter() - began

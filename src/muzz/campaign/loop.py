@@ -1,0 +1,276 @@
+"""One worker's search. It knows nothing of folders, processes or terminals."""
+
+from collections import deque
+from typing import Any, Self
+
+import numpy as np
+
+from muzz.build.program import Program
+from muzz.campaign.checks import NEW_CODE, NEW_ORDER, Check
+from muzz.campaign.events import Event, Kept, SharedSite
+from muzz.campaign.runner import Runner
+from muzz.campaign.settings import Settings
+from muzz.executor.observation import Records
+from muzz.findings.model import Finding
+from muzz.runtime.protocol import PAIR, PLAN, Delivery, News, Outcome, ResultFlag, RunFlag
+from muzz.schedule.plan import Plans
+from muzz.search.corpus import Corpus, Entry
+from muzz.search.inputs.search import InputSearch
+from muzz.search.schedules.search import ScheduleSearch
+
+_NEW_CODE = News.EDGE | News.COUNT
+_OFFERED_AT_ONCE = 256
+_LAST_CHECKS = 64
+# One run in so many looks for races, and one in so many reuses freed memory at once.
+_CHECKED = {"schedules": 8, "inputs": 32}
+_REUSING = 4
+_ALL_CHECKED_RUNS = 512
+_POOL_RUNS = 1 << 17
+"""Mutants share a pool of plans, with new seeds, which is made again after so many runs."""
+_FIRST_SCHEDULES_COST = 300_000
+"""What schedules may cost before the first input is mutated."""
+_MEMORY_COST = 1_000_000_000
+
+
+class Fuzzer:
+    """Searches inputs and schedules together, a batch at a time."""
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self._program = program
+        self._rng = rng = np.random.default_rng(settings.seed)
+        self._runner = runner = Runner(program, settings)
+        self.totals = runner.totals
+        self.corpus = Corpus()
+        self._inputs = InputSearch(
+            self.corpus,
+            rng,
+            settings.dictionary,
+            program.constants,
+            settings.max_length,
+            trace=runner.compare,
+            run_batch=self._mutate if program.custom_mutator or program.custom_crossover else None,
+        )
+        self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
+        self._offered: deque[tuple[bytes, bool]] = deque()
+        self._known: set[bytes] = set()
+        self._reads_input = runner.executor.setup["delivery"] != Delivery.STDIN
+        self._pool: Plans = np.zeros(0, PLAN)
+        self._pool_runs = 0
+        # For inputs and for schedules: how far ahead each is, and what each has lately found.
+        self._schedules_lead = -_FIRST_SCHEDULES_COST
+        self._finds = {"inputs": 1.0, "schedules": 1.0}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._runner.close()
+
+    @property
+    def pending(self) -> int:
+        """How many offered inputs have yet to be run."""
+        return len(self._offered)
+
+    def offer(self, data: bytes, *, keep: bool) -> None:
+        """An input from elsewhere. Unless `keep`, it is kept only if it reaches something new."""
+        self._offered.append((data, keep))
+
+    def learn(self, pairs: bytes) -> None:
+        """What another worker, or an earlier campaign on the same build, knows about sharing."""
+        self._runner.sharing.learn(np.frombuffer(pairs, PAIR))
+
+    def know(self, finding: Finding) -> None:
+        """A finding that need not be reported again."""
+        self._runner.inquiry.triage.know(finding)
+
+    def advance(self, max_runs: int) -> list[Event]:
+        """Searches for some milliseconds."""
+        runner = self._runner
+        runner.health.check()
+        if runner.inquiry.shrink_next():
+            return self._events()
+        runner.begin(max_runs)
+        if not self.corpus and not self._offered:
+            self.offer(b"", keep=True)
+        if due := runner.checks.due():
+            check, urgency = due
+            if not check.sites or runner.inquiry.is_open(*check.sites):
+                runner.check(check, urgency)
+        elif self._offered and (not self._schedules or self._schedules_lead >= 0):
+            self._run_offered()
+        elif self._schedules and runner.scheduled and self._schedules_are_due():
+            self._run_schedules()
+        else:
+            self._run_mutants()
+        runner.read_clock()
+        return self._events()
+
+    def finish(self) -> list[Event]:
+        """Makes the most pressing checks, which count as no runs, and shrinks every finding."""
+        runner = self._runner
+        runner.begin(0)
+        seconds = self.totals.seconds, self.totals.sanitizer_seconds
+        for check, urgency in runner.checks.overdue(_LAST_CHECKS):
+            if not check.sites or runner.inquiry.is_open(*check.sites):
+                runner.check(check, urgency)
+        while runner.inquiry.shrink_next():
+            pass
+        self.totals.seconds, self.totals.sanitizer_seconds = seconds
+        return self._events()
+
+    def edge_map(self) -> bytes:
+        """A byte for each edge, which is not 0 if the edge has been taken."""
+        return bytes(self._runner.executor.seen["buckets"][: self.totals.total_edges])
+
+    def shared_sites(self) -> list[SharedSite]:
+        """The sites at which threads were seen to communicate."""
+        return [SharedSite(*each) for each in self._runner.sharing.shared_sites().items()]
+
+    def _events(self) -> list[Event]:
+        inquiry = self._runner.inquiry
+        events, inquiry.events = inquiry.events, []
+        return events
+
+    def _schedules_are_due(self) -> bool:
+        return self._schedules_lead < 0 or not self._reads_input
+
+    def _account(self, side: str, results: Records, finds: int) -> None:
+        """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
+        cost = int(results["cost"].sum())
+        fading = 0.5 ** (cost / _MEMORY_COST)
+        self._finds[side] = self._finds[side] * fading + min(finds, 4)
+        inputs, schedules = self._finds["inputs"] + 1, self._finds["schedules"] + 1
+        share = min(0.8, max(0.2, schedules / (schedules + 2 * inputs)))
+        self._schedules_lead += int(cost * (1 - share) if side == "schedules" else -cost * share)
+        if not self._schedules:
+            self._schedules_lead = max(self._schedules_lead, -_FIRST_SCHEDULES_COST)
+        if not self._reads_input:
+            self._reads_input = bool((results["flags"] & ResultFlag.READ_INPUT).any())
+
+    def _set_flags(self, runs: Records, side: str, all_checked: bool) -> None:
+        """Checked runs come together, since changing over costs a pass through the levels."""
+        flags = runs["flags"]
+        flags[:] = (runs["plan"]["seed"] >> 8 & (_REUSING - 1) == 0) * RunFlag.REUSE
+        checked = int(len(runs) / _CHECKED[side] + self._rng.random())
+        flags[0 if all_checked else len(runs) - checked :] |= int(RunFlag.CHECK)
+
+    def _run_offered(self) -> None:
+        runner, executor = self._runner, self._runner.executor
+        runs, taken, offset = executor.runs, list[tuple[bytes, bool]](), 0
+        while self._offered and len(taken) < min(runner.runs_left, _OFFERED_AT_ONCE):
+            data, keep = self._offered[0]
+            if offset + len(data) > len(executor.inputs):
+                break
+            self._offered.popleft()
+            if data not in self._known:
+                executor.inputs[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
+                runs["input_offset"][len(taken)], runs["input_size"][len(taken)] = offset, len(data)
+                taken.append((data, keep))
+                offset += len(data)
+        if not taken:
+            return
+        count = len(taken)
+        runs["plan"][:count] = self._schedules.portfolio.plain(count, self._schedules.usual_choices)
+        runs["flags"][:count] = RunFlag.CHECK | RunFlag.LIST_EDGES
+        results = runner.batch(count, patient=True)
+        self._offered.extendleft(reversed(taken[len(results) :]))
+        for index, (result, (data, keep)) in enumerate(zip(results, taken, strict=False)):
+            if keep or result["news"] & _NEW_CODE:
+                self._keep(data, runs["plan"][index], result, None)
+        self._reads_input |= bool((results["flags"] & ResultFlag.READ_INPUT).any())
+
+    def _run_schedules(self) -> None:
+        runner, schedules, executor = self._runner, self._schedules, self._runner.executor
+        exploration = schedules.select()
+        data, counting = exploration.entry.data, schedules.needs_census(exploration)
+        plans = schedules.plans(
+            exploration, 1 if counting else min(runner.runs_left, len(executor.runs))
+        )
+        if exploration.census:
+            weights = exploration.census.variables.ravel()
+            executor.weights[: len(weights)] = weights
+        runs = executor.runs[: len(plans)]
+        executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
+        runs["input_offset"], runs["input_size"] = 0, len(data)
+        _copy_plans(runs, plans)
+        self._set_flags(runs, "schedules", counting or self.totals.runs < _ALL_CHECKED_RUNS)
+        runs["flags"][0] |= int(RunFlag.TRACE) * counting
+        version = runner.sharing.points_version
+        results = runner.batch(len(plans))
+        schedules.observe(exploration, plans, results)
+        if counting:
+            schedules.count(exploration, runner.steps, int(results["choices"][0]), version)
+        news = results["news"]
+        for index in np.flatnonzero(news & News.EDGE).tolist():
+            runner.checks.add_all(NEW_CODE, data, plans[index])
+            self._count_edges()
+        self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
+
+    def _run_mutants(self) -> None:
+        runner, inputs, executor = self._runner, self._inputs, self._runner.executor
+        count = inputs.fill(executor.runs, executor.inputs, runner.runs_left)
+        runs = executor.runs[: min(count, runner.runs_left)]  # Filling may have made runs itself.
+        if len(runs) > inputs.pinned:
+            self._plan_mutants(runs[inputs.pinned :])
+        self._set_flags(runs, "inputs", self.totals.runs < _ALL_CHECKED_RUNS)
+        results = runner.batch(len(runs))
+        finds = 0
+        for index in np.flatnonzero(results["news"] & _NEW_CODE).tolist():
+            run = runs[index]
+            finds += self._keep(
+                runner.input_of(run), run["plan"], results[index], inputs.parent(index)
+            )
+        self._account("inputs", results, finds)
+        inputs.observe(results)
+
+    def _plan_mutants(self, runs: Records) -> None:
+        self._pool_runs -= len(runs)
+        if self._pool_runs < 0 or len(self._pool) < len(runs):
+            size = min(len(self._runner.executor.runs), 4 * len(runs))
+            plans = self._schedules.portfolio.plain(size, self._schedules.usual_choices)
+            self._pool, self._pool_runs = self._rng.permutation(plans), min(_POOL_RUNS, 32 * size)
+        start = self._rng.integers(len(self._pool) - len(runs) + 1)
+        _copy_plans(runs, self._pool[start : start + len(runs)])
+        runs["plan"]["seed"] ^= self._rng.integers(1 << 32, dtype=np.uint32)
+
+    def _mutate(self, count: int) -> Records:
+        """A batch in which the harness's own mutator makes inputs. These are no runs."""
+        executor = self._runner.executor
+        results: Records = executor.results[: executor.run_batch(count)]
+        return results
+
+    def _keep(self, data: bytes, plan: Any, result: Any, parent: Entry | None) -> bool:
+        runner = self._runner
+        new_edges, threaded = bool(result["news"] & News.EDGE), bool(result["threads"])
+        ended_well = result["outcome"] == Outcome.OK
+        if ended_well and (new_edges or parent is None):
+            runner.checks.add(NEW_CODE, Check("asan", data, plan.copy()))
+            runner.checks.add(NEW_CODE if threaded else NEW_ORDER, Check("tsan", data, plan.copy()))
+        elif ended_well:
+            runner.checks.add(NEW_ORDER, Check("asan", data, plan.copy()))
+        if new_edges:
+            self._count_edges()
+        if data in self._known:
+            return False
+        self._known.add(data)
+        first = int(result["edges_offset"])
+        edges = runner.executor.edges[first : first + int(result["edges_count"])]
+        entry = Entry(data, edges, int(result["cost"]), int(result["steps"]), threaded)
+        entry.path, entry.plan = int(result["path"]), plan
+        entry.new_pairs = int(bool(result["news"] & News.PAIR))
+        self.corpus.add(entry, parent)
+        if threaded:
+            self._schedules.add(entry)
+        self.totals.corpus, self.totals.threaded_corpus = len(self.corpus), self.corpus.threaded
+        runner.inquiry.events.append(Kept(data, threaded, new_edges, offered=parent is None))
+        return True
+
+    def _count_edges(self) -> None:
+        buckets = self._runner.executor.seen["buckets"]
+        self.totals.edges = int(np.count_nonzero(buckets[: self.totals.total_edges]))
+
+
+def _copy_plans(runs: Records, plans: Plans) -> None:
+    """As bytes: NumPy copies a struct field by field, which takes longer than the runs would."""
+    raw = f"V{PLAN.itemsize}"
+    runs["plan"].view(raw)[:] = plans.view(raw)

@@ -1,0 +1,137 @@
+"""Gives schedules to the inputs that start threads, for as long as they yield something new."""
+
+import heapq
+from collections import deque
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from muzz.executor.observation import Records
+from muzz.runtime.protocol import PLAN, RULE, News, Outcome
+from muzz.schedule.plan import Plans
+from muzz.search.corpus import Entry
+from muzz.search.schedules.census import Census, take_census
+from muzz.search.schedules.portfolio import Portfolio
+from muzz.search.schedules.rules import Rule, simple_rules
+from muzz.search.schedules.sharing import Sharing
+
+TURN_COST = 10_000_000
+"""In about nanoseconds."""
+_KEPT_PLANS = 256
+_LONGEST_AGENDA = 512
+_REMEMBERED = 256
+"""Inputs whose census and plans are kept between turns."""
+_INTERESTING = News.INTERLEAVING | News.EDGE | News.PAIR
+
+
+@dataclass(eq=False)
+class Exploration:
+    """The search among one input's schedules."""
+
+    entry: Entry
+    runs: int = 0
+    barren: int = 0
+    """The cost of the runs since the last that showed anything new."""
+    census: Census | None = None
+    counted_at: tuple[int, int] = (0, 0)
+    """The version of the scheduling points, and the runs made, when the census was taken."""
+    unseen_code: bool = False
+    agenda: deque[Rule] = field(default_factory=deque)
+    kept: Plans = field(default_factory=lambda: np.zeros(0, PLAN))
+
+
+class ScheduleSearch:
+    """A turn is `select`, `plans` and `observe`; and then `count`, if a census was needed."""
+
+    def __init__(self, rng: np.random.Generator, sharing: Sharing, strategy: str | None) -> None:
+        self.portfolio = Portfolio(rng, strategy)
+        self.usual_choices = 32
+        self._rng = rng
+        self._sharing = sharing
+        self._queue: list[tuple[float, int, Exploration]] = []
+        self._now = 0.0
+        self._recent: dict[Exploration, None] = {}
+        self._tried: set[Rule] = set()
+        self._arms: Records | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self._queue)
+
+    def add(self, entry: Entry) -> Exploration:
+        """An input that starts threads. One that reaches nothing new waits behind the others."""
+        exploration = Exploration(entry)
+        wait = 0 if entry.favoured else TURN_COST
+        heapq.heappush(self._queue, (self._now + wait, entry.index, exploration))
+        return exploration
+
+    def select(self) -> Exploration:
+        """The input whose turn it is."""
+        self._now, _, exploration = self._queue[0]
+        self._recent.pop(exploration, None)
+        self._recent[exploration] = None
+        if len(self._recent) > _REMEMBERED:
+            oldest = next(iter(self._recent))
+            del self._recent[oldest]
+            oldest.census, oldest.kept = None, oldest.kept[:0].copy()
+        return exploration
+
+    def needs_census(self, exploration: Exploration) -> bool:
+        """Whether its next run should be traced."""
+        version, runs = exploration.counted_at
+        if exploration.census is None:
+            return True
+        changed = version != self._sharing.points_version or exploration.unseen_code
+        return exploration.runs >= (runs + runs // 8 if changed else 4 * runs + 64)
+
+    def count(self, exploration: Exploration, steps: Records, choices: int, version: int) -> None:
+        """Takes a census from a run that had the scheduling points of `version`."""
+        census = exploration.census = take_census(steps, choices, self._sharing)
+        exploration.counted_at = version, exploration.runs
+        exploration.unseen_code = False
+        self.usual_choices = (3 * self.usual_choices + census.choices) // 4
+        if self.portfolio.uses_rules:
+            untried = [rule for rule in simple_rules(census) if rule not in self._tried]
+            exploration.agenda = deque(untried[:_LONGEST_AGENDA])
+
+    def plans(self, exploration: Exploration, limit: int) -> Plans:
+        """From 1 to `limit` plans. Early batches are small, so that each builds on the last."""
+        census = exploration.census
+        affordable = 1 + TURN_COST // max(exploration.entry.cost, 1)
+        count = min(limit, affordable, 8 + exploration.runs // 2)
+        self._arms = None
+        if census is None:
+            return self.portfolio.plain(count, self.usual_choices)
+        if exploration.agenda:
+            rules = np.array(list(exploration.agenda)[:count], RULE)
+            return self.portfolio.ruled(rules, census.choices)
+        plans, self._arms = self.portfolio.plans(count, census, exploration.kept)
+        if count < 64:  # Or the first arms would always be the first to be tried.
+            order = self._rng.permutation(count)
+            plans, self._arms = plans[order], self._arms[order]
+        return plans
+
+    def observe(self, exploration: Exploration, plans: Plans, results: Records) -> None:
+        """Takes the results of the first of the latest plans."""
+        made = len(results)
+        found = ((results["news"] & _INTERESTING) != 0) & (results["outcome"] == Outcome.OK)
+        if self._arms is not None:
+            self.portfolio.reward(self._arms[:made], found)
+        for _ in range(min(made, len(exploration.agenda)) if self._arms is None else 0):
+            self._tried.add(exploration.agenda.popleft())
+        cost = int(results["cost"].sum())
+        exploration.runs += made
+        exploration.barren += cost
+        if found.any():
+            exploration.barren = 0
+            exploration.unseen_code |= bool((results["news"] & News.EDGE).any())
+            exploration.kept = np.concatenate([exploration.kept, plans[:made][found]])[
+                -_KEPT_PLANS:
+            ]
+        self._charge(exploration, cost)
+
+    def _charge(self, exploration: Exploration, cost: int) -> None:
+        entry = exploration.entry
+        weight = (4 if entry.favoured else 1) * (1 + min(entry.new_pairs, 4))
+        wait = cost * (1 + exploration.barren / TURN_COST) / weight
+        if self._queue[0][2] is exploration:
+            heapq.heapreplace(self._queue, (self._now + wait, entry.index, exploration))

@@ -1,0 +1,71 @@
+"""What runs have shown about which sites communicate, and the sites' levels that follow from it.
+
+A program without races can only be told apart by the order of its synchronisation, so a plain
+access becomes a scheduling point only once it has been seen to race. Other shared accesses are
+watched for freed memory, unless they run so often that this would slow the search.
+"""
+
+import numpy as np
+
+from muzz.executor.observation import Records
+from muzz.instrument.sites import SiteTable
+from muzz.runtime.protocol import Level, PairKind
+
+Pair = tuple[int, int]
+
+
+class Sharing:
+    """Grows with each `learn`."""
+
+    def __init__(self, sites: SiteTable) -> None:
+        self.levels = np.zeros(len(sites), np.uint8)
+        # Volatile accesses are often meant to synchronise, as in a spin loop.
+        self.levels[sites.volatile()] = Level.POINT
+        self.version = 1
+        """Changes when `levels` does."""
+        self.points_version = 1
+        """Changes when the scheduling points do."""
+        self.races: dict[Pair, None] = {}
+        self.nested: dict[Pair, None] = {}
+        self.orders: set[Pair] = set()
+        self._shared: set[Pair] = set()
+        self._hot: set[int] = set()
+
+    def learn(self, pairs: Records) -> None:
+        """Takes `muzz_pair`s, which may repeat."""
+        for first, second, kind, _ in pairs.tolist():
+            if max(first, second) >= len(self.levels):
+                continue
+            if kind == PairKind.ORDER:
+                self.orders.add((first, second))
+            elif kind == PairKind.NESTED:
+                self.nested[first, second] = None
+            elif kind == PairKind.HOT:
+                self._hot.add(first)
+                if self.levels[first] == Level.WATCH:
+                    self._set(first, Level.OFF)
+            elif kind == PairKind.SHARED:
+                self._shared.add((first, second))
+                for site in (first, second):
+                    if self.levels[site] == Level.OFF and site not in self._hot:
+                        self._set(site, Level.WATCH)
+            elif kind == PairKind.RACE:
+                self.races[first, second] = None
+                for site in (first, second):
+                    if self.levels[site] != Level.POINT:
+                        self._set(site, Level.POINT)
+                        self.points_version += 1
+
+    def shared_sites(self) -> dict[int, bool]:
+        """Each site that communicates, and whether it has run both before and after a partner."""
+        seen = self.orders | self._shared | self.races.keys()
+        sites = dict.fromkeys((site for pair in seen for site in pair), False)
+        for first, second in seen:
+            if (second, first) in seen:
+                sites[first] = sites[second] = True
+        sites.pop(0, None)
+        return sites
+
+    def _set(self, site: int, level: int) -> None:
+        self.levels[site] = level
+        self.version += 1
