@@ -17,8 +17,10 @@ from muzz.instrument.lowering import stub_sanitizer_interface
 from muzz.instrument.points import instrumentable
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
-from muzz.llvm.kinds import Opcode, ValueKind
+from muzz.llvm.kinds import Opcode
 from muzz.llvm.places import Places
+
+_DECLARATION = "LLVMTypeRef LLVMGetAllocatedType(LLVMValueRef);"
 
 
 class Sharing(NamedTuple):
@@ -61,16 +63,20 @@ def _instrument(module: EditableModule) -> list[Value]:
         kind: module.declare(f"sharing_{kind}", module.i32, module.pointer, module.i64)
         for kind in ("read", "write", "free", "fresh")
     }
+    allocated_type = module.bind(_DECLARATION).LLVMGetAllocatedType
     numbered: list[Value] = []
     for function in instrumentable(module):
         for block in module.blocks(function):
             instructions = module.instructions(block)
             for index, instruction in enumerate(instructions):
                 for kind, address, size in _accesses(module, instruction):
-                    after = module.opcode(instruction) == Opcode.ALLOCA
-                    module.before(instructions[index + after])
+                    number, before = len(numbered), instruction
+                    if kind == "fresh":  # This hook takes the size of an element for a number.
+                        number = module.allocation_size(allocated_type(instruction))
+                        before = instructions[index + 1]
+                    module.before(before)
                     arguments = [module.as_pointer(address), module.as_i64(size)]
-                    module.call(hooks[kind], [module.constant(len(numbered)), *arguments])
+                    module.call(hooks[kind], [module.constant(number), *arguments])
                     numbered.append(instruction)
     stub_sanitizer_interface(module)
     return numbered
@@ -87,9 +93,8 @@ def _accesses(module: EditableModule, at: Value) -> Iterator[tuple[str, Value, V
         yield "write", operands[1], size_of(operands[0])
     elif opcode in (Opcode.CMPXCHG, Opcode.ATOMIC_RMW):
         yield "write", operands[0], size_of(operands[1])
-    elif opcode == Opcode.ALLOCA and module.kind(operands[0]) == ValueKind.CONSTANT_INT:
-        of = module.bind("LLVMTypeRef LLVMGetAllocatedType(LLVMValueRef);").LLVMGetAllocatedType(at)
-        yield "fresh", at, module.constant(module.allocation_size(of) * module.integer(operands[0]))
+    elif opcode == Opcode.ALLOCA:
+        yield "fresh", at, operands[0]
     elif opcode in (Opcode.CALL, Opcode.INVOKE):
         name = module.name(module.callee(at))
         if libc.FREES.match(name):

@@ -96,8 +96,8 @@ void sharing_free(uint32_t instruction, void *block, uint64_t unused) {
 }
 
 /* A local variable comes into being where another may have been. */
-void sharing_fresh(uint32_t unused, void *address, uint64_t size) {
-  each_word(forget, (struct use){0}, (uintptr_t)address, size);
+void sharing_fresh(uint32_t size, void *address, uint64_t count) {
+  each_word(forget, (struct use){0}, (uintptr_t)address, size * count);
 }
 
 /* glibc would give an ended thread's stack and thread-local variables to the next thread. */

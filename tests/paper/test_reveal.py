@@ -100,9 +100,9 @@ def test_what_helgrind_mistakes_for_a_race_is_no_finding(tmp_path):
 
 
 def test_variable_inputs_go_first_and_inputs_without_threads_are_left_out(tmp_path):
-    names = {"id:0": False, "id:1,+thr": False, "id:2,+thr": True}
+    names = {"id:0": False, "id:1,+threads": False, "id:2,+threads": True}
     corpus = [Entry(Path(), name, 0, variable) for name, variable in names.items()]
-    assert [entry.name for entry in replay_order(corpus)] == ["id:2,+thr", "id:1,+thr"]
+    assert [entry.name for entry in replay_order(corpus)] == ["id:2,+threads", "id:1,+threads"]
 
 
 def test_a_folder_that_is_no_campaign_is_refused(tmp_path):

@@ -28,7 +28,7 @@ class Runner:
     """One executor for the search, and everything that has to follow each of its runs."""
 
     def __init__(self, program: Program, settings: Settings) -> None:
-        self.totals = Totals(total_edges=program.edges)
+        self.totals = Totals(total_edges=program.variant(settings.mode or "fast").edges)
         self.sharing = Sharing(program.sites)
         wanted = {"asan": {"memory", "crash"}, "tsan": {"race"}}
         variants = [name for name, kinds in wanted.items() if kinds & settings.detect]

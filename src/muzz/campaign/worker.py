@@ -14,6 +14,7 @@ from muzz.build.program import Program
 from muzz.campaign.events import Event, Found
 from muzz.campaign.loop import Fuzzer
 from muzz.campaign.messages import Joined, Message, Orders, Report
+from muzz.campaign.paper_loop import PaperFuzzer
 from muzz.errors import MuzzError
 from muzz.executor.scratch import Scratch
 from muzz.executor.target import Target
@@ -34,7 +35,8 @@ class Worker:
     def turn(self, orders: Orders) -> Report:
         """The search is the same however it is cut into turns of some `seconds`."""
         if orders.settings:
-            self._fuzzer = self._stack.enter_context(Fuzzer(self._program, orders.settings))
+            loop = PaperFuzzer if orders.settings.mode else Fuzzer
+            self._fuzzer = self._stack.enter_context(loop(self._program, orders.settings))
         fuzzer = self._fuzzer
         if orders.pairs:
             fuzzer.learn(orders.pairs)

@@ -70,7 +70,6 @@ def command(
 
     from muzz.build.program import prepare
     from muzz.campaign.interrupts import Interrupts
-    from muzz.campaign.janitor import swept
     from muzz.campaign.ledger import Ledger
     from muzz.campaign.reader import read_campaign
     from muzz.campaign.reveal import Method, Revealer, replay_order
@@ -91,7 +90,7 @@ def command(
         return
     title = f"Replaying {counted(inputs, 'input')} under {detector}"
     found: dict[str, None] = {}
-    with Interrupts() as interrupts, swept(), progress(title) as tell:
+    with Interrupts() as interrupts, progress(title) as tell:
         program = prepare(state.program, tell)
         with Triage(program, state.target, suppressions=state.suppressions) as triage:
             revealer = Revealer(triage, campaign, Method(detector, pattern, plain, seed))

@@ -44,8 +44,8 @@ def selection_probability(seed: Novelty, queue_has_novelty: bool) -> float:
     return P_NEW_TRACE if seed.trace else P_OLD_WHILE_NEW_WAIT
 
 
-class QueueSelection:
-    """Goes round the queue, as AFL does. Without contexts, Algorithm 3 is AFL's own choice."""
+class ThreadAwareSelection:
+    """Goes round the queue, taking seeds by Algorithm 3."""
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
@@ -65,6 +65,31 @@ class QueueSelection:
             if self._rng.random() < selection_probability(novelty, bool(self._novel)):
                 self._novel.pop(self._front, None)
                 return corpus.entries[self._front], _MUTANTS
+
+
+class FavouredSelection:
+    """Goes round the queue as AFL does, mostly skipping seeds that its cover of edges lacks."""
+
+    def __init__(self, rng: np.random.Generator) -> None:
+        self._rng = rng
+        self._front = -1
+        self._cycle = 0
+
+    def next_turn(self, corpus: Corpus) -> tuple[Entry, int]:
+        """See `Selection`."""
+        pending = any(entry.covering and not entry.turns for entry in corpus.entries)
+        while True:
+            self._front = (self._front + 1) % len(corpus)
+            self._cycle += self._front == 0
+            entry = corpus.entries[self._front]
+            if pending:
+                probability = 1.0 if entry.covering and not entry.turns else 0.01
+            elif entry.covering or len(corpus) <= 10:
+                probability = 1.0
+            else:
+                probability = 0.25 if self._cycle > 1 and not entry.turns else 0.05
+            if self._rng.random() < probability:
+                return entry, _MUTANTS
 
 
 def describe_intervention() -> str:
