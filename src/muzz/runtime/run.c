@@ -7,7 +7,8 @@
 
 /* What a run costs before it does anything, and what each step adds, in about nanoseconds. */
 enum { RUN_COST = 1500, STEP_COST = 25, HEAP_BYTES_A_NANOSECOND = 256 };
-enum { SIGNATURE_FRAMES = 6 };
+/* Unless a stack begins at a fault, up to OWN_FRAMES of the runtime lie above the target's. */
+enum { SIGNATURE_FRAMES = 6, OWN_FRAMES = 8 };
 
 extern const char __executable_start[], __etext[];
 
@@ -104,7 +105,8 @@ static uint64_t waits_signature(void) {
 
 static uint64_t stack_signature(const struct muzz_stack *stack) {
   uint64_t signature = 0;
-  for (uint32_t i = 0, used = 0; i < stack->depth && used < SIGNATURE_FRAMES; i++) {
+  uint32_t most = SIGNATURE_FRAMES + (stack->exact ? 0 : OWN_FRAMES);
+  for (uint32_t i = 0, used = 0; i < stack->depth && used < most; i++) {
     uintptr_t frame = stack->frames[i];
     if (frame < (uintptr_t)__executable_start || frame >= (uintptr_t)__etext) continue;
     signature = muzz_mix(signature, frame);
