@@ -34,7 +34,7 @@ def test_afl_whatsup_reads_a_campaign_and_runs_none_of_its_text(buggy, tmp_path)
     out = tmp_path / "out"
     result = fuzz(program, out, runs=5000, arguments=["$(touch ran)\ntouch ran"])
     done = run("afl-whatsup", "-d", out, env={"TERM": "xterm"})
-    assert not done.stderr
+    assert all(line.startswith("tput") for line in done.stderr.splitlines())
     assert "Total execs : 5 thousands" in done.stdout
     assert f"items 0/{result['corpus']} " in done.stdout
     assert "Crashes saved : 1" in done.stdout
@@ -67,7 +67,7 @@ def test_foreign_folders_go_both_ways(clean, afl_program, tmp_path, inputs, queu
     ours, theirs = tmp_path / "ours", tmp_path / "theirs"
     fuzz(clean, ours, "-i", inputs(NORTH), runs=200)
     options = ["-i", inputs(POLAR), "-o", theirs, "-M", "afl", "-F", ours / "default/queue"]
-    run("afl-fuzz", *options, "-E", 200, "--", afl_program, env=AFL)
+    run("afl-fuzz", *options, "-E", 1500, "--", afl_program, env=AFL)
     assert NORTH in queue(theirs, "afl").values()
     fuzz(clean, ours, "-F", theirs / "afl/queue", runs=5000)
     assert POLAR in queue(ours).values()

@@ -30,7 +30,7 @@ from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.store import finding_of
 
-CONNECT_SECONDS = 10
+CONNECT_SECONDS = 5
 ROSTER_SECONDS = 1.0
 SHORTEST_TURN_SECONDS = 0.5
 MOST_TURNS_A_SECOND = 64
@@ -39,15 +39,23 @@ MOST_TURNS_A_SECOND = 64
 def connect(address: str) -> Any:
     """A Dask client. TLS is set up as Dask's own configuration says."""
     try:
-        from distributed import Client
+        import distributed
     except ImportError:
         raise MuzzError(
             "--cluster needs Dask. Install muzz with its `cluster` extra: in its source folder, "
             "`pip install '.[cluster]'`."
         ) from None
+    dask: Any = distributed
+
+    async def knock() -> None:
+        """A client that has failed to connect takes long to give up, and prints a traceback."""
+        security = dask.Security().get_connection_args("client")
+        await (await dask.comm.connect(address, CONNECT_SECONDS, **security)).close()
+
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        asyncio.run(knock())
+        return dask.Client(address, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
         raise MuzzError(
             f"Cannot reach a Dask scheduler at {address!r}: {error}. Give the address that "
             "`dask scheduler` printed; for tls://, configure Dask's distributed.comm.tls."

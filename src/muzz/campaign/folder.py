@@ -113,7 +113,7 @@ class Folder:
         with (self.instance / layout.RESERVE).open("wb") as reserve:
             os.posix_fallocate(reserve.fileno(), 0, RESERVE_BYTES)
         self._writer = stack.enter_context(ThreadPoolExecutor(1))
-        self.save()
+        self.save(wait=True)
 
     def _resume(self) -> None:
         earlier = self.state

@@ -57,8 +57,12 @@ class Request:
 
     @property
     def variants(self) -> tuple[str, ...]:
-        """Those that the search runs, the one that it needs first."""
-        return (*filter(None, [self.settings.mode]), "fast", "asan", "tsan")
+        """Those that the search runs, first the one that it cannot start without."""
+        mode, ours = self.settings.mode, ("fast", "asan", "tsan")
+        if mode is None:
+            return ours
+        # Confirming a finding may need any other. On a cluster it cannot be built on demand.
+        return (mode, "asan") if self.cluster is None else (mode, *ours)
 
 
 def run(
