@@ -9,9 +9,10 @@ import typer
 
 from benchmarks import building
 from benchmarks.compilers import COMPILERS
+from benchmarks.programs import HELD_OUT, SUITE, programs_in
 from benchmarks.results import OtherLoad, Result
 from benchmarks.sources import workspace
-from benchmarks.targets import REAL, SMALL, TARGETS
+from benchmarks.targets import REAL, SMALL, TARGETS, XZ_PROGRAM
 from muzz.errors import MuzzError
 
 T = TypeVar("T")
@@ -88,6 +89,88 @@ def analysis(names: Names = None, output: Output = None) -> None:
 
     targets = _choose(names, TARGETS, REAL)
     _report(lambda: [measure(targets)], output)
+
+
+@app.command()
+def suite(
+    names: Names = None,
+    held_out: Annotated[bool, typer.Option(help="The programs that nothing is tuned on.")] = False,
+    seconds: Seconds = 10,
+    trials: Trials = 20,
+    baseline_runs: Annotated[int, typer.Option(help="The most for POS and PCT.")] = 100_000,
+    twin_runs: Annotated[int, typer.Option(help="Runs of each correct twin.")] = 100_000,
+    peer_trials: Annotated[int, typer.Option(help="0 leaves the other fuzzers out.")] = 3,
+    peer_seconds: Seconds = 10,
+    output: Output = None,
+) -> None:
+    """Runs and time to each bug of the suite, beside POS, PCT and the other fuzzers."""
+    from benchmarks.suite import Budget, measure
+
+    known = {program.name: program for program in programs_in(HELD_OUT if held_out else SUITE)}
+    programs = _choose(names, known, known.values())
+    budget = Budget(trials, seconds, baseline_runs, twin_runs, peer_trials, peer_seconds)
+    _report(lambda: measure(programs, budget, "held-out" if held_out else "suite"), output)
+
+
+@app.command()
+def repeat(
+    names: Names = None,
+    seconds: Seconds = 60,
+    samples: Annotated[int, typer.Option(min=1, help="Runs to record and repeat.")] = 1000,
+    output: Output = None,
+) -> None:
+    """Whether recorded runs repeat step for step, on fibers and on real threads."""
+    from benchmarks.repeat import measure
+
+    targets = _choose(names, TARGETS, [*REAL, XZ_PROGRAM])
+    _report(lambda: [measure(targets, seconds, samples)], output)
+
+
+@app.command()
+def workers(
+    name: str = "blosc", seconds: Seconds = 5, trials: Trials = 1, output: Output = None
+) -> None:
+    """Speed with two workers, local and on Dask, against one. It needs two idle cores."""
+    from benchmarks.scaling import measure_workers
+
+    [target] = _choose([name], TARGETS, [])
+    _report(lambda: [measure_workers(target, seconds, trials)], output)
+
+
+@app.command()
+def crowd(
+    name: str = "blosc", workers: int = 256, seconds: Seconds = 20, output: Output = None
+) -> None:
+    """The coordinator's load under simulated workers that send recorded traffic."""
+    from benchmarks.scaling_crowd import measure_crowd
+
+    [target] = _choose([name], TARGETS, [])
+    _report(lambda: [measure_crowd(target, workers, seconds)], output)
+
+
+@app.command()
+def sizes(output: Output = None) -> None:
+    """Time and memory to start and to resume with 10,000 and 100,000 inputs."""
+    from benchmarks.scaling import measure_sizes
+
+    _report(lambda: [measure_sizes([10_000, 100_000])], output)
+
+
+@app.command()
+def kills(count: int = 200, output: Output = None) -> None:
+    """What kill -9 at random moments loses, and what it leaves behind."""
+    from benchmarks.durability import measure_kills
+
+    _report(lambda: [measure_kills(count)], output)
+
+
+@app.command()
+def soak(name: str = "blosc", minutes: int = 30, output: Output = None) -> None:
+    """Memory, descriptors and speed over a long campaign."""
+    from benchmarks.durability import measure_soak
+
+    [target] = _choose([name], TARGETS, [])
+    _report(lambda: [measure_soak(target, minutes)], output)
 
 
 def _choose(names: list[str] | None, known: Mapping[str, T], default: Iterable[T]) -> list[T]:

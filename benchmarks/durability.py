@@ -25,7 +25,9 @@ from muzz.errors import MuzzError
 
 MAZE = Path(__file__).parent.parent / "tests" / "campaign" / "maze.c"
 KILLS_A_FOLDER = 4
-LATEST_KILL_SECONDS = 2.5
+LATEST_KILL_SECONDS = 1.5
+#: These kills are timed from the start of the command, the others from the start of the search.
+EARLY_SHARE = 0.25
 
 
 def measure_kills(kills: int) -> Result:
@@ -54,8 +56,7 @@ def measure_kills(kills: int) -> Result:
             if kill % KILLS_A_FOLDER == 0:
                 _resume(command("-s", 1, "-E", 100))
                 shutil.rmtree(out)
-            delay = chance.uniform(0, LATEST_KILL_SECONDS)
-            counts = _kill(command("-j", 1 + kill // KILLS_A_FOLDER % 2), out, temporary, delay)
+            counts = _kill(command("-j", 1 + kill // KILLS_A_FOLDER % 2), out, temporary, chance)
             sums = [a + b for a, b in zip(sums, counts, strict=True)]
         _resume(command("-s", 1, "-E", 100))
     result.add(kills, *sums)
@@ -69,11 +70,14 @@ def _resume(command: list[str]) -> None:
         raise MuzzError(f"The campaign did not resume:\n{done.stderr}")
 
 
-def _kill(command: list[str], out: Path, temporary: Path, delay: float) -> list[int]:
+def _kill(command: list[str], out: Path, temporary: Path, chance: random.Random) -> list[int]:
     environment = os.environ | {"TMPDIR": str(temporary)}
-    with tempfile.TemporaryFile("w+") as log:
+    with tempfile.NamedTemporaryFile("a+") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
-        time.sleep(delay)
+        if chance.random() > EARLY_SHARE:
+            while process.poll() is None and "Searching" not in Path(log.name).read_text():
+                time.sleep(0.005)
+        time.sleep(chance.uniform(0, LATEST_KILL_SECONDS))
         before = read_campaign(out) if (out / "muzz.json").exists() else None
         inputs = _queue(out)
         family = psutil.Process(process.pid).children(recursive=True)

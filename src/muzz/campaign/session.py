@@ -99,6 +99,8 @@ def run(
                 closing(_crew(request, program, recorder, client)) as crew,
             ):
                 _search(request, folder, recorder, crew, interrupts)
+        except BrokenPipeError:
+            raise  # Whoever read our output has gone.
         except OSError as error:
             raise folder.explain(error) from error
         return list(folder.ledger.findings.values())
