@@ -61,7 +61,8 @@ def _libfuzzer(harness: Path, folder: Path, limit: float, seed: int) -> float | 
     command = [str(harness), f"-seed={seed}", "-timeout=1", "-close_fd_mask=1"]
     with _running(command, folder, {}, subprocess.PIPE) as process:
         assert process.stdout
-        if not any(b"A corpus is not provided" in line for line in process.stdout):
+        # The last line that libFuzzer prints before its first run.
+        if not any(b"INFO: -max_len is not provided" in line for line in process.stdout):
             raise MuzzError(f"{harness} did not start to fuzz.")
         started = time.monotonic()
         deadline = threading.Timer(limit, process.kill)
