@@ -6,17 +6,16 @@ import signal
 import sys
 import textwrap
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Annotated, Any, NoReturn
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from muzz.errors import MuzzError
 from muzz.report.printable import printable
 
 COMMANDS = ("fuzz", "report", "replay", "shrink", "analyze", "reveal", "minimize", "doctor")
-"""Modules of this package. Each has a function `command`, and may have a string `EXAMPLES`."""
+"""Modules of this package. Each has a function `command`, and a string `EXAMPLES`."""
 
 EXAMPLES = """
 CC=muzz-cc CXX=muzz-c++ ./configure && make     # build once
@@ -36,6 +35,25 @@ class _Commands(TyperGroup):
             _drop_output()
             raise typer.Exit(128 + signal.SIGPIPE) from None
         return result
+
+
+class _Command(TyperCommand):
+    """Shows each argument as its metavar spells it. Typer would add braces and a Python type."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = [each for each in self.get_params(ctx) if not isinstance(each, TyperArgument)]
+        records = [record for each in options if (record := each.get_help_record(ctx))]
+        for title, rows in (("Arguments", self._arguments()), ("Options", records)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        arguments = [each for each in self.params if isinstance(each, TyperArgument)]
+        return [(each.metavar or "", each.help or "") for each in arguments]
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,10 +76,9 @@ def _options(
     """
 
 
-def _epilog(examples: str) -> str | None:
+def _epilog(examples: str) -> str:
     """The end of a help page. A leading backspace keeps a paragraph from being refilled."""
-    lines = textwrap.indent(examples.strip(), "  ")
-    return f"\b\nExamples:\n{lines}" if lines else None
+    return "\b\nExamples:\n" + textwrap.indent(examples.strip(), "  ")
 
 
 def application() -> typer.Typer:
@@ -76,9 +93,8 @@ def application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for name in COMMANDS:
-        if find_spec(f"muzz.cli.{name}"):
-            module = import_module(f"muzz.cli.{name}")
-            app.command(name, epilog=_epilog(getattr(module, "EXAMPLES", "")))(module.command)
+        module = import_module(f"muzz.cli.{name}")
+        app.command(name, cls=_Command, epilog=_epilog(module.EXAMPLES))(module.command)
     return app
 
 

@@ -26,9 +26,9 @@ class Format(StrEnum):
 
 
 def command(
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="The campaign's folder.")] = Path(
-        "muzz-out"
-    ),
+    out: Annotated[
+        Path, typer.Argument(metavar="[OUT]", help="The campaign's folder.  [default: muzz-out]")
+    ] = Path("muzz-out"),
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="The report's form.")
     ] = Format.text,

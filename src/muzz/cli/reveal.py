@@ -32,9 +32,9 @@ class Pattern(StrEnum):
 
 
 def command(
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="The campaign's folder.")] = Path(
-        "muzz-out"
-    ),
+    out: Annotated[
+        Path, typer.Argument(metavar="[OUT]", help="The campaign's folder.  [default: muzz-out]")
+    ] = Path("muzz-out"),
     seconds: Annotated[
         float | None,
         Option(

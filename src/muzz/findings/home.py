@@ -12,6 +12,15 @@ from muzz.executor.observation import Address
 MAX_SOURCE_BYTES = 64 << 20
 
 
+def read_source(file: str) -> str:
+    """The text of a source file on this machine, or nothing if it cannot be read."""
+    path = Path(file)
+    with contextlib.suppress(OSError):
+        if path.is_file() and path.stat().st_size <= MAX_SOURCE_BYTES:
+            return path.read_text("utf-8-sig", errors="replace")
+    return ""
+
+
 class Home:
     """Asks one long-lived llvm-symbolizer, which starts on first use."""
 
@@ -38,11 +47,7 @@ class Home:
 
     def source(self, file: str) -> str:
         """The text of a source file, or nothing if it cannot be read."""
-        path = Path(file)
-        with contextlib.suppress(OSError):
-            if path.is_file() and path.stat().st_size <= MAX_SOURCE_BYTES:
-                return path.read_text("utf-8-sig", errors="replace")
-        return ""
+        return read_source(file)
 
     def repository(self, file: str) -> str:
         """The top of the git checkout that holds a source file, or nothing."""

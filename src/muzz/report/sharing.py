@@ -1,14 +1,15 @@
 """The user's source around the lines that threads share."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from muzz.campaign import layout
 from muzz.campaign.layout import SharedLine
 from muzz.campaign.reader import Campaign
-from muzz.findings.source import Sources
+from muzz.findings.home import read_source
+from muzz.findings.source import MAX_LINE_CHARACTERS
+from muzz.report.wording import shorten
 
 CONTEXT_LINES = 2
 
@@ -33,13 +34,6 @@ class Listing:
     remark: str
 
 
-def shorten(file: str) -> str:
-    """A path from the working folder, if it lies below that."""
-    with suppress(ValueError):
-        return str(Path(file).relative_to(Path.cwd()))
-    return file
-
-
 def listings(campaign: Campaign) -> list[Listing]:
     """One for each file, those with the most left untried first."""
     by_file: dict[str, dict[int, SharedLine]] = defaultdict(dict)
@@ -52,13 +46,16 @@ def listings(campaign: Campaign) -> list[Listing]:
 
 
 def _listing(file: str, shared: dict[int, SharedLine], searched: float) -> Listing:
-    sources = Sources()
-    length = len(sources.lines(file))
-    remark = "" if length else "This file cannot be read here."
-    if length and Path(file).stat().st_mtime > searched:
+    text = read_source(file)
+    lines = dict(enumerate(text.removesuffix("\n").split("\n"), 1)) if text else {}
+    remark = "" if lines else "This file cannot be read here."
+    if lines and Path(file).stat().st_mtime > searched:
         remark = "This file was saved after the search, so its lines may have moved."
     offsets = range(-CONTEXT_LINES, CONTEXT_LINES + 1)
-    around = {line + offset for line in shared for offset in offsets if 0 < line + offset <= length}
-    rows = [Row(n, sources.line(file, n), shared.get(n)) for n in sorted({*around, *shared})]
+    around = {line + offset for line in shared for offset in offsets if line + offset in lines}
+    rows = [
+        Row(number, lines.get(number, "")[:MAX_LINE_CHARACTERS], shared.get(number))
+        for number in sorted({*around, *shared})
+    ]
     tried = sum(line.tried for line in shared.values())
     return Listing(shorten(file), rows, tried, len(shared), remark)

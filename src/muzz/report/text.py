@@ -8,9 +8,8 @@ from muzz.campaign.reader import Campaign, read_campaign
 from muzz.findings.model import Finding
 from muzz.report import overview
 from muzz.report.explanation import explanation, headline
-from muzz.report.sharing import shorten
 from muzz.report.terminal import Line, show
-from muzz.report.wording import counted
+from muzz.report.wording import counted, shorten
 
 EXPLAINED_AT_THE_END = 3
 MAX_UNTRIED_LINES = 10

@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
@@ -49,6 +50,13 @@ def tally(kinds: Iterable[Kind]) -> str:
     counts = Counter(kinds)
     parts = ", ".join(f"{counts[kind]:,} {kind}" for kind in KINDS if counts[kind])
     return f"{counted(counts.total(), 'finding')} ({parts})" if counts else "no findings"
+
+
+def shorten(file: str) -> str:
+    """A path from the working folder, if it lies below that."""
+    with suppress(ValueError):
+        return str(Path(file).relative_to(Path.cwd()))
+    return file
 
 
 def location(frame: Frame) -> str:
@@ -98,7 +106,7 @@ def conditions(finding: Finding) -> Iterator[str]:
         yield finding.switch.text
     elif not finding.threaded:
         yield "It needs no thread: the input alone causes it."
-    elif finding.schedule and not finding.schedule.decisions:
+    elif finding.calm:
         yield "It needs no special schedule: it shows when each thread runs for as long as it can."
     if finding.stall_ns:
         stall = duration(finding.stall_ns / 1e9)
