@@ -42,7 +42,6 @@ class Loop:
         if edge not in self.kept:
             entry = Entry(data, np.array([edge], np.uint32), self.cost, 0, threads > 0, edge)
             self.kept[edge] = self.corpus.add(entry)
-            self.search.learn_comparisons(entry, self.trace(data, None))
 
     def batch(self, most=4096):
         count = self.search.fill(self.runs, self.arena, 4096)

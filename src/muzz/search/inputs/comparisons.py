@@ -214,6 +214,12 @@ def _decimal_edits(data: bytes, goals: _Goals, most: int) -> Iterator[_Ranked]:
     numbers: dict[int, list[tuple[int, int]]] = {}
     for match in _NUMBER.finditer(data, 0, _HEAD):
         numbers.setdefault(int(match[0]), []).append(match.span())
+    # Parsing gives 0 where there are no digits, and they are missed most often near the end.
+    gaps = range(len(data), -1, -1)[:_PLACES]
+    for index in np.flatnonzero((goals.seen == 0) & (goals.wanted > 9))[: 1 + most // 64]:
+        for start in gaps:
+            edit = Edit(start, 0, b"%d" % goals.wanted[index])
+            yield goals.rank[index] * len(gaps) * 8, goals.slot[index], edit
     for index in np.flatnonzero(np.isin(goals.seen, list(numbers)))[:most]:
         spans = numbers[int(goals.seen[index])][:_PLACES]
         rank = goals.rank[index] * len(spans) * 2

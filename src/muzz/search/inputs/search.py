@@ -35,7 +35,7 @@ class Span(NamedTuple):
 class InputSearch:
     """The input half of the search. The same generator and results give the same inputs.
 
-    `trace` allows more traced runs than those whose logs come through `learn_comparisons`.
+    Without `trace` no comparisons are solved. `fill` and `observe` may both call it.
     `run_batch` is for harnesses, which may have mutators of their own.
     """
 
@@ -125,14 +125,11 @@ class InputSearch:
         for running, answer in answers:
             self._studies.answer(running, answer)
 
-    def learn_comparisons(self, entry: Entry, comparisons: Records) -> None:
-        """Takes the log of a run of `entry`, which is in the corpus, under `RunFlag.COMPARE`."""
-        self._studies.learn(entry, comparisons)
-
     def _take_new_entries(self) -> None:
         donors = self._havoc.donors
         for entry in self.corpus.entries[len(donors) :]:
             donors.append(entry.data)
+            self._studies.admit(entry)
             self._barren_runs = 0
         if self._barren_runs > self._length * _RUNS_PER_BYTE and self._length < self._most_growth:
             self._length *= 2
@@ -147,8 +144,7 @@ class InputSearch:
             self._turn, self._turn_left = (
                 self.corpus.select() if self.corpus else (self._origin, 32)
             )
-            if len(self._turn.data) <= self.max_length:
-                self._studies.suggest(self._turn)
+            self._studies.suggest(self._turn)
         return self._turn
 
     def _fill_studies(self, batch: Batch, limit: int) -> int:
@@ -188,6 +184,6 @@ class InputSearch:
         if not custom.has[hook]:
             return self._fill_by_harness(batch, limit)
         self._turn_left -= count
-        batch.extend(mutants or [parent])
+        batch.extend(mutants or [parent] * min(count, 1 + batch.room // capacity))
         self.spans.append(Span(entry, 0, batch.count))
         return True

@@ -1,6 +1,5 @@
 """Decides which entries to study and when, and feeds the studies' rounds into batches."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,7 +15,6 @@ Trace = Callable[[bytes, Any], Records | None]
 """The comparisons of one run of an input under a plan, or None if it cannot be made now."""
 
 _AT_ONCE = 4
-_KEPT_LOGS = 32
 _MOST_OPERANDS = 512
 # Costs, in about nanoseconds, of the work that no result accounts for.
 _TRACE_COST = 2_000_000
@@ -78,18 +76,13 @@ class Studies:
         self._trace = trace
         self._solver = Solver([*havoc.constants.items, *havoc.dictionary.items], max_length)
         self._running: list[Running] = []
-        self._waiting: deque[Entry] = deque()
-        self._logs: dict[Entry, Records] = {}
+        self._waiting: list[Entry] = []
         self._credit: float = _FIRST_CREDIT
 
-    def learn(self, entry: Entry, log: Records) -> None:
-        """Takes an entry's log. The newest favoured entry is the frontier, and is studied first."""
-        self._note(entry.data, log)
-        if entry.favoured and not entry.studied:
+    def admit(self, entry: Entry) -> None:
+        """Takes a new entry. The newest favoured one is the frontier, and is studied first."""
+        if entry.favoured:
             self._waiting.append(entry)
-            self._logs[entry] = log.copy()
-            if len(self._logs) > _KEPT_LOGS:
-                del self._logs[next(iter(self._logs))]
 
     def suggest(self, entry: Entry) -> None:
         """Has an entry studied if there is nothing better to do."""
@@ -100,13 +93,15 @@ class Studies:
         """The studies that get runs in the next batch."""
         self._running = [running for running in self._running if not running.finished]
         while self._waiting and len(self._running) < _AT_ONCE and self._credit > 0:
-            entry = self._waiting.pop()
-            log = self._logs.pop(entry, None)
+            entry = self._waiting[-1]
             if not entry.studied:
+                log = self._traced(entry, entry.data)
+                if log is None and self._trace:
+                    break
                 entry.studied = True
-                log = self._traced(entry, entry.data) if log is None else log
                 rounds = study(entry, log, self._traced, self._solver, self._rng)
                 self._running.insert(0, Running(entry, rounds))
+            self._waiting.pop()
         return self._running if self._credit > 0 else []
 
     def answer(self, running: Running, results: Records) -> None:

@@ -67,7 +67,7 @@ def study(
             return np.where(mask, noise, array).tobytes()
 
         mask = yield from _largest_change(len(array), coloured, is_usual, budget)
-        if mask.any():
+        if mask.any() or entry.trimmed:
             yield from replace(data := coloured(mask), trace(entry, data))
 
 
