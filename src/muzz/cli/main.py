@@ -94,7 +94,9 @@ def application() -> typer.Typer:
     )
     for name in COMMANDS:
         module = import_module(f"muzz.cli.{name}")
-        app.command(name, cls=_Command, epilog=_epilog(module.EXAMPLES))(module.command)
+        gist = (module.command.__doc__ or "").partition("\n")[0]
+        register = app.command(name, cls=_Command, short_help=gist, epilog=_epilog(module.EXAMPLES))
+        register(module.command)
     return app
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Protocol
 
 from muzz.report.printable import one_line
@@ -17,8 +18,12 @@ class Tell(Protocol):
 @contextmanager
 def progress(title: str) -> Iterator[Tell]:
     """A bar on standard error that goes away afterwards; off a terminal, a line for each text."""
-    with _bar(title) if console(stderr=True).is_interactive else _lines(title) as tell:
-        yield tell
+    if console(stderr=True).is_interactive:
+        with _bar(title) as tell:
+            yield tell
+    else:
+        _say_once(title)
+        yield _plain
 
 
 @contextmanager
@@ -44,14 +49,10 @@ def _bar(title: str) -> Iterator[Tell]:
         yield tell
 
 
-@contextmanager
-def _lines(title: str) -> Iterator[Tell]:
-    said: set[str] = set()
+def _plain(text: str, done: int = 0, total: int | None = None) -> None:
+    _say_once(text)
 
-    def tell(text: str, done: int = 0, total: int | None = None) -> None:
-        if text not in said:
-            said.add(text)
-            show([[text]], stderr=True)
 
-    tell(title)
-    yield tell
+@cache
+def _say_once(text: str) -> None:
+    show([[text]], stderr=True)

@@ -121,7 +121,7 @@ class Status:
 
     def _line(self, totals: Totals) -> str:
         return (
-            f"[{duration(totals.seconds)}] {counted(totals.runs, 'run')}, "
+            f"[{duration(round(totals.seconds))}] {counted(totals.runs, 'run')}, "
             f"{self._speeds[-1] if self._speeds else 0:,.0f}/s; "
             f"{totals.edges:,} of {counted(totals.total_edges, 'edge')}, "
             f"{counted(totals.interleavings, 'interleaving')}; "

@@ -76,8 +76,8 @@ def key_steps(finding: Finding) -> list[Step]:
 
 def deed(step: Step | Wait) -> str:
     """What a thread does or waits for, with the locks that it holds. It reads on from a name."""
-    if step.locks:
-        return f"{step.action}, holding {', '.join(step.locks)}"
+    if locks := [lock for lock in step.locks if step.action != f"unlocks {lock}"]:
+        return f"{step.action}, holding {', '.join(locks)}"
     racing = isinstance(step, Step) and step.role == "access"
     return f"{step.action}, holding no lock" if racing else step.action
 
@@ -139,7 +139,9 @@ def fold(stack: Stack) -> Iterator[Frame | int]:
     if not own:
         yield from stack.frames
         return
-    for folded, run in groupby(stack.frames[: own[-1] + 1], key=lambda frame: frame.folded):
+    # A single frame on top is the call that the stack's title names, such as `free`.
+    start = 1 if own[0] == 1 else 0
+    for folded, run in groupby(stack.frames[start : own[-1] + 1], key=lambda frame: frame.folded):
         frames = list(run)
         yield from [len(frames)] if folded else frames
 

@@ -68,6 +68,7 @@ class FindingView {
       threads.map((thread) => make(`td.${this.colour(thread)}`, cell(thread))));
     const head = make("tr", make("th"),
       threads.map((thread) => make(`th.${this.colour(thread)}`, this.names(thread)[1])));
+    for (const lane of [...head.cells].slice(1)) lane.style.width = `${100 / threads.length}%`;
     const rows = [];
     steps.forEach((step, position) => {
       const skipped = position ? step.index - steps[position - 1].index - 1 : 0;
