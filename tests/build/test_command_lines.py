@@ -10,6 +10,7 @@ from support import run
 from muzz.build import records
 from muzz.build.command import join_response, split_response
 from muzz.build.program import prepare
+from muzz.llvm.toolchain import find_toolchain
 
 HELLO = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
 HARNESS = """
@@ -148,3 +149,26 @@ def test_without_a_clang_the_remedy_is_named(environment, message):
 
 def test_doctor_finds_this_machine_ready():
     assert run("muzz", "doctor").stdout.endswith("muzz is ready.\n")
+
+
+def test_cxx_warns_once_and_writes_the_dependencies_that_clang_would(folder):
+    (folder / "unused.cpp").write_text("#include <cstddef>\nvoid f() { int unused; }")
+    command = ("-Wall", "-MD", "-MP", "-c", "unused.cpp", "-o", "other.o")
+    expected = run(find_toolchain().clangxx, *command).stderr, (folder / "other.d").read_text()
+    (folder / "other.d").unlink()
+    assert (run("muzz-c++", *command).stderr, (folder / "other.d").read_text()) == expected
+    assert kinds_in(folder / "other.o") == ["bitcode"]
+    assert run("muzz-c++", "-Werror", *command, status=1).stderr.count("error:") == 1
+
+
+def test_code_that_refuses_sanitizers_still_yields_bitcode(folder):
+    refusal = "#if __has_feature(thread_sanitizer)\n#error unsupported\n#endif\n"
+    (folder / "picky.cpp").write_text(refusal + HELLO)
+    assert run("muzz-c++", "picky.cpp").stderr == ""
+    assert kinds_in(folder / "a.out") == ["bitcode", "link"]
+
+
+def test_code_for_another_machine_is_left_alone(folder):
+    (folder / "bare.c").write_text("void _start(void) {}")
+    run("muzz-cc", "-m32", "-nostdlib", "-static", "bare.c")
+    assert kinds_in(folder / "a.out") == []

@@ -21,6 +21,7 @@ int count(void) {
 }
 """
 MAIN = "int count(void);\nint main(void) { return !count(); }\n"
+APART = "static __attribute__((noinline))"
 WRAPPERS = {"CC": "muzz-cc", "CXX": "muzz-c++"}
 
 
@@ -165,6 +166,45 @@ int main(int size, char **) {
     assert prepare("a.out").toolchain.version == toolchain.version
     found = findings("./a.out", project.parent / "out")
     assert sorted(found) == [("memory", "main.cpp", 10), ("race", "count.c", 3)]
+
+
+def test_openmp_brings_its_libraries_along(project):
+    main = """int safe, racy;
+int main(void) {
+#pragma omp parallel num_threads(2)
+  {
+#pragma omp critical
+    safe++;
+#pragma omp barrier
+    racy = safe;
+  }
+}
+"""
+    write({"main.c": main})
+    run("muzz-cc", "-O2", "-fopenmp", "main.c")
+    program = prepare("a.out")
+    assert program.openmp
+    assert {"libomp.so.5", "libarcher.so"} <= {file.name for file in program.folder.glob("lib/*")}
+    assert findings("./a.out", project.parent / "out") == [("race", "main.c", 8)]
+
+
+def test_a_large_program_is_compiled_in_parts(project):
+    """Its static `getpid` must stay private, although the parts call it across objects."""
+    functions = "".join(
+        f"{APART} int f{n}(void) {{ return getpid() + big[n]; }}\n" for n in range(9)
+    )
+    calls = " + ".join(f"f{n}()" for n in range(9))
+    main = f"""#include <assert.h>
+char big[] = "{"x" * 5_000_000}";
+volatile int n; int real(void);
+{APART} int getpid(void) {{ return n - 'x'; }}
+{functions}
+int main(void) {{ assert({calls} == 0 && real() > 0); }}
+"""
+    write({"main.c": main, "real.c": "int getpid(void);\nint real(void) { return getpid(); }"})
+    run(find_toolchain().clang, "-c", "real.c")
+    run("muzz-cc", "-O1", "-w", "main.c", "real.o")
+    assert_runs_as_built("./a.out", project)
 
 
 def test_code_without_bitcode_outlives_make_clean(project):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from muzz.build import store
+from muzz.build.codegen import generate
 from muzz.build.linking import SONAME
 from muzz.build.program import Program
 from muzz.build.runtime import runtime_object
@@ -17,8 +18,6 @@ from muzz.instrument import lowering
 from muzz.llvm.editing import EditableModule
 
 _INSTRUMENT = store.PACKAGE / "instrument"
-# The code is final by now. Merging the like ends of branches would blur their lines.
-_CODEGEN = ("-O2", "-w", "-Xclang", "-disable-llvm-passes", "-mllvm", "-enable-tail-merge=0")
 _LINK = (
     *(
         "-no-pie",
@@ -88,7 +87,8 @@ def _compile(program: Program, name: str, folder: Path) -> None:
         options = (f"-D{_KINDS[name].macro}", "-emit-llvm", "-o", "-")
         lowering.inline_guards(module, run(*compile_c, *options, _INSTRUMENT / "guards.c"))
     lowering.stub_sanitizer_interface(module)
-    _generate_code(program, module.bitcode(), folder)
+    # The search waits for `fast`, while the others are built beside it.
+    generate(toolchain, module, folder / "code.o", hurry=name == "fast")
 
     layout = {
         "SITES": 1 if paper else len(program.sites),
@@ -100,11 +100,6 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     text += (_INSTRUMENT / "layout.c").read_bytes()
     run(*compile_c, "-x", "c", "-", "-o", folder / "layout.o", stdin=text)
     (folder / store.COVERAGE).write_bytes(msgspec.msgpack.encode(first_edges))
-
-
-def _generate_code(program: Program, bitcode: bytes, folder: Path) -> None:
-    command = (program.toolchain.clang, *_CODEGEN, "-fno-pic", "-c", "-x", "ir", "-")
-    run(*command, "-o", folder / "code.o", stdin=bitcode)
 
 
 def _link(program: Program, kind: _Kind, objects: list[Path], output: Path) -> None:

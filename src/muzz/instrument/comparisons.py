@@ -21,6 +21,7 @@ unsigned LLVMGetNumSuccessors(LLVMValueRef);
 _WIDTHS = (8, 16, 32, 64)
 _MOST_CONSTANTS = 4096
 _LONGEST_TOKEN = 64
+_NO_LIMIT = 2**64 - 1
 # std::string's compare and find, which take the text to look for as a `const char *`.
 _STRING_METHODS = ("7compareE", "4findEPKc", "5rfindEPKc")
 
@@ -88,7 +89,12 @@ class Comparisons:
             return b""
         number = self._module.integer(value)
         size = abs(number)
-        if size < 256 or size.bit_count() == 1 or (size + 1).bit_count() == 1:
+        if (
+            size < 256
+            or size.bit_count() == 1
+            or (size + 1).bit_count() == 1
+            or size.bit_count() > 56
+        ):
             return b""
         # C widens what it compares, so the input holds the narrowest form.
         width = next(each for each in _WIDTHS if each == bits or 0 < number < 1 << each)
@@ -98,7 +104,7 @@ class Comparisons:
         module = self._module
         name = self._name(module.callee(call))
         comparison = libc.COMPARISONS.get(name)
-        if not (comparison or name == "memmem" or _is_string_method(name)):
+        if not (comparison or _is_string_method(name)):
             return
         arguments = module.arguments(call)
         for argument in filter(module.is_address, arguments):
@@ -153,12 +159,18 @@ class Comparisons:
         if comparison is None:
             return
         arguments = module.arguments(call)
-        if comparison.limit is None:
-            arguments.append(module.constant(2**64 - 1, module.i64))
-        if len(arguments) != 3 or not all(map(module.is_address, arguments[:2])):
+        if len(arguments) <= (comparison.limit or comparison.other):
+            return
+        buffers = (arguments[0], arguments[comparison.other])
+        limit = (
+            arguments[comparison.limit]
+            if comparison.limit
+            else module.constant(_NO_LIMIT, module.i64)
+        )
+        if not (all(map(module.is_address, buffers)) and module.bits(limit)):
             return
         module.before(call)
-        operands = [*map(module.as_pointer, arguments[:2]), module.as_i64(arguments[2])]
+        operands = [*map(module.as_pointer, buffers), module.as_i64(limit)]
         identity, strings = module.constant(next(self._ids)), module.constant(comparison.strings)
         module.call(hook, [identity, *operands, strings])
 

@@ -5,8 +5,10 @@
 #define RARELY(condition) __builtin_expect((condition) != 0, 0)
 
 extern __attribute__((visibility("hidden"))) uint8_t __muzz_levels[];
-void __tsan_acquire(const void *address);
-void __tsan_release(const void *address);
+
+/* For a cold call, LLVM works out the address on the cold path and spares the hot one a register.
+ */
+__attribute__((cold)) __typeof__(__muzz_read) __muzz_read, __muzz_write;
 
 GUARD __muzz_guard_read(uint32_t site, const void *address, uint64_t size) {
   if (RARELY(__muzz_levels[site])) __muzz_read(site, address, size);
@@ -22,18 +24,6 @@ GUARD __muzz_guard_call(uint32_t site) { *(volatile uint32_t *)&__muzz_site = si
 GUARD __muzz_guard_free(uint32_t site, const void *address) {
   if (RARELY(__muzz_levels[site])) __muzz_free(site, address);
   __muzz_guard_call(site);
-}
-
-/* An atomic operation in inline assembly or in libatomic, where ThreadSanitizer cannot see it. No
- * other thread runs between the hook and the operation, so its ordering can be told beforehand. */
-GUARD __muzz_guard_opaque_atomic(uint32_t site, const void *address, uint32_t size,
-                                 uint32_t flags) {
-  __muzz_atomic(site, address, size, flags);
-  __muzz_guard_call(site);
-#ifdef MUZZ_TSAN
-  if (flags & MUZZ_ATOMIC_ACQUIRES) __tsan_acquire(address);
-  if (flags & MUZZ_ATOMIC_RELEASES) __tsan_release(address);
-#endif
 }
 
 #ifdef MUZZ_ASAN

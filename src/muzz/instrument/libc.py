@@ -41,14 +41,16 @@ WITH_EFFECTS = frozenset(("strdup", "strndup", "puts", "sprintf", "snprintf", "v
 
 
 class Comparison(NamedTuple):
-    """How a function compares its first two arguments."""
+    """How a function compares its first argument with another."""
 
     limit: int | None
     """The argument that bounds the comparison."""
     strings: bool
+    other: int = 1
 
 
 COMPARISONS = {
+    "memmem": Comparison(3, strings=False, other=2),
     **dict.fromkeys(("memcmp", "bcmp", "CRYPTO_memcmp"), Comparison(2, strings=False)),
     **dict.fromkeys(("strncmp", "strncasecmp"), Comparison(2, strings=True)),
     **dict.fromkeys(

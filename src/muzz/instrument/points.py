@@ -80,7 +80,6 @@ class _Points:
             "write": module.declare("__muzz_guard_write", i32, pointer, i64),
             "free": module.declare("__muzz_guard_free", i32, pointer),
             "call": module.declare("__muzz_guard_call", i32),
-            "opaque": module.declare("__muzz_guard_opaque_atomic", i32, pointer, i32, i32),
             "atomic": module.declare("__muzz_atomic", i32, pointer, i32, i32),
             "fence": module.declare("__muzz_fence", i32, i32),
             "pause": module.declare("__muzz_pause", i32),
@@ -167,14 +166,12 @@ class _Points:
             flags |= _ORDERINGS.get(ordering, 0)
         self._atomic(instruction, pointer, self._size_of(value), flags)
 
-    def _atomic(
-        self, instruction: Value, pointer: Value, size: int, flags: int, hook: str = "atomic"
-    ) -> None:
+    def _atomic(self, instruction: Value, pointer: Value, size: int, flags: int) -> None:
         module = self._module
         if module.is_address(pointer):
             site = self._site(instruction, "atomic", self._names.of(instruction, pointer, size))
             arguments = [module.as_pointer(pointer), module.constant(size), module.constant(flags)]
-            module.call(self._hooks[hook], [site, *arguments])
+            module.call(self._hooks["atomic"], [site, *arguments])
 
     def _fence(self, fence: Value) -> None:
         if self._version >= 18:
@@ -224,7 +221,7 @@ class _Points:
         elif atomic := libc.ATOMIC_CALL.match(name):
             size = int(atomic["size"]) if atomic["size"] else self._number(arguments.pop(0))
             flags = _ONE_WAY.get(atomic["operation"], _READS | _WRITES | _ORDERED)
-            self._atomic(call, arguments[0], size, flags, "opaque")
+            self._atomic(call, arguments[0], size, flags)
         elif not libc.SANITIZER_INTERFACE.match(name):
             self._accesses(call, name)
             if name not in libc.ACCESSES or name in libc.WITH_EFFECTS:
@@ -251,7 +248,7 @@ class _Points:
         pointer = next(filter(module.is_address, arguments), None)
         if pointer and _LOCKED.search(code):
             size = max(map(module.bits, arguments)) // 8 or 1
-            self._atomic(call, pointer, size, _READS | _WRITES | _ORDERED, "opaque")
+            self._atomic(call, pointer, size, _READS | _WRITES | _ORDERED)
         elif _FENCE.search(code):
             self._announce_fence(call, _ORDERED)
         elif _PAUSE.search(code):

@@ -50,7 +50,7 @@ LLVMPassBuilderOptionsRef LLVMCreatePassBuilderOptions(void);
 void LLVMDisposePassBuilderOptions(LLVMPassBuilderOptionsRef);
 LLVMErrorRef LLVMRunPasses(LLVMModuleRef, const char *, LLVMTargetMachineRef,
                            LLVMPassBuilderOptionsRef);
-char *LLVMGetErrorMessage(LLVMErrorRef);
+char *LLVMGetErrorMessage(LLVMErrorRef), *LLVMGetModuleInlineAsm(LLVMModuleRef, size_t *);
 void LLVMParseCommandLineOptions(int, char **, const char *);
 """
 _ON_FUNCTION = -1
@@ -79,6 +79,12 @@ class EditableModule(Module):
     def definitions(self) -> list[Value]:
         """The functions that have a body."""
         return [function for function in self.functions() if not self.is_declaration(function)]
+
+    def has_assembly(self) -> bool:
+        """Whether there is assembly outside any function."""
+        length = ffi.new("size_t *")
+        self.api.LLVMGetModuleInlineAsm(self.handle, length)
+        return bool(length[0])
 
     def declare(self, name: str, *parameters: Type) -> Value:
         """An external function that returns nothing and never throws."""
