@@ -127,6 +127,12 @@ def test_a_harness_runs_by_itself(folder, engine):
     )
 
 
+def test_a_program_may_merely_mention_the_harness_function(folder):
+    (folder / "hello.c").write_text("// Not LLVMFuzzerTestOneInput.\n" + HELLO)
+    run("muzz-cc", "hello.c")
+    assert run("./a.out").stdout == "hello\n"
+
+
 def test_a_harness_with_its_own_main_is_a_whole_program(folder):
     (folder / "harness.c").write_text(HARNESS)
     run("muzz-cc", "harness.c", "hello.c")

@@ -31,6 +31,7 @@ _STB_GLOBAL = 1
 _MANY_SECTIONS = 0xFF00
 _ARCHIVE = b"!<arch>\n"
 _THIN_ARCHIVE = b"!<thin>\n"
+_INDEXES = (b"/", b"/SYM64/")
 _MEMBER = struct.Struct("16s32x10s2x")
 
 
@@ -132,6 +133,15 @@ def append_notes(path: Path, name: bytes, content: bytes) -> None:
         file.write(count.to_bytes(2, "little"))
 
 
+def archive_defines(data: memoryview, symbol: bytes) -> bool:
+    """Whether this is a static library whose index has a symbol."""
+    start = len(_ARCHIVE) + _MEMBER.size
+    if not is_archive(data) or len(data) < start:
+        return False
+    name, size = _MEMBER.unpack_from(data, len(_ARCHIVE))
+    return name.rstrip() in _INDEXES and symbol + b"\0" in bytes(data[start:][: int(size)])
+
+
 def archive_members(path: Path) -> Iterator[memoryview]:
     """The files in a static library, thin or not."""
     data = view(path)
@@ -145,7 +155,7 @@ def archive_members(path: Path) -> Iterator[memoryview]:
         content = data[position:][: int(size)]
         if name == b"//":
             long_names = bytes(content)
-        elif name not in (b"/", b"/SYM64/"):
+        elif name not in _INDEXES:
             if thin:
                 # GNU ar may leave a stray slash at the end of the field.
                 start = int(name[1:].split()[0])

@@ -89,7 +89,7 @@ class _Build:
         command = self._command
         inputs = LinkInputs(command)
         files = [*(Path(each.value) for each in self._sources), *inputs.files]
-        main = self._standalone_main() if self._may_be_harness(files) else []
+        main = self._standalone_main(inputs) if self._may_be_harness(files) else []
         # Each record takes its source's place, because static constructors run in link order.
         for source in self._sources:
             if made := self._object_of(source):
@@ -116,13 +116,16 @@ class _Build:
         contents = (elf.view(file) for file in files if file.is_file())
         return self._command.fuzzer or any(map(mention, contents))
 
-    def _standalone_main(self) -> list[str]:
+    def _standalone_main(self, inputs: LinkInputs) -> list[str]:
         """Link options for a weak `main`, and for the libraries that libFuzzer would bring."""
         source = str(Path(__file__).with_name("standalone.c"))
         job = Job([self._clang, "-fPIC", "-c", "-o", "-", source], capture=True)
         if job.wait():
             raise MuzzError(f"cannot compile {source}:\n{os.fsdecode(job.errors)}")
-        words = ["-Xlinker", str(memory_file(job.output)), f"-Wl,-u,{_ENTRY_POINT}"]
+        words = ["-Xlinker", str(memory_file(job.output))]
+        # A weak reference takes nothing out of an archive, and a strong one must be resolved.
+        if any(elf.archive_defines(elf.view(file), _ENTRY_POINT.encode()) for file in inputs.files):
+            words.insert(0, f"-Wl,-u,{_ENTRY_POINT}")
         if self._command.fuzzer:
             words += ["-Wl,--as-needed", "-lstdc++", "-lm", "-lpthread", "-ldl"]
         return words
