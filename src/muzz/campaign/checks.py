@@ -91,6 +91,16 @@ class Checks:
                 return queue.popleft(), urgency
         return None
 
+    def is_held_up(self) -> bool:
+        """Whether a suspect waits for its variant, which searching on would only delay."""
+        suspects = self._queues[SUSPECT]
+        return bool(suspects) and not self.ready(suspects[0].variant)
+
+    def start(self) -> None:
+        """Has the variants that are built start up, beside the first fast runs."""
+        for variant in filter(self.ready, self.variants):
+            self._executor(Check(variant, b"")).start()
+
     def overdue(self, most: int) -> list[tuple[Check, int]]:
         """The checks that should not be left unmade when the search stops."""
         checks = [

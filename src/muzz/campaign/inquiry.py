@@ -109,7 +109,7 @@ class Inquiry:
 
     @staticmethod
     def _after_timeout(executor: Executor, data: bytes, plan: Any, flags: int) -> Observation:
-        """A loop may be spinning on an access that is no scheduling point yet, so make them all so."""
+        """A loop may be spinning on an access that is no scheduling point yet."""
         if executor.threading == Threading.KERNEL:
             return executor.observe(data, plan=plan, flags=flags)
         fair = plan.copy()

@@ -1,5 +1,6 @@
 """One worker's search. It knows nothing of folders, processes or terminals."""
 
+import time
 from collections import deque
 from typing import Any, Self
 
@@ -18,9 +19,11 @@ from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.search import InputSearch
 from muzz.search.schedules.search import ScheduleSearch
 
-_NEW_CODE = News.EDGE | News.COUNT
+# An input may reach no new code and yet make two threads meet on one object.
+_WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
 _OFFERED_AT_ONCE = 256
 _LAST_CHECKS = 64
+_BUILD_POLL_SECONDS = 0.02
 # One run in so many looks for races, and one in so many reuses freed memory at once.
 _CHECKED = {"schedules": 8, "inputs": 32}
 _REUSING = 4
@@ -53,6 +56,7 @@ class Fuzzer:
         self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
         self._offered: deque[tuple[bytes, bool]] = deque()
         self._known: set[bytes] = set()
+        self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
         self._reads_input = runner.executor.setup["delivery"] != Delivery.STDIN
         self._pool: Plans = np.zeros(0, PLAN)
         self._pool_runs = 0
@@ -89,6 +93,9 @@ class Fuzzer:
         runner.health.check()
         if runner.inquiry.shrink_next():
             return self._events()
+        if runner.checks.is_held_up():
+            time.sleep(_BUILD_POLL_SECONDS)
+            return []
         runner.begin(max_runs)
         if not self.corpus and not self._offered:
             self.offer(b"", keep=True)
@@ -175,7 +182,7 @@ class Fuzzer:
         results = runner.batch(count, patient=True)
         self._offered.extendleft(reversed(taken[len(results) :]))
         for index, (result, (data, keep)) in enumerate(zip(results, taken, strict=False)):
-            if keep or result["news"] & _NEW_CODE:
+            if keep or result["news"] & _WORTH_KEEPING:
                 self._keep(data, runs["plan"][index], result, None)
         self._reads_input |= bool((results["flags"] & ResultFlag.READ_INPUT).any())
 
@@ -215,7 +222,7 @@ class Fuzzer:
         self._set_flags(runs, "inputs", self.totals.runs < _ALL_CHECKED_RUNS)
         results = runner.batch(len(runs))
         finds = 0
-        for index in np.flatnonzero(results["news"] & _NEW_CODE).tolist():
+        for index in np.flatnonzero(results["news"] & _WORTH_KEEPING).tolist():
             run = runs[index]
             finds += self._keep(
                 runner.input_of(run), run["plan"], results[index], inputs.parent(index)
@@ -262,8 +269,16 @@ class Fuzzer:
         if threaded:
             self._schedules.add(entry)
         self.totals.corpus, self.totals.threaded_corpus = len(self.corpus), self.corpus.threaded
-        runner.inquiry.events.append(Kept(data, threaded, new_edges, offered=parent is None))
+        features = self._features(edges) if parent else b""
+        runner.inquiry.events.append(Kept(data, threaded, new_edges, not parent, features=features))
         return True
+
+    def _features(self, edges: Records) -> bytes:
+        """The buckets of these edges that no input kept before has reached."""
+        buckets = self._runner.executor.seen["buckets"][edges]
+        new = np.unpackbits(buckets & ~self._kept_buckets[edges]).reshape(-1, 8).nonzero()
+        self._kept_buckets[edges] = buckets
+        return bytes((edges[new[0]].astype(np.int64) * 8 + new[1]).data)
 
     def _count_edges(self) -> None:
         buckets = self._runner.executor.seen["buckets"]

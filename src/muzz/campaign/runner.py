@@ -44,6 +44,7 @@ class Runner:
         self.leaves_scheduler = False
         """The next `begin` hands the scheduling to the kernel."""
         self.executor = self._open(None)
+        self.checks.start()
         self.steps = self.executor.steps()
         """Those of the latest batch whose first run was traced."""
 
@@ -131,6 +132,7 @@ class Runner:
         )
         if program.custom_mutator or program.custom_crossover:
             executor.setup["mutator_path"] = bytes(build_library())
+        executor.start()
         return executor
 
     def _set_levels(self) -> None:

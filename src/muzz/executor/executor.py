@@ -77,6 +77,14 @@ class Executor:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def start(self) -> Process:
+        """Has the program start up, without waiting for it. The first run does this by itself."""
+        if not self._process:
+            self._block["startup"]["outcome"] = Outcome.LOST
+            name = str(self.program.path)
+            self._process = Process(self._launch, name, self._block, self._scratch)
+        return self._process
+
     def close(self) -> None:
         """Ends the program and removes its files."""
         self._stop()
@@ -176,7 +184,7 @@ class Executor:
         run["plan"] = calm_plan() if plan is None else plan
         block["record"]["visited"][: len(self.levels)] = 0
         control["comparison_count"] = 0
-        if self._process:
+        if self._process and self._addresses:  # Start-up's words may yet be needed for an error.
             self._process.output.take(0)
             self._process.report.take(0)
         if schedule is None:
@@ -212,28 +220,24 @@ class Executor:
         control["pair_count"] = 0
         while True:
             self._aim(first, end)
-            if not self._process:
-                results["outcome"][first] = Outcome.LOST
-                name = str(self.program.path)
-                self._process = Process(self._launch, name, self._block, self._scratch)
+            process = self.start()
             try:
-                served = self._process.serve(seconds, memory)
+                served = process.serve(seconds, memory)
             except BaseException:
                 self._stop()
                 raise
             first = int(control["next"]) - served
+            if not served:
+                results[first] = self._block["startup"]
             outcome = results["outcome"][first]
             if served and not self._addresses:
-                self._addresses = AddressMap(self._process.pid, self._executable)
+                self._addresses = AddressMap(process.pid, self._executable)
             if outcome == Outcome.RESTART:
                 self._stop()
             elif served:
                 return first + 1
             elif self._addresses or outcome == Outcome.UNCONTROLLED:
                 # The server was ended from outside, or start-up itself is beyond the scheduler.
-                if self._addresses:
-                    results[first] = np.zeros(1, results.dtype)[0]
-                    results["outcome"][first] = Outcome.LOST
                 self._stop()
                 return first + 1
             else:

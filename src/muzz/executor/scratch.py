@@ -17,8 +17,8 @@ _IN_MEMORY = "/dev/shm"
 class Scratch:
     """The folder, and a process that outlives us just long enough to remove it."""
 
-    def __init__(self) -> None:
-        parent = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
+    def __init__(self, *, in_memory: bool = True) -> None:
+        parent = _IN_MEMORY if in_memory and os.access(_IN_MEMORY, os.W_OK) else None
         self.path = Path(tempfile.mkdtemp(prefix="muzz-", dir=parent))
         self._janitor = subprocess.Popen(
             ["/bin/sh", "-c", _JANITOR, "muzz-janitor", self.path],

@@ -17,7 +17,7 @@ enum {
 };
 
 struct access {
-  uint64_t site : 24, lane : 7, atomic : 1, bytes : 4, time : 28;
+  uint64_t site : 23, lane : 7, atomic : 1, alone : 1, bytes : 4, time : 28;
 };
 
 /* What is remembered of four bytes. */
@@ -40,7 +40,8 @@ static struct {
 } *state;
 static struct site {
   uint16_t hits;
-  bool shared, hot;
+  bool hot;
+  uint8_t roles; /* a bit for each place that it has had in a pair */
 } *sites;
 static uint32_t budget;
 
@@ -140,13 +141,15 @@ static bool is_before(struct access earlier, const struct clock *own) {
 static void compare(struct access earlier, struct access now, const struct clock *own) {
   if (earlier.lane == now.lane || !(earlier.bytes & now.bytes) || (earlier.atomic && now.atomic))
     return;
-  if (!is_before(earlier, own)) {
-    muzz_note_pair(MUZZ_PAIR_RACE, earlier.site, now.site);
-  } else if (!(sites[earlier.site].shared && sites[now.site].shared) &&
-             !(muzz_flags & MUZZ_RUN_QUIET)) {
-    sites[earlier.site].shared = sites[now.site].shared = true;
-    muzz_note_pair(MUZZ_PAIR_SHARED, earlier.site, now.site);
-  }
+  if (!is_before(earlier, own)) return muzz_note_pair(MUZZ_PAIR_RACE, earlier.site, now.site);
+  bool passed = earlier.alone || now.alone;
+  uint8_t first = passed ? 1 : 4, second = passed ? 1 : 2;
+  if ((sites[earlier.site].roles & first && sites[now.site].roles & second) ||
+      muzz_flags & MUZZ_RUN_QUIET)
+    return;
+  sites[earlier.site].roles |= first;
+  sites[now.site].roles |= second;
+  muzz_note_pair(passed ? MUZZ_PAIR_PASSED : MUZZ_PAIR_SHARED, earlier.site, now.site);
 }
 
 static void check_granule(uintptr_t granule, struct access now, bool writes,
@@ -169,6 +172,7 @@ void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool write
   const struct clock *own = own_clock();
   uint32_t lane = muzz_current->number % LANES;
   struct access now = {.site = site, .lane = lane, .atomic = atomic, .time = own->times[lane]};
+  now.alone = muzz_live_count == 1;
   uintptr_t end = address + (size < CHECKED_BYTES ? size : CHECKED_BYTES);
   while (address < end) {
     uintptr_t offset = address % GRANULE;

@@ -267,7 +267,7 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
     /* To our checker, the last thread on this stack must be no rival of the new one. */
     muzz_acquire(slot);
   } else if (slots_used > setup->pool) {
-    setup->pool *= 4;
+    setup->pool = setup->pool * 8 < MUZZ_MAX_LIVE_THREADS ? setup->pool * 8 : MUZZ_MAX_LIVE_THREADS;
     muzz_restart();
   } else {
     thread->slot = slots_used++;

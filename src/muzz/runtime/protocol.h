@@ -198,6 +198,7 @@ struct muzz_result {
 enum muzz_pair_kind {
   MUZZ_PAIR_ORDER,  /* two threads' conflicting points on one object came in this order */
   MUZZ_PAIR_SHARED, /* two threads' conflicting accesses, ordered by synchronisation */
+  MUZZ_PAIR_PASSED, /* likewise, but one was made while its thread was the only one */
   MUZZ_PAIR_NESTED, /* a lock was taken at `second` while one from `first` was held */
   MUZZ_PAIR_HOT,    /* `first` runs too often to be watched in every run */
   MUZZ_PAIR_RACE,   /* this and those below are suspects */
@@ -396,6 +397,7 @@ struct muzz_seen {
 struct muzz_shared {
   struct muzz_setup setup;
   struct muzz_control control;
+  struct muzz_result startup; /* how start-up ended, if it did not get as far as a run */
   struct muzz_run runs[MUZZ_MAX_RUNS];
   struct muzz_result results[MUZZ_MAX_RUNS];
   struct muzz_pair pairs[MUZZ_MAX_PAIRS];

@@ -153,7 +153,10 @@ void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
   if (!recording() || record->fault_count == MUZZ_MAX_FAULTS) return;
   for (uint32_t i = 0; i < record->fault_count; i++) {
     const struct muzz_fault *known = &record->faults[i];
-    if (known->kind == kind && known->misuse == misuse && known->site == site) return;
+    /* What follows a misuse of an object is only its aftermath. */
+    bool same = (known->misuse == misuse && known->site == site) ||
+                (object && known->object == (uintptr_t)object);
+    if (known->kind == kind && same) return;
   }
   struct muzz_fault *fault = &record->faults[record->fault_count++];
   *fault = (struct muzz_fault){(uintptr_t)object, kind, misuse, thread->number, site, muzz_steps};

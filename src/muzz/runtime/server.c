@@ -114,7 +114,7 @@ _Noreturn void muzz_work(void) {
 
 _Noreturn void muzz_leave_run(void) {
   if (muzz_starting) {
-    muzz_shared->results[muzz_shared->control.next] = *muzz_result;
+    muzz_shared->startup = *muzz_result;
     leave(0);
   }
   if (muzz_on_fibers) muzz_return_to_worker();

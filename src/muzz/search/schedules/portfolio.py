@@ -99,7 +99,7 @@ class Portfolio:
         return plans
 
     def _mutants(self, kept: Plans, fresh: Plans, choices: int) -> Plans:
-        """Each keeps its parent's beginning and goes on differently, or gains one of `fresh`'s rules."""
+        """Each goes on differently from some step, or gains one of the rules of `fresh`."""
         count, rows = len(fresh), np.arange(len(fresh))
         parent, step, slot, way = self._rng.integers(
             0, [[len(kept)], [choices + 1], [Limit.RULES], [2]], (4, count)

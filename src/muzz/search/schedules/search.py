@@ -94,10 +94,10 @@ class ScheduleSearch:
             exploration.agenda = deque(untried[:_LONGEST_AGENDA])
 
     def plans(self, exploration: Exploration, limit: int) -> Plans:
-        """From 1 to `limit` plans. Early batches are small, so that each builds on the last."""
+        """From 1 to `limit` plans. While there is news, batches are small, to build on it."""
         census = exploration.census
         affordable = 1 + TURN_COST // max(exploration.entry.cost, 1)
-        count = min(limit, affordable, 8 + exploration.runs // 2)
+        count = min(limit, affordable, 8 + exploration.runs // 2 + exploration.barren // 2000)
         self._arms = None
         if census is None:
             return self.portfolio.plain(count, self.usual_choices)

@@ -34,8 +34,6 @@ class Sharing:
     def learn(self, pairs: Records) -> None:
         """Takes `muzz_pair`s, which may repeat."""
         for first, second, kind, _ in pairs.tolist():
-            if max(first, second) >= len(self.levels):
-                continue
             if kind == PairKind.ORDER:
                 self.orders.add((first, second))
             elif kind == PairKind.NESTED:
@@ -44,8 +42,9 @@ class Sharing:
                 self._hot.add(first)
                 if self.levels[first] == Level.WATCH:
                     self._set(first, Level.OFF)
-            elif kind == PairKind.SHARED:
-                self._shared.add((first, second))
+            elif kind in (PairKind.SHARED, PairKind.PASSED):
+                if kind == PairKind.SHARED:
+                    self._shared.add((first, second))
                 for site in (first, second):
                     if self.levels[site] == Level.OFF and site not in self._hot:
                         self._set(site, Level.WATCH)
@@ -57,14 +56,10 @@ class Sharing:
                         self.points_version += 1
 
     def shared_sites(self) -> dict[int, bool]:
-        """Each site that communicates, and whether it has run both before and after a partner."""
+        """Each site that communicates, and whether it has run both before and after a rival."""
         seen = self.orders | self._shared | self.races.keys()
-        sites = dict.fromkeys((site for pair in seen for site in pair), False)
-        for first, second in seen:
-            if (second, first) in seen:
-                sites[first] = sites[second] = True
-        sites.pop(0, None)
-        return sites
+        earlier, later = {first for first, _ in seen}, {second for _, second in seen}
+        return {site: site in earlier and site in later for site in sorted(earlier | later) if site}
 
     def _set(self, site: int, level: int) -> None:
         self.levels[site] = level
