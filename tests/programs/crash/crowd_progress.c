@@ -28,4 +28,5 @@ int main(void) {
   for (int i = 0; i < WORKERS; i++) pthread_create(&workers[i], NULL, download, NULL);
   for (int i = 0; i < WORKERS; i++) pthread_join(workers[i], NULL);
   pthread_join(reporter, NULL);
+  return share_of_bandwidth > BANDWIDTH;
 }
