@@ -20,6 +20,7 @@ _HELPER = re.compile(
     r"|^~?\w*(?:Lock|Guard|Wait|Fatal|Alloc)$|^operator (new|del)"
 )
 _HELPER_LINES = 4
+_ALLOCATOR_LINES = 40
 
 
 class Code:
@@ -73,8 +74,12 @@ class Code:
 
     def root(self, files: Sequence[str]) -> str:
         """The folder from which to name these source files: the first one's checkout, if any."""
-        folders = [str(Path(file).parent) for file in files if Path(file).is_absolute()]
-        return (self._home.repository(files[0]) or os.path.commonpath(folders)) if folders else ""
+        folders = [Path(file).parent for file in files if Path(file).is_absolute()]
+        if not folders:
+            return ""
+        # Files that share only a folder such as /home are no one project.
+        shared = Path(os.path.commonpath(folders))
+        return self._home.repository(files[0]) or str(shared if shared.parts[3:] else folders[0])
 
     def close(self) -> None:
         """Ends the symbolizer."""
@@ -103,5 +108,6 @@ def responsible(stack: Sequence[Location]) -> Location:
 
 def is_helper(frame: Location) -> bool:
     """Whether a function seems only to wrap allocating, locking, waiting or giving up."""
-    short = not frame.function_line or frame.line - frame.function_line <= _HELPER_LINES
+    lines = _ALLOCATOR_LINES if re.search("alloc|free", frame.name) else _HELPER_LINES
+    short = not frame.function_line or frame.line - frame.function_line <= lines
     return short and bool(_HELPER.search(frame.name))

@@ -112,13 +112,7 @@ class _Frames:
         function = place.function[:_MAX_FUNCTION_CHARACTERS]
         if place.folded:
             # Where a library or muzz is installed says nothing, and differs between machines.
-            return Frame(
-                function,
-                Path(file).name,
-                place.line,
-                place.module,
-                bool(function or file or place.module),
-            )
+            return Frame(function, Path(file).name, place.line, place.module, folded=True)
         return Frame(function, file, place.line, "" if file else place.module)
 
 

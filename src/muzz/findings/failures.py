@@ -202,5 +202,5 @@ def _recursion(seen: Observation, frames: tuple[Location, ...]) -> Location | No
 
 
 def _sentence(thread: int, action: str, place: Location, end: str = "") -> str:
-    who = f"{thread_label(thread)},{within(place)}," if place.name else thread_label(thread)
+    who = f"{thread_label(thread)},{within(place)}," if within(place) else thread_label(thread)
     return f"{who} {action}{end}."

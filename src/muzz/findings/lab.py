@@ -30,6 +30,9 @@ _UNIT_NS = 250_000
 _OVERHEADS = {"asan": (10, 5), "tsan": (14, 15), "helgrind": (400, 100)}
 _PLAIN_OVERHEAD = (4, 3)
 _UNITS_A_DECISION = 0.02
+_UNITS_A_THREAD = 0.05
+_UNITS_A_FAILURE = 0.2
+_BATCH_SLOWNESS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,7 +130,8 @@ class Lab:
         if setup.threading != Threading.FIBERS:
             fixed, slowness = _OVERHEADS.get(setup.variant, _PLAIN_OVERHEAD)
         self.runs += 1
-        self.work += fixed + self._nanoseconds(setup, seen.result, slowness) / _UNIT_NS
+        self.work += fixed * (1 + max(len(seen.threads) - 8, 0) * _UNITS_A_THREAD)
+        self.work += self._nanoseconds(setup, seen.result, slowness) / _UNIT_NS
         if seen.outcome != Outcome.TIMEOUT:
             self.work += len(seen.decision_steps) * _UNITS_A_DECISION
         return Trial(setup, seen, self.code)
@@ -149,7 +153,8 @@ class Lab:
             failed = np.flatnonzero(results["outcome"] > Outcome.REJECTED)
             self.runs += len(results)
             timed_out = results["outcome"] == Outcome.TIMEOUT
-            self.work += 1 + int(results["cost"][~timed_out].sum()) / _UNIT_NS
+            self.work += int(results["cost"][~timed_out].sum()) * _BATCH_SLOWNESS / _UNIT_NS
+            self.work += 1 + len(failed) * _UNITS_A_FAILURE
             self.work += int(timed_out.sum()) * self.target.timeout_ms * 1e6 / _UNIT_NS
             yield from plans[failed]
             plans = plans[max(len(results), 1) :]

@@ -5,6 +5,7 @@ import re
 from muzz.executor.observation import Observation
 from muzz.findings.code import Code, responsible
 from muzz.findings.model import thread_label
+from muzz.findings.publication import published_marks, written_mark
 from muzz.findings.sanitizers import Report, Section
 from muzz.findings.symbols import Global
 from muzz.findings.symptom import Symptom, Trace, identify, within
@@ -28,6 +29,12 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
     accesses = [code.sources.fine_anchor(place) for place in places]
     traces, marks, key = [earlier, later], [*accesses], accesses
 
+    for one, other in ((earlier, later), (later, earlier)):
+        if one.access and other.access and one.access.verb == "write":
+            marks += written_mark(code.sources, one.place)
+            if other.access.verb == "read":
+                marks += published_marks(code.sources, one.place, other.place)
+
     spelt = [name for place in reversed(places) if (name := code.sources.accessed(place))]
     name = spelt[0] if spelt else ""
     symbol = code.variable(address, seen)
@@ -46,13 +53,12 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
     elif location and (descriptor := _DESCRIPTOR.search(location.title)):
         name = descriptor[0]
 
-    def deed(trace: Trace, what: str) -> str:
-        return f"{thread_label(trace.thread or 0)} {access_verb(trace)} {what}{within(trace.place)}"
-
+    first, second = (f"{thread_label(t.thread or 0)} {access_verb(t)}" for t in (earlier, later))
+    elsewhere = within(earlier.place) if earlier.place.name != later.place.name else ""
     return Symptom(
         kind="race",
         identity=identify("race", key, marks, places),
-        summary=f"{deed(earlier, name or 'memory')} and {deed(later, 'it')}, "
+        summary=f"{first} {name or 'memory'}{elsewhere} and {second} it{within(later.place)}, "
         "with nothing to order the two.",
         place=later.place,
         traces=tuple(traces),

@@ -74,7 +74,7 @@ class Selection:
         steps = self._steps
         needed = {index for index in self.accesses if index is not None} | set(self.last_reads)
         needed |= {each.before for each in self.interventions if each.before is not None}
-        needed = {index for index in needed if steps[index]["op"] not in ON_THREADS}
+        needed = {index for index in needed if steps[index]["op"] not in ON_THREADS | {Op.UNLOCK}}
         objects = {symptom.address, *(int(steps[index]["object"]) for index in needed)}
         objects |= {each.pending[1] for each in self.interventions if each.pending}
         cast = {trace.thread for trace in symptom.traces}
@@ -131,8 +131,10 @@ class Selection:
         for trace in symptom.traces[:2]:
             assert trace.access
             reading = np.isin(self._steps["op"], list(READS)) == ("read" in trace.access.verb)
-            exact = self._at(trace, reading & (self._steps["object"] == trace.access.address))
-            found.append(exact or self._at(trace, reading))
+            there = reading & (self._steps["object"] == trace.access.address)
+            # The compiler may have merged the access with one on another line.
+            anywhere = np.flatnonzero(there & (self._steps["thread"] == trace.thread)).tolist()
+            found.append(self._at(trace, there) or anywhere or self._at(trace, reading))
         earlier, later = found
         previous = np.searchsorted(earlier, later) - 1
         pairs = [(earlier[i], j) for i, j in zip(previous.tolist(), later, strict=True) if i >= 0]

@@ -117,8 +117,8 @@ class Shrinker:
             if not any(map(self._consider, explorer.near(known, self.schedule.preemptions - 1))):
                 break
             self._shrink_schedule()
-        if explorer.has_time:
-            return  # Every schedule with fewer preemptions was tried.
+        if explorer.has_time or self.schedule.preemptions < 2:
+            return  # Every schedule with fewer was tried, or would have none, unlike PCT's.
         explorer.end = self._end
         choices = int(self.best.seen.result["choices"])
         fruitless = 0

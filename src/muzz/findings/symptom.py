@@ -81,7 +81,7 @@ def identify(
 
 
 def within(place: Location) -> str:
-    """Ends a sentence with the function, if it is known."""
+    """Ends a sentence with the function, if that says something."""
     if place.name == "operator()":
         return " in a lambda or function object"
-    return f" in {place.name}" if place.name else ""
+    return f" in {place.name}" if place.name not in ("", "main") else ""

@@ -1,6 +1,7 @@
 """Tells a traced run in words: its steps, its waits, and the switch that it turns on."""
 
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 from muzz.executor.observation import Observation
@@ -51,18 +52,16 @@ class Timeline:
         if not (critical := self._critical):
             return None
         thread, target = thread_label(critical.thread), thread_label(critical.target)
-        kind = critical.decision.kind
-        if kind == "preempt":
-            event = f"{thread} is preempted{self._pending(critical)}, and {target} runs"
-        elif kind == "forced":
-            event = f"{target} is the one to run when {thread} has to stop"
-        elif kind == "waiter":
-            event = f"{thread}'s signal wakes {target}, and not the thread that has waited longest"
-        else:
-            event = f"{target} {self._intervened(critical)}"
         place = self._frame(self._place_of(critical))
-        where = f" ({place.file}:{place.line})" if place.line and kind != "timeout" else ""
-        text = f"It needs this, and passes without it: {event}{where}."
+        where = f" at {Path(place.file).name}:{place.line}" if place.line else ""
+        event = {
+            "preempt": f"{thread} is preempted{where}{self._pending(critical, ',')}",
+            "forced": f"{target} is the one to run when {thread} has to stop{where}",
+            "timeout": f"{target}'s sleep or timeout{where} ends while others could still run",
+            "spurious": f"{target} wakes without a signal{where}, as POSIX allows",
+            "waiter": f"{thread}'s signal{where} wakes {target}, and not the longest waiter",
+        }[critical.decision.kind]
+        text = f"The run passes unless {event}."
         return Switch(text=text, thread=critical.thread, target=critical.target, place=place)
 
     @property
@@ -100,7 +99,8 @@ class Timeline:
                 name = self._code.sources.accessed(trace.place) or symptom.variable
                 parts = {"thread": trace.thread or 0, "place": trace.place, "variable": name}
                 parts |= {"action": f"{access_verb(trace)} {name or 'memory'}", "role": "access"}
-                unknown = {"locks": ()} if index is None else {}
+                # Without its step, nothing is known of the locks around an access.
+                unknown = {"locks": (), "role": "step"} if index is None else {}
                 index = index if index is not None else end if later is None else later
                 yield index, _ORDINARY, parts | unknown | {"key": True}
         elif symptom.action:
@@ -147,7 +147,8 @@ class Timeline:
     def _step(self, index: int, *, thread: int, place: Location, **parts: Any) -> Step:
         for _ in self._holdings.advance(index):
             pass
-        parts.setdefault("locks", self._locks(thread))
+        locks = tuple(name for name in self._locks(thread) if parts["action"] != f"unlocks {name}")
+        parts.setdefault("locks", locks)
         return Step(index=index, thread=thread, place=self._frame(place), **parts)
 
     def _waits(self) -> Iterator[Wait]:
@@ -191,17 +192,17 @@ class Timeline:
         woken = later["site"][later["thread"] == intervention.target][:1]
         return self._code.site(int(woken[0])) if len(woken) else Location()
 
-    def _pending(self, intervention: Intervention) -> str:
+    def _pending(self, intervention: Intervention, comma: str = "") -> str:
         if intervention.pending is None:
             return ""
         op, target = intervention.pending
         action = doing(op, target, self._name(op, target, self._site_of(intervention)))
-        return f" {'as' if op == Op.CREATE else 'just before'} it {action}"
+        return f"{comma} {'as' if op == Op.CREATE else 'just before'} it {action}"
 
     def _intervened(self, intervention: Intervention) -> str:
         target = thread_label(intervention.target)
         return {
-            "preempt": f"is preempted by {target}{self._pending(intervention)}",
+            "preempt": f"is preempted{self._pending(intervention)}",
             "forced": f"has to stop, and {target} runs",
             "timeout": "comes to the end of its sleep or timeout while others could still run",
             "spurious": "wakes from its wait without a signal, as POSIX allows",
