@@ -63,6 +63,9 @@ class Totals(msgspec.Struct, kw_only=True):
 
     runs: int = 0
     threaded_runs: int = 0
+    crashes: int = 0
+    """Runs that crashed or made a memory error, however many bugs those are."""
+    threaded_crashes: int = 0
     seconds: float = 0.0
     """Of search alone: no preparing, confirming or shrinking."""
     sanitizer_runs: int = 0

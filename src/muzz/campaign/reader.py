@@ -69,6 +69,8 @@ def combined(parts: list[Totals]) -> Totals:
     return Totals(
         runs=sum(part.runs for part in parts),
         threaded_runs=sum(part.threaded_runs for part in parts),
+        crashes=sum(part.crashes for part in parts),
+        threaded_crashes=sum(part.threaded_crashes for part in parts),
         seconds=sum(part.seconds for part in parts),
         sanitizer_runs=sum(part.sanitizer_runs for part in parts),
         sanitizer_seconds=sum(part.sanitizer_seconds for part in parts),

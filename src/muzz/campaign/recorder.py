@@ -108,6 +108,8 @@ class Recorder:
         totals, now = self._folder.state.totals, report.totals
         totals.runs += now.runs - before.runs
         totals.threaded_runs += now.threaded_runs - before.threaded_runs
+        totals.crashes += now.crashes - before.crashes
+        totals.threaded_crashes += now.threaded_crashes - before.threaded_crashes
         totals.seconds += now.seconds - before.seconds
         totals.sanitizer_runs += now.sanitizer_runs - before.sanitizer_runs
         totals.sanitizer_seconds += now.sanitizer_seconds - before.sanitizer_seconds

@@ -145,6 +145,10 @@ class Runner:
         self.runs_left -= len(results)
         totals.runs += len(results)
         totals.threaded_runs += int(np.count_nonzero(results["threads"]))
+        if (outcomes := results["outcome"]).max() >= Outcome.CRASH:
+            crashed = (outcomes == Outcome.CRASH) | (outcomes == Outcome.MEMORY)
+            totals.crashes += int(np.count_nonzero(crashed))
+            totals.threaded_crashes += int(np.count_nonzero(results["threads"][crashed]))
         self.checks.earn(int(costs.sum()))
         if results["outcome"][0] == Outcome.OK:
             self._slowest_cost = max(self._slowest_cost, int(costs[0]))

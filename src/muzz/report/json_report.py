@@ -20,6 +20,8 @@ def render(campaign: Campaign) -> str:
         "corpus": totals.corpus,
         "threaded_corpus": totals.threaded_corpus,
         "threaded_runs": totals.threaded_runs,
+        "crashes": totals.crashes,
+        "threaded_crashes": totals.threaded_crashes,
         "sanitizer_runs": totals.sanitizer_runs,
         "sanitizer_seconds": totals.sanitizer_seconds,
         "edges": totals.edges,
