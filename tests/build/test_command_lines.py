@@ -178,3 +178,11 @@ def test_code_for_another_machine_is_left_alone(folder):
     (folder / "bare.c").write_text("void _start(void) {}")
     run("muzz-cc", "-m32", "-nostdlib", "-static", "bare.c")
     assert kinds_in(folder / "a.out") == []
+
+
+def test_a_linkers_dependency_file_leaves_the_program_up_to_date(folder):
+    run("muzz-cc", "-c", "hello.c")
+    run("muzz-cc", "hello.o", "-Wl,--dependency-file=rules")
+    (folder / "Makefile").write_text("a.out:\n\tfalse\ninclude rules\n")
+    assert "hello.o" in (folder / "rules").read_text()
+    run("make", "--question")

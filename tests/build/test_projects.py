@@ -168,6 +168,50 @@ int main(int size, char **) {
     assert sorted(found) == [("memory", "main.cpp", 10), ("race", "count.c", 3)]
 
 
+def test_dead_code_and_versioned_symbols(project):
+    library = """int old(void) { return 1; }
+int new(void) { return 2; }
+__asm__(".symver old, api@ONE\\n.symver new, api@@TWO");
+int absent(void);
+int never(void) { return absent(); }
+"""
+    main = """#include <assert.h>
+int api(void), nowhere(void);
+int dead(void) { return nowhere(); }
+int main(void) { assert(api() == 2); }
+"""
+    write({"library.c": library, "main.c": main, "map": "ONE { api; }; TWO { api; } ONE;"})
+    run("muzz-cc", "-shared", "-fPIC", "library.c", "-Wl,--version-script=map", "-o", "libapi.so")
+    linker = "-Wl,--gc-sections,--allow-shlib-undefined,-rpath,$ORIGIN"
+    run("muzz-cc", "-ffunction-sections", "main.c", "-L.", "-lapi", linker)
+    assert_runs_as_built("./a.out", project)
+
+
+def test_unoptimised_coroutines_on_libcxx(project):
+    if not find_toolchain().library("libc++.so"):
+        require("libc++")
+    main = """#include <coroutine>
+#include <vector>
+struct Task {
+  struct promise_type {
+    Task get_return_object() { return {}; }
+    std::suspend_never initial_suspend() { return {}; }
+    std::suspend_never final_suspend() noexcept { return {}; }
+    void return_void() {}
+    void unhandled_exception() {}
+  };
+};
+extern "C" int count(void);
+Task start(std::vector<int> &results) { results.push_back(count()); co_return; }
+int main() { std::vector<int> results; start(results); }
+"""
+    write({"main.cpp": main})
+    run("muzz-cc", "-c", "count.c")
+    run("muzz-c++", "-std=c++20", "-stdlib=libc++", "main.cpp", "count.o")
+    run("./a.out")
+    assert_race_is_found("./a.out", project)
+
+
 def test_openmp_brings_its_libraries_along(project):
     main = """int safe, racy;
 int main(void) {

@@ -1,18 +1,27 @@
 """Starts clang for the wrappers, without the cost of importing `subprocess` and `tempfile`."""
 
 import os
+import re
 from pathlib import Path
 
 from muzz.build.command import join_response
 
+_DESCRIPTORS = "/proc/self/fd/"
 _LONGEST_COMMAND = 100_000
 
 
 def memory_file(content: bytes = b"") -> Path:
-    """A file that child processes can open, and that vanishes with this process."""
-    path = Path(f"/proc/{os.getpid()}/fd/{os.memfd_create('muzz')}")
+    """A file that child processes inherit, and that vanishes with this process."""
+    path = Path(f"{_DESCRIPTORS}{os.memfd_create('muzz', flags=0)}")
     path.write_bytes(content)
     return path
+
+
+def forget_memory_files(rules: Path) -> None:
+    """Takes them out of a linker's dependency file, or `make` would link again every time."""
+    mention = rf"( \\\n)? *{_DESCRIPTORS}\d+:?".encode()
+    if rules.is_file():
+        rules.write_bytes(re.sub(mention, b"", rules.read_bytes()))
 
 
 def fitted(words: list[str]) -> list[str]:

@@ -32,6 +32,8 @@ class LinkInputs:
     def __init__(self, command: Command) -> None:
         self.flags: list[str] = []
         self.wrapped: list[str] = []
+        self.discards = False
+        self.dependency_file: Path | None = None
         self._files: dict[Path, bool] = {}  # Whether all of an archive is linked.
         self._whole = False
         self._static = "-static" in command.options
@@ -64,6 +66,8 @@ class LinkInputs:
             self._whole = name == "whole-archive"
         elif name in ("Bstatic", "static", "dn", "Bdynamic", "dy"):
             self._static = name not in ("Bdynamic", "dy")
+        elif name == "dependency-file":
+            self.dependency_file = Path(value)
         elif name == "wrap":
             self.wrapped.append(value)
         elif name in ("defsym", "undefined", "u"):
@@ -71,8 +75,7 @@ class LinkInputs:
         elif name == "z" and value.startswith(("execstack", "stack-size", "muldefs")):
             self.flags.append(f"-Wl,-z,{value}")
         elif name == "gc-sections":
-            # Code that this link discards may refer to anything.
-            self.flags.append("-Wl,--unresolved-symbols=ignore-all")
+            self.discards = True
 
     def _add_library(self, name: str) -> None:
         shared = [] if self._static else [f"lib{name}.so"]

@@ -67,7 +67,7 @@ def _link(toolchain: Toolchain, files: list[Path]) -> bytes:
     try:
         return run(*command, *names, cwd=files[0].parent)
     except ToolError as error:
-        if "multiply defined" not in str(error):
+        if "multiply defined" not in error.printed:
             raise
     # The user's linker was told to allow that, and took the first definition.
     overrides = [f"--override={name}" for name in reversed(names[:-1])]

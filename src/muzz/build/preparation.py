@@ -57,6 +57,7 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
         constants=Comparisons(module, toolchain.version).constants(),
         exported=exported,
         link=[os.fsencode(word) for word in gather(toolchain, found, images, folder)],
+        loose_ends=bool(found.own) or any(link.get("discards") for link in links),
         cxx=any(link["cxx"] for link in links) or any("c++" in name for name in libraries),
     )
     candidates = Candidates(module, exported)

@@ -18,7 +18,7 @@ SECTION = b".note.muzz"
 # The kinds of record, and the fields of each.
 BITCODE = "bitcode"  # clang, level, configuration
 OBJECT = "object"  # machine code that has no bitcode; optional: used only if something needs it
-LINK = "link"  # clang, cxx, fuzzer, flags, wrapped, configuration
+LINK = "link"  # clang, cxx, fuzzer, flags, wrapped, discards, configuration
 
 _OWNER = b"muzz\0\0\0\0"
 # The sizes of the owner and the content, the note's type, the owner; then the size of the fields.

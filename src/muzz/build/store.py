@@ -54,6 +54,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     link: list[bytes]
     """Inputs and options for linking a variant, with the program's folder as the working one."""
     cxx: bool
+    loose_ends: bool
+    """Whether the user's link let code that never runs refer to symbols that do not exist."""
 
 
 def program_folder(digest: str) -> Path:

@@ -15,18 +15,23 @@ _SHOWN_LINES = 30
 
 
 class ToolError(MuzzError):
-    """A tool failed. The message ends in what it printed."""
+    """A tool failed. `printed` is all that it said."""
+
+    def __init__(self, tool: Path | str, printed: str) -> None:
+        self.printed = printed
+        advice = "`muzz doctor` tells whether something is missing."
+        first = f"{Path(tool).name} failed while preparing the program. {advice}"
+        super().__init__("\n".join([first, *printed.splitlines()[:_SHOWN_LINES]]))
 
 
 def run(*command: Path | str, stdin: bytes = b"", cwd: Path | None = None) -> bytes:
     """What a tool writes to standard output."""
-    done = subprocess.run(command, input=stdin, capture_output=True, cwd=cwd, check=False)
+    untranslated = os.environ | {"LC_ALL": "C"}
+    done = subprocess.run(
+        command, input=stdin, capture_output=True, cwd=cwd, env=untranslated, check=False
+    )
     if done.returncode:
-        printed = "\n".join(done.stderr.decode(errors="replace").splitlines()[:_SHOWN_LINES])
-        raise ToolError(
-            f"{Path(command[0]).name} failed while preparing the program. "
-            f"`muzz doctor` tells whether something is missing.\n{printed}"
-        )
+        raise ToolError(command[0], done.stderr.decode(errors="replace"))
     return done.stdout
 
 

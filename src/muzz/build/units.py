@@ -24,6 +24,7 @@ def optimise(toolchain: Toolchain, unit: Record, wrapped: list[str], output: Pat
     if level == "-O0" or wrapped:
         with EditableModule(toolchain.libllvm, bitcode) as module:
             if level == "-O0":
+                module.run_passes("default<O0>")  # Coroutines cannot be compiled without it.
                 _inline_system_functions(module)
             _wrap(module, wrapped)
             bitcode = module.bitcode()

@@ -1,13 +1,14 @@
 """Builds one variant of a prepared program."""
 
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from muzz.build import store
+from muzz.build import elf, store
 from muzz.build.codegen import generate
 from muzz.build.linking import SONAME
 from muzz.build.program import Program
@@ -33,6 +34,7 @@ _LINK = (
 )
 # glibc opens libgcc_s at the first cancellation, which must not happen in the middle of a run.
 _LAST_LIBRARIES = ("-lm", "-ldl", "-Wl,--no-as-needed", "-lgcc_s")
+_UNDEFINED = re.compile(r"undefined (?:reference to `|symbol: )([\w.$]+)")
 
 
 class _Kind(NamedTuple):
@@ -111,10 +113,18 @@ def _link(program: Program, kind: _Kind, objects: list[Path], output: Path) -> N
         command.append("-Wl,-u,main")  # It may come from a foreign archive, as GoogleTest's does.
     rest: list[Path | str] = [*map(os.fsdecode, manifest.link), *_LAST_LIBRARIES, "-o", output]
     try:
-        run(*command, *objects, *rest, cwd=program.folder)
+        run(*command, "-Wl,--no-demangle", *objects, *rest, cwd=program.folder)
     except ToolError as error:
-        if "multiple definition" not in str(error):
-            raise
-        # The program defines a function that the runtime replaces, and means its own to be used.
         runtime, *code = objects
-        run(*command, "-Wl,-z,muldefs", *code, runtime, *rest, cwd=program.folder)
+        if "multiple definition" in error.printed:
+            # The program defines a function that the runtime replaces, and means to use its own.
+            command.append("-Wl,-z,muldefs")
+        if manifest.loose_ends:
+            absent = set(_UNDEFINED.findall(error.printed)) & _expected_by(code)
+            command += (f"-Wl,--defsym={symbol}=0" for symbol in sorted(absent))
+        run(*command, *code, runtime, *rest, cwd=program.folder)
+
+
+def _expected_by(objects: list[Path]) -> set[str]:
+    files = map(elf.view, objects)
+    return {os.fsdecode(name) for file in files for name in elf.undefined_symbols(file, weak=False)}

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from muzz.build import elf, records
 from muzz.build.command import Argument, Command
-from muzz.build.jobs import Job, fitted, memory_file
+from muzz.build.jobs import Job, fitted, forget_memory_files, memory_file
 from muzz.build.link_inputs import LinkInputs
 from muzz.build.records import Record
 from muzz.build.translation import LTO, Translator
@@ -96,11 +96,13 @@ class _Build:
                 source.words = ["-Xlinker", str(made), "-Qunused-arguments"]
             elif record := self._translator.record(source):
                 source.words += _carrier([record])
-        options = {"flags": inputs.flags, "wrapped": inputs.wrapped, **self._fields}
-        link = Record(records.LINK, cxx=self._cxx, fuzzer=command.fuzzer, **options)
+        options = {"flags": inputs.flags, "wrapped": inputs.wrapped, "discards": inputs.discards}
+        link = Record(records.LINK, cxx=self._cxx, fuzzer=command.fuzzer, **options, **self._fields)
         words = [*command.words(), *main, *_carrier([*inputs.foreign_code(), link])]
         if status := Job([self._driver, *words], self._stdin).wait():
             return status
+        if inputs.dependency_file:
+            forget_memory_files(inputs.dependency_file)
         if command.configuration and not command.options & _NO_PROGRAM:
             _write_statistics(command.output())
         return 0
