@@ -46,6 +46,14 @@ def build(
 
 
 @app.command()
+def startup(names: Names = None, output: Output = None) -> None:
+    """Build time beside clang's, and the time until the search can start."""
+    from benchmarks.startup import measure
+
+    _report(lambda: [measure(_choose(names, TARGETS, REAL))], output)
+
+
+@app.command()
 def speed(
     names: Names = None, seconds: Seconds = 10, trials: Trials = 1, output: Output = None
 ) -> None:
@@ -171,6 +179,21 @@ def soak(name: str = "blosc", minutes: int = 30, output: Output = None) -> None:
 
     [target] = _choose([name], TARGETS, [])
     _report(lambda: [measure_soak(target, minutes)], output)
+
+
+@app.command()
+def paper(
+    names: Names = None,
+    seconds: Seconds = 30,
+    trials: Trials = 3,
+    replay_seconds: Annotated[float, typer.Option(min=0.1, help="For each pattern.")] = 2,
+    output: Output = None,
+) -> None:
+    """The MUZZ paper's measures for AFL, MAFL, MUZZ and the default mode."""
+    from benchmarks.paper import DEFAULT_TARGETS, measure
+
+    targets = _choose(names or DEFAULT_TARGETS, TARGETS, [])
+    _report(lambda: measure(targets, seconds, trials, replay_seconds), output)
 
 
 def _choose(names: list[str] | None, known: Mapping[str, T], default: Iterable[T]) -> list[T]:

@@ -1,6 +1,5 @@
 """`muzz reveal`, after campaigns that were told to report only crashes."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -71,17 +70,12 @@ def test_races_leaks_and_inversions_join_the_report_and_replay(options, tmp_path
     muzz("reveal", out, "-E", 5, *options, status=1)
     found = report(out)
     assert kinds(found) == ["lock-order", "race", "thread-leak"]
-    for finding in found["findings"]:
-        assert finding["replay"] == "exact"
-        if not options:
+    assert {finding["replay"] for finding in found["findings"]} == {"exact"}
+    if not options:
+        for finding in found["findings"]:
             muzz("replay", finding["path"], status=1)
-
-
-def test_known_bugs_are_counted_but_not_added_again(tmp_path):
-    out = campaign(THREE_BUGS, tmp_path)
-    muzz("reveal", out, "-E", 5, status=1)
-    again = muzz("reveal", out, "-E", 5, status=1).stdout
-    assert re.search(r"5 replays, of which 5 exposed 3 concurrency bugs\. 0 findings added", again)
+        again = muzz("reveal", out, "-E", 5, status=1).stdout
+        assert "5 replays, of which 5 exposed 3 concurrency bugs. 0 findings added" in again
 
 
 def test_a_cycle_that_can_deadlock_is_reported_as_that_deadlock(tmp_path):

@@ -4,6 +4,7 @@ import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -69,13 +70,13 @@ class Revealer:
     def run(self) -> Iterator[list[Finding | Unconfirmed]]:
         """Makes one replay at a time, round after round, and yields what each has found."""
         entries = replay_order(self._campaign.corpus)
-        times: dict[Entry, int] = {}
+        times: dict[Path, int] = {}
         for round_number in itertools.count() if entries else ():
             for entry in entries:
                 data = entry.path.read_bytes()
-                if entry not in times:
-                    times[entry] = self._times_a_round(entry, data)
-                for repeat in range(times[entry]):
+                if entry.path not in times:
+                    times[entry.path] = self._times_a_round(entry, data)
+                for repeat in range(times[entry.path]):
                     yield self._replay(data, first=not (round_number or repeat))
 
     def _times_a_round(self, entry: Entry, data: bytes) -> int:
