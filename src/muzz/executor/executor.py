@@ -232,7 +232,8 @@ class Executor:
             outcome = results["outcome"][first]
             if served and not self._addresses:
                 self._addresses = AddressMap(process.pid, self._executable)
-            if outcome == Outcome.RESTART:
+            ended_while_idle = not served and self._addresses and not control["running"]
+            if outcome == Outcome.RESTART or ended_while_idle:
                 self._stop()
             elif served:
                 return first + 1

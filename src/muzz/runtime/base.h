@@ -70,7 +70,7 @@ static inline void muzz_fill(void *to, uint8_t byte, size_t size) {
 }
 
 static inline uint64_t muzz_mix(uint64_t hash, uint64_t value) {
-  __uint128_t product = (__uint128_t)(hash ^ value ^ 0x2d358dccaa6c78a5) * 0x9e3779b97f4a7c15;
+  __uint128_t product = (__uint128_t)((hash + 1) * 0x2d358dccaa6c78a5 ^ value) * 0x9e3779b97f4a7c15;
   return (uint64_t)(product >> 64) ^ (uint64_t)product;
 }
 

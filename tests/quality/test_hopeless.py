@@ -1,0 +1,46 @@
+"""A program with which no search can get anywhere gets one message that says what to do."""
+
+import pytest
+from support import build_text, kinds, muzz, report
+
+PROGRAM = """
+#include <stdlib.h>
+#include <string.h>
+__attribute__((constructor)) static void start_up(int argc, char **argv) {
+  if (!strcmp(argv[1], "dies-early")) abort();
+}
+int main(int argc, char **argv) {
+  if (!strcmp(argv[1], "dies")) abort();
+  for (volatile unsigned turns = 0; !strcmp(argv[1], "loops"); turns++) continue;
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("case", "words", "found"),
+    [
+        ("dies-early", "while it starts up", []),
+        ("dies", "Every run of program has failed", ["crash"]),
+        ("loops", "never ends", ["hang"]),
+    ],
+)
+def test_the_search_gives_up_and_keeps_what_it_found(tmp_path, case, words, found):
+    done = muzz(
+        "fuzz",
+        "-o",
+        tmp_path,
+        "-t",
+        50,
+        "--",
+        build_text(PROGRAM),
+        case,
+        status=2,
+        env={"MUZZ_TRACEBACK": ""},
+    )
+    assert done.stderr.count(words) == 1
+    assert kinds(report(tmp_path)) == found
+
+
+def test_a_program_that_starts_no_thread_is_pointed_out(tmp_path):
+    done = muzz("fuzz", "-o", tmp_path, "-E", 210_000, "--", build_text(PROGRAM), "returns")
+    assert "has started a thread yet" in done.stderr
