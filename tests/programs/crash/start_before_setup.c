@@ -8,7 +8,7 @@ struct logger {
 };
 
 static struct logger console;
-static struct logger *_Atomic logger;
+struct logger *_Atomic logger;
 
 static void *work(void *unused) {
   logger->lines++;

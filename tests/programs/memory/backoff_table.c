@@ -6,7 +6,8 @@
 
 enum { STEPS = 2 };
 static int *delays;
-static atomic_int tokens = 100, cycles_waited;
+static atomic_int tokens = 100;
+atomic_int cycles_waited;
 
 static void take_tokens(int count) {
   int seen = tokens;

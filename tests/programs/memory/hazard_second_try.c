@@ -8,7 +8,7 @@
 enum { UPDATES = 2 };
 static int *_Atomic current, *_Atomic hazard;
 static int *deferred[UPDATES];
-static atomic_int observed;
+atomic_int observed;
 
 static void *read_setting(void *unused) {
   int *setting = current;

@@ -6,7 +6,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-static atomic_int phase, readers[2], hops;
+atomic_int hops;
+static atomic_int phase, readers[2];
 static int *_Atomic route;
 
 static void flip_and_wait(void) {

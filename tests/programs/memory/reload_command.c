@@ -13,7 +13,7 @@ struct configuration {
 };
 
 static struct configuration *_Atomic active;
-static atomic_int granted;
+atomic_int granted;
 
 static void *handle_request(void *unused) {
   granted = active->limit;

@@ -8,7 +8,7 @@
 
 static std::mutex mutex;
 static std::vector<int> samples;
-static std::atomic<int> shown;
+std::atomic<int> shown;
 
 #ifdef FIXED
 static int first_sample() {
