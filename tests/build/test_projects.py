@@ -1,6 +1,8 @@
 """Whole projects, built as their maintainers would, and then fuzzed."""
 
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 from support import fuzz, require, run
@@ -36,8 +38,14 @@ def project(tmp_path, monkeypatch):
 
 def write(files):
     for name, text in files.items():
-        with open(name, "w") as file:  # noqa: PTH123
-            file.write(text)
+        Path(name).write_text(text)
+
+
+def require_header(name, *flags):
+    """As `require`, for a library's header."""
+    command = (find_toolchain().clangxx, "-std=c++20", *flags, "-M", "-x", "c++", "-")
+    if run(*command, input=f"#include <{name}>", status=None).returncode:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"<{name}> is not installed")
 
 
 def findings(program, out, **options):
@@ -135,8 +143,7 @@ extern "C" int count(void);
 TEST(Count, Counts) { EXPECT_GT(count(), 0); }
 """
     write({"test.cpp": test})
-    if run(find_toolchain().clangxx, "-M", "-std=c++17", "test.cpp", status=None).returncode:
-        require("googletest")
+    require_header("gtest/gtest.h")
     run("muzz-cc", "-c", "count.c")
     run("muzz-c++", "-std=c++17", "test.cpp", "count.o", "-lgtest_main", "-lgtest", "-pthread")
     assert "PASSED" in run("./a.out").stdout
@@ -188,8 +195,7 @@ int main(void) { assert(api() == 2); }
 
 
 def test_unoptimised_coroutines_on_libcxx(project):
-    if not find_toolchain().library("libc++.so"):
-        require("libc++")
+    require_header("coroutine", "-stdlib=libc++")
     main = """#include <coroutine>
 #include <vector>
 struct Task {
@@ -213,6 +219,7 @@ int main() { std::vector<int> results; start(results); }
 
 
 def test_openmp_brings_its_libraries_along(project):
+    require_header("omp.h")
     main = """int safe, racy;
 int main(void) {
 #pragma omp parallel num_threads(2)
