@@ -79,8 +79,9 @@ def load_seeds(folder: Path, max_length: int | None = None, *, out: Path | None 
 def _read(path: Path, most: int, skip: Skip) -> bytes | None:
     try:
         with path.open("rb") as file:
-            if os.fstat(file.fileno()).st_size <= most:
-                return file.read(most)
+            if (size := os.fstat(file.fileno()).st_size) <= most:
+                # Asking for `most` would leave each input in a mapping of its own.
+                return file.read(size)
         skip(path, f"larger than {most:,} bytes")
     except OSError as error:
         skip(path, _reason(error))
