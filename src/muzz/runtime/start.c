@@ -92,8 +92,8 @@ static void start(int argc, char **argv, char **environment) {
   muzz_prepare_contexts();
   /* libstdc++ skips its atomics while this is set, and every variant must take the same steps. */
   if (&__libc_single_threaded) __libc_single_threaded = 0;
-  if (muzz_shared->setup.fork_early) muzz_fork_workers();
   muzz_os_start();
+  if (muzz_shared->setup.fork_early) muzz_fork_workers();
   muzz_scheduling = muzz_shared->setup.threading != MUZZ_THREADING_KERNEL;
   if (muzz_scheduling) {
     muzz_os_enter_thread();

@@ -20,13 +20,15 @@ long os_pass_and_taint(struct call *call) {
   return os_pass(call);
 }
 
-long os_succeed(struct call *call) { return 0; }
-static long forbid(struct call *call) { return -EPERM; }
-static long lack(struct call *call) { return -ENOSYS; }
+long os_succeed(struct call *call) { return (void)call, 0; }
+static long forbid(struct call *call) { return (void)call, -EPERM; }
+static long lack(struct call *call) { return (void)call, -ENOSYS; }
 
 const char *os_name(const struct call *call) { return rules[call->number]->name; }
 
-long os_uncontrolled(struct call *call) {
+static long give_up(struct call *call) { os_uncontrolled(call); }
+
+long os_uncontrolled(const struct call *call) {
   muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0, os_name(call));
 }
 
@@ -62,13 +64,13 @@ static const struct rule plain_rules[] = {
     RULE(sethostname, forbid, OS_CHILD), RULE(setdomainname, forbid, OS_CHILD),
     RULE(ptrace, forbid, OS_CHILD), RULE(unshare, forbid, OS_CHILD), RULE(setns, forbid, OS_CHILD),
     /* With these, the target would wait for something that we cannot see. */
-    RULE(msgget, os_uncontrolled, 0), RULE(msgsnd, os_uncontrolled, 0),
-    RULE(msgrcv, os_uncontrolled, 0), RULE(semget, os_uncontrolled, 0),
-    RULE(semop, os_uncontrolled, 0), RULE(semtimedop, os_uncontrolled, 0),
-    RULE(shmget, os_uncontrolled, 0), RULE(mq_open, os_uncontrolled, 0),
-    RULE(mq_timedsend, os_uncontrolled, 0), RULE(mq_timedreceive, os_uncontrolled, 0),
-    RULE(io_setup, os_uncontrolled, 0), RULE(fanotify_init, os_uncontrolled, 0),
-    RULE(vmsplice, os_uncontrolled, 0), RULE(tee, os_uncontrolled, 0),
+    RULE(msgget, give_up, 0), RULE(msgsnd, give_up, 0),
+    RULE(msgrcv, give_up, 0), RULE(semget, give_up, 0),
+    RULE(semop, give_up, 0), RULE(semtimedop, give_up, 0),
+    RULE(shmget, give_up, 0), RULE(mq_open, give_up, 0),
+    RULE(mq_timedsend, give_up, 0), RULE(mq_timedreceive, give_up, 0),
+    RULE(io_setup, give_up, 0), RULE(fanotify_init, give_up, 0),
+    RULE(vmsplice, give_up, 0), RULE(tee, give_up, 0),
     {0},
 };
 /* clang-format on */
@@ -100,15 +102,15 @@ long os_emulate(struct call *call) {
 }
 
 long os_call6(long number, long a, long b, long c, long d, long e, long f) {
-  long result = os_emulate(&(struct call){number, {a, b, c, d, e, f}});
+  long result = os_emulate(&(struct call){number, {a, b, c, d, e, f}, NULL});
   if (!OS_FAILED(result)) return result;
   errno = -result;
   return -1;
 }
 
-struct muzz_os_thread *os_thread(void) {
-  if (!muzz_current->os) muzz_current->os = muzz_allocate(sizeof *muzz_current->os);
-  return muzz_current->os;
+struct muzz_os_thread *os_state(struct muzz_thread *thread) {
+  if (!thread->os) thread->os = muzz_allocate(sizeof *thread->os);
+  return thread->os;
 }
 
 long os_wait(const struct call *call, enum muzz_op op, const void *object, int64_t deadline,

@@ -101,6 +101,7 @@ static long get_usage(struct call *call) {
 }
 
 static long yield(struct call *call) {
+  (void)call;
   muzz_yield();
   return 0;
 }

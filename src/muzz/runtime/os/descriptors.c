@@ -27,6 +27,7 @@ void os_keep_descriptors(void) {
     if (entry->kind == OS_CLOSED) continue;
     /* What is in a pipe or a socket would pass from one run to the next. */
     if (entry->kind >= OS_PIPE) muzz_fork_early();
+    if (muzz_shared->setup.fork_early || muzz_shared->setup.direct) continue;
     entry->flags |= OS_LASTING;
     if (fd < 3) muzz_syscall(SYS_dup3, fd, OS_STDIN_FD + fd, O_CLOEXEC);
     if (entry->kind != OS_FILE && entry->kind != OS_FOLDER) continue;
@@ -38,6 +39,7 @@ void os_keep_descriptors(void) {
 
 void os_use(int fd) {
   struct descriptor *entry = &os.descriptors[fd];
+  if (muzz_os_forked) return;
   if (entry->kind == OS_INPUT) {
     if (muzz_shared->setup.delivery == MUZZ_DELIVERY_STDIN) os_deliver_input();
   } else if (entry->kind != OS_OUTPUT && (entry->flags & (OS_LASTING | OS_MOVED)) == OS_LASTING) {
@@ -49,7 +51,6 @@ void os_use(int fd) {
 }
 
 void os_undo_descriptors(void) {
-  if (muzz_shared->setup.threading != MUZZ_THREADING_FIBERS) return;
   for (uint32_t fd = 0; fd < os.descriptor_end; fd++) {
     struct descriptor entry = os.descriptors[fd];
     if (entry.flags & OS_LASTING) continue;
@@ -60,6 +61,26 @@ void os_undo_descriptors(void) {
   }
 }
 
+void os_silence(void) {
+  long null = muzz_syscall(SYS_open, "/dev/null", O_WRONLY);
+  for (uint32_t fd = 0; fd < os.descriptor_end; fd++)
+    if (os.descriptors[fd].kind == OS_OUTPUT) muzz_syscall(SYS_dup2, null, fd);
+  muzz_syscall(SYS_close, null);
+}
+
+/* A channel is named after its first descriptor, unless a copy of an older one still has that name.
+ */
+static uint16_t new_channel(long fd, enum kind kind) {
+  if (kind != OS_TIMER && kind != OS_SIGNALS) return fd;
+  uint16_t channel = fd;
+  for (uint32_t other = 0; other < os.descriptor_end; other++) {
+    if (os.descriptors[other].kind != kind || os.descriptors[other].channel != channel) continue;
+    channel = (channel + 1) % MUZZ_FIRST_FD;
+    other = -1;
+  }
+  return channel;
+}
+
 long os_opened(long fd, enum kind kind, unsigned flags) {
   if (fd >= MUZZ_FIRST_FD) {
     muzz_syscall(SYS_close, fd);
@@ -67,7 +88,7 @@ long os_opened(long fd, enum kind kind, unsigned flags) {
   }
   if (fd == -EMFILE) os_limit("it had more than 1,000 files open");
   if (fd < 0) return fd;
-  os.descriptors[fd] = (struct descriptor){kind, flags, fd};
+  os.descriptors[fd] = (struct descriptor){kind, flags, new_channel(fd, kind)};
   os.touched |= OS_TOUCHED_DESCRIPTORS;
   if (fd >= os.descriptor_end) os.descriptor_end = fd + 1;
   return fd;
@@ -90,11 +111,7 @@ static void forget(int fd) {
   if (entry.flags & OS_LASTING && fd > 2 && !muzz_os_forked) muzz_taint();
   os.descriptors[fd] = (struct descriptor){0};
   os.touched |= OS_TOUCHED_DESCRIPTORS;
-  if (entry.kind != OS_TIMER) return;
-  for (uint32_t other = 0; other < os.descriptor_end; other++)
-    if (os.descriptors[other].kind == OS_TIMER && os.descriptors[other].channel == entry.channel)
-      return;
-  os_close_timer(entry.channel);
+  if (entry.kind == OS_TIMER && !muzz_os_forked) os_close_timer(entry.channel);
 }
 
 static long close_one(struct call *call) {
@@ -119,14 +136,14 @@ static long close_many(struct call *call) {
   return result;
 }
 
-static long copied(int fd, long copy) {
+long os_copied(int fd, long copy) {
   struct descriptor entry = *os_descriptor(fd);
   if (os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED)) >= 0)
     os.descriptors[copy].channel = entry.channel;
   return copy;
 }
 
-static long duplicate(struct call *call) { return copied(call->a[0], os_pass(call)); }
+static long duplicate(struct call *call) { return os_copied(call->a[0], os_pass(call)); }
 
 static long duplicate_onto(struct call *call) {
   unsigned fd = call->a[0], copy = call->a[1];
@@ -135,7 +152,7 @@ static long duplicate_onto(struct call *call) {
   long result = os_pass(call);
   if (result < 0 || fd == copy) return result;
   forget(copy);
-  copied(fd, copy);
+  os_copied(fd, copy);
   os_recheck();
   return result;
 }
@@ -198,7 +215,7 @@ static long control_device(struct call *call) {
 long os_opened_pair(long result, const int *ends, enum kind kind, unsigned flags) {
   if (result < 0) return os_opened(result, kind, flags);
   os_opened(ends[0], kind, flags);
-  copied(ends[0], ends[1]);
+  os_copied(ends[0], ends[1]);
   return result;
 }
 

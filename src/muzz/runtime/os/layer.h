@@ -23,6 +23,10 @@
 #define OS_MAX_WRITTEN (256L << 20)
 #define OS_MAX_CREATED 10000
 #define OS_MAX_FORKS 256
+#define OS_NAME_BYTES 16
+#define OS_SET_DISPATCH 59 /* PR_SET_SYSCALL_USER_DISPATCH, which older headers lack */
+/* The channel of sockets and named pipes, whose other ends we do not know. */
+#define OS_NETWORK (MUZZ_FIRST_FD - 1)
 #define OS_BIT(signal) (1UL << ((signal) - 1))
 #define OS_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define OS_FAILED(result) ((unsigned long)(result) > -4096UL)
@@ -93,12 +97,10 @@ enum touched {
   OS_TOUCHED_DESCRIPTORS = 1,
   OS_TOUCHED_INPUT = 2,
   OS_TOUCHED_SCRATCH = 4,
-  OS_TOUCHED_OVERLAY = 8,
-  OS_TOUCHED_LINKS = 16,
-  OS_TOUCHED_MAPPINGS = 32,
-  OS_TOUCHED_FOLDER = 64,
-  OS_TOUCHED_CHILDREN = 128,
-  OS_TOUCHED_UMASK = 256,
+  OS_TOUCHED_MAPPINGS = 8,
+  OS_TOUCHED_FOLDER = 16,
+  OS_TOUCHED_CHILDREN = 32,
+  OS_TOUCHED_UMASK = 64,
 };
 
 /* Kept together, so that a run which enters the kernel dirties one page for it. */
@@ -117,11 +119,14 @@ struct layer {
 /* Shared by the server, its workers and the target's children. */
 struct ledger {
   uint64_t input_hash; /* of what the input file holds, or 0 */
+  uint64_t input_size; /* at most */
   uint64_t signals;    /* sent to the target by its children */
-  int32_t group;       /* the process group of those children, or 0 */
+  int32_t worker;      /* its real id, once it has children */
   uint32_t forks;
-  uint32_t littered; /* the scratch folder holds more than the input */
+  uint32_t littered; /* what the scratch folder holds beside the input */
   int32_t exec_error;
+  int32_t stack_size; /* see return_stack */
+  char stack[2048];
 };
 
 struct muzz_os_thread {
@@ -131,13 +136,14 @@ struct muzz_os_thread {
   const char *waiting_in;
   uint64_t awaited; /* signals that it waits to take */
   stack_t signal_stack;
+  uint8_t barred_cpus;
+  char name[OS_NAME_BYTES];
 };
 enum { OS_RESTART = 1, OS_FAIL = 2 };
 
 enum spare_descriptors {
   OS_STDIN_FD = MUZZ_SPARE_FD, /* and the next two: copies of the standard descriptors */
   OS_HOME_FD = MUZZ_SPARE_FD + 3,
-  OS_INPUT_FD,
 };
 
 /* A sanitizer's interceptors are weak and come first, so only a strong symbol displaces one. */
@@ -168,9 +174,10 @@ const char *os_name(const struct call *call);
 long os_pass(struct call *call);
 long os_pass_and_taint(struct call *call);
 long os_succeed(struct call *call);
-_Noreturn long os_uncontrolled(struct call *call);
+_Noreturn long os_uncontrolled(const struct call *call);
 _Noreturn void os_limit(const char *message);
-struct muzz_os_thread *os_thread(void);
+struct muzz_os_thread *os_state(struct muzz_thread *thread);
+static inline struct muzz_os_thread *os_thread(void) { return os_state(muzz_current); }
 /* Blocks. Returns 0 if woken, even for no reason, else -ETIMEDOUT or -EINTR. */
 long os_wait(const struct call *call, enum muzz_op op, const void *object, int64_t deadline,
              bool restartable);
@@ -224,6 +231,9 @@ void os_keep_descriptors(void);
 void os_undo_descriptors(void);
 /* Records the outcome of a call that makes a descriptor, and returns it. */
 long os_opened(long fd, enum kind kind, unsigned flags);
+long os_copied(int fd, long copy);
+/* Sends to /dev/null what a process that we do not trap would print. */
+void os_silence(void);
 long os_opened_pair(long result, const int *ends, enum kind kind, unsigned flags);
 /* The run is about to use `fd`: brings it to the state in which every run finds it. */
 void os_use(int fd);
@@ -237,6 +247,9 @@ static inline void *os_channel(long fd) { return &os.descriptors[os_descriptor(f
 
 /* transfer.c */
 extern const struct rule os_transfer_rules[];
+struct iovec;
+size_t os_total_size(const struct iovec *pieces, size_t count);
+/* Takes the outcome of a write to a file, and ends a run that has written too much. */
 void os_count_written(long bytes);
 
 /* readiness.c */
@@ -249,6 +262,8 @@ long os_await(const struct call *call, int fd, short events);
 void os_publish(int fd);
 /* A stream has changed: wakes those who can now go on, and says whether there were any. */
 bool os_recheck(void);
+/* The call in which a thread waits for what only a stranger could bring about, or null. */
+const char *os_waiting_for_outside(void);
 
 /* sockets.c */
 extern const struct rule os_socket_rules[];
@@ -256,7 +271,11 @@ struct msghdr;
 long os_send(int fd, const struct msghdr *message, int flags);
 long os_receive(int fd, struct msghdr *message, int flags);
 
+/* run.c: will this worker make another run? */
+bool os_resets(void);
+
 /* input.c */
+uint64_t os_hash(const void *data, size_t size);
 void os_offer_input(const uint8_t *input, size_t size);
 void os_deliver_input(void);
 void os_forget_input(void);
@@ -264,11 +283,16 @@ void os_forget_input(void);
 /* files.c, paths.c and scratch.c */
 extern const struct rule os_file_rules[];
 void os_start_scratch(void);
-void os_litter(void);
 void os_empty_scratch(void);
 /* Confines a process that we cannot trap to the scratch folder. */
-void os_confine(void);
+void os_confine(unsigned tasks);
 void os_enter_mirror(void);
+
+/* untrapped.c */
+void os_start_untrapped(void);
+void os_started_untrapped(void);
+void os_begin_untrapped(void);
+void os_sweep_untrapped(void);
 
 /* mappings.c */
 extern const struct rule os_mapping_rules[];
@@ -278,13 +302,19 @@ bool os_shared_with_child(const void *address);
 
 /* identity.c */
 extern const struct rule os_identity_rules[];
+void os_set_name(struct muzz_thread *thread, const char *name);
 void os_random(void *buffer, size_t size);
 
 /* processes.c and children.c */
 extern const struct rule os_process_rules[];
+void os_become_child(void);
+/* In a child: stops trapping for good, and has the kernel make the call. */
+long os_repeat_untrapped(struct call *call);
+void os_expect_children(void);
+void os_note_child(int pid);
 long os_kill_other(long pid, int signal);
-/* Lets child processes run until each has ended or waits. True if any is still there. */
-bool os_settle(void);
+/* Lets child processes run until each has ended or waits. */
+void os_settle(void);
 void os_end_children(void);
 
 #pragma GCC visibility pop

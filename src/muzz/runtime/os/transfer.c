@@ -7,20 +7,21 @@
 
 #define COPY_BYTES 16384
 
-static size_t total_size(const struct iovec *pieces, size_t count) {
+size_t os_total_size(const struct iovec *pieces, size_t count) {
   size_t total = 0;
   for (size_t i = 0; i < count; i++) total += pieces[i].iov_len;
   return total;
 }
 
 void os_count_written(long bytes) {
+  if (bytes == -ENOSPC) os_limit("it filled the disk that holds its scratch folder");
   if (bytes <= 0) return;
   os.written += OS_MIN(bytes, OS_MAX_WRITTEN + 1);
   if (os.written > OS_MAX_WRITTEN) os_limit("it wrote more than 256 MB to files");
 }
 
 static long print(int fd, const struct iovec *pieces, size_t count) {
-  size_t size = total_size(pieces, count);
+  size_t size = os_total_size(pieces, count);
   if (!muzz_starting && !(muzz_run->flags & MUZZ_RUN_RECORD)) return size;
   for (size_t i = 0; i < count && os.printed < OS_MAX_OUTPUT; i++) {
     size_t part = OS_MIN(pieces[i].iov_len, (size_t)(OS_MAX_OUTPUT - os.printed));
@@ -33,7 +34,7 @@ static long print(int fd, const struct iovec *pieces, size_t count) {
 static long try_to_write(int fd, const struct msghdr *message, int flags) {
   if (os_descriptor(fd)->kind == OS_SOCKET) return os_send(fd, message, flags);
   /* A pipe that polls as writable has room for this much. */
-  if (total_size(message->msg_iov, message->msg_iovlen) <= PIPE_BUF && os_ready(fd, POLLOUT))
+  if (os_total_size(message->msg_iov, message->msg_iovlen) <= PIPE_BUF && os_ready(fd, POLLOUT))
     return muzz_syscall(SYS_writev, fd, message->msg_iov, message->msg_iovlen);
   long mode = muzz_syscall(SYS_fcntl, fd, F_GETFL);
   muzz_syscall(SYS_fcntl, fd, F_SETFL, mode | O_NONBLOCK);
@@ -44,7 +45,7 @@ static long try_to_write(int fd, const struct msghdr *message, int flags) {
 
 static long try_to_read(int fd, struct msghdr *message, int flags) {
   if (os_descriptor(fd)->kind == OS_SOCKET) return os_receive(fd, message, flags);
-  if (total_size(message->msg_iov, message->msg_iovlen) && !os_ready(fd, POLLIN)) {
+  if (os_total_size(message->msg_iov, message->msg_iovlen) && !os_ready(fd, POLLIN)) {
     long mode = muzz_syscall(SYS_fcntl, fd, F_GETFL);
     if (!(mode & O_NONBLOCK) && (mode & O_ACCMODE) != O_WRONLY) return -EAGAIN;
   }
@@ -81,7 +82,7 @@ static struct iovec rest_of_piece(const struct iovec *piece, size_t done) {
 }
 
 static long move_stream(struct call *call, struct msghdr *message, int flags, bool out) {
-  long size = total_size(message->msg_iov, message->msg_iovlen);
+  long size = os_total_size(message->msg_iov, message->msg_iovlen);
   long done = move_some(call, message, flags, out), last = done;
   bool packets = os_descriptor(call->a[0])->flags & OS_PACKETS;
   bool whole = out || ((flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && !packets);
@@ -98,12 +99,10 @@ static long move_stream(struct call *call, struct msghdr *message, int flags, bo
 static long move_file(struct call *call, bool out) {
   if (out && os_descriptor(call->a[0])->kind == OS_INPUT) return -EBADF;
   long result = os_pass(call);
+  if (out && !(os_descriptor(call->a[0])->flags & OS_USERS)) os_count_written(result);
   if (result <= 0) return result;
   muzz_result->cost += result / 8;
-  if (!out)
-    muzz_progress();
-  else if (!(os_descriptor(call->a[0])->flags & OS_USERS))
-    os_count_written(result);
+  if (!out) muzz_progress();
   return result;
 }
 
@@ -115,7 +114,7 @@ static long move(struct call *call, struct iovec *pieces, size_t count, bool out
   switch (os_descriptor(fd)->kind) {
   case OS_RANDOM:
     for (size_t i = 0; i < count && !out; i++) os_random(pieces[i].iov_base, pieces[i].iov_len);
-    return total_size(pieces, count);
+    return os_total_size(pieces, count);
   case OS_SIGNALS:
     return out || !count ? -EINVAL : os_read_signals(call, pieces->iov_base, pieces->iov_len);
   case OS_EPOLL:
@@ -157,14 +156,20 @@ static long move_message(struct call *call, struct msghdr *message, int flags, b
 
 static long send_to(struct call *call) {
   struct iovec piece = {(void *)call->a[1], call->a[2]};
-  struct msghdr message = {(void *)call->a[4], call->a[5], &piece, 1};
+  struct msghdr message = {.msg_name = (void *)call->a[4],
+                           .msg_namelen = call->a[5],
+                           .msg_iov = &piece,
+                           .msg_iovlen = 1};
   return move_message(call, &message, call->a[3], true);
 }
 
 static long receive_from(struct call *call) {
   socklen_t *size = call->a[4] ? (socklen_t *)call->a[5] : NULL;
   struct iovec piece = {(void *)call->a[1], call->a[2]};
-  struct msghdr message = {(void *)call->a[4], size ? *size : 0, &piece, 1};
+  struct msghdr message = {.msg_name = (void *)call->a[4],
+                           .msg_namelen = size ? *size : 0,
+                           .msg_iov = &piece,
+                           .msg_iovlen = 1};
   long result = move_message(call, &message, call->a[3], false);
   if (result >= 0 && size) *size = message.msg_namelen;
   return result;
@@ -188,16 +193,17 @@ static long move_messages(struct call *call) {
   return done;
 }
 
+static long move_at(long number, int fd, char *buffer, size_t size, const int64_t *offset) {
+  return os_emulate(&(struct call){number, {fd, (long)buffer, size, offset ? *offset : 0}, NULL});
+}
+
 /* sendfile, splice and copy_file_range may all copy less than was asked, so one buffer will do. */
 static long copy_between(int from, int64_t *from_at, int to, int64_t *to_at, size_t size) {
   char buffer[COPY_BYTES];
-  long got = os_emulate(&(struct call){
-      from_at ? SYS_pread64 : SYS_read,
-      {from, (long)buffer, OS_MIN(size, sizeof buffer), from_at ? *from_at : 0},
-  });
+  long got =
+      move_at(from_at ? SYS_pread64 : SYS_read, from, buffer, OS_MIN(size, sizeof buffer), from_at);
   if (got <= 0) return got;
-  long put = os_emulate(&(struct call){to_at ? SYS_pwrite64 : SYS_write,
-                                       {to, (long)buffer, got, to_at ? *to_at : 0}});
+  long put = move_at(to_at ? SYS_pwrite64 : SYS_write, to, buffer, got, to_at);
   long kept = put < 0 ? 0 : put;
   if (to_at) *to_at += kept;
   if (from_at)

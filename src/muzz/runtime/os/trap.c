@@ -5,9 +5,6 @@
 
 #include <sys/prctl.h>
 
-#ifndef PR_SET_SYSCALL_USER_DISPATCH
-#define PR_SET_SYSCALL_USER_DISPATCH 59
-#endif
 #define SA_RESTORER 0x04000000
 #define CODE_DISPATCHED 2
 /* Room for the largest signal frame, for the unwinder, and for a handler of the target's own. */
@@ -52,13 +49,14 @@ void os_set_action(int signal, const struct action *action) {
   muzz_syscall(SYS_rt_sigaction, signal, &real, 0, 8);
 }
 
-static void handle(int signal, void (*handler)(int, siginfo_t *, void *), unsigned long flags) {
-  os_set_action(signal, &(struct action){handler, SA_SIGINFO | SA_NODEFER | flags});
+static void handle(int signal, void *handler, unsigned long flags) {
+  os_set_action(signal,
+                &(struct action){.handler = handler, .flags = SA_SIGINFO | SA_NODEFER | flags});
 }
 
 static void on_fault(int signal, siginfo_t *info, void *context) {
   if (muzz_os_forked) {
-    os_set_action(signal, &(struct action){SIG_DFL});
+    os_set_action(signal, &(struct action){.handler = SIG_DFL});
     muzz_syscall(SYS_tkill, muzz_syscall(SYS_gettid), signal);
     return;
   }
@@ -75,14 +73,12 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
   saved[REG_RAX] = os_emulate(&call);
 }
 
-static void on_stop(int signal, siginfo_t *info, void *context) {
+static void on_stop(void) {
   uint32_t verdict = muzz_shared->control.verdict;
   if (verdict && !muzz_os_forked) muzz_end_run(verdict, 0, NULL);
 }
 
-static void on_huge_file(int signal, siginfo_t *info, void *context) {
-  os_limit("it wrote a file of more than 256 MB");
-}
+static void on_huge_file(void) { os_limit("it wrote a file of more than 256 MB"); }
 
 static void take_fault_stack(void) {
   stack_t stack = {0};
@@ -121,21 +117,20 @@ void os_install_handlers(void) {
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL)
     handle(SIGPIPE, on_fault, SA_ONSTACK);
   else
-    os_set_action(SIGPIPE, &(struct action){SIG_IGN});
+    os_set_action(SIGPIPE, &(struct action){.handler = SIG_IGN});
   muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, 0, 8);
 }
 
 void muzz_os_enter_thread(void) {
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL) return;
   if (!muzz_os_forked) take_fault_stack();
-  muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){0}, 0, 8);
-  if (muzz_syscall(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, 1, __executable_start,
-                   etext - __executable_start, &os_selector) < 0)
+  if (muzz_syscall(SYS_prctl, OS_SET_DISPATCH, 1, __executable_start, etext - __executable_start,
+                   &os_selector) < 0)
     muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0,
                  "this kernel cannot trap system calls (that takes Linux 5.11 or later)");
 }
 
-void os_stop_trapping(void) { muzz_syscall(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, 0); }
+void os_stop_trapping(void) { muzz_syscall(SYS_prctl, OS_SET_DISPATCH, 0); }
 
 void muzz_os_leave_thread(void) {
   os_stop_trapping();

@@ -1,0 +1,158 @@
+/* What a program can learn about itself and its machine, made the same in every run. */
+#include "layer.h"
+
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+
+#define ALL_CPUS ((1 << OS_CPUS) - 1)
+#define NICE_ZERO 20
+
+static struct rlimit limits[RLIM_NLIMITS];
+static uint32_t limits_set;
+
+void os_random(void *buffer, size_t size) {
+  for (size_t at = 0; at < size; at += 8) {
+    uint64_t word = muzz_mix(muzz_mix(muzz_run->plan.entropy, 1), ++os.draws);
+    muzz_copy((char *)buffer + at, &word, OS_MIN(size - at, 8));
+  }
+}
+
+static long get_random(struct call *call) {
+  os_random((void *)call->a[0], call->a[1]);
+  return call->a[1];
+}
+
+static long get_id(struct call *call) {
+  if (call->number == SYS_gettid) return OS_PID + muzz_current->number;
+  return call->number == SYS_getppid ? OS_PID - 1 : OS_PID;
+}
+
+static long get_parent(struct call *call) {
+  if (!muzz_os_forked) return get_id(call);
+  long parent = os_pass(call);
+  return parent == os_ledger->worker ? OS_PID : parent;
+}
+
+static long get_cpu(struct call *call) {
+  unsigned allowed = ALL_CPUS & ~(muzz_current->os ? muzz_current->os->barred_cpus : 0);
+  unsigned cpu = muzz_current->number % OS_CPUS;
+  if (call->a[0]) *(unsigned *)call->a[0] = allowed >> cpu & 1 ? cpu : __builtin_ctz(allowed);
+  if (call->a[1]) *(unsigned *)call->a[1] = 0;
+  return 0;
+}
+
+/* An id that is none of ours is one that libc keeps for a thread, and we cannot tell whose. */
+static long use_affinity(struct call *call) {
+  struct muzz_thread *thread = (int)call->a[0] ? os_find_thread(call->a[0]) : muzz_current;
+  uint8_t *set = (uint8_t *)call->a[2];
+  if (call->number == SYS_sched_setaffinity) {
+    if (!call->a[1] || !(*set & ALL_CPUS)) return -EINVAL;
+    if (thread) os_state(thread)->barred_cpus = ~*set;
+    return 0;
+  }
+  if ((unsigned)call->a[1] < sizeof(long)) return -EINVAL;
+  *(long *)set = ALL_CPUS & ~(thread && thread->os ? thread->os->barred_cpus : 0);
+  return sizeof(long);
+}
+
+static long get_parameters(struct call *call) {
+  *(int *)call->a[1] = 0;
+  return 0;
+}
+
+static long get_priority(struct call *call) {
+  (void)call;
+  return NICE_ZERO;
+}
+
+static long get_machine(struct call *call) {
+  struct sysinfo *machine = (struct sysinfo *)call->a[0];
+  long result = os_pass(call);
+  if (result) return result;
+  machine->uptime = 1000 + muzz_now / OS_SECOND;
+  machine->loads[0] = machine->loads[1] = machine->loads[2] = 0;
+  machine->freeram = machine->totalram / 2;
+  machine->sharedram = machine->bufferram = 0;
+  machine->freeswap = machine->totalswap;
+  machine->procs = 1;
+  return 0;
+}
+
+/* A limit is remembered and not enforced: a real one would bind us too, and could not be lifted. */
+static long use_limit(struct call *call) {
+  bool both = call->number == SYS_prlimit64;
+  unsigned resource = call->a[both];
+  const struct rlimit *wanted = (void *)(both                            ? call->a[2]
+                                         : call->number == SYS_setrlimit ? call->a[1]
+                                                                         : 0);
+  struct rlimit *old = (void *)(both ? call->a[3] : call->number == SYS_getrlimit ? call->a[1] : 0);
+  if (resource >= RLIM_NLIMITS || (wanted && wanted->rlim_cur > wanted->rlim_max)) return -EINVAL;
+  struct rlimit before = {MUZZ_FIRST_FD, MUZZ_FIRST_FD};
+  if (limits_set >> resource & 1)
+    before = limits[resource];
+  else if (resource != RLIMIT_NOFILE)
+    muzz_syscall(SYS_getrlimit, resource, &before);
+  if (wanted) {
+    limits[resource] = *wanted;
+    limits_set |= 1U << resource;
+  }
+  if (old) *old = before;
+  return 0;
+}
+
+void os_set_name(struct muzz_thread *thread, const char *name) {
+  char *kept = os_state(thread)->name;
+  for (size_t i = 0; i < OS_NAME_BYTES - 1; i++) kept[i] = *name ? *name++ : 0;
+}
+
+static long control_process(struct call *call) {
+  switch ((int)call->a[0]) {
+  case PR_SET_NAME:
+    os_set_name(muzz_current, (char *)call->a[1]);
+    return 0;
+  case PR_GET_NAME:
+    muzz_copy((void *)call->a[1], os_thread()->name, OS_NAME_BYTES);
+    return 0;
+  case PR_SET_SECCOMP:
+  case OS_SET_DISPATCH:
+    return -EINVAL;
+  case PR_SET_PDEATHSIG:
+  case PR_SET_DUMPABLE:
+  case PR_SET_TIMERSLACK:
+  case PR_SET_PTRACER:
+  case PR_SET_NO_NEW_PRIVS:
+  case PR_SET_THP_DISABLE:
+  case PR_SET_CHILD_SUBREAPER:
+    return 0;
+  default:
+    return os_pass_and_taint(call);
+  }
+}
+
+const struct rule os_identity_rules[] = {
+    RULE(getpid, get_id, 0),
+    RULE(gettid, get_id, 0),
+    RULE(getpgrp, get_id, 0),
+    RULE(getpgid, get_id, 0),
+    RULE(getsid, get_id, 0),
+    RULE(getppid, get_parent, OS_CHILD),
+    RULE(setsid, get_id, OS_CHILD),
+    RULE(setpgid, os_succeed, OS_CHILD),
+    RULE(getrandom, get_random, 0),
+    RULE(getcpu, get_cpu, 0),
+    RULE(sched_getaffinity, use_affinity, 0),
+    RULE(sched_setaffinity, use_affinity, 0),
+    RULE(sched_getscheduler, os_succeed, 0),
+    RULE(sched_setscheduler, os_succeed, 0),
+    RULE(sched_getparam, get_parameters, 0),
+    RULE(sched_setparam, os_succeed, 0),
+    RULE(sched_setattr, os_succeed, 0),
+    RULE(getpriority, get_priority, 0),
+    RULE(sysinfo, get_machine, 0),
+    RULE(getrlimit, use_limit, 0),
+    RULE(setrlimit, use_limit, 0),
+    RULE(prlimit64, use_limit, 0),
+    RULE(prctl, control_process, 0),
+    {0},
+};

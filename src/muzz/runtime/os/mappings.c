@@ -1,0 +1,156 @@
+/* Memory that the target maps itself. What a run maps is unmapped after it. A change to any older
+ * mapping cannot be undone, and costs a new worker. */
+#include "layer.h"
+
+#include <sys/mman.h>
+
+#define MAX_RANGES 4096
+
+struct range {
+  uintptr_t start, end;
+  bool shared;
+  bool counted; /* against the memory limit */
+};
+
+static struct {
+  uint32_t count;
+  uint64_t bytes;
+  struct range ranges[MAX_RANGES];
+} mapped;
+
+static void add(struct range range) {
+  os.touched |= OS_TOUCHED_MAPPINGS;
+  if (mapped.count == MAX_RANGES) return muzz_taint();
+  mapped.ranges[mapped.count++] = range;
+  if (range.counted) mapped.bytes += range.end - range.start;
+}
+
+static void subtract(uintptr_t start, uintptr_t end) {
+  for (uint32_t i = 0; i < mapped.count;) {
+    struct range range = mapped.ranges[i];
+    if (range.end <= start || range.start >= end) {
+      i++;
+      continue;
+    }
+    mapped.ranges[i] = mapped.ranges[--mapped.count];
+    if (range.counted) mapped.bytes -= range.end - range.start;
+    if (range.start < start) add((struct range){range.start, start, range.shared, range.counted});
+    if (range.end > end) add((struct range){end, range.end, range.shared, range.counted});
+  }
+}
+
+static const struct range *range_at(uintptr_t address) {
+  for (const struct range *range = mapped.ranges; range < mapped.ranges + mapped.count; range++)
+    if (address >= range->start && address < range->end) return range;
+  return NULL;
+}
+
+/* The run is about to change these pages' mapping. */
+static void claim(uintptr_t start, size_t size) {
+  uintptr_t end = start + MUZZ_ROUND_UP(size, MUZZ_PAGE);
+  for (const struct range *range; start < end && (range = range_at(start));) start = range->end;
+  if (start < end && !muzz_starting) muzz_taint();
+}
+
+static void check_limit(size_t more) {
+  uint64_t limit = muzz_shared->setup.memory_bytes;
+  if (limit && mapped.bytes + more > limit) os_limit("it mapped more memory than -m allows");
+}
+
+static long map(struct call *call) {
+  size_t size = MUZZ_ROUND_UP((size_t)call->a[1], MUZZ_PAGE);
+  int flags = call->a[3], fd = call->a[4];
+  bool shared = flags & MAP_SHARED, writable = call->a[2] & PROT_WRITE;
+  if (!(flags & MAP_ANONYMOUS)) {
+    if ((unsigned)fd >= MUZZ_FIRST_FD) return -EBADF;
+    os_use(fd);
+    if (shared && writable && os_descriptor(fd)->kind == OS_INPUT) return -EACCES;
+  }
+  /* Reserving is free. Python watches what is really used, but private pages only, and so these
+   * are the two ways to take memory behind its back. */
+  bool counted = flags & MAP_POPULATE || (shared && writable && flags & MAP_ANONYMOUS);
+  if (counted) check_limit(size);
+  if (flags & MAP_FIXED) claim(call->a[0], size);
+  long start = os_pass(call);
+  if (OS_FAILED(start)) return start;
+  subtract(start, start + size);
+  add((struct range){start, start + size, shared && writable, counted});
+  return start;
+}
+
+static long unmap(struct call *call) {
+  claim(call->a[0], call->a[1]);
+  long result = os_pass(call);
+  if (!result) subtract(call->a[0], call->a[0] + MUZZ_ROUND_UP((size_t)call->a[1], MUZZ_PAGE));
+  return result;
+}
+
+static long remap(struct call *call) {
+  uintptr_t old = call->a[0];
+  size_t old_size = MUZZ_ROUND_UP((size_t)call->a[1], MUZZ_PAGE);
+  size_t size = MUZZ_ROUND_UP((size_t)call->a[2], MUZZ_PAGE);
+  claim(old, old_size);
+  if (call->a[3] & MREMAP_FIXED) claim(call->a[4], size);
+  struct range range = range_at(old) ? *range_at(old) : (struct range){0};
+  if (range.counted && size > old_size) check_limit(size - old_size);
+  long start = os_pass(call);
+  if (OS_FAILED(start)) return start;
+  if (!(call->a[3] & MREMAP_DONTUNMAP)) subtract(old, old + old_size);
+  subtract(start, start + size);
+  add((struct range){start, start + size, range.shared, range.counted});
+  return start;
+}
+
+static long protect(struct call *call) {
+  claim(call->a[0], call->a[1]);
+  return os_pass(call);
+}
+
+static long advise(struct call *call) {
+  switch ((int)call->a[2]) {
+  case MADV_DONTNEED:
+  case MADV_REMOVE:
+    return protect(call);
+  case MADV_DONTFORK:
+  case MADV_WIPEONFORK:
+    /* Each run would find these pages gone, as if it were the program's child. */
+    if (muzz_starting) muzz_fork_early();
+    return protect(call);
+  default: /* the rest is only advice, and MADV_FREE would lose data at a time of its choosing */
+    return 0;
+  }
+}
+
+static long move_break(struct call *call) {
+  return call->a[0] ? os_pass_and_taint(call) : os_pass(call);
+}
+
+bool os_shared_with_child(const void *address) {
+  if (!(os.touched & OS_TOUCHED_CHILDREN)) return false;
+  const struct range *range = range_at((uintptr_t)address);
+  return range && range->shared;
+}
+
+void os_keep_mappings(void) {
+  for (uint32_t i = 0; i < mapped.count; i++)
+    if (mapped.ranges[i].shared) muzz_fork_early();
+  if (!muzz_shared->setup.fork_early) mapped.count = mapped.bytes = 0;
+}
+
+void os_undo_mappings(void) {
+  /* Any other worker is about to exit, and may be standing on one of these as its stack. */
+  if (!os_resets()) return;
+  if (range_at((uintptr_t)__builtin_frame_address(0))) return muzz_taint();
+  for (const struct range *range = mapped.ranges; range < mapped.ranges + mapped.count; range++)
+    muzz_syscall(SYS_munmap, range->start, range->end - range->start);
+}
+
+const struct rule os_mapping_rules[] = {
+    RULE(mmap, map, 0),
+    RULE(munmap, unmap, 0),
+    RULE(mremap, remap, 0),
+    RULE(mprotect, protect, 0),
+    RULE(madvise, advise, 0),
+    RULE(brk, move_break, 0),
+    {0},
+};

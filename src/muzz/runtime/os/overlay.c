@@ -1,0 +1,246 @@
+/* Changes to the user's files, made to copies of them. */
+#include "paths.h"
+
+#include <dirent.h>
+#include <linux/fs.h>
+
+#define MAX_MIRRORED 2000
+#define COPY_CHUNK (16L << 20)
+
+static int64_t *cursors; /* for each folder with OS_LISTED, how far the overlay's part was read */
+
+/* Makes the folders above `path`, which is in the overlay. Its first `known` bytes exist. */
+static long make_parents(char *path, size_t known) {
+  for (char *slash = path + known + 1; *slash; slash++) {
+    if (*slash != '/') continue;
+    *slash = 0;
+    long result = muzz_syscall(SYS_mkdir, path, 0755);
+    /* A mirror's link leads to the user's own folder, and must not be written through. */
+    if (result == -EEXIST && os_ledger->littered & OS_LITTER_MIRROR &&
+        muzz_syscall(SYS_readlink, path, &(char){0}, 1) > 0) {
+      muzz_syscall(SYS_unlink, path);
+      result = muzz_syscall(SYS_mkdir, path, 0755);
+    }
+    *slash = '/';
+    if (result < 0 && result != -EEXIST) return result;
+  }
+  return 0;
+}
+
+static long make_room(struct place *place) {
+  os_litter(OS_LITTER_OVERLAY);
+  long result = make_parents(os_copy_path(place), os_scratch_length);
+  if (!result && !place->copied && os_ledger->littered & OS_LITTER_MIRROR)
+    muzz_syscall(SYS_unlink, os_copy_path(place));
+  return result;
+}
+
+static long status_of(struct place *place, struct stat *status) {
+  return muzz_syscall(SYS_lstat, os_real_path(place), status);
+}
+
+long os_prepare_creation(struct place *place) {
+  if (++os.created > OS_MAX_CREATED) os_limit("it made more than 10,000 files");
+  struct stat status;
+  if (place->area == OS_IN_SCRATCH) {
+    os_litter(OS_LITTER);
+    return 0;
+  }
+  long result = status_of(place, &status);
+  if (result != -ENOENT) return result ? result : -EEXIST;
+  if (place->area == OS_IN_SYSTEM) return -EACCES;
+  result = make_room(place);
+  place->copied = true;
+  return result;
+}
+
+static long copy_file(struct place *place, mode_t mode, bool keep_content) {
+  long to = muzz_syscall(SYS_open, os_copy_path(place), O_WRONLY | O_CREAT | O_EXCL, mode);
+  if (to < 0) return to;
+  long from = keep_content ? muzz_syscall(SYS_open, place->path, O_RDONLY) : -1;
+  long result = keep_content && from < 0 ? from : 0;
+  while (from >= 0 && (result = muzz_syscall(SYS_sendfile, to, from, 0, COPY_CHUNK)) > 0)
+    os_count_written(result);
+  os_count_written(result);
+  muzz_syscall(SYS_close, from);
+  muzz_syscall(SYS_close, to);
+  return result;
+}
+
+__attribute__((noinline)) static long copy_link(struct place *place) {
+  char target[PATH_MAX];
+  long length = muzz_syscall(SYS_readlink, place->path, target, sizeof target - 1);
+  if (length < 0) return length;
+  target[length] = 0;
+  return muzz_syscall(SYS_symlink, target, os_copy_path(place));
+}
+
+long os_prepare_change(struct place *place, bool keep_content) {
+  if (place->area == OS_IN_SYSTEM || !place->length) return -EACCES;
+  if (place->area == OS_IN_SCRATCH) os_litter(OS_LITTER);
+  if (place->area == OS_IN_SCRATCH || place->copied) {
+    place->merged = false;
+    return 0;
+  }
+  struct stat status;
+  long result = status_of(place, &status);
+  if (!result) result = make_room(place);
+  if (result) return result;
+  place->copied = true;
+  if (S_ISREG(status.st_mode)) return copy_file(place, status.st_mode & 0777, keep_content);
+  if (S_ISLNK(status.st_mode)) return copy_link(place);
+  if (S_ISDIR(status.st_mode)) return muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
+  return -EACCES;
+}
+
+static void hide(struct place *place) {
+  if (place->area != OS_IN_USERS || place->hidden) return;
+  if (muzz_syscall(SYS_lstat, place->path, &(struct stat){0}) < 0) return;
+  make_parents(os_removal_path(place), os_scratch_length);
+  os_remove_tree(AT_FDCWD, os_removal_path(place));
+  muzz_syscall(SYS_mknod, os_removal_path(place), S_IFREG | 0600, 0);
+}
+
+/* Does the target see an entry of this name that is, or is a copy of, one of the user's? */
+static bool sees_users(struct place *folder, const char *name) {
+  struct stat status;
+  size_t length = folder->length;
+  bool copied = folder->copied, hidden = folder->hidden, merged = folder->merged;
+  bool seen = !os_descend(folder, name, os_length(name)) && !folder->hidden &&
+              !muzz_syscall(SYS_lstat, folder->path, &status);
+  folder->path[folder->length = length] = 0;
+  folder->area = OS_IN_USERS;
+  folder->copied = copied, folder->hidden = hidden, folder->merged = merged;
+  return seen;
+}
+
+static bool is_unseen(int folder, const struct entry *entry, void *place) {
+  (void)folder;
+  return !sees_users(place, entry->name);
+}
+
+/* True if the target sees none of the user's files in this folder. */
+static bool is_all_ours(struct place *place) {
+  return place->area != OS_IN_USERS || place->hidden ||
+         os_each_entry(AT_FDCWD, place->length ? place->path : "/", is_unseen, place);
+}
+
+long os_remove(struct place *place, bool folder) {
+  if (!is_all_ours(place)) return folder ? -ENOTEMPTY : -EISDIR;
+  long result = os_prepare_change(place, false);
+  if (!result) result = muzz_syscall(folder ? SYS_rmdir : SYS_unlink, os_real_path(place));
+  if (!result) hide(place);
+  return result;
+}
+
+static bool copy_entry(int folder, const struct entry *entry, void *argument);
+
+static long copy_tree(struct place *place) {
+  long result = os_prepare_change(place, true);
+  if (result || place->area != OS_IN_USERS || place->hidden) return result;
+  /* What cannot be copied has to be moved as between two file systems. */
+  return os_each_entry(AT_FDCWD, place->path, copy_entry, place) ? 0 : -EXDEV;
+}
+
+static bool copy_entry(int folder, const struct entry *entry, void *argument) {
+  (void)folder;
+  struct place *place = argument;
+  if (++os.created > OS_MAX_CREATED) os_limit("it moved more than 10,000 files");
+  if (os_descend(place, entry->name, os_length(entry->name))) return false;
+  long result = place->hidden ? 0 : copy_tree(place);
+  os_ascend(place);
+  place->merged = false;
+  return result == 0;
+}
+
+/* Both sides are brought into the overlay, so that the kernel can judge the rest. */
+long os_rename(struct place *from, struct place *to, unsigned flags) {
+  long result = copy_tree(from);
+  if (result || os_same(from->path, to->path)) return result;
+  if (status_of(to, &(struct stat){0}) < 0)
+    result = os_prepare_creation(to);
+  else if (flags & RENAME_EXCHANGE || is_all_ours(to))
+    result = copy_tree(to);
+  else
+    result = -ENOTEMPTY;
+  if (!result)
+    result = muzz_syscall(SYS_renameat2, AT_FDCWD, os_real_path(from), AT_FDCWD, os_real_path(to),
+                          flags);
+  if (result) return result;
+  hide(from);
+  hide(to);
+  return 0;
+}
+
+/* Keeps the entries that are the user's and still there or, in the overlay's part, the others. */
+static long sift(struct place *place, char *buffer, long size, bool users) {
+  long kept = 0;
+  for (long at = 0; at < size;) {
+    struct entry *entry = (struct entry *)(buffer + at);
+    uint16_t length = entry->size;
+    at += length;
+    if (sees_users(place, entry->name) != users) continue;
+    muzz_copy(buffer + kept, entry, length);
+    kept += length;
+  }
+  return kept;
+}
+
+static long list_copies(struct place *place, int fd, char *buffer, size_t room) {
+  long folder = muzz_syscall(SYS_open, os_copy_path(place), O_RDONLY | O_DIRECTORY), size, kept = 0;
+  muzz_syscall(SYS_lseek, folder, cursors[fd], SEEK_SET);
+  while (!kept && (size = muzz_syscall(SYS_getdents64, folder, buffer, room)) > 0)
+    kept = sift(place, buffer, size, false);
+  cursors[fd] = muzz_syscall(SYS_lseek, folder, 0, SEEK_CUR);
+  muzz_syscall(SYS_close, folder);
+  return kept;
+}
+
+long os_list(struct call *call) {
+  int fd = call->a[0];
+  char *buffer = (char *)call->a[1];
+  struct descriptor *descriptor = os_descriptor(fd);
+  struct place place;
+  if (!(os_ledger->littered & OS_LITTER_OVERLAY) || !(descriptor->flags & OS_USERS) ||
+      os_locate(&place, fd) || !place.merged || place.area != OS_IN_USERS)
+    return os_pass(call);
+  while (!(descriptor->flags & OS_LISTED)) {
+    long size = os_pass(call), kept = size > 0 ? sift(&place, buffer, size, true) : size;
+    if (kept) return kept;
+    if (size) continue;
+    if (!cursors) cursors = muzz_allocate(MUZZ_FIRST_FD * sizeof *cursors);
+    cursors[fd] = 0;
+    descriptor->flags |= OS_LISTED;
+  }
+  return list_copies(&place, fd, buffer, call->a[2]);
+}
+
+struct mirroring {
+  struct place *place;
+  long folder;
+  int count;
+};
+
+static bool mirror_entry(int folder, const struct entry *entry, void *argument) {
+  (void)folder;
+  struct mirroring *work = argument;
+  struct place *place = work->place;
+  char target[PATH_MAX + NAME_MAX + sizeof OS_MIRROR_MARK] = OS_MIRROR_MARK;
+  char *end = target + sizeof OS_MIRROR_MARK - 1;
+  muzz_copy(end, place->path, place->length);
+  end[place->length] = '/';
+  muzz_copy(end + place->length + 1, entry->name, os_length(entry->name) + 1);
+  if (sees_users(place, entry->name))
+    muzz_syscall(SYS_symlinkat, target, work->folder, entry->name);
+  return ++work->count < MAX_MIRRORED;
+}
+
+void os_mirror(struct place *place) {
+  os_litter(OS_LITTER_MIRROR | OS_LITTER_OVERLAY);
+  if (place->hidden) return;
+  if (!place->copied && !make_room(place)) muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
+  place->copied = true;
+  struct mirroring work = {place, muzz_syscall(SYS_open, os_copy_path(place), O_PATH), 0};
+  os_each_entry(AT_FDCWD, place->length ? place->path : "/", mirror_entry, &work);
+  muzz_syscall(SYS_close, work.folder);
+}

@@ -1,0 +1,103 @@
+/* The target's view of the file system.
+ *
+ * Inside the scratch folder it sees and changes the real files. Everything else is the user's, and
+ * lies under an overlay: a file is copied to SCRATCH/.o/PATH before it is changed, and a file at
+ * SCRATCH/.w/PATH says that the user's PATH, and all below it, has been removed. All of this is on
+ * disk, so the target's children share it. */
+#pragma once
+#include "layer.h"
+
+#include <limits.h>
+
+/* A link with this beginning only stands for the user's file: see os_mirror. */
+#define OS_MIRROR_MARK "/./"
+
+enum area { OS_IN_USERS, OS_IN_SCRATCH, OS_IN_SYSTEM /* /dev, /proc and /sys */ };
+
+/* What the scratch folder may hold, in the ledger. */
+enum litter { OS_LITTER = 1, OS_LITTER_OVERLAY = 2, OS_LITTER_LINKS = 4, OS_LITTER_MIRROR = 8 };
+
+struct place {
+  char *path; /* absolute, and without links: the end of `buffer` */
+  size_t length;
+  enum area area;
+  bool copied; /* the overlay has it */
+  bool hidden; /* the user's file of this name, if any, has been removed */
+  bool merged; /* a folder of the user's, of which the overlay has a part */
+  char buffer[PATH_MAX];
+};
+
+struct entry {
+  uint64_t inode;
+  int64_t next;
+  uint16_t size;
+  uint8_t type;
+  char name[];
+};
+
+#pragma GCC visibility push(hidden)
+
+/* Without links, and without a final slash. */
+extern char os_scratch[];
+extern size_t os_scratch_length;
+
+/* paths.c */
+long os_resolve(struct place *place, int folder, const char *path, bool follow);
+/* Steps down to `name`, which is not followed if it is a link; and back up. */
+long os_descend(struct place *place, const char *name, size_t length);
+void os_ascend(struct place *place);
+/* Where the file is to be found now; where its copy belongs; and where its removal is noted. The
+ * last two share their memory. */
+const char *os_real_path(struct place *place);
+char *os_copy_path(struct place *place);
+char *os_removal_path(struct place *place);
+/* Makes `place` the working folder, or what a descriptor is open on. */
+long os_locate(struct place *place, int folder);
+
+/* overlay.c. After the first two, os_real_path is safe to change. */
+long os_prepare_creation(struct place *place);
+long os_prepare_change(struct place *place, bool keep_content);
+long os_remove(struct place *place, bool folder);
+long os_rename(struct place *from, struct place *to, unsigned flags);
+long os_list(struct call *call);
+/* Gives the overlay's part of a folder a link to each of the user's files there, so that a process
+ * which we cannot trap can work in it. */
+void os_mirror(struct place *place);
+
+/* scratch.c */
+void os_litter(enum litter what);
+/* Calls `visit` for each entry of a folder but "." and "..", until it returns false. Returns false
+ * in that case. */
+bool os_each_entry(int base, const char *path,
+                   bool (*visit)(int folder, const struct entry *, void *), void *argument);
+void os_remove_tree(int base, const char *path);
+
+static inline size_t os_length(const char *text) {
+  size_t length = 0;
+  while (text[length]) length++;
+  return length;
+}
+
+/* What follows `prefix` in `text`, or null if it does not begin so. */
+static inline const char *os_skip(const char *text, const char *prefix) {
+  while (*prefix)
+    if (*text++ != *prefix++) return NULL;
+  return text;
+}
+
+static inline bool os_same(const char *a, const char *b) {
+  const char *rest = os_skip(a, b);
+  return rest && !*rest;
+}
+
+static inline bool os_within(const char *path, const char *folder) {
+  const char *rest = os_skip(path, folder);
+  return rest && (!*rest || *rest == '/');
+}
+
+/* Writes `before`, a number and `after`, and returns `buffer`. */
+char *os_spell(char *buffer, const char *before, unsigned number, const char *after);
+/* The number at `*text`, which is moved past it; or -1. */
+long os_number(const char **text, unsigned base);
+
+#pragma GCC visibility pop
