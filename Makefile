@@ -7,7 +7,8 @@ C_FILES := $(shell find src -name '*.[ch]')
 RUNTIME := $(filter src/muzz/runtime/%.c,$(C_FILES))
 FLAVOURS := FAST ASAN TSAN PLAIN
 TIDY := clang-tidy-19 --quiet
-TIDY_FLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -mfsgsbase -Isrc/muzz/runtime
+TIDY_FLAGS := -std=gnu11 -D_GNU_SOURCE -mfsgsbase -Isrc/muzz/runtime \
+    -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
 
 .PHONY: demo test lint lint-python lint-c lint-tools $(FLAVOURS:%=tidy-%) clean
 
