@@ -49,3 +49,13 @@ void __muzz_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width);
 /* For memcmp, strcmp and kin. Strings end at a NUL or after `limit` bytes. */
 void __muzz_compare_bytes(uint32_t id, const void *left, const void *right, uint64_t limit,
                           uint32_t strings);
+
+/* In place of the intrinsics for rdtsc and rdtscp, and for rdrand and rdseed. `extra` is the
+ * processor's number, or whether the draw succeeded. Within inline assembly, calls of __muzz_cpuid,
+ * __muzz_rdtsc and __muzz_rdtscp replace those instructions and use the same registers. */
+struct muzz_reading {
+  uint64_t value;
+  uint32_t extra;
+};
+struct muzz_reading __muzz_ticks(void);
+struct muzz_reading __muzz_random(void);

@@ -1,0 +1,170 @@
+// Many small cases in one program, so that it is prepared only once. The argument picks one.
+#include <assert.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX_INITIALIZER,
+                       third = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static atomic_int stage, stop;
+int apples, pears, ready, payload, *block;
+static char input[4096];
+
+static void together(int count, void *(*one)(void *), void *(*other)(void *)) {
+  pthread_t threads[16];
+  for (int i = 0; i < count; i++) pthread_create(&threads[i], NULL, i ? other : one, NULL);
+  for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+}
+
+static void *idle(void *unused) { return unused; }
+
+static void *count_fruit(void *unused) {
+  apples++;
+  pears++;
+  return unused;
+}
+
+static void *publish(void *unused) {
+  payload = 7;
+  ready = 1;
+  return unused;
+}
+
+static void *consume(void *unused) {
+  if (ready) {
+    printf("%d\n", payload);
+  }
+  return unused;
+}
+
+static void *add_apple(void *unused) {
+  int seen = apples;
+  stage = 1;
+  apples = seen + 1;
+  return unused;
+}
+
+static void *pass_stages(void *unused) {
+  stage = 1;
+  stage = 2;
+  stage = 0;
+  return unused;
+}
+
+static void *check_stage(void *unused) {
+  int seen = stage;
+  assert(seen != 1);
+  assert(seen != 2);
+  return unused;
+}
+
+static void *check_input(void *unused) {
+  if (strstr(input, "bug")) assert(stage != 2);
+  return unused;
+}
+
+static void *forwards(void *unused) {
+  pthread_mutex_lock(&first);
+  pthread_mutex_lock(&second);
+  pthread_mutex_unlock(&second);
+  pthread_mutex_unlock(&first);
+  return unused;
+}
+
+static void *backwards(void *unused) {
+  pthread_mutex_lock(&second);
+  pthread_mutex_lock(&first);
+  pthread_mutex_unlock(&first);
+  pthread_mutex_unlock(&second);
+  return unused;
+}
+
+static void *keep_lock(void *unused) {
+  pthread_mutex_lock(&third);
+  return unused;
+}
+
+static void *lock_here_or_there(void *unused) {
+  pthread_mutex_lock(&third);
+  pthread_mutex_unlock(&third);
+  stage = 1;
+  pthread_mutex_lock(&third);
+  pthread_mutex_unlock(&third);
+  return unused;
+}
+
+static void *wait_blindly(void *unused) {
+  pthread_mutex_lock(&first);
+  pthread_cond_wait(&changed, &first);
+  pthread_mutex_unlock(&first);
+  return unused;
+}
+
+static void *signal_once(void *unused) {
+  pthread_cond_signal(&changed);
+  return unused;
+}
+
+static void *release_block(void *unused) {
+  free(block);
+  return unused;
+}
+
+static void *spin(void *unused) {
+  while (!stop) {}
+  return unused;
+}
+
+static void *poll_a_while(void *unused) {
+  for (int i = 0; i < 30000 && !stop; i++) {}
+  return unused;
+}
+
+static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
+
+/* Spelled in bytes, so that muzz does not replace it. */
+static unsigned long long hidden_rdtsc(void) {
+  unsigned low, high;
+  __asm__ volatile(".byte 0x0f, 0x31" : "=a"(low), "=d"(high));
+  return (unsigned long long)high << 32 | low;
+}
+
+int main(int argc, char **argv) {
+  const char *name = argv[argc - 1];
+  pthread_t thread;
+  if (is(name, "two-races")) together(3, count_fruit, count_fruit);
+  if (is(name, "publication")) together(2, publish, consume);
+  if (is(name, "two-assertions")) together(3, pass_stages, check_stage);
+  if (is(name, "inversion")) together(6, forwards, backwards);
+  if (is(name, "left-locked")) together(3, keep_lock, lock_here_or_there);
+  if (is(name, "lost-signal")) together(2, wait_blindly, signal_once);
+  if (is(name, "hang")) together(2, idle, spin);
+  if (is(name, "patience")) together(2, idle, poll_a_while);
+  if (is(name, "exit-status")) return 3;
+  if (is(name, "lost-update")) {
+    together(2, add_apple, add_apple);
+    assert(apples == 2);
+  }
+  if (is(name, "needs-input") && read(0, input, sizeof input - 1) > 0)
+    together(2, pass_stages, check_input);
+  if (is(name, "double-free")) {
+    block = malloc(sizeof *block);
+    together(1, release_block, NULL);
+    together(1, release_block, NULL);
+  }
+  if (is(name, "misuse")) {
+    pthread_mutex_lock(&second);
+    pthread_mutex_destroy(&second);
+  }
+  if (is(name, "leak")) {
+    pthread_create(&thread, NULL, idle, NULL);
+    sleep(1);
+  }
+  // The processor's counter is beyond any scheduler's control.
+  if (is(name, "chance") && hidden_rdtsc() * 0x9E3779B97F4A7C15 >> 53 == 0) abort();
+  return 0;
+}
