@@ -12,7 +12,10 @@ WEAK int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 WEAK int LLVMFuzzerInitialize(int *argc, char ***argv);
 
 /* Nothing is mutated outside `muzz fuzz`, but a custom mutator must still link. */
-WEAK size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit) { return size; }
+WEAK size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit) {
+  (void)data, (void)limit;
+  return size;
+}
 
 static void *checked(void *result, const char *name) {
   if (result) return result;

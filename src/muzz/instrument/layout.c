@@ -1,6 +1,13 @@
 /* The tables of one variant. SITES, EDGES, HARNESS and FIRST_EDGES are defined by the build. */
 #include "hooks.h"
 
+#ifndef SITES /* for tools that read this file by itself */
+#define SITES 1
+#define EDGES 0
+#define HARNESS 0
+#define FIRST_EDGES 0
+#endif
+
 #define PAGE 4096
 #define FUNCTIONS (sizeof first_edge / sizeof first_edge[0] - 1)
 #define WHOLE_PAGES(type, name, count)                                                             \

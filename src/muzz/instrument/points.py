@@ -11,6 +11,7 @@ from functools import cache
 from muzz.instrument import libc
 from muzz.instrument.names import Names, demangle
 from muzz.instrument.pointers import Pointers
+from muzz.instrument.processor import Assembly, route_intrinsic
 from muzz.instrument.sites import Kind, SiteWriter
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
@@ -196,7 +197,7 @@ class _Points:
         callee = module.callee(call)
         kind = module.kind(callee)
         if kind == ValueKind.INLINE_ASM:
-            self._assembly(call, module.describe(callee))
+            self._assembly(call)
         elif kind != ValueKind.FUNCTION:
             self._announce(call, "call")
         elif (name := self._callee_name(callee)).startswith("llvm."):
@@ -211,6 +212,8 @@ class _Points:
             self._announce(call, "pause")
         elif name in ("llvm.x86.sse2.mfence", "llvm.x86.sse2.lfence", "llvm.x86.sse.sfence"):
             self._announce_fence(call, _ORDERED)
+        else:
+            route_intrinsic(self._module, call, name)
 
     def _library_call(self, call: Value, name: str) -> None:
         module = self._module
@@ -241,9 +244,11 @@ class _Points:
             if pointer and size and module.bits(size) and self._is_chosen(call, pointer):
                 self._plain(call, kind, pointer, size)
 
-    def _assembly(self, call: Value, description: str) -> None:
+    def _assembly(self, call: Value) -> None:
         module = self._module
-        code = re.sub(r"\\[0-9A-F]{2}", " ", description.split('"')[1])
+        assembly = Assembly(module, call)
+        assembly.route_instructions()
+        code = assembly.code.decode(errors="replace")
         arguments = module.arguments(call)
         pointer = next(filter(module.is_address, arguments), None)
         if pointer and _LOCKED.search(code):

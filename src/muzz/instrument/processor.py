@@ -1,0 +1,63 @@
+"""Sends cpuid, rdtsc and rdrand to the runtime, which gives every run the same answers."""
+
+import re
+
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Value
+
+_DECLARATIONS = """
+LLVMValueRef LLVMGetInlineAsm(LLVMTypeRef, const char *, size_t, const char *, size_t, LLVMBool,
+                              LLVMBool, int, LLVMBool);
+LLVMTypeRef LLVMGetCalledFunctionType(LLVMValueRef);
+void LLVMSetOperand(LLVMValueRef, unsigned, LLVMValueRef);
+"""
+_INSTRUCTION = re.compile(rb"(?i)(?<![\w.%$])(cpuid|rdtscp?)(?![\w.:])")
+_TICKS = ("llvm.x86.rdtsc", "llvm.readcyclecounter")
+_RANDOM = ("llvm.x86.rdrand.", "llvm.x86.rdseed.")
+
+
+class Assembly:
+    """A call of inline assembly. Before LLVM 18 the C API shows its parts only as text."""
+
+    def __init__(self, module: EditableModule, call: Value) -> None:
+        self._module = module
+        self._call = call
+        description = module.describe(module.callee(call))
+        *_, self._keywords, code, _, constraints, _ = description.split('"')
+        self.code, self._constraints = _unescaped(code), _unescaped(constraints)
+
+    def route_instructions(self) -> None:
+        """Puts a call in the place of each instruction that the runtime answers."""
+        code, count = _INSTRUCTION.subn(lambda found: b"call __muzz_" + found[1].lower(), self.code)
+        if not count:
+            return
+        module, constraints = self._module, self._constraints
+        api = module.bind(_DECLARATIONS)
+        # The call pushes onto the stack, where a function that makes no call may keep its locals.
+        module.add_attribute(module.function_of(module.block_of(self._call)), "noredzone")
+        flags = (word in self._keywords for word in ("alignstack", "inteldialect", "unwind"))
+        signature = api.LLVMGetCalledFunctionType(self._call)
+        parts = (code, len(code), constraints, len(constraints))
+        _set_callee(module, self._call, api.LLVMGetInlineAsm(signature, *parts, True, *flags))
+
+
+def route_intrinsic(module: EditableModule, call: Value, name: str) -> None:
+    """Redirects a call of an intrinsic, if it is one that the runtime answers."""
+    if name.startswith(_TICKS + _RANDOM):
+        # The intrinsics' results come back in the same registers as the hooks' one struct.
+        hook = module.declare("__muzz_ticks" if name.startswith(_TICKS) else "__muzz_random")
+        _set_callee(
+            module, call, module.api.LLVMConstBitCast(hook, module.type_of(module.callee(call)))
+        )
+
+
+def _set_callee(module: EditableModule, call: Value, callee: Value) -> None:
+    module.bind(_DECLARATIONS).LLVMSetOperand(call, module.operand_count(call) - 1, callee)
+
+
+def _unescaped(text: str) -> bytes:
+    return re.sub(rb"\\(\\|..)", _escaped_byte, text.encode())
+
+
+def _escaped_byte(escape: re.Match[bytes]) -> bytes:
+    return b"\\" if escape[1] == b"\\" else bytes([int(escape[1], 16)])
