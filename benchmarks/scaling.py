@@ -28,15 +28,14 @@ def fuzz_command(target: Target, out: Path, *options: object) -> list[str]:
 
 
 def fuzz(target: Target, out: Path, *options: object) -> tuple[float, int]:
-    """The command's seconds by the clock, and the most memory that one of its processes held."""
-    started = time.monotonic()
+    """The command's CPU seconds, and the most memory that one of its processes held."""
     command = fuzz_command(target, out, *options)
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         errors = process.stderr.read().decode(errors="replace")
         _, status, usage = os.wait4(process.pid, 0)
     if os.waitstatus_to_exitcode(status) not in (0, 1):
         raise MuzzError(f"muzz fuzz failed:\n{errors}")
-    return time.monotonic() - started, usage.ru_maxrss << 10
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10
 
 
 def warm_up(target: Target) -> None:
@@ -111,13 +110,15 @@ def measure_sizes(counts: Sequence[int]) -> Result:
             inputs.mkdir()
             for number in range(count):
                 (inputs / str(number)).write_bytes(chance.randbytes(200))
-            budget = ("-s", 1, "-E", 20 * count)
+            budget = ("-s", 1, "-E", 2 * count)
             start_seconds, start_bytes = fuzz(SMALL, out, "-i", inputs, *budget)
             resume_seconds, resume_bytes = fuzz(SMALL, out, *budget)
-            started = time.monotonic()
+            started = time.process_time()
             kept = read_campaign(out).totals.corpus
-            reading = time.monotonic() - started
+            reading = time.process_time() - started
         cells = start_seconds, start_bytes // 10**6, resume_seconds, resume_bytes // 10**6
         result.add(count, kept, *cells, reading)
-    result.notes.append("Each session makes 20 runs for each input, of 200 random bytes.")
+    result.notes.append(
+        "Each session makes two runs for each input, of 200 random bytes. Times are of CPU."
+    )
     return result

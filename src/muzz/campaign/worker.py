@@ -128,7 +128,7 @@ def _settle(connection: Connection, stack: ExitStack) -> tuple[Program, Target |
     from muzz.campaign.shipping import unpack
     from muzz.findings import home
 
-    folder = stack.enter_context(closing(Scratch())).path
+    folder = stack.enter_context(closing(Scratch(in_memory=False))).path
     home.remote = DistantHome(connection, folder)
     return unpack(first, folder)
 
