@@ -10,7 +10,7 @@
 static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX_INITIALIZER,
                        third = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static atomic_int stage, stop;
+atomic_int stage, stop;
 int apples, pears, ready, payload, *block;
 static char input[4096];
 
@@ -119,6 +119,8 @@ static void *spin(void *unused) {
   return unused;
 }
 
+static void *spin_if_early(void *unused) { return stage == 2 ? spin(unused) : unused; }
+
 static void *poll_a_while(void *unused) {
   for (int i = 0; i < 30000 && !stop; i++) {}
   return unused;
@@ -142,7 +144,7 @@ int main(int argc, char **argv) {
   if (is(name, "inversion")) together(6, forwards, backwards);
   if (is(name, "left-locked")) together(3, keep_lock, lock_here_or_there);
   if (is(name, "lost-signal")) together(2, wait_blindly, signal_once);
-  if (is(name, "hang")) together(2, idle, spin);
+  if (is(name, "hang")) together(2, pass_stages, spin_if_early);
   if (is(name, "patience")) together(2, idle, poll_a_while);
   if (is(name, "exit-status")) return 3;
   if (is(name, "lost-update")) {

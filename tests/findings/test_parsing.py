@@ -133,6 +133,9 @@ def place_in(tmp_path, text, needle, name="a.c"):
     [
         ("if (queue->items[i].size > 0)", "size", "queue->items[i].size"),
         ("stats.hits += n;", "+=", "stats.hits"),
+        ("x = jobs[taken++];", "++", "taken"),
+        ("x = jobs[taken];", "jobs", "jobs[taken]"),
+        ("**slot = value;", "=", "**slot"),
         ("count++;", "++", "count"),
         ("--count;", "--", "count"),
         ("*slot = value;", "=", "*slot"),

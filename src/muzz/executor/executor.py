@@ -30,7 +30,7 @@ _SANITIZER_SLOWDOWN = 10
 _SANITIZER_GROWTH = 4
 _FIRST_POOL = 16
 _STACK_BYTES = 8 << 20
-_PATIENCE = 1000
+PATIENCE = 1000
 # Single runs have the last slot and the end of the arena, so that they leave a batch intact.
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
@@ -166,7 +166,7 @@ class Executor:
         setup["memory_bytes"] = target.memory_mb << 20
         setup["scratch"] = os.fsencode(self._scratch.path)
         setup["input_path"] = input_path
-        self.control["patience"] = _PATIENCE
+        self.control["patience"] = PATIENCE
         self.control["stall"] = target.stall_ns
         self.control["levels_version"] = 1
 

@@ -20,6 +20,7 @@ MIN_TIME_LIMIT_MS = 250
 CAPTURE_WORK = 3000
 RATE_RUNS = 100
 RATE_WORK = 20_000
+_FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,7 +96,9 @@ def _exactly(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
         setup = setup_for(variant, symptom.kind)
         # Real threads take longer than fibers. Sanitizers get more time from the executor.
         setup = patient(lab, setup, PLAIN_TIME_LIMITS) if variant == "fast" else setup
-        return lab.run(setup, seen.input, schedule)
+        if symptom.kind == "deadlock":
+            return lab.run(setup, seen.input, schedule)
+        return lab.run_for(symptom.identity, setup, seen.input, schedule)
 
     if symptom.kind in ("crash", "memory"):
         trial = attempt("asan")
@@ -117,22 +120,28 @@ def _exactly(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
 
 def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) -> Case | Verdict:
     """Tells a run that never ends from one that is slow, or that the schedule starves."""
-    fair = RunFlag.PATIENT | (RunFlag.ALL_POINTS if symptom.kind == "hang" else 0)
-    marks: list[str] = []
     # Points at every access and real threads both slow a run down, so fibers go first.
-    for setup in (
-        patient(lab, FIBERS.adding(RunFlag.PATIENT), PLAIN_TIME_LIMITS),
-        patient(lab, Setup("fast", flags=fair), FAIR_TIME_LIMITS),
-    ):
+    plain = patient(lab, FIBERS.adding(RunFlag.PATIENT), PLAIN_TIME_LIMITS)
+    real = Setup("fast", flags=RunFlag.PATIENT | RunFlag.ALL_POINTS)
+    if symptom.kind == "deadlock":
+        real = Setup("fast", hasty=True)
+    marks = list(symptom.identity.marks)
+    for setup in (plain, patient(lab, real, FAIR_TIME_LIMITS)):
         trial = lab.run(setup, seen.input, schedule)
-        if trial.seen.outcome in (Outcome.CRASH, Outcome.MEMORY) and trial.symptoms:
-            return _exactly(lab, trial.seen, trial.symptoms[0])
-        if trial.seen.outcome not in (Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT):
+        if trial.seen.outcome not in _FAILURES or not trial.symptoms:
             return Verdict.SLOW
-        marks += trial.symptoms[0].identity.marks
-        if trial.seen.outcome == Outcome.DEADLOCK and not _polls(trial.seen):
+        if not needs_patience(trial.seen, trial.symptoms[0]):
             return _exactly(lab, trial.seen, trial.symptoms[0])
-    # Where a run is ended is chance, so a verdict that the runtime came to by itself is better.
+        marks += trial.symptoms[0].identity.marks
+    # Where a run is ended is chance, so a verdict that the runtime comes to by itself is better.
+    flags = RunFlag.ALL_POINTS if seen.outcome == Outcome.TIMEOUT else 0
+    brief = lab.run(Setup("fast", flags=flags, hasty=True), seen.input, schedule)
+    if (
+        brief.gave_up
+        and brief.seen.schedule
+        and brief.symptoms[0].shows(Identity("", tuple(marks)))
+    ):
+        return Case(brief, brief.symptoms[0], brief.seen.schedule, aliases=tuple(marks))
     if seen.outcome != Outcome.TIMEOUT:
         return Case(Trial(FIBERS, seen, lab.code), symptom, schedule, aliases=tuple(marks))
     return Case(trial, trial.symptoms[0], schedule, aliases=tuple(marks))

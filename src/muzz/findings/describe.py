@@ -32,6 +32,7 @@ _REMEMBERED_AROUND = 60
 _MAX_ENDED_THREADS = 8
 _MAX_FUNCTION_CHARACTERS = 300
 _MAX_REMOVALS = 12
+_REMOVAL_WORK = 2000
 
 
 def describe(lab: Lab, case: Case, *, thorough: bool = False, rerun: bool = True) -> Finding:
@@ -146,7 +147,8 @@ def _critical(lab: Lab, trial: Trial, case: Case) -> tuple[bool, int | None]:
     unusual_first = sorted(range(len(script)), key=lambda i: (script[i].kind == "forced", -i))
     if script and script[unusual_first[0]].kind == "forced":
         unusual_first.reverse()
-    return False, next((i for i in unusual_first[:_MAX_REMOVALS] if not shows(i, i + 1)), None)
+    removals = min(_MAX_REMOVALS, 1 + int(_REMOVAL_WORK / max(trial.work, 1)))
+    return False, next((i for i in unusual_first[:removals] if not shows(i, i + 1)), None)
 
 
 def _threads(

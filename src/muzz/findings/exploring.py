@@ -1,5 +1,6 @@
 """Other schedules for one input: those near a given one, and random ones."""
 
+import dataclasses
 import heapq
 import itertools
 from collections import Counter
@@ -46,7 +47,8 @@ class Explorer:
         accesses = code.program.sites.of_kind("read", "write", "free")
         sites = accesses if like.is_cheap else code.sites_in(functions)
         if like.is_cheap and len(sites) > _MAX_BRANCHES:
-            traced = FIBERS.adding(RunFlag.TRACE | RunFlag.ALL_POINTS)
+            traced = dataclasses.replace(FIBERS, hasty=like.setup.hasty)
+            traced = traced.adding(RunFlag.TRACE | RunFlag.ALL_POINTS)
             steps = self.lab.run(traced, self.data, schedule).seen.steps
             sites = [*np.unique(steps["site"]).tolist(), *code.sites_in(functions)]
         keys = map(code.site_key, set(sites).intersection(accesses))
@@ -100,7 +102,7 @@ class Explorer:
             before = self.lab.work
             chosen: Iterable[Records] = plans
             if self.setup.threading == Threading.FIBERS:
-                failing = self.lab.failing_plans(self.data, points, plans)
+                failing = self.lab.failing_plans(self.setup, self.data, points, plans)
                 chosen = itertools.islice(failing, _FAILURES_A_BATCH)
             for plan in chosen:
                 if not self.has_time:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from muzz.build.program import Program
-from muzz.executor.executor import Executor
+from muzz.executor.executor import PATIENCE, Executor
 from muzz.executor.helgrind import HelgrindExecutor
 from muzz.executor.observation import Observation, Records
 from muzz.executor.target import Target
@@ -18,7 +18,7 @@ from muzz.findings.diagnosis import diagnose
 from muzz.findings.lock_order import lock_order_symptoms
 from muzz.findings.model import Identity
 from muzz.findings.symptom import Symptom
-from muzz.runtime.protocol import Level, Outcome, RunFlag, Threading
+from muzz.runtime.protocol import Level, Outcome, ResultFlag, RunFlag, Threading
 from muzz.schedule.record import Schedule
 
 CHEAP_COST = 2_000_000
@@ -33,6 +33,8 @@ _UNITS_A_DECISION = 0.02
 _UNITS_A_THREAD = 0.05
 _UNITS_A_FAILURE = 0.2
 _BATCH_SLOWNESS = 3
+_STEP_NS = {Threading.FIBERS: 50, Threading.REAL: 2000}
+_LITTLE_PATIENCE = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,8 @@ class Setup:
     threading: int = Threading.REAL
     flags: int = 0
     timeout_ms: int | None = None
+    hasty: bool = False
+    """Give up early on threads that only poll, though they might get somewhere in the end."""
     lock_order: bool = False
     """Trace the run, and look for cycles in the order of its locks."""
 
@@ -66,6 +70,8 @@ class Trial:
     setup: Setup
     seen: Observation
     code: Code
+    work: float = 0
+    """What it added to `Lab.work`."""
 
     @cached_property
     def symptoms(self) -> list[Symptom]:
@@ -76,6 +82,11 @@ class Trial:
     def showing(self, bug: Identity, kind: str | None = None) -> Symptom | None:
         """The symptom of `bug`, of this kind if one is given."""
         return next((s for s in self.symptoms if s.shows(bug) and kind in (None, s.kind)), None)
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether the run was ended while threads were still polling."""
+        return bool(self.seen.result["flags"] & ResultFlag.POLLING)
 
     @property
     def is_cheap(self) -> bool:
@@ -118,7 +129,7 @@ class Lab:
         self, setup: Setup, data: bytes, schedule: Schedule | None = None, plan: Any = None
     ) -> Trial:
         """One run. With a plan too, `schedule` gives only the scheduling points."""
-        seen = self.executor(setup).observe(
+        seen = self._tuned(setup).observe(
             data,
             schedule,
             plan=plan,
@@ -130,15 +141,25 @@ class Lab:
         if setup.threading != Threading.FIBERS:
             fixed, slowness = _OVERHEADS.get(setup.variant, _PLAIN_OVERHEAD)
         self.runs += 1
+        before = self.work
         self.work += fixed * (1 + max(len(seen.threads) - 8, 0) * _UNITS_A_THREAD)
         self.work += self._nanoseconds(setup, seen.result, slowness) / _UNIT_NS
         if seen.outcome != Outcome.TIMEOUT:
             self.work += len(seen.decision_steps) * _UNITS_A_DECISION
-        return Trial(setup, seen, self.code)
+        return Trial(setup, seen, self.code, self.work - before)
 
-    def failing_plans(self, data: bytes, points: Schedule, plans: Records) -> Iterator[Any]:
+    def run_for(self, bug: Identity, setup: Setup, data: bytes, schedule: Schedule) -> Trial:
+        """A run that is made to show `bug`, and need not go on for long once it has."""
+        hasty = self.run(replace(setup, hasty=True), data, schedule)
+        if hasty.showing(bug) or not hasty.gave_up:
+            return hasty
+        return self.run(setup, data, schedule)
+
+    def failing_plans(
+        self, setup: Setup, data: bytes, points: Schedule, plans: Records
+    ) -> Iterator[Any]:
         """Those plans under which the run fails on fibers. Unrecorded runs are far faster."""
-        executor = self.executor(FIBERS)
+        executor = self._tuned(setup)
         sites = [site for key in points.sites if (site := self.program.sites.find(key))]
         while len(plans):
             executor.set_levels(np.array(sites, np.uint32), Level.POINT)
@@ -165,7 +186,14 @@ class Lab:
         self._open.close()
         self.code.close()
 
+    def _tuned(self, setup: Setup) -> Executor:
+        executor = self.executor(setup)
+        executor.control["patience"] = _LITTLE_PATIENCE if setup.hasty else PATIENCE
+        return executor
+
     def _nanoseconds(self, setup: Setup, result: Any, slowness: int) -> int:
         if result["outcome"] == Outcome.TIMEOUT:
             return (setup.timeout_ms or self.target.timeout_ms) * 1_000_000 * slowness
-        return int(result["cost"]) * slowness
+        return int(result["cost"]) * slowness + int(result["steps"]) * _STEP_NS.get(
+            setup.threading, 0
+        )

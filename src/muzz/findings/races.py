@@ -35,7 +35,9 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
             if other.access.verb == "read":
                 marks += published_marks(code.sources, one.place, other.place)
 
-    spelt = [name for place in reversed(places) if (name := code.sources.accessed(place))]
+    spelt = [
+        name for t in (later, earlier) if not _is_allocation(t) and (name := accessed_by(t, code))
+    ]
     name = spelt[0] if spelt else ""
     symbol = code.variable(address, seen)
     location = report.section("Location is ")
@@ -50,6 +52,8 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
         traces.append(birth)
         origin = code.sources.anchor(responsible(birth.frames))
         marks.append(f"{origin}[{len(block)}]+{address - block.start}")
+        if _is_allocation(earlier) or _is_allocation(later):
+            marks.append(f"lifetime:{origin}[{len(block)}]")
     elif location and (descriptor := _DESCRIPTOR.search(location.title)):
         name = descriptor[0]
 
@@ -76,6 +80,13 @@ def access_trace(section: Section, code: Code) -> Trace:
     return Trace(label, section.thread, code.stack(section.frames), access)
 
 
+def accessed_by(trace: Trace, code: Code) -> str:
+    """What the source calls the memory of an access."""
+    if _is_allocation(trace):
+        return code.sources.operand(trace.place) if access_verb(trace) == "frees" else ""
+    return code.sources.accessed(trace.place)
+
+
 def access_verb(trace: Trace) -> str:
     """Such as "reads", "atomically writes" or "frees"."""
     assert trace.access
@@ -98,7 +109,8 @@ def _may_be_ordered_unseen(*traces: Trace) -> bool:
     """
     foreign = [trace for trace in traces if _is_foreign(trace)]
     return len(foreign) == len(traces) or any(
-        _is_allocation(trace) or not trace.place.own for trace in foreign
+        _is_allocation(trace) or not any(frame.own and not frame.module for frame in trace.frames)
+        for trace in foreign
     )
 
 
@@ -108,7 +120,7 @@ def _is_foreign(trace: Trace) -> bool:
         intercepts = not frame.file and (depth == 0 or _SANITIZER.match(frame.function))
         if not in_runtime and not intercepts:
             # Strings are compiled into the C++ library, and have no synchronisation at all.
-            return not frame.file and "basic_string<" not in frame.function
+            return (bool(frame.module) or not frame.file) and "basic_string<" not in frame.function
     return True
 
 

@@ -1,5 +1,6 @@
 """Runs a finding again: exactly in the build that showed it, and by a search in any other."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -62,7 +63,12 @@ def check(lab: Lab, finding: Finding, work: int = SEARCH_WORK) -> Check:
                 trial, symptom, seen.schedule, None if seen.schedule else finding.replay_rate
             )
             fresh = seen.threading != Threading.FIBERS and symptom.kind == finding.kind
-            if not fresh or needs_patience(seen, symptom):
+            # The very run that was confirmed once need not be waited for again.
+            same = (
+                lab.program.digest == finding.origin.digest and lab.target == finding.origin.target
+            )
+            waited = same and not count and seen.outcome != Outcome.TIMEOUT
+            if not fresh or (needs_patience(seen, symptom) and not waited):
                 case = confirm(lab, seen, symptom)
             if isinstance(case, Case):
                 result.case = case
@@ -102,7 +108,7 @@ def _trials(lab: Lab, finding: Finding, work: int) -> Iterator[Trial]:
         yield from _by_kernel(lab, finding)
         variant = variant if variant in ("asan", "tsan") else "fast"
     own = setup_for(variant, finding.kind)
-    first = lab.run(own, finding.input, schedule or Schedule())
+    first = lab.run_for(finding.identity, own, finding.input, schedule or Schedule())
     yield first
     if first.seen.outcome == Outcome.UNCONTROLLED:
         yield from _by_kernel(lab, finding) if schedule else ()
@@ -112,7 +118,10 @@ def _trials(lab: Lab, finding: Finding, work: int) -> Iterator[Trial]:
         [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
     )
     for setup in setups:
-        explorer = Explorer(lab, setup, finding.input, lab.work + work)
+        hasty = first.setup.hasty or first.gave_up
+        explorer = Explorer(
+            lab, dataclasses.replace(setup, hasty=hasty), finding.input, lab.work + work
+        )
         yield from explorer.anywhere(schedule or Schedule(), functions_of(finding))
 
 

@@ -1,13 +1,12 @@
 """Shrinks a failing run: its input, then its schedule, until neither gives."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from muzz.findings import reductions
 from muzz.findings.exploring import Explorer
 from muzz.findings.lab import Lab, Trial
-from muzz.findings.model import Identity
 from muzz.findings.reductions import Script
 from muzz.runtime.protocol import RunFlag
 from muzz.schedule.record import Schedule
@@ -19,12 +18,12 @@ _MAX_SLIDE_STEPS = 32
 class Shrinker:
     """Takes a simpler run only if it shows the same bug, so `best` always does."""
 
-    def __init__(self, lab: Lab, start: Trial, bug: Identity, end: float) -> None:
+    def __init__(self, lab: Lab, start: Trial, shows: Callable[[Trial], bool], end: float) -> None:
         """`start` must have a schedule. The work stops when the lab's count reaches `end`."""
         self.best = start
         self._lab = lab
         self._setup = start.setup
-        self._bug = bug
+        self._shows = shows
         self._end = end
         self._tried: set[int] = set()
         self._points = self.schedule.sites
@@ -123,8 +122,8 @@ class Shrinker:
         choices = int(self.best.seen.result["choices"])
         fruitless = 0
         for trial in explorer.at_random(wide, choices, self.schedule.preemptions):
-            if trial.seen.schedule and trial.showing(self._bug):
-                rival = Shrinker(self._lab, trial, self._bug, self._end)
+            if trial.seen.schedule and self._shows(trial):
+                rival = Shrinker(self._lab, trial, self._shows, self._end)
                 rival._shrink_schedule()
                 fruitless = 0 if self._consider(rival.best) else fruitless + 1
                 if fruitless > _FRUITLESS_RESTARTS or not self.schedule.preemptions:
@@ -150,7 +149,7 @@ class Shrinker:
         if trial.seen.schedule is None:
             return False
         new, old = _complexity(trial), _complexity(self.best)
-        if (new[:3] <= old[:3] if or_equal else new < old) and trial.showing(self._bug):
+        if (new[:3] <= old[:3] if or_equal else new < old) and self._shows(trial):
             self.best = trial
             # A run records only the points that it came to.
             self._points = tuple({*self._points, *trial.seen.schedule.sites})

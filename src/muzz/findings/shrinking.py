@@ -1,10 +1,13 @@
 """From a finding to the simplest confirmed case of it."""
 
-from muzz.findings.confirm import Case, confirm
+from functools import partial
+
+from muzz.findings.confirm import Case, Verdict, confirm, needs_patience
 from muzz.findings.lab import FIBERS, Lab, Trial, setup_for
 from muzz.findings.model import Finding
 from muzz.findings.shrinker import Shrinker
 from muzz.findings.symbols import bare_name
+from muzz.findings.symptom import Symptom
 
 DEFAULT_WORK = 8000
 """In runs of a small program on fibers: two or three seconds."""
@@ -22,16 +25,24 @@ def shrink_case(lab: Lab, finding: Finding, work: int) -> Case | None:
     # Fibers are many times faster, but what shows there need not on the finding's own variant.
     own = setup_for(finding.origin.variant, finding.kind)
     for setup in [own] if finding.kind in ("race", "lock-order") else [FIBERS, own]:
-        before = lab.work
-        start = lab.run(setup, finding.input, finding.schedule)
-        if start.seen.schedule is None or not start.showing(finding.identity):
+        start = lab.run_for(finding.identity, setup, finding.input, finding.schedule)
+        symptoms = [each for each in start.symptoms if each.shows(finding.identity)]
+        if start.seen.schedule is None or not symptoms:
             continue
+        model = min(symptoms, key=lambda each: each.summary != finding.summary)
         # A large program gets a few dozen runs, even if that takes somewhat longer.
-        budget = min(max(work, (lab.work - before) * _MIN_RUNS), work * _MAX_WORK_FACTOR)
-        shrinker = Shrinker(lab, start, finding.identity, lab.work + budget)
+        budget = min(max(work, start.work * _MIN_RUNS), work * _MAX_WORK_FACTOR)
+        shrinker = Shrinker(lab, start, partial(_shows, model), lab.work + budget)
         shrinker.shrink(functions)
         shrinker.settle(lab.work + budget * _SETTLING_SHARE)
-        if case := _confirmed(lab, finding, shrinker.best):
+        best = shrinker.best
+        symptom = next(each for each in best.symptoms if _is_alike(each, model))
+        if best is start and needs_patience(best.seen, symptom):
+            return Case(start, symptom, finding.schedule)  # It has had its long wait already.
+        case = confirm(lab, best.seen, symptom)
+        if isinstance(case, Verdict):
+            continue
+        if case.symptom.kind == finding.kind and case.symptom.shows(finding.identity):
             return case
     return None
 
@@ -43,11 +54,12 @@ def functions_of(finding: Finding) -> list[str]:
     return [bare_name(frame.function) for frame in frames if frame.function]
 
 
-def _confirmed(lab: Lab, finding: Finding, trial: Trial) -> Case | None:
-    symptom = trial.showing(finding.identity, finding.kind) or trial.showing(finding.identity)
-    assert symptom
-    case = confirm(lab, trial.seen, symptom)
-    if isinstance(case, Case) and case.symptom.kind == finding.kind:
-        shared = set(case.symptom.identity.marks) & set(finding.identity.marks)
-        return case if shared or finding.kind == "hang" else None
-    return None
+def _shows(model: Symptom, trial: Trial) -> bool:
+    return any(_is_alike(each, model) for each in trial.symptoms)
+
+
+def _is_alike(symptom: Symptom, model: Symptom) -> bool:
+    """Stricter than grouping, so that a finding still says what it said when it was announced."""
+    if model.kind == "race":
+        return symptom.kind == "race" and set(symptom.places) == set(model.places)
+    return symptom.identity.key == model.identity.key

@@ -10,7 +10,7 @@ MAX_LINE_CHARACTERS = 400
 _LOOK_BACK_LINES = 2000
 _INDEX = r"\[[^][]*\]"
 _VARIABLE = re.compile(rf"[A-Za-z_]\w*(?:{_INDEX}|(?:->|\.|::)[A-Za-z_]\w*)*")
-_CALL = re.compile(r"([A-Za-z_][\w:.>\[\]-]*)\s*[({]\s*&?\s*(" + _VARIABLE.pattern + ")?")
+_CALL = re.compile(r"([A-Za-z_][\w:.>\[\]-]*)\s*[({]\s*&?\s*(\**" + _VARIABLE.pattern + ")?")
 _METHOD = re.compile(r"(?:->|\.)\w+$")
 _COMMENT = re.compile(r"//.*|/\*.*?\*/")
 
@@ -54,15 +54,17 @@ class Sources:
             return ""
         found = list(_VARIABLE.finditer(text))
         # Clang puts a load at its last name, and a store at its operator.
-        for each in found:
-            if each.start() <= column < each.end():
+        while each := next((each for each in found if each.start() <= column < each.end()), None):
+            bracket = text.rfind("[", each.start(), column)
+            if bracket <= text.rfind("]", each.start(), column + 1):
                 return self.operand(place) if _is_called(each) else each[0]
+            found = list(_VARIABLE.finditer(text, bracket))
         for each in found:
             if each.end() <= column and not text[each.end() : column].strip():
                 if text[column] != "*" or text[column:].startswith("*="):
-                    return "*" * text[: each.start()].endswith("*") + each[0]
+                    return text[len(text[: each.start()].rstrip("*")) : each.end()]
             elif each.start() > column and not text[column : each.start()].strip("*+- "):
-                return "*" * ("*" in text[column : each.start()]) + each[0]
+                return "*" * text.count("*", column, each.start()) + each[0]
         return ""
 
     def operand(self, place: Location) -> str:

@@ -9,9 +9,10 @@ from muzz.findings.model import Identity, Kind, thread_label
 from muzz.findings.naming import Names
 from muzz.findings.symbols import Location
 from muzz.findings.symptom import Stuck, Symptom, Trace, identify, within
-from muzz.runtime.protocol import Op
+from muzz.runtime.protocol import Op, Outcome
 
 _MAX_STACKS = 8
+_FEW_STEPS = 10_000
 _MAX_NAMED_IN_SUMMARY = 3
 
 
@@ -22,7 +23,7 @@ class Standstill:
         self._code = code
         self._names = Names(code, seen)
         self._threads = {survivor.thread: survivor for survivor in seen.survivors}
-        self._running = seen.failing_thread
+        self._seen = seen
 
     def deadlock(self) -> Symptom:
         """Blames a cycle, else a lock that was never released, else a wake-up that never came."""
@@ -56,14 +57,17 @@ class Standstill:
     def hang(self) -> Symptom:
         """Blames the functions that loop. At which of their lines the run was ended is chance."""
         busy = [s for s in self._threads.values() if not s.waiting or s.timed]
-        busy = busy or [s for s in self._threads.values() if s.thread == self._running]
+        # In a loop with no scheduling point, one thread keeps the others from their turns.
+        timed_out = self._seen.outcome == Outcome.TIMEOUT
+        if not busy or (timed_out and self._seen.result["steps"] < _FEW_STEPS):
+            busy = [s for s in self._threads.values() if s.thread == self._seen.failing_thread]
         places = [self._place(survivor) for survivor in busy]
         functions = [place.name for place in places]
         names = _listed(thread_label(survivor.thread) for survivor in busy) or "The program"
         verb = "run" if len(busy) > 1 else "runs"
         text = f"{names} {verb} without end{within(places[0]) if places else ''}"
         identity = identify("hang", functions, functions, places)
-        return self._symptom("hang", identity, busy, f"{text}, though every thread gets its turn")
+        return self._symptom("hang", identity, busy, text)
 
     def _cyclic(self, cycle: list[Survivor]) -> Symptom:
         lockers = [survivor for survivor in cycle if _wants_lock(survivor)]
@@ -99,6 +103,8 @@ class Standstill:
         taken = self._code.site(victim.holder_site)
         if taken.own and not is_helper(taken):
             return f"held:{self._code.sources.anchor(taken)}"
+        if symbol := self._code.variable(victim.object, self._seen):
+            return f"held:{self._code.sources.anchor(taken)}:{symbol.name}+{symbol.offset}"
         return f"wanted:{self._anchor(victim)}"
 
     def _identify(self, key: list[str], marks: list[str], blamed: list[Survivor]) -> Identity:

@@ -5,15 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from muzz.executor.observation import Observation
-from muzz.findings.actions import ACCESSES, ON_THREADS, READS, awaiting, doing
+from muzz.findings.actions import ACCESSES, LOCKINGS, ON_THREADS, READS, awaiting, doing
 from muzz.findings.code import Code
 from muzz.findings.locks import Holdings
 from muzz.findings.model import MAX_TIMELINE_STEPS, Frame, Step, Switch, Wait, thread_label
 from muzz.findings.naming import Names
-from muzz.findings.races import access_verb
+from muzz.findings.races import access_verb, accessed_by
 from muzz.findings.selection import Intervention, Selection
 from muzz.findings.symbols import Location
-from muzz.findings.symptom import Symptom
+from muzz.findings.symptom import Stuck, Symptom
 from muzz.runtime.protocol import Op
 
 _MAX_WAIT_STEPS = 16
@@ -42,6 +42,7 @@ class Timeline:
         for stuck in symptom.stuck:
             self._names.adopt(stuck.survivor.object, stuck.name)
         self._holdings = Holdings(seen.steps)
+        self._takings = {hold.step for hold in Holdings(seen.steps).advance(len(seen.steps))}
         lines = sorted(self._lines(), key=lambda line: line[:2])
         self.steps = tuple(self._step(index, **parts) for index, _, parts in lines)
         self.waits = tuple(self._waits())
@@ -96,7 +97,7 @@ class Timeline:
         if symptom.kind == "race":
             later = selection.accesses[1]
             for trace, index in zip(symptom.traces, selection.accesses, strict=False):
-                name = self._code.sources.accessed(trace.place) or symptom.variable
+                name = symptom.variable if symptom.symbol else accessed_by(trace, self._code)
                 parts = {"thread": trace.thread or 0, "place": trace.place, "variable": name}
                 parts |= {"action": f"{access_verb(trace)} {name or 'memory'}", "role": "access"}
                 # Without its step, nothing is known of the locks around an access.
@@ -136,7 +137,9 @@ class Timeline:
         thread, site, op, target, value = step[["thread", "site", "op", "object", "value"]].item()
         name = self._name(op, target, site)
         action = doing(op, target, name)
-        if op in READS or op == Op.ATOMIC_UPDATE:
+        if op in LOCKINGS | {Op.TRY_LOCK} and index not in self._takings:
+            action = f"finds {name or 'a lock'} locked"
+        elif op in READS or op == Op.ATOMIC_UPDATE:
             signed = [
                 v for v in (value, value - 2**32, value - 2**64) if abs(v) < _LARGEST_SHOWN_VALUE
             ]
@@ -155,7 +158,7 @@ class Timeline:
         for stuck in self._symptom.stuck:
             wait = stuck.survivor
             action = awaiting(wait.op, wait.object, stuck.name)
-            if self._symptom.kind == "hang" and not wait.waiting and wait.op not in READS:
+            if self._symptom.kind == "hang" and not wait.waiting and not self._spins(stuck):
                 action = "runs on"
             taken = self._frame(self._code.site(wait.holder_site)) if wait.holder_site else None
             yield Wait(
@@ -167,6 +170,11 @@ class Timeline:
                 locks=self._locks(wait.thread),
                 culprit=stuck.culprit,
             )
+
+    def _spins(self, stuck: Stuck) -> bool:
+        """Whether the read that a thread last announced is in the loop that it is caught in."""
+        wait = stuck.survivor
+        return wait.op in READS and self._code.site(wait.site).name == stuck.place.name
 
     def _locks(self, thread: int) -> tuple[str, ...]:
         held = self._holdings.held(thread)

@@ -1,0 +1,174 @@
+"""What `muzz fuzz` makes of failures: their kinds, their grouping and their explanations."""
+
+from pathlib import Path
+
+import pytest
+from support import build, build_text, fuzz, kinds, muzz, run
+
+from muzz.findings import store
+
+CASES = Path(__file__).with_name("cases.c")
+
+
+@pytest.fixture
+def found(tmp_path):
+    """Fuzzes one of the cases, and gives its findings as they are stored."""
+
+    def search(case, *options, runs=5000):
+        report = fuzz(build(CASES), tmp_path / "out", *options, arguments=[case], runs=runs)
+        assert report["unconfirmed"] == []
+        return [store.load(Path(each["path"])) for each in report["findings"]]
+
+    return search
+
+
+def line_of(finding, frame=None):
+    return finding.source_line(frame or finding.place).strip()
+
+
+def key_steps(finding):
+    return [(step.thread, step.action) for step in finding.steps if step.key]
+
+
+def test_two_races_in_one_function_are_two_findings(found):
+    races = found("two-races")
+    assert sorted((race.kind, race.variable) for race in races) == [
+        ("race", "apples"),
+        ("race", "pears"),
+    ]
+    for race in races:
+        one, other = (step for step in race.steps if step.role == "access")
+        assert one.thread != other.thread
+        assert (race.preemptions, race.calm) == (0, True)
+
+
+def test_a_flag_and_the_data_that_it_publishes_are_one_finding(found):
+    assert [each.kind for each in found("publication")] == ["race"]
+
+
+def test_two_assertions_in_one_function_are_two_findings_and_stay_so_when_shrunk(found):
+    crashes = found("two-assertions")
+    assert sorted(map(line_of, crashes)) == ["assert(seen != 1);", "assert(seen != 2);"]
+    for crash in crashes:
+        next_store = "stage = 2;" if "1" in line_of(crash) else "stage = 0;"
+        assert (crash.preemptions, line_of(crash, crash.switch.place)) == (1, next_store)
+
+
+def test_a_race_names_the_failure_that_it_causes(found):
+    by_kind = {each.kind: each for each in found("lost-update")}
+    assert [each.id for each in by_kind["race"].consequences] == [by_kind["crash"].id]
+
+
+def test_a_cycle_is_one_finding_whoever_else_waits(found):
+    [deadlock] = found("inversion")
+    one, other = (wait for wait in deadlock.waits if wait.culprit)
+    assert (one.holder, other.holder) == (other.thread, one.thread)
+    assert {(wait.action, wait.locks) for wait in (one, other)} == {
+        ("waits to lock first", ("second",)),
+        ("waits to lock second", ("first",)),
+    }
+    assert deadlock.preemptions == 1
+
+
+def test_a_lock_left_locked_is_one_finding_wherever_others_get_stuck(found):
+    [deadlock] = found("left-locked")
+    assert "which T1 did not unlock before it ended" in deadlock.summary
+    assert deadlock.waits[0].holder_place.function == "keep_lock"
+    assert {thread.name for thread in deadlock.threads if thread.ended} >= {"T1 (keep_lock)"}
+
+
+def test_a_lost_signal_comes_before_the_wait(found):
+    [deadlock] = found("lost-signal")
+    steps = key_steps(deadlock)
+    assert steps.index((2, "signals changed")) < steps.index((1, "waits for a signal on changed"))
+
+
+def test_memory_wins_over_crash(found):
+    [error] = found("double-free")
+    assert (error.kind, error.origin.variant) == ("memory", "asan")
+    assert [(stack.label, stack.thread) for stack in error.stacks[1:]] == [
+        ("freed", 1),
+        ("allocated", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("case", "kind", "words"),
+    [
+        ("misuse", "misuse", "destroys second while it is locked"),
+        ("leak", "thread-leak", "neither joined nor detached"),
+        ("hang", "hang", "T2 runs without end in spin"),
+    ],
+)
+def test_other_kinds_are_found_and_replay(found, tmp_path, case, kind, words):
+    [finding] = found(case, "-t", 100, runs=50)
+    assert finding.kind == kind
+    assert words in muzz("replay", tmp_path / "out/findings" / finding.id, status=1).stdout
+
+
+@pytest.mark.parametrize("case", ["patience", "exit-status"])
+def test_what_is_no_bug(found, case):
+    assert found(case, runs=50) == []
+
+
+def test_input_and_schedule_shrink(found, tmp_path):
+    (tmp_path / "seeds").mkdir()
+    (tmp_path / "seeds" / "long").write_text("x" * 1500 + "bug" + "y" * 1500)
+    [crash] = found("needs-input", "-i", tmp_path / "seeds", "--stop-on-finding")
+    assert (crash.input, crash.preemptions) == (b"bug", 1)
+
+
+def test_a_failure_that_does_not_recur_is_kept(tmp_path):
+    report = fuzz(build(CASES), tmp_path / "out", arguments=["chance"], runs=40_000)
+    # Once in some hundred times chance lets it recur.
+    [failure] = report["unconfirmed"] + report["findings"]
+    assert failure["kind"] == "crash"
+    assert store.finding_of(store.load(Path(failure["path"]))).summary == "main aborts."
+
+
+def test_suppressions_and_detect(found, tmp_path):
+    (tmp_path / "rules").write_text("race:^apples$\n")
+    [race] = found("two-races", "--suppressions", tmp_path / "rules")
+    assert race.variable == "pears"
+    only = fuzz(build(CASES), tmp_path / "only", "--detect", "crash", arguments=["lost-update"])
+    assert kinds(only) == ["crash"]
+
+
+GUARDED_LIBRARY = """
+#include <sched.h>
+#include <string.h>
+static char table[64];
+static int busy;
+void remember(const char *text, unsigned long size) {
+  while (__atomic_exchange_n(&busy, 1, __ATOMIC_ACQUIRE)) sched_yield();
+  memcpy(table, text, size);
+  __atomic_store_n(&busy, 0, __ATOMIC_RELEASE);
+}
+"""
+USES_LIBRARY = """
+#include <pthread.h>
+void remember(const char *text, unsigned long size);
+int calls;
+static void *work(void *text) {
+  remember(text, 5);
+  calls++;
+  return 0;
+}
+int main(void) {
+  pthread_t thread;
+  pthread_create(&thread, 0, work, "hello");
+  work("world");
+  pthread_join(thread, 0);
+}
+"""
+
+
+def test_an_uninstrumented_librarys_own_locking_is_no_race(tmp_path):
+    from muzz.llvm.toolchain import find_toolchain
+
+    source, library = tmp_path / "guarded.c", tmp_path / "libguarded.so"
+    source.write_text(GUARDED_LIBRARY)
+    run(find_toolchain().clang, "-g", "-shared", "-fPIC", source, "-o", library)
+    program = build_text(USES_LIBRARY, library, f"-Wl,-rpath,{tmp_path}")
+    [race] = fuzz(program, tmp_path / "out", runs=2000)["findings"]
+    assert " calls " in race["summary"]
