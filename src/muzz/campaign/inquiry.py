@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from msgspec.structs import replace
+
 from muzz.build.program import Program
 from muzz.campaign.checks import SUSPECT, Check, Checks
 from muzz.campaign.events import Event, Found, Notice, Totals
@@ -19,6 +21,7 @@ from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strate
 
 _FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
 _MOST_PATIENCE = 64_000
+_TRIES_A_RACE = 3
 
 
 class Inquiry:
@@ -33,6 +36,7 @@ class Inquiry:
         self._totals, self._checks = totals, checks
         self._unshrunk: deque[Finding] = deque()
         self._told: set[str] = set()
+        self._suspected: set[tuple[int, int]] = set()
 
     def tell(self, text: str) -> None:
         """Gives a notice, once."""
@@ -88,9 +92,16 @@ class Inquiry:
     def suspect(self, seen: Observation, suspects: list[tuple[int, int, int]]) -> None:
         """Has the sanitizers judge what the fast variant suspects of a recorded run."""
         for kind, first, second in suspects:
-            if kind == PairKind.RACE:
-                check = Check("tsan", seen.input, schedule=seen.schedule, sites=(first, second))
-                self._checks.add(SUSPECT, check)
+            if kind != PairKind.RACE or not seen.schedule:
+                continue
+            # ThreadSanitizer's memory is short, and with other entropy it forgets other accesses.
+            tries = 1 if (first, second) in self._suspected else _TRIES_A_RACE
+            self._suspected.add((first, second))
+            for shift in range(tries):
+                schedule = replace(seen.schedule, entropy=seen.schedule.entropy + shift)
+                self._checks.add(
+                    SUSPECT, Check("tsan", seen.input, None, schedule, (first, second))
+                )
         if any(kind == PairKind.POISON for kind, _, _ in suspects):
             self._checks.add(SUSPECT, Check("asan", seen.input, schedule=seen.schedule))
 

@@ -41,6 +41,7 @@ def describe_launch(variant: Variant, target: Target, input_path: Path, shared: 
         # Binding a symbol on first use would be done again in every run.
         "LD_BIND_NOW": "1",
         "MUZZ_SHARED": shared,
+        "TMPDIR": str(input_path.parent),
     }
     environment = {**os.environ, **variant.environment, **ours}
     return Launch([str(variant.executable), *arguments], environment, target.directory)

@@ -151,6 +151,16 @@ void __muzz_pause(uint32_t site) {
   muzz_yield();
 }
 
+/* ThreadSanitizer remembers four accesses to a word, and which one a fifth displaces depends on how
+ * many events the thread has had. Under a deterministic schedule it would miss the same races every
+ * time, so the run's entropy shifts that count. */
+void muzz_vary_shadow(void) {
+#ifdef MUZZ_TSAN
+  uint64_t events = muzz_mix(muzz_run->plan.entropy, muzz_current->key) % 4;
+  while (events--) __tsan_write1(muzz_allocate(1));
+#endif
+}
+
 void muzz_touch(const void *object, bool writes) {
 #if defined(MUZZ_ASAN)
   (void)writes;

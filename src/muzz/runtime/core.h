@@ -116,6 +116,7 @@ void muzz_rearm_checks(void);
 
 /* accesses.c. The current thread uses a lock or the like: it must exist, and not be in flux. */
 void muzz_touch(const void *object, bool writes);
+void muzz_vary_shadow(void);
 
 /* threads/ */
 extern uint32_t muzz_thread_count; /* ever created, the main thread included */

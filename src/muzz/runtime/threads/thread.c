@@ -105,6 +105,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
 void muzz_thread_main(void) {
   struct muzz_thread *self = muzz_current;
   muzz_acquire(&self->routine);
+  muzz_vary_shadow();
   muzz_first_step();
   self->value = muzz_call_guarded(self->value, self->routine);
   muzz_finish_thread();

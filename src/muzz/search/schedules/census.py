@@ -17,7 +17,7 @@ VARIABLE_WORDS = 1024
 """Each variable has this much of the shared `weights`, so that any focus finds a valid entry."""
 
 _MOST_PAIRS = 4096
-_MOST_SITES_A_VARIABLE = 16
+_MOST_SITES_A_VARIABLE = 48
 _UNLOCK, _WRITE, _CREATE, _START, _END = map(
     int, (Op.UNLOCK, Op.WRITE, Op.CREATE, Op.START, Op.END)
 )
@@ -97,7 +97,12 @@ def take_census(steps: Records, choices: int, sharing: Sharing) -> Census:
 
 
 def _weights(variables: dict[tuple[int, ...], Counter[int]]) -> npt.NDArray[np.uint32]:
-    chosen = list(variables.items())[: Limit.MAX_WEIGHTS // VARIABLE_WORDS]
+    chosen = list(variables.items())
+    every_site = tuple(sorted({site for sites in variables for site in sites}))
+    if len(chosen) > 1 and len(every_site) <= _MOST_SITES_A_VARIABLE:
+        # Some bugs span variables. Half of the plans take them all as one.
+        chosen += [(every_site, sum(variables.values(), Counter[int]()))] * len(chosen)
+    del chosen[Limit.MAX_WEIGHTS // VARIABLE_WORDS :]
     rows = np.zeros((len(chosen), VARIABLE_WORDS), np.uint32)
     for row, (all_sites, by_thread) in zip(rows, chosen, strict=True):
         sites = all_sites[:_MOST_SITES_A_VARIABLE]

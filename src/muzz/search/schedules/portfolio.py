@@ -31,10 +31,10 @@ NAMES = {
 }
 """What `--strategy` takes."""
 
-_PRIOR = np.array([1.0, 1.0, 0.7, 0.3, 0.7, 3.0, 3.0, 3.0])
+_PRIOR = np.array([1.0, 0.8, 0.5, 0.2, 4.0, 2.0, 1.5, 2.0])
 _STRATEGY = np.array([Strategy[arm.name] for arm in Arm if arm <= Arm.SURW] + [0] * 3, np.uint8)
 # What orders the steps that no rule speaks of. PCT with no changes preempts least.
-_UNDER_RULES = np.array([*[Strategy.PCT] * 4, *[Strategy.POS] * 3, Strategy.SITES], np.uint8)
+_UNDER_RULES = np.array([*[Strategy.PCT] * 3, *[Strategy.POS] * 4, Strategy.SITES], np.uint8)
 _MEMORY_RUNS = 20_000
 
 

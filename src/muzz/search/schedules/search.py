@@ -19,6 +19,7 @@ TURN_COST = 10_000_000
 """In about nanoseconds."""
 _KEPT_PLANS = 256
 _LONGEST_AGENDA = 512
+_AGENDA_BATCH = 4
 _REMEMBERED = 256
 """Inputs whose census and plans are kept between turns."""
 _INTERESTING = News.INTERLEAVING | News.EDGE | News.PAIR
@@ -30,6 +31,8 @@ class Exploration:
 
     entry: Entry
     runs: int = 0
+    ruled: int = 0
+    """How many of the runs came from the agenda."""
     barren: int = 0
     """The cost of the runs since the last that showed anything new."""
     census: Census | None = None
@@ -97,12 +100,15 @@ class ScheduleSearch:
         """From 1 to `limit` plans. While there is news, batches are small, to build on it."""
         census = exploration.census
         affordable = 1 + TURN_COST // max(exploration.entry.cost, 1)
-        count = min(limit, affordable, 8 + exploration.runs // 2 + exploration.barren // 2000)
+        count = min(limit, affordable, 4 + exploration.runs // 2 + exploration.barren // 2000)
         self._arms = None
         if census is None:
             return self.portfolio.plain(count, self.usual_choices)
-        if exploration.agenda:
-            rules = np.array(list(exploration.agenda)[:count], RULE)
+        # Holding each site in turn finds most bugs. After that the agenda gets a third of the runs.
+        if exploration.agenda and exploration.ruled <= census.contested + exploration.runs // 3:
+            rules = np.array(
+                list(exploration.agenda)[: min(count, _AGENDA_BATCH + exploration.runs // 4)], RULE
+            )
             return self.portfolio.ruled(rules, census.choices)
         plans, self._arms = self.portfolio.plans(count, census, exploration.kept)
         if count < 64:  # Or the first arms would always be the first to be tried.
@@ -118,6 +124,7 @@ class ScheduleSearch:
             self.portfolio.reward(self._arms[:made], found)
         for _ in range(min(made, len(exploration.agenda)) if self._arms is None else 0):
             self._tried.add(exploration.agenda.popleft())
+            exploration.ruled += 1
         cost = int(results["cost"].sum())
         exploration.runs += made
         exploration.barren += cost
