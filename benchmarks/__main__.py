@@ -121,6 +121,18 @@ def suite(
 
 
 @app.command()
+def shrinking(
+    names: Names = None, seconds: Seconds = 20, seed: int = 1, output: Output = None
+) -> None:
+    """How far the suite's findings shrink, and whether `muzz replay` tells fixed from moved."""
+    from benchmarks.shrinking import measure
+
+    known = {program.name: program for program in programs_in(SUITE)}
+    programs = _choose(names, known, known.values())
+    _report(lambda: [measure(programs, seconds, seed)], output)
+
+
+@app.command()
 def repeat(
     names: Names = None,
     seconds: Seconds = 60,
