@@ -36,7 +36,7 @@ BUGS = {
     "C": KnownBug("htslib: failed write", "bgzf-write", _PYSAM, "deadlock", "process_flush"),
     "D": KnownBug("htslib: race on errcode", "bgzf-write", _PYSAM, "race", "fp->errcode"),
     "E": KnownBug("htslib: race on cache_size", "bgzf-cache", _PYSAM, "race", "cache_size"),
-    "F": KnownBug("htslib: reader takes its signal", "bgzf-rewind", _PYSAM, "deadlock", "_seek"),
+    "F": KnownBug("htslib: reader misses a command", "bgzf-rewind", _PYSAM, "hang", "mt_eof"),
     "G": KnownBug("htslib: pool flush", "hts-pool", ("0.17.0", "0.18.0"), "deadlock", "_flush"),
 }
 

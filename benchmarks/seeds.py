@@ -35,7 +35,7 @@ def bgzf_records() -> list[bytes]:
 
 
 def thread_pool() -> list[bytes]:
-    return [bytes([0, 3, 2])]
+    return [bytes([0, 2])]
 
 
 def xz() -> list[bytes]:

@@ -1,5 +1,5 @@
 // Reads a BGZF stream with htslib's threaded reader. Input: the stream.
-// -DSET_CACHE also asks for a block cache, and -DREWIND reads the stream twice.
+// -DSET_CACHE also asks for a block cache, and -DREWIND reads a complete stream twice.
 #include <htslib/bgzf.h>
 #include <htslib/hfile.h>
 #include <htslib/hts_log.h>
@@ -33,7 +33,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     bgzf_set_cache_size(stream, 1 << 20);
 #endif
 #ifdef REWIND
-    if (read_to_end(stream) && bgzf_seek(stream, 0, SEEK_SET) == 0) read_to_end(stream);
+    if (read_to_end(stream) && bgzf_seek(stream, 0, SEEK_SET) == 0 && bgzf_check_EOF(stream) == 1)
+      read_to_end(stream);
 #else
     read_to_end(stream);
 #endif

@@ -1,11 +1,11 @@
-// Jobs on htslib's thread pool: dispatch some, flush, then collect the results in order.
-// Input: thread count, queue size and job count, a byte each.
+// Jobs on htslib's thread pool: dispatch until the queue is full, flush, then collect the results.
+// Input: thread count and job count, a byte each.
 #include <assert.h>
 #include <htslib/thread_pool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MOST_JOBS = 16 };
+enum { MOST_JOBS = 16, WITHOUT_BLOCKING = 1 };
 
 static void *square(void *argument) {
   int *number = argument;
@@ -14,17 +14,16 @@ static void *square(void *argument) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-  if (size < 3) return 0;
-  int threads = 2 + data[0] % 3, queue_size = 1 + data[1] % 8;
-  // No more than the input queue holds, so that dispatching never has to wait for collecting.
-  int jobs = 1 + data[2] % queue_size;
+  if (size < 2) return 0;
+  int threads = 2 + data[0] % 3, wanted = data[1] % MOST_JOBS, jobs = 0;
   int numbers[MOST_JOBS];
 
   hts_tpool *pool = hts_tpool_init(threads);
-  hts_tpool_process *queue = hts_tpool_process_init(pool, queue_size, 0);
-  for (int i = 0; i < jobs; i++) {
-    numbers[i] = i;
-    hts_tpool_dispatch(pool, queue, square, &numbers[i]);
+  // Twice the thread count is the size that htslib gives its own queues.
+  hts_tpool_process *queue = hts_tpool_process_init(pool, 2 * threads, 0);
+  for (; jobs < wanted; jobs++) {
+    numbers[jobs] = jobs;
+    if (hts_tpool_dispatch2(pool, queue, square, &numbers[jobs], WITHOUT_BLOCKING) < 0) break;
   }
   hts_tpool_process_flush(queue);
   for (int i = 0; i < jobs; i++) {
