@@ -1,4 +1,5 @@
-/* Checks that blind mutation would hardly ever pass. The first byte picks one; passing it aborts. */
+/* Checks that blind mutation would hardly ever pass. The first byte picks one; passing it aborts.
+ */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <stdint.h>
@@ -66,6 +67,19 @@ GATE(long_constant) {
 
 GATE(exact_size) { assert(size != (key & 0x7fff)); }
 
+GATE(one_branch) {
+  if (size < 20) return;
+  uint64_t mine = key;
+  assert((big(data) != mine >> 32) | (big(data + 9) != (uint32_t)mine) | (data[17] != mine >> 56));
+}
+
+GATE(letters) {
+  if (size < 9 || big(data) != key >> 32) return;
+  unsigned few = key & 2;
+  assert((data[5] - (unsigned)'a' > few) | (data[6] - (unsigned)'A' > few) |
+         (data[8] - (unsigned)'0' > few));
+}
+
 GATE(checksum) {
   if (size < 12 || little(data + 4, 4) != (uint32_t)key) return;
   uint32_t sum = 1;
@@ -84,9 +98,9 @@ GATE(bounded_record) {
 }
 
 static void (*const gates[])(const uint8_t *, size_t) = {
-    wide_integer, big_endian, negative,      narrow_range, shifted,  decimal,
-    keyword,      any_case,   long_constant, exact_size,   checksum, magic_keyword_length,
-    bounded_record,
+    wide_integer,   big_endian, negative,      narrow_range, shifted,  decimal,
+    keyword,        any_case,   long_constant, exact_size,   checksum, magic_keyword_length,
+    bounded_record, one_branch, letters,
 };
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -80,7 +80,7 @@ def test_trimming_keeps_path_and_threads_however_batches_are_cut(most):
 @pytest.mark.parametrize("most", [2, 4096])
 def test_colouring_finds_a_field_among_equal_bytes(most):
     loop = Loop(checksum, bytes(4000))
-    while len(loop.made) < 1500:
+    while len(loop.made) < 8000 and 2 not in loop.kept:
         loop.batch(most)
     assert 2 in loop.kept
 

@@ -38,6 +38,7 @@ class Entry:
     trimmed: bytes | None = None
     """A shorter input that takes the same path."""
     studied: bool = False
+    colourings: int = 0
     turns: int = 0
     runs: int = 0
     """Of its mutants, as is `spent`."""
@@ -212,7 +213,9 @@ class FairShare:
         return entry, self._energy(entry)
 
     def _energy(self, entry: Entry) -> int:
-        return max(1, min(self.MOST_RUNS, self.TURN_COST // entry.mutant_cost))
+        # Short first turns take a young corpus round quickly.
+        most = min(self.MOST_RUNS, 128 * (1 + entry.turns))
+        return max(1, min(most, self.TURN_COST // entry.mutant_cost))
 
     def _stride(self, corpus: Corpus, entry: Entry) -> float:
         return self._energy(entry) * entry.mutant_cost / self.weight(corpus, entry)
@@ -220,9 +223,9 @@ class FairShare:
     @staticmethod
     def weight(corpus: Corpus, entry: Entry) -> float:
         """The power schedule: the share of the search's time that an entry deserves."""
-        weight = 12.0 if entry.favoured else 1.0
+        weight = 8.0 if entry.favoured else 1.0
         weight *= (1 + entry.threaded) * (1 + min(entry.new_pairs, 4) / 2)
         weight *= min(3.0, max(0.25, corpus.reach(entry)))
         # An entry earns its turns by bearing children, and a well-trodden path has little left.
         weight *= ((1 + entry.children) / (1 + entry.turns)) ** 0.5
-        return float(weight / (1 + corpus.path_hits(entry) / 64) ** 0.25)
+        return float(weight / (1 + corpus.path_hits(entry) / 64) ** 0.5)

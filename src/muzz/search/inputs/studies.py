@@ -9,7 +9,7 @@ from muzz.executor.observation import Records
 from muzz.search.corpus import Entry
 from muzz.search.inputs.comparisons import Solver
 from muzz.search.inputs.havoc import Havoc
-from muzz.search.inputs.study import Round, Study, study
+from muzz.search.inputs.study import Round, Study, colour, replace, trim
 
 Trace = Callable[[bytes, Any], Records | None]
 """The comparisons of one run of an input under a plan, or None if it cannot be made now."""
@@ -17,9 +17,10 @@ Trace = Callable[[bytes, Any], Records | None]
 _AT_ONCE = 4
 _MOST_OPERANDS = 512
 # Costs, in about nanoseconds, of the work that no result accounts for.
-_TRACE_COST = 2_000_000
+_TRACE_COST = 3_000_000
+_COMPARISON_COST = 2_000
 _ROUND_COST = 200_000
-_INPUT_COST = 4_000
+_INPUT_COST = 5_000
 _FIRST_CREDIT = 200_000_000
 _SHARE = 0.5
 """Of the cost of havoc, which studies may spend on top of it."""
@@ -32,7 +33,7 @@ class Running:
         self.entry = entry
         self.finished = False
         self._rounds = rounds
-        self._inputs: Iterator[bytes] | None = iter(next(rounds))
+        self._inputs: Iterator[bytes] | None = iter(next(rounds, ()))
         self._unanswered: list[bytes] = []
         self._results: list[Records] = []
 
@@ -85,23 +86,27 @@ class Studies:
             self._waiting.append(entry)
 
     def suggest(self, entry: Entry) -> None:
-        """Has an entry studied if there is nothing better to do."""
-        if not entry.studied and not self._waiting:
+        """If nothing else waits, has an entry studied, or coloured once havoc has had its turn."""
+        if self._waiting or len(self._running) >= _AT_ONCE:
+            return
+        if not entry.studied:
             self._waiting.append(entry)
+        elif self._trace and entry.favoured and entry.spent > _TRACE_COST << 3 * entry.colourings:
+            entry.colourings += 1
+            self._running.append(Running(entry, self._coloured_study(entry)))
 
     def due(self) -> list[Running]:
         """The studies that get runs in the next batch."""
         self._running = [running for running in self._running if not running.finished]
-        while self._waiting and len(self._running) < _AT_ONCE and self._credit > 0:
-            entry = self._waiting[-1]
+        if self._waiting and len(self._running) < _AT_ONCE and self._credit > 0:
+            entry = self._waiting.pop()
             if not entry.studied:
                 log = self._traced(entry, entry.data)
                 if log is None and self._trace:
-                    break
-                entry.studied = True
-                rounds = study(entry, log, self._traced, self._solver, self._rng)
-                self._running.insert(0, Running(entry, rounds))
-            self._waiting.pop()
+                    self._waiting.append(entry)
+                else:
+                    entry.studied = True
+                    self._running.insert(0, Running(entry, self._first_study(entry, log)))
         return self._running if self._credit > 0 else []
 
     def answer(self, running: Running, results: Records) -> None:
@@ -113,21 +118,31 @@ class Studies:
         """Credits the studies with their share."""
         self._credit = min(_FIRST_CREDIT, self._credit + _SHARE * havoc_cost)
 
+    def _first_study(self, entry: Entry, log: Records | None) -> Study:
+        if log is not None:
+            yield from replace(entry, entry.data, log, self._solver, self._learn, self._rng)
+        yield from trim(entry)
+
+    def _coloured_study(self, entry: Entry) -> Study:
+        data = yield from colour(entry, self._rng)
+        if (log := self._traced(entry, data)) is not None:
+            yield from replace(entry, data, log, self._solver, self._learn, self._rng)
+
     def _traced(self, entry: Entry, data: bytes) -> Records | None:
         log = self._trace(data, entry.plan) if self._trace else None
         if log is not None:
-            self._credit -= _TRACE_COST + 4 * entry.cost
-            self._note(data, log)
+            self._credit -= _TRACE_COST + 4 * entry.cost + len(log) * _COMPARISON_COST
+            for token in self._solver.note(data, log):
+                self._learn(token)
         return log
 
-    def _note(self, data: bytes, log: Records) -> None:
-        for token in self._solver.note(data, log):
-            if token in self._known_operands:
-                continue
-            self._known_operands.add(token)
-            if len(self._operands) < _MOST_OPERANDS:
-                self._operands.append(token)
-            else:
-                index = int(self._rng.integers(_MOST_OPERANDS))
-                self._known_operands.remove(self._operands.items[index])
-                self._operands[index] = token
+    def _learn(self, token: bytes) -> None:
+        if token in self._known_operands:
+            return
+        self._known_operands.add(token)
+        if len(self._operands) < _MOST_OPERANDS:
+            self._operands.append(token)
+        else:
+            index = int(self._rng.integers(_MOST_OPERANDS))
+            self._known_operands.remove(self._operands.items[index])
+            self._operands[index] = token

@@ -1,84 +1,95 @@
-"""What is done once for an entry, beside havoc: solving its comparisons and trimming it.
+"""What is done for an entry beside havoc: solving its comparisons, trimming it and colouring it.
 
 A study is a generator. It yields the inputs of one round, which are run under the entry's own
 plan, and is sent their results.
 """
 
+import string
 from collections.abc import Callable, Generator, Iterable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from muzz.executor.observation import Records
+from muzz.runtime.protocol import News
 from muzz.search.corpus import Entry
 from muzz.search.inputs.comparisons import Solver
 
 Round = Iterable[bytes]
 Study = Generator[Round, Records, None]
+_Bytes = npt.NDArray[np.uint8]
 _Mask = npt.NDArray[np.bool_]
 
 _STEP_COST = 25_000_000
 """What each of a study's steps may spend, within the bounds that the step sets on its runs."""
 
-_TEXT_CLASSES = (b"0123456789", bytes(range(65, 91)), bytes(range(97, 123)))
+_TEXT = list(string.printable.encode())
+_TEXT_CLASSES = [
+    each.encode() for each in (string.digits, string.ascii_uppercase, string.ascii_lowercase)
+]
 
 
-def study(
+def replace(
     entry: Entry,
-    log: Records | None,
-    trace: Callable[[Entry, bytes], Records | None],
+    data: bytes,
+    log: Records,
     solver: Solver,
+    learn: Callable[[bytes], None],
     rng: np.random.Generator,
 ) -> Study:
-    """Replaces operands, trims, and then replaces operands in a coloured copy of the input.
+    """Tries the solver's edits of `data`. What reaches new code is a token worth learning."""
+    edits = solver.edits(data, log, _affordable(entry, 32, 512), rng)
+    results = yield (edit.apply(data, rng) for edit in edits)
+    for index in np.flatnonzero(results["news"] & int(News.EDGE)).tolist():
+        if edits[index].put:
+            learn(edits[index].put)
 
-    Where an input repeats itself an operand matches in many places. Colouring fills it with as
-    much noise as its path allows, after which the operand matches in one.
-    """
-    affordable = _STEP_COST // entry.mutant_cost
 
-    def replace(data: bytes, log: Records | None) -> Study:
-        if log is not None:
-            edits = solver.edits(data, log, min(512, max(32, affordable)), rng)
-            yield (edit.apply(data, rng) for edit in edits)
-
-    yield from replace(entry.data, log)
-    (usual,) = yield [entry.data]
-
-    def is_usual(results: Records) -> _Mask:
-        same = (results["path"] == usual["path"]) & (results["outcome"] == usual["outcome"])
-        return np.asarray(same & (results["threads"] >= usual["threads"]))
-
-    budget = min(256, max(16, affordable))
+def trim(entry: Entry) -> Study:
+    """Cuts out what makes no difference to the path."""
     array = np.frombuffer(entry.data, np.uint8)
+    if len(array) <= 4:
+        return
+    (usual,) = yield [entry.data]
     # If the path needed a schedule that the plan no longer gives, no run can vouch for a cut.
-    if usual["path"] == entry.path and len(array) > 4:
-        cut = yield from _largest_change(
-            len(array), lambda m: array[~m].tobytes(), is_usual, budget
-        )
+    if usual["path"] == entry.path:
+        cut = yield from _largest_change(entry, len(array), lambda m: array[~m].tobytes(), usual)
         if cut.any():
-            array = array[~cut]
-            entry.trimmed = array.tobytes()
+            entry.trimmed = array[~cut].tobytes()
 
-    if log is not None and entry.favoured:
-        noise = _noise(array, rng)
 
-        def coloured(mask: _Mask) -> bytes:
-            return np.where(mask, noise, array).tobytes()
+def colour(entry: Entry, rng: np.random.Generator) -> Generator[Round, Records, bytes]:
+    """The input with as much noise as its path allows, so that an operand matches in one place."""
+    array = np.frombuffer(entry.trimmed or entry.data, np.uint8)
+    noise = np.frombuffer(rng.bytes(len(array)), np.uint8)
+    if entry.colourings % 2 and np.count_nonzero(np.isin(array, _TEXT)) > 0.9 * len(array):
+        noise = _as_text(array, noise)
 
-        mask = yield from _largest_change(len(array), coloured, is_usual, budget)
-        if mask.any() or entry.trimmed:
-            yield from replace(data := coloured(mask), trace(entry, data))
+    def coloured(mask: _Mask) -> bytes:
+        return np.where(mask, noise, array).tobytes()
+
+    (usual,) = yield [array.tobytes()]
+    return coloured((yield from _largest_change(entry, len(array), coloured, usual)))
+
+
+def _affordable(entry: Entry, least: int, most: int) -> int:
+    return min(most, max(least, _STEP_COST // entry.mutant_cost))
 
 
 def _largest_change(
-    size: int, change: Callable[[_Mask], bytes], is_usual: Callable[[Records], _Mask], budget: int
+    entry: Entry, size: int, change: Callable[[_Mask], bytes], usual: Any
 ) -> Generator[Round, Records, _Mask]:
-    """Finds bytes that can all be changed together, in about `budget` runs and few rounds.
+    """Finds bytes that can all be changed together with a result like `usual`, in few rounds.
 
     Each block is tried alone. Those that pass are then tried together, and the others are split.
     """
     accepted = np.zeros(size, np.bool_)
+    budget = _affordable(entry, 16, 128)
+
+    def is_usual(results: Records) -> _Mask:
+        same = (results["path"] == usual["path"]) & (results["outcome"] == usual["outcome"])
+        return np.asarray(same & (results["threads"] >= usual["threads"]))
 
     def including(blocks: list[range]) -> _Mask:
         mask = accepted.copy()
@@ -108,13 +119,10 @@ def _split(block: range) -> list[range]:
     return [block[start : start + size] for start in range(0, len(block), size)][::-1]
 
 
-def _noise(array: npt.NDArray[np.uint8], rng: np.random.Generator) -> npt.NDArray[np.uint8]:
-    """Other bytes. In text, digits stay digits, letters stay letters, and the rest stays put."""
-    random = np.frombuffer(rng.bytes(len(array)), np.uint8)
-    if np.count_nonzero((array >= 9) & (array < 127)) < 0.9 * len(array):
-        return random
-    noise = array.copy()
+def _as_text(text: _Bytes, random: _Bytes) -> _Bytes:
+    """Noise in which digits stay digits, letters stay letters, and the rest stays put."""
+    noise = text.copy()
     for members in _TEXT_CLASSES:
-        which = (array >= members[0]) & (array <= members[-1])
+        which = (text >= members[0]) & (text <= members[-1])
         noise[which] = members[0] + random[which] % len(members)
     return noise

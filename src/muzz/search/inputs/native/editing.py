@@ -119,6 +119,14 @@ def open_gap(mutant: Record, size: int) -> int:
 
 
 @_method
+def make_room(mutant: Record, size: int) -> int:
+    """Where to write `size` new bytes: over old ones, or in a gap. 0 if they cannot fit."""
+    if size <= mutant.size and below(mutant, 2):
+        return place(mutant, size)
+    return open_gap(mutant, size) if mutant.size + size <= mutant.capacity else 0
+
+
+@_method
 def pick_string(mutant: Record, index: int) -> tuple[int, int]:
     """The address and size of a random string of a table. The size is 0 if there is none."""
     table = table_at(mutant.tables, index)

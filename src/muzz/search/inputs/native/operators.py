@@ -1,10 +1,11 @@
 """The mutation operators. Each takes an input that is not empty, and says whether it applied."""
 
-from muzz.search.inputs.layout import DICTIONARY, DONORS, MUTANT, TABLES
+from muzz.search.inputs.layout import DICTIONARY, DONORS, MUTANT, OPERANDS, TABLES
 from muzz.search.inputs.native.editing import (
     below,
     block_size,
     field_width,
+    make_room,
     open_gap,
     pick_string,
     place,
@@ -16,7 +17,8 @@ from muzz.search.inputs.native.editing import (
 )
 from muzz.search.inputs.native.machine import Record, fill, load8, method_of, move, store8
 
-_ZERO = ord("0")
+_ZERO, _LOWER_A, _UPPER_A, _MINUS = b"0aA-"
+_SEPARATORS = int.from_bytes(b"\n\n\n  ,;\0", "little")
 
 
 @method_of(MUTANT)
@@ -119,11 +121,23 @@ def change_number(mutant: Record) -> bool:
     if mutant.size + size - (end - start) > mutant.capacity:
         return False
     resize(mutant, start, end - start, size)
-    store8(start, 0x2D)
+    store8(start, _MINUS)
     for index in range(size - 1, sign - 1, -1):
         store8(start + index, _ZERO + value % 10)
         value //= 10
     return True
+
+
+def write_text(mutant: Record) -> bool:
+    """A few digits or letters, often the first ones, which are the boundary values of text."""
+    bits = random_bits(mutant)
+    first = _ZERO if bits & 1 else _LOWER_A if bits & 6 else _UPPER_A
+    choices = 3 if bits & 8 else 10 if bits & 1 else 26
+    size = 1 + ((bits >> 4) & 1) + ((bits >> 5) & (bits >> 7) & 3)
+    address = make_room(mutant, size)
+    for index in range(size if address else 0):
+        store8(address + index, first + below(mutant, choices))
+    return address != 0
 
 
 def swap_two_bytes(mutant: Record) -> bool:
@@ -208,25 +222,23 @@ def clone_block(mutant: Record) -> bool:
     return True
 
 
-@method_of(MUTANT)
-def _put(mutant: Record, source: int, size: int) -> int:
-    """Inserts foreign bytes or writes them over the input's. Returns where, or 0 for no room."""
-    if size <= mutant.size and below(mutant, 2):
-        address = place(mutant, size)
-    elif mutant.size + size <= mutant.capacity:
-        address = open_gap(mutant, size)
-    else:
-        return 0
-    move(address, source, size)
-    return address
-
-
 def put_token(mutant: Record) -> bool:
-    source, size = pick_string(mutant, DICTIONARY + below(mutant, TABLES - DICTIONARY))
-    address = _put(mutant, source, size) if size else 0
-    if address and (size == 2 or size == 4 or size == 8) and below(mutant, 4) == 0:
+    table = DICTIONARY + below(mutant, TABLES - DICTIONARY)
+    source, size = pick_string(mutant, table)
+    if size == 0:
+        source, size = pick_string(mutant, OPERANDS)
+    bits = random_bits(mutant)
+    separated = 1 if size > 1 and bits & 3 == 0 else 0
+    address = make_room(mutant, size + separated) if size else 0
+    if address == 0:
+        return False
+    before = separated & (bits >> 2)
+    if separated:
+        store8(address if before else address + size, _SEPARATORS >> 8 * ((bits >> 3) & 7))
+    move(address + before, source, size)
+    if (size == 2 or size == 4 or size == 8) and bits & 3 == 1:
         write_field(address, size, 1, read_field(address, size, 0))
-    return address != 0
+    return True
 
 
 def splice_block(mutant: Record) -> bool:
@@ -239,7 +251,10 @@ def splice_block(mutant: Record) -> bool:
     if offset + size <= mutant.size and below(mutant, 3) == 0:
         move(mutant.data + offset, donor + offset, size)
         return True
-    return _put(mutant, donor + offset, size) != 0
+    address = make_room(mutant, size)
+    if address:
+        move(address, donor + offset, size)
+    return address != 0
 
 
 def splice_tail(mutant: Record) -> bool:
@@ -263,6 +278,7 @@ OPERATORS = (
     (set_length_field, 1),
     (resize_record, 2),
     (change_number, 2),
+    (write_text, 3),
     (swap_two_bytes, 1),
     (delete_block, 4),
     (truncate, 1),
