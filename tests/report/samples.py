@@ -1,4 +1,10 @@
-"""Campaign folders written directly, for sizes and texts that no quick search would produce."""
+"""Campaign folders written directly, for sizes and texts that no quick search would produce.
+
+`python tests/report/samples.py OUT` writes the largest that reports are meant for, to time them on.
+"""
+
+import sys
+from pathlib import Path
 
 import msgspec
 
@@ -106,3 +112,7 @@ def odd_campaign(folder):
         text=ODD_TEXT,
         shared=[layout.SharedLine(str(source), 2, ODD_TEXT, False)],
     )
+
+
+if __name__ == "__main__":
+    campaign(Path(sys.argv[1]), (finding(n, steps=400, total_steps=10**6) for n in range(1000)))

@@ -43,9 +43,9 @@ def odd(tmp_path_factory):
 def test_text_tells_the_key_steps_the_waits_and_what_the_bug_needs(out):
     text = muzz("report", out).stdout
     assert "2. T2  writes count (1), holding count\n" in text
-    assert "src/count.c:11  line_11(count);" in text
+    assert " count.c:11  line_11(count);" in text
     assert "writes count (3)" not in text
-    assert re.search(r"T2 took it\n +src/count.c:14", text)
+    assert re.search(r"T2 took it\n +count.c:14", text)
     assert "Already ended: T3 (count)." in text
     assert "It passes unless count." in text
     assert "stall for 250 ms" in text
@@ -53,6 +53,13 @@ def test_text_tells_the_key_steps_the_waits_and_what_the_bug_needs(out):
     assert "std::mutex" not in text
     assert f"muzz replay {out}/findings/deadlock-0000\n" in text
     assert "Unconfirmed: deadlock-0007" in text
+
+
+def test_text_keeps_the_folders_of_files_that_have_one_name(tmp_path):
+    finding = samples.finding()
+    finding = replace(finding, sources=finding.sources | {"lib/count.c": {}})
+    text = muzz("report", samples.campaign(tmp_path, [finding])).stdout
+    assert "src/count.c:11  line_11(count);" in text
 
 
 def test_text_of_a_clean_campaign_says_what_was_not_searched(tmp_path):

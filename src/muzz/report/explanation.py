@@ -59,7 +59,12 @@ def _steps(finding: Finding) -> Iterator[Line]:
         label = _thread(finding, step.thread)
         action = wording.deed(step), _ROLE_STYLES.get(step.role, "")
         yield [(f"{number:>{digits}}. ", "dim"), label, action]
-        yield from _source(finding, step.place, digits + 2 + len(label[0]))
+        # Steps in a row on one source line share it, under the last of them.
+        if number == len(steps) or (steps[number].thread, steps[number].place) != (
+            step.thread,
+            step.place,
+        ):
+            yield from _source(finding, step.place, digits + 2 + len(label[0]))
 
 
 def _waits(finding: Finding) -> Iterator[Line]:
@@ -67,7 +72,7 @@ def _waits(finding: Finding) -> Iterator[Line]:
         label = _thread(finding, wait.thread)
         indent = len(label[0])
         if not wait.culprit:
-            place = wording.location(wait.place)
+            place = _short_location(finding, wait.place)
             yield [label, (wording.deed(wait) + (f" at {place}" if place else ""), "dim")]
             continue
         yield [label, (wording.deed(wait), "bold")]
@@ -119,9 +124,16 @@ def _thread(finding: Finding, number: int) -> tuple[str, str]:
 
 
 def _source(finding: Finding, frame: Frame, indent: int) -> Iterator[Line]:
-    if place := wording.location(frame):
+    if place := _short_location(finding, frame):
         text = _clip(finding.source_line(frame).strip()) or frame.function
         yield [" " * (indent + 2), (f"{place}  {text}".rstrip(), "dim")]
+
+
+def _short_location(finding: Finding, frame: Frame) -> str:
+    """Without the file's folder, unless the finding has another file of that name."""
+    folder, slash, name = frame.file.rpartition("/")
+    alike = any(file != frame.file and file.rpartition("/")[2] == name for file in finding.sources)
+    return wording.location(frame).removeprefix("" if alike else folder + slash)
 
 
 def _clip(text: str) -> str:

@@ -83,10 +83,10 @@ class Status:
         now = time.monotonic()
         if now < self._due:
             return
-        self._measure(totals)
         if self._live:
             from muzz.report.dashboard import dashboard
 
+            self._measure(totals)
             view = dashboard(
                 self._title,
                 totals,
@@ -98,7 +98,9 @@ class Status:
             )
             self._live.update(view, refresh=True)
             self._due = now + REDRAW_SECONDS
-        else:
+        elif totals.seconds - self._last[1] >= FIRST_LINE_SECONDS / 2:
+            # Time spent confirming and shrinking moves the clock, and none of these figures.
+            self._measure(totals)
             show([[self._line(totals)]], stderr=True)
             # A log of days stays readable, and a short run still shows that it is alive.
             self._gap = min(2 * self._gap, LONGEST_SILENCE_SECONDS)
@@ -106,7 +108,7 @@ class Status:
 
     def _measure(self, totals: Totals) -> None:
         runs, seconds = self._last
-        if totals.seconds > seconds:
+        if totals.runs > runs and totals.seconds > seconds:
             self._speeds.append((totals.runs - runs) / (totals.seconds - seconds))
             self._last = totals.runs, totals.seconds
         if (totals.edges, totals.interleavings) != self._reach:

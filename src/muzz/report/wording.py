@@ -70,8 +70,9 @@ def whereabouts(frame: Frame) -> str:
 
 
 def key_steps(finding: Finding) -> list[Step]:
-    """The steps that explain a finding, but for those that its waits tell again."""
-    return [s for s in finding.steps if s.key and not (s.role == "wait" and finding.waits)]
+    """The steps that explain a finding, without repeats or those that its waits tell again."""
+    steps = [s for s in finding.steps if s.key and not (s.role == "wait" and finding.waits)]
+    return [next(alike) for _, alike in groupby(steps, lambda s: (s.thread, deed(s), s.place))]
 
 
 def deed(step: Step | Wait) -> str:

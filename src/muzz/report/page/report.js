@@ -4,6 +4,7 @@
 
 const THREAD_COLOURS = 5;
 const CONTEXT_LINES = 6;
+const ROWS_WITHOUT_SCROLLING = 20;
 const ROLE_NAMES = { switch: "switch", access: "race", wait: "stuck", failure: "fails" };
 
 /** An element from "tag.class.class" and its children. Absent children are skipped. */
@@ -79,13 +80,15 @@ class FindingView {
       }
       rows.push(row(String(position + 1), (thread) => thread === step.thread && this.step(step)));
     });
+    this.lanes.classList.toggle("long", rows.length > ROWS_WITHOUT_SCROLLING);
     this.lanes.replaceChildren(make("table", make("thead", head), make("tbody", rows)));
   }
 
   step(step) {
     const role = ROLE_NAMES[step.role];
+    const [location] = this.data.places[step.place];
     return this.button(`button.step.is-${step.role}`, step.place,
-      role && make("span.role", role), step.deed, make("small", this.data.places[step.place][0]));
+      role && make("span.role", role), step.deed, make("small", location.split("/").pop()));
   }
 
   waits() {
