@@ -28,6 +28,9 @@ __attribute__((visibility("hidden"))) void muzz_attempt(void (*routine)(void));
 __asm__(MUZZ_CALLER_WITH_PERSONALITY(muzz_attempt, muzz_once_personality, rdi));
 
 int pthread_once(pthread_once_t *once, void (*routine)(void)) {
+  /* The unwinder calls this once scheduling has ended, and ThreadSanitizer would take our DONE,
+   * which is glibc's, for a routine that is still running. */
+  if (!muzz_scheduling && __atomic_load_n(once, __ATOMIC_ACQUIRE) == DONE) return 0;
   PASS_ON(pthread_once, once, routine);
   if (*once != DONE) muzz_point(MUZZ_OP_ONCE, once);
   while (*once & RUNNING) {
