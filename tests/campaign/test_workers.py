@@ -96,7 +96,7 @@ def test_a_cluster_takes_workers_that_join_and_leave(buggy, tmp_path, background
     muzz("replay", found[0]["path"], status=1)
 
 
-def test_a_cluster_with_tls_is_sent_the_files_that_arguments_name(tmp_path, background):
+def test_a_cluster_with_tls_is_sent_the_files_that_arguments_name(clean, tmp_path, background):
     key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
     request = "req -x509 -newkey ed25519 -nodes -subj /CN=muzz-test".split()  # noqa: SIM905
     run("openssl", *request, "-keyout", key, "-out", certificate)
@@ -119,3 +119,10 @@ def test_a_cluster_with_tls_is_sent_the_files_that_arguments_name(tmp_path, back
     result = fuzz(program, out, *options, arguments=arguments, runs=100, env=tls, cwd=work)
     assert kinds(result) == ["crash"]
     muzz("replay", result["findings"][0]["path"], status=1)
+
+    campaign = background("muzz", "fuzz", "-o", tmp_path / "on", *options[:2], "--", clean, env=tls)
+    campaign.wait_for(lambda: runs_of(tmp_path / "on"))
+    dask.scheduler.process.kill()
+    assert campaign.process.wait(90) == 2
+    assert "scheduler is gone" in campaign.output
+    campaign.check_nothing_left([])

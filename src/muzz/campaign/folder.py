@@ -90,7 +90,10 @@ class Folder:
             try:
                 self._open(stack)
             except OSError as error:
-                raise self.explain(error) from error
+                raise MuzzError(
+                    f"Cannot write to {self.out}: {error.strerror}. Make room or allow writing "
+                    "there, or give -o another folder."
+                ) from error
             self._stack = stack.pop_all()
         return self
 

@@ -1,6 +1,7 @@
 """Workers in processes of their own, each at the end of an unnamed socket pair."""
 
 import itertools
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -22,9 +23,12 @@ class WorkerProcess:
 
     def __init__(self, program: "Program | Shipment") -> None:
         self._connection, far = Pipe()
+        # Or NumPy would start a thread for each core, in each of as many workers.
+        ours = {} if "OPENBLAS_NUM_THREADS" in os.environ else {"OPENBLAS_NUM_THREADS": "1"}
         with far:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "muzz.campaign.worker", str(far.fileno())],
+                [sys.executable, "-P", "-m", "muzz.campaign.worker", str(far.fileno()), *ours],
+                env=os.environ | ours,
                 stdin=subprocess.PIPE,
                 pass_fds=[far.fileno()],
                 # Ctrl-C is for the coordinator, which then stops its workers in good order.

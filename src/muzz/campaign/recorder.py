@@ -5,12 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from muzz.build.program import Program
 from muzz.campaign.afl import AflView
 from muzz.campaign.events import Found, Kept, Learned, Notice, Totals
 from muzz.campaign.folder import Folder
 from muzz.campaign.knowledge import Bookmark, Knowledge, Offer
-from muzz.campaign.layout import SharedLine
+from muzz.campaign.layout import SharedLine, State
 from muzz.campaign.messages import Report
 from muzz.errors import MuzzError
 from muzz.findings.model import Finding, Unconfirmed
@@ -24,7 +26,7 @@ class Listener(Protocol):
     """Whoever shows the campaign to the user."""
 
     def update(self, totals: Totals, workers: int) -> None:
-        """Called after each turn."""
+        """Called after each turn, with seconds by the clock."""
 
     def found(self, finding: Finding, path: Path) -> None:
         """Called once for each bug."""
@@ -94,7 +96,7 @@ class Recorder:
         if now >= self._afl_due and self._folder.queue.entries:
             self._afl_due = now + AFL_SECONDS
             self._afl.update()
-        self._listener.update(self._folder.state.totals, workers)
+        self._listener.update(_by_the_clock(self._folder.state), workers)
 
     def close(self) -> None:
         """Brings every file up to date."""
@@ -172,6 +174,13 @@ class Recorder:
                     line = SharedLine(site.file, site.line, site.function, tried)
                     lines[site.file, site.line] = line
             self._folder.add_shared_lines(lines.values())
+
+
+def _by_the_clock(state: State) -> Totals:
+    """For watching, workers that run side by side take one second a second."""
+    totals = state.totals
+    sanitizing = totals.sanitizer_seconds * state.elapsed / (totals.seconds or 1)
+    return replace(totals, seconds=state.elapsed, sanitizer_seconds=sanitizing)
 
 
 def _placed(found: Found, runs: int, seconds: float) -> Finding | Unconfirmed:

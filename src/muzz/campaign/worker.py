@@ -11,13 +11,14 @@ import msgspec
 import numpy as np
 
 from muzz.build.program import Program
-from muzz.campaign.events import Event, Found
+from muzz.campaign.events import Event, Found, Kept, Learned
 from muzz.campaign.loop import Fuzzer
 from muzz.campaign.messages import Joined, Message, Orders, Report
 from muzz.campaign.paper_loop import PaperFuzzer
 from muzz.errors import MuzzError
 from muzz.executor.scratch import Scratch
 from muzz.executor.target import Target
+from muzz.runtime.protocol import PAIR
 
 SURVEY_SECONDS = 1.0
 
@@ -63,7 +64,7 @@ class Worker:
         events: list[Event] = []
         while fuzzer.totals.runs < last_run:
             news = fuzzer.advance(last_run - fuzzer.totals.runs)
-            events += news
+            events += _with_pair_features(news)
             if time.monotonic() >= deadline or any(isinstance(each, Found) for each in news):
                 break
         return events
@@ -77,6 +78,22 @@ class Worker:
         sites = self._fuzzer.shared_sites()
         report.shared_sites = [each for each in sites if self._tried.get(each.site) != each.tried]
         self._tried.update(report.shared_sites)
+
+
+def _with_pair_features(batch: list[Event]) -> list[Event]:
+    """A mutant may have been kept for any of the pairs that were new in its batch."""
+    if not (learned := b"".join(each.pairs for each in batch if isinstance(each, Learned))):
+        return batch
+    pairs = np.frombuffer(learned, PAIR)
+    kind, first, second = (pairs[name].astype(np.int64) for name in ("kind", "first", "second"))
+    # Site numbers have fewer than 24 bits, and the features of edges lie below all of these.
+    features = ((kind + 1) << 48 | first << 24 | second).tobytes()
+    return [
+        msgspec.structs.replace(each, features=each.features + features)
+        if isinstance(each, Kept) and not each.offered and not each.variable
+        else each
+        for each in batch
+    ]
 
 
 class OwnProcess:
@@ -140,5 +157,7 @@ def _end_with_parent() -> None:
 
 
 if __name__ == "__main__":
+    for variable in sys.argv[2:]:  # These were set for our imports, and are not for the program.
+        del os.environ[variable]
     threading.Thread(target=_end_with_parent, daemon=True).start()
     serve(Connection(int(sys.argv[1])))
