@@ -2,6 +2,8 @@
 #include "core.h"
 
 void __asan_load1(const void *address);
+void __tsan_func_entry(void *caller);
+void __tsan_func_exit(void);
 void __tsan_read1(const void *address);
 void __tsan_write1(const void *address);
 
@@ -27,9 +29,9 @@ static uint64_t value_at(const void *address, uint64_t size) {
 static bool is_poisoned(const void *address) {
   uintptr_t at = (uintptr_t)address;
   if (at - MUZZ_HEAP_START >= muzz_heap_top - MUZZ_HEAP_START) return false;
-  uint64_t word;
-  __builtin_memcpy(&word, address, sizeof word);
-  return word == MUZZ_POISON;
+  uint64_t guard; /* begins wherever its block ends */
+  __builtin_memcpy(&guard, address, sizeof guard);
+  return guard == MUZZ_POISON || *(const uint64_t *)(at & ~7UL) == MUZZ_POISON;
 }
 #endif
 
@@ -166,7 +168,10 @@ void muzz_touch(const void *object, bool writes) {
   (void)writes;
   __asan_load1(object);
 #elif defined(MUZZ_TSAN)
+  /* The caller's frame tells the user's use of a lock from a library's use of its own. */
+  __tsan_func_entry(muzz_current->caller);
   (writes ? __tsan_write1 : __tsan_read1)(object);
+  __tsan_func_exit();
 #elif defined(MUZZ_FAST)
   if (muzz_unlikely(is_poisoned(object))) {
     muzz_shared->record.address = (uintptr_t)object;

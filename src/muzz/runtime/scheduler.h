@@ -41,7 +41,8 @@ struct muzz_thread {
   uint32_t locks_held;
   uint32_t argument; /* for whoever made it wait: a futex's bitset, say */
 
-  void *mutex; /* the one that it takes again after its condition wait */
+  void *caller; /* under ThreadSanitizer, the code that made its latest threading call */
+  void *mutex;  /* the one that it takes again after its condition wait */
 
   pthread_t handle;
   void *(*routine)(void *);

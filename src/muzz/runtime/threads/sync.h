@@ -10,7 +10,13 @@
 
 /* Begins a replacement: hands the call on unless our scheduler is in charge. */
 #define PASS_ON(name, ...)                                                                         \
-  if (muzz_unlikely(!muzz_scheduling)) return REAL(name)(__VA_ARGS__)
+  if (muzz_unlikely(!muzz_scheduling)) return REAL(name)(__VA_ARGS__);                             \
+  NOTE_CALLER()
+#ifdef MUZZ_TSAN
+#define NOTE_CALLER() (muzz_current->caller = __builtin_return_address(0))
+#else
+#define NOTE_CALLER() (void)0
+#endif
 
 /* Deadlines that no clock gives. */
 #define MUZZ_AT_ONCE INT64_MIN        /* a try form */
