@@ -41,6 +41,7 @@ class Linkage:
     """`LLVMLinkage`."""
 
     EXTERNAL, AVAILABLE_EXTERNALLY = 0, 1
+    LINK_ONCE = 2
     WEAK, APPENDING, INTERNAL, PRIVATE = 5, 7, 8, 9
 
 
