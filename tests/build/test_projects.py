@@ -184,7 +184,7 @@ int never(void) { return absent(); }
 """
     main = """#include <assert.h>
 int api(void), nowhere(void);
-int dead(void) { return nowhere(); }
+__attribute__((used)) int dead(void) { return nowhere(); }
 int main(void) { assert(api() == 2); }
 """
     write({"library.c": library, "main.c": main, "map": "ONE { api; }; TWO { api; } ONE;"})

@@ -97,7 +97,8 @@ def test_the_standard_library_is_seen_from_the_users_line(level):
 
 def test_keys_survive_moved_lines_new_functions_and_another_folder():
     before = prepare(build_text(KINDS + THREADS)).sites
-    extra = "\n\nextern int counter;\nvoid unrelated(void) { counter++; __builtin_ia32_pause(); }\n"
+    other = "void __unrelated(void) { counter++; __builtin_ia32_pause(); }"
+    extra = f"\n\nextern int counter;\n{other}\n"
     after = prepare(build_text(extra + KINDS + THREADS, name="renamed.c")).sites
     assert len({site.key for site in after}) == len(after) > len(before)
     for site in list(before)[1:]:
@@ -128,3 +129,19 @@ def test_compared_constants_make_a_dictionary():
     """
     constants = prepare(build_text(text)).constants
     assert sorted(constants) == [b"\x0d\xf0\xfe\xca", b"\x34\x12", b"RIFF\0\1", b"keyword"]
+
+
+def test_only_code_that_can_be_reached_has_sites():
+    text = """
+    int rand(void);
+    int dead(void) { return rand(); }
+    int (*dead_table[])(void) = {dead};
+    int named_in_assembly(void) { return rand(); }
+    int main(void) { __asm__ volatile("call named_in_assembly" : : : "memory"); }
+    """
+
+    def functions(*flags):
+        return {site.function for site in prepare(build_text(text, *flags)).sites} - {""}
+
+    assert functions() == {"named_in_assembly"}
+    assert functions("-rdynamic") == {"named_in_assembly", "dead"}

@@ -27,7 +27,7 @@ def generate(toolchain: Toolchain, module: EditableModule, output: Path, hurry: 
     bitcode = module.bitcode()
     parts = min(len(bitcode) // _PART_BYTES, _MOST_PARTS)
     command = (toolchain.clang, *_FLAGS, "-c", "-x", "ir")
-    if not hurry or parts < 2 or module.has_assembly():
+    if not hurry or parts < 2 or module.assembly():
         run(*command, "-", "-o", output, stdin=bitcode)
         return
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:

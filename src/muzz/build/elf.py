@@ -81,6 +81,13 @@ def notes(data: memoryview, name: bytes) -> list[memoryview]:
     ]
 
 
+def dynamic_names(data: memoryview) -> bytes:
+    """The strings for the loader: exported and imported symbols, libraries and search paths."""
+    table, _ = _section_table(data)
+    symbols = (section for section in table if section[_TYPE] == _SHT_DYNSYM)
+    return b"".join(_content(data, table[section[_LINK]]) for section in symbols)
+
+
 def undefined_symbols(data: memoryview, weak: bool) -> Iterator[bytes]:
     """The symbols that a file expects from others; with `weak`, also those it can do without."""
     table, _ = _section_table(data)

@@ -8,10 +8,11 @@ from typing import cast
 import msgspec
 
 from muzz.analysis.sharing import Candidates
-from muzz.build import elf, records, store
-from muzz.build.images import Images, find_images
+from muzz.build import store
+from muzz.build.images import find_images
 from muzz.build.linking import gather
 from muzz.build.merge import Image, merge
+from muzz.build.pruning import foreign_references, prune
 from muzz.errors import MuzzError
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.points import insert_points
@@ -40,7 +41,9 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     harness = "LLVMFuzzerTestOneInput" in defined and (
         "main" not in defined or any(link["fuzzer"] for link in links)
     )
-    exported = sorted(_foreign_references(found, images) & defined.keys())
+    foreign = foreign_references(toolchain, found, images)
+    exported = sorted(foreign & defined.keys())
+    prune(module, found, images, foreign)
     libraries = [library.name for library in found.foreign]
     configurations = (
         each.fields.get("configuration") for image in images for each in image.records
@@ -64,14 +67,6 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     insert_points(module, toolchain.version, candidates).save(folder / store.SITES)
     (folder / store.MARKED).write_bytes(module.bitcode())
     (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
-
-
-def _foreign_references(found: Images, images: list[Image]) -> set[str]:
-    files = [elf.view(library.path) for library in found.foreign]
-    files += (
-        memoryview(each.payload) for image in images for each in image.of_kind(records.OBJECT)
-    )
-    return {os.fsdecode(name) for file in files for name in elf.undefined_symbols(file, weak=True)}
 
 
 def _toolchain_of(program: Path, images: list[Image]) -> Toolchain:

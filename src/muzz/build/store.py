@@ -77,7 +77,10 @@ def program_digest(images: Images) -> str:
     """Covers all that a program's folder is made from, muzz's own code included."""
     parts: list[bytes | memoryview] = [_builder_digest().encode()]
     for path in (images.executable, *(library.path for library in images.own)):
-        parts += records.sections(elf.view(path))
+        data = elf.view(path)
+        parts += (*records.sections(data), elf.dynamic_names(data))
+    if b"ORIGIN" in elf.dynamic_names(elf.view(images.executable)):
+        parts.append(bytes(images.executable.parent))  # Its plugins move with it.
     for library in images.foreign:
         parts.append(elf.view(library.path) if travels_along(library) else bytes(library.path))
     return _digest(parts)

@@ -24,8 +24,8 @@ def optimise(toolchain: Toolchain, unit: Record, wrapped: list[str], output: Pat
     if level == "-O0" or wrapped:
         with EditableModule(toolchain.libllvm, bitcode) as module:
             if level == "-O0":
-                module.run_passes("default<O0>")  # Coroutines cannot be compiled without it.
                 _inline_system_functions(module)
+                module.run_passes("default<O0>")  # This does the inlining, and splits coroutines.
             _wrap(module, wrapped)
             bitcode = module.bitcode()
     output.write_bytes(bitcode)
@@ -47,7 +47,6 @@ def _inline_system_functions(module: EditableModule) -> None:
         size = sum(len(module.instructions(block)) for block in module.blocks(function))
         if size <= _SMALL_INSTRUCTIONS:
             module.add_attribute(function, "alwaysinline")
-    module.run_passes("always-inline")
 
 
 def _wrap(module: EditableModule, wrapped: list[str]) -> None:

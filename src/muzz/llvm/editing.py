@@ -6,7 +6,7 @@ from pathlib import Path
 from muzz.errors import MuzzError
 from muzz.llvm.ir import Module, Type, Value
 from muzz.llvm.kinds import Linkage, TypeKind, ValueKind
-from muzz.llvm.library import ffi
+from muzz.llvm.library import ffi, text
 
 _DECLARATIONS = """
 LLVMBuilderRef LLVMCreateBuilderInContext(LLVMContextRef);
@@ -80,11 +80,10 @@ class EditableModule(Module):
         """The functions that have a body."""
         return [function for function in self.functions() if not self.is_declaration(function)]
 
-    def has_assembly(self) -> bool:
-        """Whether there is assembly outside any function."""
+    def assembly(self) -> str:
+        """The assembly outside any function."""
         length = ffi.new("size_t *")
-        self.api.LLVMGetModuleInlineAsm(self.handle, length)
-        return bool(length[0])
+        return text(self.api.LLVMGetModuleInlineAsm(self.handle, length), length[0])
 
     def declare(self, name: str, *parameters: Type) -> Value:
         """An external function that returns nothing and never throws."""
