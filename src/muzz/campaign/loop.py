@@ -17,7 +17,7 @@ from muzz.runtime.protocol import PAIR, PLAN, Delivery, News, Outcome, ResultFla
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.search import InputSearch
-from muzz.search.schedules.search import ScheduleSearch
+from muzz.search.schedules.search import BATCH_COST, ScheduleSearch
 
 # An input may reach no new code and yet make two threads meet on one object.
 _WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
@@ -30,7 +30,7 @@ _REUSING = 4
 _ALL_CHECKED_RUNS = 512
 _POOL_RUNS = 1 << 17
 """Mutants share a pool of plans, with new seeds, which is made again after so many runs."""
-_FIRST_SCHEDULES_COST = 300_000
+_FIRST_SCHEDULES_COST = 4 * BATCH_COST
 """What schedules may cost before the first input is mutated."""
 _MEMORY_COST = 1_000_000_000
 
@@ -136,6 +136,8 @@ class Fuzzer:
     def _events(self) -> list[Event]:
         inquiry = self._runner.inquiry
         events, inquiry.events = inquiry.events, []
+        if any(isinstance(event, Kept) for event in events):
+            self._kept_buckets[:] = self._runner.executor.seen["buckets"][: len(self._kept_buckets)]
         return events
 
     def _schedules_are_due(self) -> bool:
@@ -143,7 +145,7 @@ class Fuzzer:
 
     def _account(self, side: str, results: Records, finds: int) -> None:
         """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
-        cost = int(results["cost"].sum())
+        cost = int(results["cost"].sum()) + BATCH_COST
         fading = 0.5 ** (cost / _MEMORY_COST)
         self._finds[side] = self._finds[side] * fading + min(finds, 4)
         inputs, schedules = self._finds["inputs"] + 1, self._finds["schedules"] + 1
@@ -190,9 +192,8 @@ class Fuzzer:
         runner, schedules, executor = self._runner, self._schedules, self._runner.executor
         exploration = schedules.select()
         data, counting = exploration.entry.data, schedules.needs_census(exploration)
-        plans = schedules.plans(
-            exploration, 1 if counting else min(runner.runs_left, len(executor.runs))
-        )
+        limit = min(runner.runs_left, len(executor.runs))
+        plans = schedules.plans(exploration, limit, counting=counting)
         if exploration.census:
             weights = exploration.census.variables.ravel()
             executor.weights[: len(weights)] = weights
@@ -200,8 +201,8 @@ class Fuzzer:
         executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
         runs["input_offset"], runs["input_size"] = 0, len(data)
         _copy_plans(runs, plans)
-        self._set_flags(runs, "schedules", counting or self.totals.runs < _ALL_CHECKED_RUNS)
-        runs["flags"][0] |= int(RunFlag.TRACE) * counting
+        self._set_flags(runs, "schedules", self.totals.runs < _ALL_CHECKED_RUNS)
+        runs["flags"][0] |= int(RunFlag.TRACE | RunFlag.CHECK) * counting
         version = runner.sharing.points_version
         results = runner.batch(len(plans))
         schedules.observe(exploration, plans, results)
@@ -274,10 +275,9 @@ class Fuzzer:
         return True
 
     def _features(self, edges: Records) -> bytes:
-        """The buckets of these edges that no input kept before has reached."""
+        """The buckets of these edges that were not reached before this batch."""
         buckets = self._runner.executor.seen["buckets"][edges]
         new = np.unpackbits(buckets & ~self._kept_buckets[edges]).reshape(-1, 8).nonzero()
-        self._kept_buckets[edges] = buckets
         return bytes((edges[new[0]].astype(np.int64) * 8 + new[1]).data)
 
     def _count_edges(self) -> None:

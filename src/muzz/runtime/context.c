@@ -22,7 +22,7 @@ enum { GUARD_BYTES = 64 << 10, RED_ZONE = 256, HAS_FSGSBASE = 2 };
 struct slot {
   pthread_t handle; /* also the thread pointer */
   char *fiber_top;
-  char *fresh_locals; /* a copy of what lies between the two */
+  char *fresh_locals; /* a copy of all that lies above `fiber_top` */
   uint32_t parked;
 };
 
@@ -149,7 +149,10 @@ void muzz_prepare_contexts(void) {
     if (start_real_thread(&slots[i].handle, i, 0, park, &slots[i]))
       muzz_fail("muzz could not start as many threads as the program needs: lift `ulimit -u`");
     take(&slots[i].parked);
-    size_t size = (char *)slots[i].handle - slots[i].fiber_top;
+  }
+  /* Only now are the links between glibc's records of the threads final. */
+  for (uint32_t i = 1; i < count && muzz_on_fibers; i++) {
+    size_t size = slot_end(i) - slots[i].fiber_top;
     slots[i].fresh_locals = muzz_lasting(size);
     muzz_copy(slots[i].fresh_locals, slots[i].fiber_top, size);
   }
@@ -253,6 +256,16 @@ static void *enter_real_thread(void *argument) {
   return NULL;
 }
 
+/* glibc's record of the thread too, as pthread_exit leaves stale clean-up handlers there; but not
+ * its first two words, which lead to the thread-local storage of libraries loaded since. */
+static void refresh_locals(uint32_t index) {
+  const struct slot *slot = &slots[index];
+  size_t below = (char *)slot->handle - slot->fiber_top, above = below + 2 * sizeof(void *);
+  muzz_copy(slot->fiber_top, slot->fresh_locals, below);
+  muzz_copy(slot->fiber_top + above, slot->fresh_locals + above,
+            slot_end(index) - slot->fiber_top - above);
+}
+
 static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
   struct muzz_setup *setup = &muzz_shared->setup;
   if (stack_bytes > setup->stack_bytes) {
@@ -262,8 +275,7 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
   if (free_count) {
     thread->slot = free_slots[--free_count];
     struct slot *slot = &slots[thread->slot];
-    if (muzz_on_fibers)
-      muzz_copy(slot->fiber_top, slot->fresh_locals, (char *)slot->handle - slot->fiber_top);
+    if (muzz_on_fibers) refresh_locals(thread->slot);
     /* To our checker, the last thread on this stack must be no rival of the new one. */
     muzz_acquire(slot);
   } else if (slots_used > setup->pool) {

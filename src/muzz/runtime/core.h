@@ -22,7 +22,8 @@ _Noreturn void muzz_fail(const char *message);
 extern bool muzz_allocating_for_us;
 
 /* heap.c */
-#define MUZZ_POISON 0xfbfbfbfbfbfbfbfbUL
+/* No address, and nothing that a mutated input is likely to hold. */
+#define MUZZ_POISON 0xfbd3a7c59e61f4b9UL
 
 /* start.c */
 _Noreturn void muzz_run_program(void);
@@ -113,6 +114,9 @@ void muzz_end_check(void);
 void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool writes, bool atomic);
 void muzz_count_check(uint32_t site);
 void muzz_rearm_checks(void);
+
+/* processor.c */
+void muzz_prepare_processor(void);
 
 /* accesses.c. The current thread uses a lock or the like: it must exist, and not be in flux. */
 void muzz_touch(const void *object, bool writes);

@@ -106,7 +106,9 @@ void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second) {
   if (suspect ? !is_power_of_four(count) : count != 1) return;
   muzz_shared->pairs[control->pair_count++] =
       (struct muzz_pair){first, second, kind, (uint16_t)control->next};
-  muzz_result->news |= suspect ? MUZZ_NEWS_PAIR | MUZZ_NEWS_SUSPECT : MUZZ_NEWS_PAIR;
+  if (suspect) muzz_result->news |= MUZZ_NEWS_SUSPECT;
+  if (count == 1 && (kind <= MUZZ_PAIR_SHARED || kind == MUZZ_PAIR_RACE))
+    muzz_result->news |= MUZZ_NEWS_PAIR;
 }
 
 void muzz_note_failure(uint64_t signature) {

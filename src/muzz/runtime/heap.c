@@ -128,7 +128,8 @@ __attribute__((weak)) void free(void *pointer) {
     muzz_check_access(__muzz_site, (uintptr_t)(block + 1), size, true, false);
     muzz_release(block);
   }
-  memset(block + 1, (uint8_t)MUZZ_POISON, poisoned_part(size));
+  uint64_t *words = (uint64_t *)(block + 1);
+  for (size_t i = 0, count = (poisoned_part(size) + 7) / 8; i < count; i++) words[i] = MUZZ_POISON;
   block->state = FREED;
   block->next = NULL;
   lock();

@@ -1,27 +1,32 @@
 /* Instructions whose results differ between runs or processors: cpuid, rdtsc and rdrand. The
  * instrumentation sends them here. */
-#include "scheduler.h"
+#include "core.h"
 
 #include <cpuid.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 
 /* What the stubs below call must leave the vector registers alone. */
 #define FROM_STUB __attribute__((used, visibility("hidden"), target("general-regs-only")))
 
-enum { ANSWERS = 64, TICKS_PER_NANOSECOND = 2 };
+enum { ANSWERS = 256, LAST_SUBLEAF = 63, TICKS_PER_NANOSECOND = 2 };
 
 struct registers {
   uint64_t a, b, c, d;
 };
 
-/* In a virtual machine cpuid takes 20 microseconds, and each run is a program's first use of it. */
+/* In a virtual machine cpuid takes 20 microseconds, and each run is a program's first use of it.
+ * The answers are in shared memory, so that they outlive a worker. */
 static struct answer {
   uint32_t known, leaf, subleaf;
   uint32_t a, b, c, d;
 } *answers;
 
-__attribute__((constructor(101))) static void prepare_answers(void) {
-  if (muzz_scheduling) answers = muzz_lasting(ANSWERS * sizeof *answers);
+/* Not a constructor: the optimiser would evaluate that as if nothing had run before it. */
+void muzz_prepare_processor(void) {
+  answers =
+      (struct answer *)muzz_syscall(SYS_mmap, 0, ANSWERS * sizeof *answers, PROT_READ | PROT_WRITE,
+                                    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
 
 /* Hides which core answered, and sends libraries to the kernel for their random numbers. */
@@ -52,12 +57,16 @@ FROM_STUB void muzz_answer_cpuid(struct registers *registers) {
   uint32_t leaf = registers->a;
   /* These leaves ignore ecx, so callers leave anything in it. */
   uint32_t subleaf = leaf < 4 || leaf - 0x80000000 <= 8 ? 0 : registers->c;
+  if (subleaf > LAST_SUBLEAF) subleaf = LAST_SUBLEAF;
   struct answer own = {0}, *answer = &own;
-  if (muzz_scheduling && answers) answer = &answers[(leaf + (leaf >> 26) + 13 * subleaf) % ANSWERS];
-  if (!answer->known || answer->leaf != leaf || answer->subleaf != subleaf) {
-    answer->known = true, answer->leaf = leaf, answer->subleaf = subleaf;
+  for (int i = 0; muzz_scheduling && i < ANSWERS && answer == &own; i++)
+    if (!answers[i].known || (answers[i].leaf == leaf && answers[i].subleaf == subleaf))
+      answer = &answers[i];
+  if (!answer->known) {
+    answer->leaf = leaf, answer->subleaf = subleaf;
     __cpuid_count(leaf, subleaf, answer->a, answer->b, answer->c, answer->d);
     if (muzz_scheduling) disguise(answer);
+    answer->known = true;
   }
   registers->a = answer->a, registers->b = answer->b;
   registers->c = answer->c, registers->d = answer->d;

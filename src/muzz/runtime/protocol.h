@@ -163,7 +163,7 @@ enum muzz_outcome {
 enum muzz_news {
   MUZZ_NEWS_EDGE = 1,
   MUZZ_NEWS_COUNT = 2,        /* an edge was taken a new number of times */
-  MUZZ_NEWS_PAIR = 4,         /* `pairs` has a new entry from this run */
+  MUZZ_NEWS_PAIR = 4,         /* two sites met for the first time */
   MUZZ_NEWS_INTERLEAVING = 8, /* known pairs came in a new order */
   MUZZ_NEWS_FAILURE = 16,     /* a failure whose signature is new or rare; it ends the batch */
   MUZZ_NEWS_SUSPECT = 32,     /* a pair that may be a bug; it ends the batch */

@@ -44,6 +44,7 @@ void muzz_prepare_runs(void) {
   lasting = muzz_lasting(sizeof *lasting);
   muzz_prepare_feedback();
   muzz_prepare_checker();
+  muzz_prepare_processor();
   muzz_begin_waiting();
 #ifdef MUZZ_ASAN
   __sanitizer_set_death_callback(on_asan_death);

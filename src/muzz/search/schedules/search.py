@@ -17,6 +17,8 @@ from muzz.search.schedules.sharing import Sharing
 
 TURN_COST = 10_000_000
 """In about nanoseconds."""
+BATCH_COST = 500_000
+"""What Python spends on a batch, however small."""
 _KEPT_PLANS = 256
 _LONGEST_AGENDA = 512
 _AGENDA_BATCH = 4
@@ -53,6 +55,8 @@ class ScheduleSearch:
         self._sharing = sharing
         self._queue: list[tuple[float, int, Exploration]] = []
         self._now = 0.0
+        self._runs = 0
+        self._last_waiting = 0.0
         self._recent: dict[Exploration, None] = {}
         self._tried: set[Rule] = set()
         self._arms: Records | None = None
@@ -63,8 +67,10 @@ class ScheduleSearch:
     def add(self, entry: Entry) -> Exploration:
         """An input that starts threads. One that reaches nothing new waits behind the others."""
         exploration = Exploration(entry)
-        wait = 0 if entry.favoured else TURN_COST
-        heapq.heappush(self._queue, (self._now + wait, entry.index, exploration))
+        due = self._now
+        if not entry.favoured:
+            due = self._last_waiting = max(due, self._last_waiting) + BATCH_COST / 4
+        heapq.heappush(self._queue, (due, entry.index, exploration))
         return exploration
 
     def select(self) -> Exploration:
@@ -96,19 +102,20 @@ class ScheduleSearch:
             untried = [rule for rule in simple_rules(census) if rule not in self._tried]
             exploration.agenda = deque(untried[:_LONGEST_AGENDA])
 
-    def plans(self, exploration: Exploration, limit: int) -> Plans:
+    def plans(self, exploration: Exploration, limit: int, *, counting: bool) -> Plans:
         """From 1 to `limit` plans. While there is news, batches are small, to build on it."""
-        census = exploration.census
-        affordable = 1 + TURN_COST // max(exploration.entry.cost, 1)
-        count = min(limit, affordable, 4 + exploration.runs // 2 + exploration.barren // 2000)
+        census, cost = exploration.census, max(exploration.entry.cost, 1)
+        wanted = 4 + exploration.runs // 2 + exploration.barren // 2000
+        # Once the campaign is under way, no batch is so small that making it costs more than it.
+        least = min(self._runs // 32, 4 * BATCH_COST // cost)
+        count = min(limit, 1 + TURN_COST // cost, max(1 if counting else wanted, least))
         self._arms = None
         if census is None:
             return self.portfolio.plain(count, self.usual_choices)
         # Holding each site in turn finds most bugs. After that the agenda gets a third of the runs.
         if exploration.agenda and exploration.ruled <= census.contested + exploration.runs // 3:
-            rules = np.array(
-                list(exploration.agenda)[: min(count, _AGENDA_BATCH + exploration.runs // 4)], RULE
-            )
+            most = min(count, max(least, _AGENDA_BATCH + exploration.runs // 4))
+            rules = np.array(list(exploration.agenda)[:most], RULE)
             return self.portfolio.ruled(rules, census.choices)
         plans, self._arms = self.portfolio.plans(count, census, exploration.kept)
         if count < 64:  # Or the first arms would always be the first to be tried.
@@ -126,6 +133,7 @@ class ScheduleSearch:
             self._tried.add(exploration.agenda.popleft())
             exploration.ruled += 1
         cost = int(results["cost"].sum())
+        self._runs += made
         exploration.runs += made
         exploration.barren += cost
         if found.any():
@@ -134,7 +142,7 @@ class ScheduleSearch:
             exploration.kept = np.concatenate([exploration.kept, plans[:made][found]])[
                 -_KEPT_PLANS:
             ]
-        self._charge(exploration, cost)
+        self._charge(exploration, cost + BATCH_COST)
 
     def _charge(self, exploration: Exploration, cost: int) -> None:
         entry = exploration.entry
