@@ -7,14 +7,15 @@ when the coordinator goes away.
 
 import asyncio
 import itertools
+import logging
 import pickle
 import queue
 import time
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,8 @@ def connect(address: str) -> Any:
             "`pip install '.[cluster]'`."
         ) from None
     dask: Any = distributed
+    # Whatever it would log of lost connections, with tracebacks, reaches us as an exception too.
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
 
     async def knock() -> None:
         """A client that has failed to connect takes long to give up, and prints a traceback."""
@@ -154,7 +157,8 @@ class Cluster:
         self._answers.close()
 
     def _submit(self, address: str, function: Callable[..., object], *arguments: object) -> Any:
-        return self._client.submit(function, *arguments, workers=[address], pure=False)
+        with self._scheduler() as client:
+            return client.submit(function, *arguments, workers=[address], pure=False)
 
     async def _collect(self, worker: int, task: Any) -> None:
         try:
@@ -198,11 +202,13 @@ class Cluster:
 
     def _dismiss(self, worker: int, reason: str) -> Lost:
         seat = self._seats.pop(worker)
-        self._client.cancel([each for each in (seat.desk, seat.task) if each is not None])
+        with self._scheduler() as client:
+            client.cancel([each for each in (seat.desk, seat.task) if each is not None])
         return Lost(reason)
 
     def _follow_roster(self, hiring: bool) -> list[tuple[int, Message]]:
-        roster = self._roster()
+        with self._scheduler() as client:
+            roster: dict[str, int] = client.nthreads()
         gone = {n: seat.address for n, seat in self._seats.items() if seat.address not in roster}
         changes: list[tuple[int, Message]] = [
             (number, self._dismiss(number, f"{address} left")) for number, address in gone.items()
@@ -219,11 +225,18 @@ class Cluster:
             self._notice("The cluster has no workers. Waiting for one to join.")
         return changes
 
-    def _roster(self) -> dict[str, int]:
-        with suppress(OSError):
-            if self._client.status == "running":
-                return dict(self._client.nthreads())
-        raise MuzzError(
+    @contextmanager
+    def _scheduler(self) -> Iterator[Any]:
+        """Dask reports a lost scheduler through exceptions of many unrelated types."""
+        gone = MuzzError(
             "The Dask scheduler is gone. Start it again and run the same command: the campaign "
             "resumes, and nothing that was reported is lost."
         )
+        if self._client.status != "running":
+            raise gone
+        try:
+            yield self._client
+        except Exception as error:
+            if isinstance(error, OSError) or self._client.status != "running":
+                raise gone from error
+            raise
