@@ -48,7 +48,7 @@ def connect(address: str) -> Any:
         ) from None
     dask: Any = distributed
     # Whatever it would log of lost connections, with tracebacks, reaches us as an exception too.
-    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
 
     async def knock() -> None:
         """A client that has failed to connect takes long to give up, and prints a traceback."""
