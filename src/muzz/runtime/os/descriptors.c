@@ -12,6 +12,7 @@
 static struct descriptor standard[3];
 static int64_t *first_offsets; /* of lasting descriptors */
 static uintptr_t loader;
+static char any_lock; /* orders the holders of locks on files */
 
 void os_start_descriptors(void) {
   loader = getauxval(AT_BASE);
@@ -108,6 +109,7 @@ void os_point(const struct call *call, int fd) {
 static void forget(int fd) {
   struct descriptor entry = os.descriptors[fd];
   if (entry.kind >= OS_PIPE && !muzz_os_forked) os_publish(fd);
+  if (entry.kind == OS_FILE && !muzz_os_forked) muzz_release(&any_lock);
   if (entry.flags & OS_LASTING && fd > 2 && !muzz_os_forked) muzz_taint();
   os.descriptors[fd] = (struct descriptor){0};
   os.touched |= OS_TOUCHED_DESCRIPTORS;
@@ -157,18 +159,33 @@ static long duplicate_onto(struct call *call) {
   return result;
 }
 
-/* A lock that is taken may be held by another of the target's threads, or by anybody else. */
-static long lock_or_give_up(struct call *call, long command) {
-  long result = muzz_syscall(call->number, call->a[0], command, call->a[2]);
-  if (result != -EAGAIN && result != -EACCES) return result;
-  return muzz_os_forked ? os_pass(call) : os_uncontrolled(call);
+static long try_flock(const struct attempt *attempt) {
+  return muzz_syscall(SYS_flock, attempt->a[0], attempt->a[1] | LOCK_NB);
+}
+
+static long try_record_lock(const struct attempt *attempt) {
+  long command = (int)attempt->a[1] == F_SETLKW ? F_SETLK : F_OFD_SETLK;
+  return muzz_syscall(SYS_fcntl, attempt->a[0], command, attempt->a[2]);
 }
 
 static long lock_file(struct call *call) {
+
+  const long *a = call->a;
   /* Other workers read the same files of the user's, and must not get in each other's way. */
-  if (os_descriptor(call->a[0])->flags & OS_USERS) return 0;
-  os_point(call, call->a[0]);
-  return call->a[1] & LOCK_NB ? os_pass(call) : lock_or_give_up(call, call->a[1] | LOCK_NB);
+  if (os_descriptor(a[0])->flags & OS_USERS) return 0;
+  if (muzz_os_forked) return os_pass(call);
+  bool whole = call->number == SYS_flock;
+  bool waits = whole ? !(a[1] & LOCK_NB) : (int)a[1] == F_SETLKW || (int)a[1] == F_OFD_SETLKW;
+  os_point(call, -1);
+  muzz_release(&any_lock);
+  struct attempt attempt = {whole ? try_flock : try_record_lock, {a[0], a[1], a[2]}, 0};
+  long result = waits ? os_persist(call, attempt) : os_pass(call);
+  if (result)
+    muzz_observe(&any_lock, 0);
+  else
+    muzz_acquire(&any_lock);
+  os_recheck();
+  return result;
 }
 
 /* The standard descriptors' flags belong to open files that outlast the worker. */
@@ -181,10 +198,11 @@ static long control(struct call *call) {
   case F_DUPFD:
   case F_DUPFD_CLOEXEC:
     return (unsigned)call->a[2] < MUZZ_FIRST_FD ? duplicate(call) : -EINVAL;
+  case F_SETLK:
   case F_SETLKW:
-    return lock_or_give_up(call, F_SETLK);
+  case F_OFD_SETLK:
   case F_OFD_SETLKW:
-    return lock_or_give_up(call, F_OFD_SETLK);
+    return lock_file(call);
   case F_SETOWN:
   case F_SETSIG:
   case F_NOTIFY:

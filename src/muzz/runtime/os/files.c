@@ -1,11 +1,8 @@
 /* The system calls that take a path. */
 #include "paths.h"
 
-#include <sys/mman.h>
-#include <sys/sysmacros.h>
-
 enum intent { LOOK, CHANGE, CREATE };
-enum { NONE = -1, MEMORY_DEVICES = 1, RANDOM_DEVICE = 8, URANDOM_DEVICE = 9 };
+enum { NONE = -1 };
 
 /* Which of a call's arguments say what. Where there is a folder, it comes just before the path. */
 struct shape {
@@ -41,15 +38,14 @@ static const struct shape shapes[] = {
 };
 /* clang-format on */
 
-static long resolve(struct place *place, int folder, const char *path, bool follow) {
+long os_reach(struct place *place, int folder, const char *path, bool follow) {
   long result = os_resolve(place, folder, path, follow);
   if (!result && place->area == OS_IN_SCRATCH && muzz_shared->setup.delivery == MUZZ_DELIVERY_FILE)
     os_deliver_input();
   return result;
 }
 
-/* Until something is changed, the kernel sees the user's files as the target should. */
-static bool is_plain(int folder, const char *path) {
+bool os_is_plain(int folder, const char *path) {
   if (os_ledger->littered || !path || os.touched & OS_TOUCHED_FOLDER) return false;
   if (*path != '/') return folder == AT_FDCWD;
   return !os_skip(path, "/dev/") && !os_skip(path, "/proc/") && !os_skip(path, "/sys/") &&
@@ -75,12 +71,12 @@ static long use_path(struct call *call) {
     os_use(folder);
     return shape->intent == LOOK ? os_pass(call) : change_open_file(call);
   }
-  if (shape->intent == LOOK && is_plain(folder, path)) return os_pass(call);
+  if (shape->intent == LOOK && os_is_plain(folder, path)) return os_pass(call);
   if (path && !*path && flags & AT_EMPTY_PATH) path = ".";
 
   os_point(call, -1);
   struct place place;
-  long result = resolve(&place, folder, path, shape->follows && !(flags & AT_SYMLINK_NOFOLLOW));
+  long result = os_reach(&place, folder, path, shape->follows && !(flags & AT_SYMLINK_NOFOLLOW));
   if (!result && shape->intent == CHANGE) result = os_prepare_change(&place, true);
   if (!result && shape->intent == CREATE) result = os_prepare_creation(&place);
   if (result) return result;
@@ -89,102 +85,12 @@ static long use_path(struct call *call) {
   return os_pass(call);
 }
 
-static long open_text(const char *text) {
-  long fd = muzz_syscall(SYS_memfd_create, "text", MFD_CLOEXEC);
-  muzz_syscall(SYS_pwrite64, fd, text, os_length(text), 0);
-  return os_opened(fd, OS_FILE, OS_USERS);
-}
-
-/* /dev/stdin, /dev/fd/N and their kin. */
-static long reopen(const char *path, long fd, int flags, bool writes) {
-  if (fd >= MUZZ_FIRST_FD) return -ENOENT;
-  os_use(fd);
-  const struct descriptor *original = os_descriptor(fd);
-  if (original->kind == OS_OUTPUT || original->kind >= OS_PIPE)
-    return os_copied(fd,
-                     muzz_syscall(SYS_fcntl, fd, flags & O_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD));
-  if (writes && (original->kind == OS_INPUT || original->flags & OS_USERS)) return -EACCES;
-  return os_copied(fd, muzz_syscall(SYS_open, path, flags & ~O_CREAT));
-}
-
-static long open_existing(const struct call *call, const char *path, int flags, unsigned traits) {
-  struct stat status;
-  long result = muzz_syscall(flags & O_NOFOLLOW ? SYS_lstat : SYS_stat, path, &status);
-  if (result) return result;
-  enum kind kind = S_ISDIR(status.st_mode) ? OS_FOLDER : OS_FILE;
-  if (S_ISFIFO(status.st_mode) && !(flags & O_PATH)) {
-    /* Opening one end waits for the other. */
-    bool waits = !(flags & O_NONBLOCK) && (flags & O_ACCMODE) != O_RDWR;
-    if (waits && !muzz_os_forked) os_uncontrolled(call);
-    kind = traits & OS_USERS ? OS_FOREIGN : OS_PIPE;
-  } else if (S_ISBLK(status.st_mode) && (flags & O_ACCMODE) != O_RDONLY) {
-    return -EACCES;
-  } else if (S_ISCHR(status.st_mode)) {
-    unsigned device = minor(status.st_rdev);
-    if (major(status.st_rdev) != MEMORY_DEVICES)
-      kind = OS_FOREIGN;
-    else if (device == RANDOM_DEVICE || device == URANDOM_DEVICE)
-      kind = OS_RANDOM;
-  }
-  long fd = os_opened(muzz_syscall(SYS_open, path, flags, 0), kind, traits);
-  if (fd >= 0 && kind == OS_PIPE) os.descriptors[fd].channel = OS_NETWORK;
-  os_recheck();
-  return fd;
-}
-
-static long open_system(const struct call *call, const char *path, int flags, bool writes) {
-  const char *digits = os_skip(path, "/proc/self/fd/");
-  long fd = digits ? os_number(&digits, 10) : -1;
-  if (fd >= 0 && !*digits) return reopen(path, fd, flags, writes);
-  const char *cpus = os_skip(path, "/sys/devices/system/cpu/");
-  if (cpus && (os_same(cpus, "online") || os_same(cpus, "possible") || os_same(cpus, "present")))
-    return open_text("0-3\n");
-  /* What a program sets in /proc and /sys would outlast the run. */
-  if (writes && !os_within(path, "/dev")) path = "/dev/null";
-  return open_existing(call, path, flags, OS_USERS);
-}
-
-static long open_path(struct call *call) {
-  const long *a = call->a + (call->number == SYS_openat);
-  int folder = call->number == SYS_openat ? call->a[0] : AT_FDCWD;
-  const char *path = (char *)a[0];
-  int flags = call->number == SYS_creat ? O_WRONLY | O_CREAT | O_TRUNC : a[1];
-  mode_t mode = call->number == SYS_creat ? a[1] : a[2];
-  if (flags & O_PATH) flags &= O_PATH | O_CLOEXEC | O_DIRECTORY | O_NOFOLLOW;
-  bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & (O_CREAT | O_TRUNC);
-  bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
-  os_point(call, -1);
-  if (!writes && is_plain(folder, path)) return open_existing(call, path, flags, OS_USERS);
-  if ((flags & O_TMPFILE) == O_TMPFILE) {
-    os_litter(OS_LITTER);
-    return os_opened(muzz_syscall(SYS_open, os_scratch, flags, mode), OS_FILE, 0);
-  }
-
-  struct place place;
-  long result = resolve(&place, folder, path, !(flags & O_NOFOLLOW) && !exclusive);
-  if (result) return result;
-  if (place.area == OS_IN_SYSTEM) return open_system(call, place.path, flags, writes);
-  if (!writes && place.area == OS_IN_SCRATCH && !os_ledger->littered && !(flags & O_DIRECTORY) &&
-      place.length > os_scratch_length)
-    return os_opened(muzz_syscall(SYS_open, place.path, flags), OS_FILE, 0); /* the input */
-  if (flags & O_CREAT && muzz_syscall(SYS_lstat, os_real_path(&place), &(struct stat){0}) < 0) {
-    result = os_prepare_creation(&place);
-    if (!result) result = muzz_syscall(SYS_open, os_real_path(&place), flags, mode);
-    if (result == -ENOSPC) os_count_written(result);
-    return os_opened(result, OS_FILE, 0);
-  }
-  if (exclusive) return -EEXIST;
-  if (writes) result = os_prepare_change(&place, !(flags & O_TRUNC));
-  if (result) return result;
-  const char *real = os_real_path(&place);
-  return open_existing(call, real, flags, os_within(real, os_scratch) ? 0 : OS_USERS);
-}
-
 static long remove_path(struct call *call) {
   bool relative = call->number == SYS_unlinkat;
   os_point(call, -1);
   struct place place;
-  long result = resolve(&place, relative ? call->a[0] : AT_FDCWD, (char *)call->a[relative], false);
+  long result =
+      os_reach(&place, relative ? call->a[0] : AT_FDCWD, (char *)call->a[relative], false);
   if (result) return result;
   if (os_same(place.path, os_scratch)) return -EBUSY;
   return os_remove(&place, relative ? call->a[2] & AT_REMOVEDIR : call->number == SYS_rmdir);
@@ -197,10 +103,10 @@ static long use_two_paths(struct call *call) {
   unsigned flags = call->number == SYS_renameat2 || call->number == SYS_linkat ? a[4] : 0;
   os_point(call, -1);
   struct place from, to;
-  long result = resolve(&from, relative ? a[0] : AT_FDCWD, (char *)a[relative],
-                        links && flags & AT_SYMLINK_FOLLOW);
+  long result = os_reach(&from, relative ? a[0] : AT_FDCWD, (char *)a[relative],
+                         links && flags & AT_SYMLINK_FOLLOW);
   if (!result)
-    result = resolve(&to, relative ? a[2] : AT_FDCWD, (char *)a[relative ? 3 : 1], false);
+    result = os_reach(&to, relative ? a[2] : AT_FDCWD, (char *)a[relative ? 3 : 1], false);
   if (result) return result;
   /* A link may come into the scratch folder this way. */
   if (from.area != OS_IN_SCRATCH) os_litter(OS_LITTER_LINKS);
@@ -244,8 +150,8 @@ const struct rule os_file_rules[] = {
     PATH(removexattr), PATH(lremovexattr), PATH(mkdir), PATH(mkdirat), PATH(mknod), PATH(mknodat),
     PATH(symlink), PATH(symlinkat),
     OPEN_FILE(fchmod), OPEN_FILE(fchown), OPEN_FILE(fsetxattr), OPEN_FILE(fremovexattr),
-    RULE(open, open_path, OS_CHILD), RULE(openat, open_path, OS_CHILD),
-    RULE(creat, open_path, OS_CHILD),
+    RULE(open, os_open, OS_CHILD), RULE(openat, os_open, OS_CHILD),
+    RULE(creat, os_open, OS_CHILD),
     RULE(unlink, remove_path, OS_CHILD), RULE(unlinkat, remove_path, OS_CHILD),
     RULE(rmdir, remove_path, OS_CHILD),
     RULE(rename, use_two_paths, OS_CHILD), RULE(renameat, use_two_paths, OS_CHILD),

@@ -129,12 +129,20 @@ struct ledger {
   char stack[2048];
 };
 
+/* Something for which the kernel offers no way to ask whether it would block, but only to try. */
+struct attempt {
+  long (*make)(const struct attempt *); /* returns -EAGAIN where it would block */
+  long a[3];
+  long result;
+};
+
 struct muzz_os_thread {
   struct pollfd *watched; /* while it waits for descriptors */
   uint32_t watched_count;
   uint8_t interrupted; /* what the handlers that ran during its wait ask for */
   const char *waiting_in;
-  uint64_t awaited; /* signals that it waits to take */
+  struct attempt *attempt; /* or while it waits for this to succeed */
+  uint64_t awaited;        /* signals that it waits to take */
   stack_t signal_stack;
   uint8_t barred_cpus;
   char name[OS_NAME_BYTES];
@@ -164,7 +172,8 @@ extern struct ledger *os_ledger;
 extern volatile char os_selector;
 void os_install_handlers(void);
 void os_set_action(int signal, const struct action *action);
-void os_stop_trapping(void);
+/* Makes a trapped clone call for a thread, which goes on from there and is trapped in its turn. */
+long os_clone_thread(const struct call *call);
 static inline bool os_in_charge(void) { return muzz_scheduling && os_selector; }
 
 /* calls.c */
@@ -210,6 +219,7 @@ bool os_post(struct muzz_thread *thread, const siginfo_t *info);
 bool os_take(uint64_t set, siginfo_t *info);
 uint64_t os_pending(bool anywhere);
 void os_discard(int signal);
+void os_discard_from_timer(int id);
 void os_set_mask(uint64_t mask);
 void os_fault(int signal, siginfo_t *info, ucontext_t *context);
 /* Ends the run as a crash if the target is leaving from its handler for one. */
@@ -258,10 +268,12 @@ bool os_ready(int fd, short events);
 bool os_blocking(int fd);
 /* Waits until `fd` may be ready. Returns 0, -EAGAIN or -EINTR. */
 long os_await(const struct call *call, int fd, short events);
+/* Has the attempt made, now and after each change, until it would not block. */
+long os_persist(const struct call *call, struct attempt attempt);
 /* The current thread is about to change a stream, in a way that orders it before others. */
 void os_publish(int fd);
-/* A stream has changed: wakes those who can now go on, and says whether there were any. */
-bool os_recheck(void);
+/* A stream has changed: wakes those who can now go on. */
+void os_recheck(void);
 /* The call in which a thread waits for what only a stranger could bring about, or null. */
 const char *os_waiting_for_outside(void);
 
@@ -308,8 +320,6 @@ void os_random(void *buffer, size_t size);
 /* processes.c and children.c */
 extern const struct rule os_process_rules[];
 void os_become_child(void);
-/* In a child: stops trapping for good, and has the kernel make the call. */
-long os_repeat_untrapped(struct call *call);
 void os_expect_children(void);
 void os_note_child(int pid);
 long os_kill_other(long pid, int signal);

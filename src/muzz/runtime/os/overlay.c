@@ -97,7 +97,7 @@ static void hide(struct place *place) {
   if (place->area != OS_IN_USERS || place->hidden) return;
   if (muzz_syscall(SYS_lstat, place->path, &(struct stat){0}) < 0) return;
   make_parents(os_removal_path(place), os_scratch_length);
-  os_remove_tree(AT_FDCWD, os_removal_path(place));
+  os_remove_tree(os_removal_path(place));
   muzz_syscall(SYS_mknod, os_removal_path(place), S_IFREG | 0600, 0);
 }
 

@@ -4,9 +4,6 @@
 #define MAX_LINKS 40
 #define LAYER "/.o"
 
-char os_scratch[PATH_MAX];
-size_t os_scratch_length;
-
 char *os_spell(char *buffer, const char *before, unsigned number, const char *after) {
   char *end = buffer + os_length(before);
   muzz_copy(buffer, before, end - buffer);

@@ -37,9 +37,14 @@ struct entry {
 
 #pragma GCC visibility push(hidden)
 
-/* Without links, and without a final slash. */
-extern char os_scratch[];
-extern size_t os_scratch_length;
+/* We delete whatever is in the scratch folder, so its path is on a page that the target's stray
+ * writes cannot reach. It has no links, and no final slash. */
+extern struct __attribute__((aligned(MUZZ_PAGE))) sealed {
+  size_t length;
+  char path[PATH_MAX / 2 + 1];
+} os_sealed;
+#define os_scratch (os_sealed.path)
+#define os_scratch_length (os_sealed.length)
 
 /* paths.c */
 long os_resolve(struct place *place, int folder, const char *path, bool follow);
@@ -53,6 +58,13 @@ char *os_copy_path(struct place *place);
 char *os_removal_path(struct place *place);
 /* Makes `place` the working folder, or what a descriptor is open on. */
 long os_locate(struct place *place, int folder);
+
+/* files.c and opening.c */
+/* As os_resolve, and puts the input in place if the path may lead to it. */
+long os_reach(struct place *place, int folder, const char *path, bool follow);
+/* Until something is changed, the kernel sees the user's files as the target should. */
+bool os_is_plain(int folder, const char *path);
+long os_open(struct call *call);
 
 /* overlay.c. After the first two, os_real_path is safe to change. */
 long os_prepare_creation(struct place *place);
@@ -70,7 +82,7 @@ void os_litter(enum litter what);
  * in that case. */
 bool os_each_entry(int base, const char *path,
                    bool (*visit)(int folder, const struct entry *, void *), void *argument);
-void os_remove_tree(int base, const char *path);
+void os_remove_tree(const char *path);
 
 static inline size_t os_length(const char *text) {
   size_t length = 0;

@@ -68,8 +68,7 @@ static long clone_process(struct call *call) {
   bool borrows = flags & CLONE_VFORK;
   /* A thread that libc starts for itself, or one that the target makes by hand. */
   if (flags & (CLONE_FILES | CLONE_FS | CLONE_SIGHAND) || (flags & CLONE_VM && !borrows)) {
-    if (!muzz_os_forked) os_uncontrolled(call);
-    return os_repeat_untrapped(call);
+    return muzz_os_forked && call->a[1] ? os_clone_thread(call) : os_uncontrolled(call);
   }
   if (!muzz_os_forked) os_point(call, -1);
   greg_t *saved = call->context ? call->context->uc_mcontext.gregs : NULL;
@@ -83,15 +82,6 @@ static long clone_process(struct call *call) {
     muzz_copy((void *)saved[REG_RSP], os_ledger->stack, os_ledger->stack_size);
   }
   return child;
-}
-
-long os_repeat_untrapped(struct call *call) {
-  os_enter_mirror();
-  os_confine(OS_MAX_FORKS);
-  os_stop_trapping();
-  if (!call->context) return os_pass(call);
-  call->context->uc_mcontext.gregs[REG_RIP] -= 2; /* the length of a `syscall` instruction */
-  return call->number;
 }
 
 static long execute_in_child(struct call *call) {

@@ -27,21 +27,36 @@ static struct muzz_os_thread *watcher(const struct muzz_thread *thread) {
   return waits && thread->state == MUZZ_WAITING ? thread->os : NULL;
 }
 
-bool os_recheck(void) {
-  if (!os.watchers || muzz_os_forked) return false;
-  bool woken = false;
+static bool can_go_on(const struct muzz_os_thread *state) {
+  if (state->attempt)
+    return (state->attempt->result = state->attempt->make(state->attempt)) != -EAGAIN;
+  if (!state->watched_count || muzz_syscall(SYS_poll, state->watched, state->watched_count, 0) <= 0)
+    return false;
+  /* The kernel lets a thread sleep on in a descriptor that another has closed. */
+  for (uint32_t i = 0; i < state->watched_count; i++)
+    if (state->watched[i].revents & ~POLLNVAL) return true;
+  return false;
+}
+
+void os_recheck(void) {
+  if (!os.watchers || muzz_os_forked) return;
   for (uint32_t i = 0; i < muzz_live_count; i++) {
     const struct muzz_os_thread *state = watcher(muzz_live[i]);
-    if (!state || !state->watched_count) continue;
-    if (muzz_syscall(SYS_poll, state->watched, state->watched_count, 0) <= 0) continue;
-    /* The kernel lets a thread sleep on in a descriptor that another has closed. */
-    for (uint32_t j = 0; j < state->watched_count; j++) {
-      if (!(state->watched[j].revents & ~POLLNVAL)) continue;
-      muzz_wake(muzz_live[i], MUZZ_WOKEN);
-      woken = true;
-    }
+    if (state && can_go_on(state)) muzz_wake(muzz_live[i], MUZZ_WOKEN);
   }
-  return woken;
+}
+
+long os_persist(const struct call *call, struct attempt attempt) {
+  long error = 0;
+  while (!error && (attempt.result = attempt.make(&attempt)) == -EAGAIN) {
+    os_thread()->attempt = &attempt;
+    os_thread()->watched_count = 0;
+    os.watchers++;
+    error = os_wait(call, MUZZ_OP_IO, (void *)-1, MUZZ_NEVER, true);
+    os.watchers--;
+    if (attempt.result != -EAGAIN) break;
+  }
+  return attempt.result == -EAGAIN ? error : attempt.result;
 }
 
 const char *os_waiting_for_outside(void) {
@@ -59,6 +74,7 @@ static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, 
   for (uint32_t i = 0; i < count; i++)
     if (os_descriptor(set[i].fd)->kind == OS_FOREIGN) os_uncontrolled(call);
   struct muzz_os_thread *state = os_thread();
+  state->attempt = NULL;
   state->watched = set;
   state->watched_count = count;
   state->waiting_in = os_name(call);

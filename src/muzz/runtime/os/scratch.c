@@ -5,6 +5,7 @@
 #include <linux/audit.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
@@ -14,6 +15,10 @@ enum { CREATE_RULESET = 444, ADD_RULE = 445, RESTRICT_SELF = 446, ASK_VERSION = 
 enum { WRITE_FILE = 1 << 1, MAKE_AND_REMOVE = 0x1ff0, REFER = 1 << 13, TRUNCATE = 1 << 14 };
 /* Folders above the working one that are mirrored too, for paths such as ../../data. */
 enum { MIRRORED_PARENTS = 2 };
+/* Each level of a removal takes a descriptor, and a kilobyte of a stack that may be small. */
+enum { MAX_DEPTH = 32 };
+
+struct sealed os_sealed;
 
 void os_litter(enum litter what) {
   os.touched |= OS_TOUCHED_SCRATCH;
@@ -37,22 +42,43 @@ bool os_each_entry(int base, const char *path,
   return go_on;
 }
 
-static bool remove_entry(int folder, const struct entry *entry, void *unused) {
-  (void)unused;
-  os_remove_tree(folder, entry->name);
-  return true;
-}
+struct removal {
+  int depth;
+  bool lifted; /* a folder was too deep, and has been moved to the top of the scratch folder */
+};
 
-void os_remove_tree(int base, const char *path) {
+static bool remove_entry(int folder, const struct entry *entry, void *argument);
+
+static void remove_tree(int base, const char *path, struct removal *removal) {
   if (muzz_syscall(SYS_unlinkat, base, path, 0) != -EISDIR) return;
   muzz_syscall(SYS_fchmodat, base, path, 0700);
-  os_each_entry(base, path, remove_entry, NULL);
+  removal->depth++;
+  os_each_entry(base, path, remove_entry, removal);
+  removal->depth--;
   muzz_syscall(SYS_unlinkat, base, path, AT_REMOVEDIR);
 }
 
+static bool remove_entry(int folder, const struct entry *entry, void *argument) {
+  struct removal *removal = argument;
+  if (removal->depth < MAX_DEPTH) return remove_tree(folder, entry->name, removal), true;
+  char name[32];
+  long top = muzz_syscall(SYS_open, os_scratch, O_PATH);
+  if (muzz_syscall(SYS_unlinkat, folder, entry->name, 0) == -EISDIR)
+    muzz_syscall(SYS_fchmodat, folder, entry->name, 0700);
+  removal->lifted |= !muzz_syscall(SYS_renameat, folder, entry->name, top,
+                                   os_spell(name, ".deep", entry->inode, ""));
+  muzz_syscall(SYS_close, top);
+  return true;
+}
+
+void os_remove_tree(const char *path) { remove_tree(AT_FDCWD, path, &(struct removal){0}); }
+
 void os_empty_scratch(void) {
   muzz_syscall(SYS_chmod, os_scratch, 0700);
-  os_each_entry(AT_FDCWD, os_scratch, remove_entry, NULL);
+  for (struct removal removal = {.lifted = true}; removal.lifted;) {
+    removal.lifted = false;
+    os_each_entry(AT_FDCWD, os_scratch, remove_entry, &removal);
+  }
   os_forget_input();
   os_ledger->littered = 0;
 }
@@ -65,6 +91,7 @@ void os_start_scratch(void) {
   muzz_syscall(SYS_close, folder);
   if (length <= 1) os_limit("its scratch folder has gone");
   os_scratch_length = length;
+  muzz_syscall(SYS_mprotect, &os_sealed, sizeof os_sealed, PROT_READ);
   os_empty_scratch();
 }
 

@@ -59,8 +59,9 @@ static long list_pending(struct call *call) {
 
 /* Handlers run on the thread's own stack, or on ours for a fault; we only remember the wish. */
 static long set_stack(struct call *call) {
-  stack_t *kept = &os_thread()->signal_stack, old = *kept;
-  if (!old.ss_sp) old.ss_flags = SS_DISABLE;
+  stack_t *kept = &os_thread()->signal_stack, old = {0};
+  muzz_syscall(SYS_sigaltstack, 0, &old);
+  if (!(old.ss_flags & SS_ONSTACK)) old = kept->ss_sp ? *kept : (stack_t){.ss_flags = SS_DISABLE};
   const stack_t *wanted = (stack_t *)call->a[0];
   if (wanted) *kept = wanted->ss_flags & SS_DISABLE ? (stack_t){0} : *wanted;
   if (call->a[1]) *(stack_t *)call->a[1] = old;

@@ -116,6 +116,11 @@ void os_discard(int signal) {
       link = &(*link)->next;
 }
 
+void os_discard_from_timer(int id) {
+  for (struct pending **link = &os.pending; *link; link = &(*link)->next)
+    if ((*link)->info.si_code == SI_TIMER && (*link)->info.si_timerid == id) return drop(link);
+}
+
 void os_set_mask(uint64_t mask) {
   muzz_current->signal_mask = mask & ~UNBLOCKABLE;
   for (struct pending *entry = os.pending; entry; entry = entry->next) alert_taker(entry);

@@ -69,10 +69,6 @@ OS_DISPLACE uint32_t arc4random_uniform(uint32_t end) {
   return end ? value % end : 0;
 }
 
-/* libstdc++'s std::random_device, which asks the processor. */
-OS_DISPLACE uint32_t os_random_device(void) __asm__("_ZNSt13random_device9_M_getvalEv");
-uint32_t os_random_device(void) { return arc4random(); }
-
 /* In every kind of threading, or a pool on a small machine would start no threads. */
 OS_DISPLACE int get_nprocs(void) { return OS_CPUS; }
 OS_DISPLACE int get_nprocs_conf(void) { return OS_CPUS; }

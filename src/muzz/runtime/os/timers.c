@@ -155,6 +155,7 @@ static long use_timer(struct call *call) {
   case SYS_timer_getoverrun:
     return timer->overrun;
   default:
+    os_discard_from_timer(id);
     *timer = (struct timer){0};
     find_alarm();
     return 0;

@@ -130,10 +130,26 @@ void muzz_os_enter_thread(void) {
                  "this kernel cannot trap system calls (that takes Linux 5.11 or later)");
 }
 
-void os_stop_trapping(void) { muzz_syscall(SYS_prctl, OS_SET_DISPATCH, 0); }
+/* The new thread starts on a copy of the trap's context, and returns from it as a handler would. */
+long os_clone_thread(const struct call *call) {
+  ucontext_t *copy = (ucontext_t *)((call->a[1] - sizeof *copy) & ~63UL);
+  muzz_copy(copy, call->context, offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t));
+  copy->uc_stack = (stack_t){.ss_flags = SS_DISABLE};
+  copy->uc_mcontext.fpregs = NULL;
+  copy->uc_mcontext.gregs[REG_RSP] = call->a[1];
+  copy->uc_mcontext.gregs[REG_RAX] = 0;
+  long result = SYS_clone;
+  register long child_id __asm__("r10") = call->a[3], locals __asm__("r8") = call->a[4];
+  __asm__ volatile("syscall; test %%rax, %%rax; jnz 1f; call *%%rbx; jmp os_restore; 1:"
+                   : "+a"(result)
+                   : "D"(call->a[0]), "S"(copy), "d"(call->a[2]), "r"(child_id), "r"(locals),
+                     "b"(muzz_os_enter_thread)
+                   : "rcx", "r11", "memory");
+  return result;
+}
 
 void muzz_os_leave_thread(void) {
-  os_stop_trapping();
+  muzz_syscall(SYS_prctl, OS_SET_DISPATCH, 0);
   return_fault_stack();
 }
 

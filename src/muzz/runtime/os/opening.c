@@ -1,0 +1,128 @@
+/* Opening a file, and finding out what kind of descriptor that gives. */
+#include "paths.h"
+
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+
+enum { MEMORY_DEVICES = 1, RANDOM_DEVICE = 8, URANDOM_DEVICE = 9 };
+
+static long open_text(const char *text) {
+  long fd = muzz_syscall(SYS_memfd_create, "text", MFD_CLOEXEC);
+  muzz_syscall(SYS_pwrite64, fd, text, os_length(text), 0);
+  return os_opened(fd, OS_FILE, OS_USERS);
+}
+
+/* /dev/stdin, /dev/fd/N and their kin. */
+static long reopen(const char *path, long fd, int flags, bool writes) {
+  if (fd >= MUZZ_FIRST_FD) return -ENOENT;
+  os_use(fd);
+  const struct descriptor *original = os_descriptor(fd);
+  if (original->kind == OS_OUTPUT || original->kind >= OS_PIPE)
+    return os_copied(fd,
+                     muzz_syscall(SYS_fcntl, fd, flags & O_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD));
+  if (writes && (original->kind == OS_INPUT || original->flags & OS_USERS)) return -EACCES;
+  return os_copied(fd, muzz_syscall(SYS_open, path, flags & ~O_CREAT));
+}
+
+static long try_writing_end(const struct attempt *attempt) {
+  long fd = muzz_syscall(SYS_open, attempt->a[0], attempt->a[1] | O_NONBLOCK);
+  return fd == -ENXIO ? -EAGAIN : os_opened(fd, OS_PIPE, 0);
+}
+
+/* tee consumes nothing, and finds the end of the data only if there is no writer. */
+static long find_writer(const struct attempt *attempt) {
+  int fd = attempt->a[0], sink[2] = {-1, -1};
+  if (os_ready(fd, POLLIN)) return fd;
+  muzz_syscall(SYS_pipe, sink);
+  long result = muzz_syscall(SYS_tee, fd, sink[1], 1, SPLICE_F_NONBLOCK);
+  muzz_syscall(SYS_close, sink[0]);
+  muzz_syscall(SYS_close, sink[1]);
+  return result ? fd : -EAGAIN;
+}
+
+/* Opening one end of a named pipe waits for the other. */
+static long open_named_pipe(const struct call *call, const char *path, int flags) {
+  bool waits = !(flags & O_NONBLOCK) && (flags & O_ACCMODE) != O_RDWR && !muzz_os_forked;
+  bool writes = (flags & O_ACCMODE) == O_WRONLY;
+  long fd =
+      waits && writes
+          ? os_persist(call, (struct attempt){try_writing_end, {(long)path, flags}, 0})
+          : os_opened(muzz_syscall(SYS_open, path, flags | (waits ? O_NONBLOCK : 0)), OS_PIPE, 0);
+  if (fd < 0) return fd;
+  os.descriptors[fd].channel = OS_NETWORK;
+  os_recheck();
+  if (!waits) return fd;
+  muzz_syscall(SYS_fcntl, fd, F_SETFL, flags);
+  long result = writes ? fd : os_persist(call, (struct attempt){find_writer, {fd}, 0});
+  if (result < 0) os_call(SYS_close, fd);
+  return result;
+}
+
+static long open_existing(const struct call *call, const char *path, int flags, unsigned traits) {
+  struct stat status;
+  long result = muzz_syscall(flags & O_NOFOLLOW ? SYS_lstat : SYS_stat, path, &status);
+  if (result) return result;
+  enum kind kind = S_ISDIR(status.st_mode) ? OS_FOLDER : OS_FILE;
+  if (S_ISFIFO(status.st_mode) && !(flags & O_PATH)) {
+    if (!(traits & OS_USERS)) return open_named_pipe(call, path, flags);
+    if (!(flags & O_NONBLOCK) && !muzz_os_forked) os_uncontrolled(call);
+    kind = OS_FOREIGN;
+  } else if (S_ISBLK(status.st_mode) && (flags & O_ACCMODE) != O_RDONLY) {
+    return -EACCES;
+  } else if (S_ISCHR(status.st_mode)) {
+    unsigned device = minor(status.st_rdev);
+    if (major(status.st_rdev) != MEMORY_DEVICES)
+      kind = OS_FOREIGN;
+    else if (device == RANDOM_DEVICE || device == URANDOM_DEVICE)
+      kind = OS_RANDOM;
+  }
+  return os_opened(muzz_syscall(SYS_open, path, flags, 0), kind, traits);
+}
+
+static long open_system(const struct call *call, const char *path, int flags, bool writes) {
+  const char *digits = os_skip(path, "/proc/self/fd/");
+  long fd = digits ? os_number(&digits, 10) : -1;
+  if (fd >= 0 && !*digits) return reopen(path, fd, flags, writes);
+  const char *cpus = os_skip(path, "/sys/devices/system/cpu/");
+  if (cpus && (os_same(cpus, "online") || os_same(cpus, "possible") || os_same(cpus, "present")))
+    return open_text("0-3\n");
+  /* What a program sets in /proc and /sys would outlast the run. */
+  if (writes && !os_within(path, "/dev")) path = "/dev/null";
+  return open_existing(call, path, flags, OS_USERS);
+}
+
+long os_open(struct call *call) {
+  const long *a = call->a + (call->number == SYS_openat);
+  int folder = call->number == SYS_openat ? call->a[0] : AT_FDCWD;
+  const char *path = (char *)a[0];
+  int flags = call->number == SYS_creat ? O_WRONLY | O_CREAT | O_TRUNC : a[1];
+  mode_t mode = call->number == SYS_creat ? a[1] : a[2];
+  if (flags & O_PATH) flags &= O_PATH | O_CLOEXEC | O_DIRECTORY | O_NOFOLLOW;
+  bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & (O_CREAT | O_TRUNC);
+  bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
+  os_point(call, -1);
+  if (!writes && os_is_plain(folder, path)) return open_existing(call, path, flags, OS_USERS);
+  if ((flags & O_TMPFILE) == O_TMPFILE) {
+    os_litter(OS_LITTER);
+    return os_opened(muzz_syscall(SYS_open, os_scratch, flags, mode), OS_FILE, 0);
+  }
+
+  struct place place;
+  long result = os_reach(&place, folder, path, !(flags & O_NOFOLLOW) && !exclusive);
+  if (result) return result;
+  if (place.area == OS_IN_SYSTEM) return open_system(call, place.path, flags, writes);
+  if (!writes && place.area == OS_IN_SCRATCH && !os_ledger->littered && !(flags & O_DIRECTORY) &&
+      place.length > os_scratch_length)
+    return os_opened(muzz_syscall(SYS_open, place.path, flags), OS_FILE, 0); /* the input */
+  if (flags & O_CREAT && muzz_syscall(SYS_lstat, os_real_path(&place), &(struct stat){0}) < 0) {
+    result = os_prepare_creation(&place);
+    if (!result) result = muzz_syscall(SYS_open, os_real_path(&place), flags, mode);
+    if (result == -ENOSPC) os_count_written(result);
+    return os_opened(result, OS_FILE, 0);
+  }
+  if (exclusive) return -EEXIST;
+  if (writes) result = os_prepare_change(&place, !(flags & O_TRUNC));
+  if (result) return result;
+  const char *real = os_real_path(&place);
+  return open_existing(call, real, flags, os_within(real, os_scratch) ? 0 : OS_USERS);
+}
