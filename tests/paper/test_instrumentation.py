@@ -83,7 +83,7 @@ def test_memory_operations_are_the_papers():
         [steps] = Deputies(module, Configuration([], [])).blocks(module.function("main"))
         texts = {module.describe(step.instruction): step.is_memory_operation for step in steps}
     memory = ["= load", "store ", "atomicrmw", "@malloc", "@llvm.memcpy", "@strncpy", "@free"]
-    for word in [*memory, "alloca", "getelementptr", "fence", "@rand"]:
+    for word in [*memory, "alloca", "= getelementptr", "fence", "@rand"]:
         assert {is_memory for text, is_memory in texts.items() if word in text} == {word in memory}
 
 
