@@ -7,13 +7,17 @@
 
 enum { SIDE = 56, PIXELS = SIDE * SIDE, COLORS = 8, FASTEST = 10 };
 
+int LLVMFuzzerInitialize(int *argc, char ***argv) {
+  // The default is a thread a core, which would be one thread for a fuzzer pinned to a core.
+  omp_set_num_threads(2);
+  return 0;
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   if (size == 0) return 0;
   uint8_t rgba[4 * PIXELS], indexed[PIXELS];
   for (size_t i = 0; i < sizeof rgba; i++) rgba[i] = data[i % size];
 
-  // The default is a thread a core, which would be one thread for a fuzzer pinned to a core.
-  omp_set_num_threads(2);
   liq_attr *settings = liq_attr_create();
   liq_set_max_colors(settings, COLORS);
   liq_set_speed(settings, FASTEST);
