@@ -58,6 +58,7 @@ def programs(draw):
 def plans(draw):
     rng = np.random.default_rng(draw(st.integers(0, 1 << 32)))
     plan = random_plans(rng, 1, draw(st.sampled_from(STRATEGIES)), steps=20)[0]
+    plan["unlocks"] = draw(st.booleans())
     for rule in plan["rules"][: draw(st.integers(0, 2))]:
         rule["held"], rule["until"], rule["skip"], rule["count"] = rng.integers(0, [30, 30, 3, 3])
         rule["flags"] = rng.integers(4)

@@ -154,10 +154,10 @@ class Program:
         if search := os.environ.get("LD_LIBRARY_PATH"):
             environment["LD_LIBRARY_PATH"] = search
         if self.openmp:
-            # Archer tells ThreadSanitizer about OpenMP's synchronisation.
+            # Archer tells ThreadSanitizer and our own checker about OpenMP's synchronisation.
             archer = self.folder / store.LIBRARIES / "libarcher.so"
             tool = {"OMP_TOOL": "enabled", "OMP_TOOL_LIBRARIES": str(archer)}
-            environment |= _OPENMP | (tool if name == "tsan" else {"OMP_TOOL": "disabled"})
+            environment |= _OPENMP | ({"OMP_TOOL": "disabled"} if name in store.PAPER_VARIANTS else tool)
         return environment
 
 

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack
+from itertools import islice
 from typing import Any, NamedTuple
 
 from muzz.build.program import Program
@@ -24,6 +25,7 @@ _LONGEST_QUEUES = (1024, 100_000, 16, 1)
 # The first fast runs are the likeliest to find a bug, and together cost less than one check.
 _FIRST_RUNS = 256
 _FIRST_COST = 2_000_000
+_RECENT = 256
 
 
 class Check(NamedTuple):
@@ -71,6 +73,14 @@ class Checks:
         """A check under each sanitizer."""
         for variant in self.variants:
             self.add(urgency, Check(variant, data, plan.copy()))
+
+    def withdraw(self, urgency: int, variant: str, data: bytes) -> None:
+        """Drops a recent check of an input that has just had one for another reason."""
+        queue = self._queues[urgency]
+        for back, check in enumerate(islice(reversed(queue), _RECENT), 1):
+            if (check.variant, check.data) == (variant, data):
+                del queue[-back]
+                return
 
     def wants(self, urgency: int) -> bool:
         """Whether there is room for another check."""

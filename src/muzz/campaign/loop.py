@@ -17,6 +17,7 @@ from muzz.runtime.protocol import PAIR, PLAN, Delivery, News, Outcome, ResultFla
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.search import InputSearch
+from muzz.search.schedules.checking import Checking
 from muzz.search.schedules.search import BATCH_COST, ScheduleSearch
 
 # An input may reach no new code and yet make two threads meet on one object.
@@ -24,10 +25,8 @@ _WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
 _OFFERED_AT_ONCE = 256
 _LAST_CHECKS = 64
 _BUILD_POLL_SECONDS = 0.02
-# One run in so many looks for races, and one in so many reuses freed memory at once.
-_CHECKED = {"schedules": 8, "inputs": 32}
 _REUSING = 4
-_ALL_CHECKED_RUNS = 512
+"""One run in so many gets a freed block back at once, as it would from glibc."""
 _POOL_RUNS = 1 << 17
 """Mutants share a pool of plans, with new seeds, which is made again after so many runs."""
 _FIRST_SCHEDULES_COST = 4 * BATCH_COST
@@ -54,6 +53,7 @@ class Fuzzer:
             run_batch=self._mutate if program.custom_mutator or program.custom_crossover else None,
         )
         self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
+        self._checking = Checking()
         self._offered: deque[tuple[bytes, bool]] = deque()
         self._known: set[bytes] = set()
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
@@ -145,7 +145,9 @@ class Fuzzer:
 
     def _account(self, side: str, results: Records, finds: int) -> None:
         """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
-        cost = int(results["cost"].sum()) + BATCH_COST
+        cost = int(results["cost"].sum())
+        self._checking.note(cost, results)
+        cost += BATCH_COST
         fading = 0.5 ** (cost / _MEMORY_COST)
         self._finds[side] = self._finds[side] * fading + min(finds, 4)
         inputs, schedules = self._finds["inputs"] + 1, self._finds["schedules"] + 1
@@ -156,12 +158,11 @@ class Fuzzer:
         if not self._reads_input:
             self._reads_input = bool((results["flags"] & ResultFlag.READ_INPUT).any())
 
-    def _set_flags(self, runs: Records, side: str, all_checked: bool) -> None:
+    def _set_flags(self, runs: Records) -> None:
         """Checked runs come together, since changing over costs a pass through the levels."""
         flags = runs["flags"]
         flags[:] = (runs["plan"]["seed"] >> 8 & (_REUSING - 1) == 0) * RunFlag.REUSE
-        checked = int(len(runs) / _CHECKED[side] + self._rng.random())
-        flags[0 if all_checked else len(runs) - checked :] |= int(RunFlag.CHECK)
+        flags[len(runs) - self._checking.affordable(len(runs)) :] |= int(RunFlag.CHECK)
 
     def _run_offered(self) -> None:
         runner, executor = self._runner, self._runner.executor
@@ -201,7 +202,7 @@ class Fuzzer:
         executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
         runs["input_offset"], runs["input_size"] = 0, len(data)
         _copy_plans(runs, plans)
-        self._set_flags(runs, "schedules", self.totals.runs < _ALL_CHECKED_RUNS)
+        self._set_flags(runs)
         runs["flags"][0] |= int(RunFlag.TRACE | RunFlag.CHECK) * counting
         version = runner.sharing.points_version
         results = runner.batch(len(plans))
@@ -220,7 +221,7 @@ class Fuzzer:
         runs = executor.runs[: min(count, runner.runs_left)]  # Filling may have made runs itself.
         if len(runs) > inputs.pinned:
             self._plan_mutants(runs[inputs.pinned :])
-        self._set_flags(runs, "inputs", self.totals.runs < _ALL_CHECKED_RUNS)
+        self._set_flags(runs)
         results = runner.batch(len(runs))
         finds = 0
         for index in np.flatnonzero(results["news"] & _WORTH_KEEPING).tolist():

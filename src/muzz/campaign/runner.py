@@ -123,6 +123,7 @@ class Runner:
         """What a run compares. The run is a check under AddressSanitizer as well."""
         if self.runs_left <= 1 or not self.checks.ready("asan"):
             return None
+        self.checks.withdraw(NEW_CODE, "asan", data)
         return self.check(Check("asan", data, plan), NEW_CODE, RunFlag.COMPARE).comparisons
 
     def _open(self, threading: int | None) -> Executor:

@@ -23,6 +23,8 @@ STARTUP_SECONDS = 60
 _TICK_MS = 10
 _STOP_SIGNAL = 64
 _GRACE_SECONDS = 2
+_OWN_BYTES = 64 << 20
+"""About what a worker has of the shared block and of the runtime's tables."""
 _ADDR_NO_RANDOMIZE = 0x40000
 _QUERY = 0xFFFFFFFF
 _libc = ctypes.CDLL(None)
@@ -140,8 +142,7 @@ class Process:
                 if not worker:
                     worker = psutil.Process(int(self._control["worker"]) or self.pid)
                     first_used = sum(worker.cpu_times()[:2])
-                memory = worker.memory_info()
-                if memory.rss - memory.shared > memory_bytes:
+                if worker.memory_info().rss > memory_bytes + _OWN_BYTES:
                     self._control["message"] = f"more than {memory_bytes >> 20} MB".encode()
                     return self._end_run(worker, Outcome.LIMIT, politely=False)
                 if elapsed > seconds:

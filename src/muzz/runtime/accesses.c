@@ -41,7 +41,8 @@ static void watch(uint32_t site, const void *address, uint64_t size, bool writes
   if (!(muzz_flags & MUZZ_RUN_CHECK)) return;
   muzz_count_check(site);
   /* Nothing that came before the first thread can race. */
-  if (muzz_thread_count > 1) muzz_check_access(site, (uintptr_t)address, size, writes, atomic);
+  if (muzz_thread_count > 1 && !muzz_current->unchecked)
+    muzz_check_access(site, (uintptr_t)address, size, writes, atomic);
 #else
   (void)site, (void)address, (void)size, (void)writes, (void)atomic;
 #endif
@@ -71,18 +72,30 @@ static bool is_point(uint32_t site) {
   return true;
 }
 
-static void access_memory(uint32_t site, const void *address, uint64_t size, bool writes) {
+MUZZ_GUARDED __attribute__((noinline)) static void examine(uint32_t site, const void *address,
+                                                           uint64_t size, bool writes) {
   if (!muzz_scheduling) return;
   if (is_point(site)) point(writes ? MUZZ_OP_WRITE : MUZZ_OP_READ, site, address, size);
   watch(site, address, size, writes, false);
 }
 
+/* Most calls are for a watched site that has nothing to show, and should save no registers. */
+static inline bool is_uneventful(uint32_t site, const void *address) {
+#ifdef MUZZ_FAST
+  return __muzz_program.levels[site] == MUZZ_LEVEL_WATCH && !(muzz_flags & MUZZ_RUN_CHECK) &&
+         !is_poisoned(address);
+#else
+  (void)site, (void)address;
+  return false;
+#endif
+}
+
 MUZZ_GUARDED void __muzz_read(uint32_t site, const void *address, uint64_t size) {
-  access_memory(site, address, size, false);
+  if (!is_uneventful(site, address)) examine(site, address, size, false);
 }
 
 MUZZ_GUARDED void __muzz_write(uint32_t site, const void *address, uint64_t size) {
-  access_memory(site, address, size, true);
+  if (!is_uneventful(site, address)) examine(site, address, size, true);
 }
 
 MUZZ_GUARDED void __muzz_free(uint32_t site, const void *address) {

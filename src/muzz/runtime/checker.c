@@ -11,10 +11,15 @@ enum {
   CLOCKS = 2048,
   CELLS = 1 << 15,
   GRANULE = 4,
-  CHECKED_BYTES = 256, /* of one long access */
+  CHECKED_BYTES = 256, /* of one long access, unless its site is hot */
   HOT = 256,           /* hits in one run */
+  HITS_A_TURN = 8,     /* of a hot site, after each switch */
+  HIT_COST = 10,
+  GRANULE_COST = 8,
   MAX_TOUCHED = 1 << 16,
 };
+
+enum role { PASSED = 1, LATER = 2, EARLIER = 4, IS_HOT = 8 };
 
 struct access {
   uint64_t site : 23, lane : 7, atomic : 1, alone : 1, bytes : 4, time : 28;
@@ -38,16 +43,13 @@ static struct {
   uint32_t touched[MAX_TOUCHED], resting[MAX_TOUCHED];
   uint32_t touched_count, resting_count;
 } *state;
-static struct site {
-  uint16_t hits;
-  bool hot;
-  uint8_t roles; /* a bit for each place that it has had in a pair */
-} *sites;
+static uint16_t *hits;
 static uint32_t budget;
+static uint64_t work;
 
 void muzz_prepare_checker(void) {
   state = muzz_lasting(sizeof *state);
-  sites = muzz_lasting(__muzz_program.sites * sizeof *sites);
+  hits = muzz_lasting(__muzz_program.sites * sizeof *hits);
 }
 
 /* Races hide in code that runs seldom, so a site that has run often rests until the next switch.
@@ -58,17 +60,15 @@ void muzz_begin_check(void) {
 }
 
 void muzz_count_check(uint32_t site) {
-  struct site *counts = &sites[site];
-  if (!counts->hits++) {
-    if (state->touched_count == MAX_TOUCHED)
-      counts->hits = 0;
-    else
-      state->touched[state->touched_count++] = site;
+  work += HIT_COST;
+  if (!hits[site]) {
+    if (state->touched_count == MAX_TOUCHED) return;
+    state->touched[state->touched_count++] = site;
   }
-  if (counts->hits < budget) return;
-  counts->hits = budget - HOT / 8;
-  if (!counts->hot && !(muzz_flags & MUZZ_RUN_QUIET)) {
-    counts->hot = true;
+  if (++hits[site] < budget) return;
+  hits[site] = budget - HITS_A_TURN;
+  if (!(muzz_shared->seen.roles[site] & IS_HOT) && !(muzz_flags & MUZZ_RUN_QUIET)) {
+    muzz_shared->seen.roles[site] |= IS_HOT;
     muzz_note_pair(MUZZ_PAIR_HOT, site, 0);
   }
   if (__muzz_program.levels[site] != MUZZ_LEVEL_WATCH) return;
@@ -82,8 +82,9 @@ void muzz_rearm_checks(void) {
 }
 
 void muzz_end_check(void) {
+  muzz_result->check_cost = work + muzz_result->cost / 4;
   muzz_rearm_checks();
-  while (state->touched_count) sites[state->touched[--state->touched_count]].hits = 0;
+  while (state->touched_count) hits[state->touched[--state->touched_count]] = 0;
 }
 
 static void widen(struct clock *clock, uint32_t lanes) {
@@ -143,12 +144,12 @@ static void compare(struct access earlier, struct access now, const struct clock
     return;
   if (!is_before(earlier, own)) return muzz_note_pair(MUZZ_PAIR_RACE, earlier.site, now.site);
   bool passed = earlier.alone || now.alone;
-  uint8_t first = passed ? 1 : 4, second = passed ? 1 : 2;
-  if ((sites[earlier.site].roles & first && sites[now.site].roles & second) ||
-      muzz_flags & MUZZ_RUN_QUIET)
+  uint8_t first = passed ? PASSED : EARLIER, second = passed ? PASSED : LATER;
+  uint8_t *roles = muzz_shared->seen.roles;
+  if ((roles[earlier.site] & first && roles[now.site] & second) || muzz_flags & MUZZ_RUN_QUIET)
     return;
-  sites[earlier.site].roles |= first;
-  sites[now.site].roles |= second;
+  roles[earlier.site] |= first;
+  roles[now.site] |= second;
   muzz_note_pair(passed ? MUZZ_PAIR_PASSED : MUZZ_PAIR_SHARED, earlier.site, now.site);
 }
 
@@ -173,7 +174,9 @@ void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool write
   uint32_t lane = muzz_current->number % LANES;
   struct access now = {.site = site, .lane = lane, .atomic = atomic, .time = own->times[lane]};
   now.alone = muzz_live_count == 1;
-  uintptr_t end = address + (size < CHECKED_BYTES ? size : CHECKED_BYTES);
+  size_t most = hits[site] < HOT / 4 ? CHECKED_BYTES : 2 * GRANULE;
+  uintptr_t end = address + (size < most ? size : most);
+  work += (end - address + GRANULE - 1) / GRANULE * GRANULE_COST;
   while (address < end) {
     uintptr_t offset = address % GRANULE;
     uintptr_t length = end - address < GRANULE - offset ? end - address : GRANULE - offset;

@@ -1,7 +1,7 @@
 /* What is new about a run: edges, pairs of sites, interleavings and failures. */
 #include "core.h"
 
-enum { OBJECTS = 2048, PROBES = 8, FAILURE = 0xff };
+enum { OBJECTS = 2048, PROBES = 8, FAILURE = 0xff, LISTING_COST = 10 };
 
 /* The latest steps on one object. Objects that share a slot just forget each other. */
 static struct object {
@@ -72,7 +72,7 @@ void muzz_collect_coverage(bool learn) {
   if (always_entered) muzz_copy(program.entered, always_entered, program.functions);
   muzz_result->news |= news;
   muzz_result->path = path;
-  muzz_result->cost += work + count;
+  muzz_result->cost += work * 3 / 2 + count * LISTING_COST;
   if (!muzz_result->news && !(muzz_flags & MUZZ_RUN_LIST_EDGES)) return;
   muzz_result->edges_offset = control->edge_count;
   muzz_result->edges_count = count;
@@ -80,18 +80,21 @@ void muzz_collect_coverage(bool learn) {
   if (control->edge_count + program.edges > MUZZ_MAX_EDGES) control->halted = true;
 }
 
-/* How many times this has been counted, this time included. A crowded table forgets. */
+/* How many runs have shown this, or 0 if this run has done so before. A crowded table forgets. */
 static uint32_t count_sighting(uint64_t hash) {
   struct muzz_seen *seen = &muzz_shared->seen;
-  uint32_t tag = (uint32_t)(hash >> 32) | 1, slot = 0;
-  for (uint32_t probe = 0; probe < PROBES; probe++) {
-    slot = (hash + probe) % MUZZ_SEEN_SLOTS;
-    if (seen->pair_tags[slot] == tag)
-      return seen->pair_counts[slot] += seen->pair_counts[slot] != UINT32_MAX;
-    if (!seen->pair_tags[slot]) break;
+  uint32_t tag = (uint32_t)(hash >> 32) | 1, slot = hash % MUZZ_SEEN_SLOTS;
+  for (int probe = 0; probe < PROBES && seen->pair_tags[slot] && seen->pair_tags[slot] != tag;
+       probe++)
+    slot = (slot + 1) % MUZZ_SEEN_SLOTS;
+  if (seen->pair_tags[slot] != tag) {
+    seen->pair_tags[slot] = tag;
+    seen->pair_counts[slot] = 0;
+  } else if (seen->pair_runs[slot] == muzz_epoch) {
+    return 0;
   }
-  seen->pair_tags[slot] = tag;
-  return seen->pair_counts[slot] = 1;
+  seen->pair_runs[slot] = muzz_epoch;
+  return seen->pair_counts[slot] += seen->pair_counts[slot] != UINT32_MAX;
 }
 
 static bool is_power_of_four(uint32_t count) {

@@ -189,6 +189,7 @@ struct muzz_result {
   uint32_t choices;      /* steps at which more than one thread could run */
   uint32_t novel_choice; /* how many had been made when the run last showed a new interleaving */
   uint64_t cost;         /* work done, in about nanoseconds, counted and never timed */
+  uint64_t check_cost;   /* what MUZZ_RUN_CHECK added to that */
   uint64_t path;         /* a hash of the edges taken and their bucketed counts */
   uint64_t order;        /* a hash of the steps: who did what where */
   uint64_t context;      /* the paper's context signature */
@@ -389,9 +390,12 @@ struct muzz_control {
 /* What earlier runs have shown, so that the runtime can tell what is new. */
 struct muzz_seen {
   uint8_t buckets[MUZZ_MAX_EDGES];
+  uint8_t roles[MUZZ_MAX_SITES]; /* what has been reported of each site */
   uint8_t interleavings[MUZZ_SEEN_SLOTS];
   uint32_t pair_tags[MUZZ_SEEN_SLOTS];
-  uint32_t pair_counts[MUZZ_SEEN_SLOTS];
+  uint32_t pair_counts[MUZZ_SEEN_SLOTS]; /* of runs */
+  uint32_t pair_runs[MUZZ_SEEN_SLOTS];   /* the latest to be counted */
+  uint32_t run;                          /* how many there have been */
 };
 
 struct muzz_shared {

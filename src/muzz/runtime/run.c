@@ -6,7 +6,7 @@
 #include <sys/prctl.h>
 
 /* What a run costs before it does anything, and what each step adds, in about nanoseconds. */
-enum { RUN_COST = 1500, STEP_COST = 25, HEAP_BYTES_A_NANOSECOND = 256 };
+enum { RUN_COST = 1000, STEP_COST = 40, THREAD_COST = 200, HEAP_BYTES_A_NANOSECOND = 128 };
 /* Unless a stack begins at a fault, up to OWN_FRAMES of the runtime lie above the target's. */
 enum { SIGNATURE_FRAMES = 6, OWN_FRAMES = 8 };
 
@@ -19,7 +19,6 @@ struct muzz_result *muzz_result = &startup_result;
 uint32_t muzz_flags, muzz_epoch, __muzz_site;
 
 static struct {
-  uint32_t epoch;
   uint32_t levels_version;
   uint8_t lowest_level;
 } *lasting;
@@ -74,7 +73,7 @@ void muzz_begin_run(uint32_t index) {
   muzz_flags &= ~MUZZ_RUN_CHECK;
 #endif
   if (!muzz_scheduling) muzz_flags &= ~MUZZ_RUN_CHECK;
-  muzz_epoch = ++lasting->epoch;
+  muzz_epoch = ++muzz_shared->seen.run;
   if (muzz_scheduling)
     set_levels(muzz_flags & MUZZ_RUN_ALL_POINTS ? MUZZ_LEVEL_POINT
                : muzz_flags & MUZZ_RUN_CHECK    ? MUZZ_LEVEL_WATCH
@@ -166,7 +165,8 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   muzz_result->steps = muzz_steps;
   muzz_result->choices = muzz_choices;
   muzz_result->order = muzz_order;
-  muzz_result->cost += RUN_COST + (uint64_t)muzz_steps * STEP_COST;
+  muzz_result->cost +=
+      RUN_COST + (uint64_t)muzz_steps * STEP_COST + (uint64_t)muzz_thread_count * THREAD_COST;
 #ifdef MUZZ_FAST
   muzz_result->cost += (muzz_heap_top - MUZZ_HEAP_START) / HEAP_BYTES_A_NANOSECOND;
 #endif

@@ -96,7 +96,7 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   uint32_t runnable;
   struct muzz_thread *next;
   while (!(next = highest_priority(&runnable))) muzz_pass_time();
-  if (muzz_next_deadline != MUZZ_NEVER && !stays && consider_timeout(self, next))
+  if (muzz_next_deadline != MUZZ_NEVER && (!stays || following()) && consider_timeout(self, next))
     next = highest_priority(&runnable);
   muzz_choices += runnable > 1 && !stays;
   if (stays || !planning()) next = calm_choice(self);
@@ -116,13 +116,16 @@ static void attend(struct muzz_thread *self) {
   if (self->attention) muzz_os_attend();
 }
 
-static void take_step(struct muzz_thread *self, bool alone) {
+/* How much a step matters: only to its own thread, to the run's story, or to the search too. */
+enum weight { ALONE, ROUTINE, NOTABLE };
+
+static void take_step(struct muzz_thread *self, enum weight weight) {
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE)) muzz_record_step(self);
   muzz_steps++;
   __muzz_site = self->site & ~MUZZ_START_SITE;
   self->yielding = false;
-  if (!alone) {
-    muzz_order = muzz_mix(muzz_order, (uint64_t)self->number << 32 | self->site);
+  if (weight != ALONE) muzz_order = muzz_mix(muzz_order, (uint64_t)self->number << 32 | self->site);
+  if (weight == NOTABLE) {
     muzz_note_step(self);
     if (muzz_strategy) muzz_strategy_step(self);
   }
@@ -152,16 +155,18 @@ void muzz_point(enum muzz_op op, const void *object) {
   self->object = object;
   self->site = __muzz_site;
   if (muzz_live_count == 1 && !self->yielding && muzz_now < muzz_os_alarm)
-    return take_step(self, true);
+    return take_step(self, ALONE);
   if (muzz_unlikely(++slice_used > TIME_SLICE)) {
     self->yielding = true;
     slice_used = 0;
   }
   if (muzz_unlikely(muzz_steps >= muzz_drain_end)) muzz_stop_draining();
-  stays &= !self->yielding && muzz_now < muzz_next_deadline && muzz_now < muzz_os_alarm;
+  bool routine = muzz_is_routine(self->site);
+  stays = (stays || routine) && !self->yielding && muzz_now < muzz_next_deadline &&
+          muzz_now < muzz_os_alarm;
   if (!stays) muzz_rank(self);
   if (!stays || muzz_flags & LOGGED) await_turn(self, stays);
-  take_step(self, false);
+  take_step(self, routine && stays ? ROUTINE : NOTABLE);
 }
 
 enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
@@ -180,7 +185,7 @@ enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
   await_turn(self, false);
   /* A signal handler that runs as part of the step may wait too. */
   enum muzz_wake why = self->wake;
-  take_step(self, false);
+  take_step(self, NOTABLE);
   return why;
 }
 
@@ -205,7 +210,7 @@ void muzz_observe(const void *object, uint64_t value) {
   }
 }
 
-void muzz_first_step(void) { take_step(muzz_current, false); }
+void muzz_first_step(void) { take_step(muzz_current, NOTABLE); }
 
 void muzz_last_step(void) {
   struct muzz_thread *self = muzz_current;
@@ -213,7 +218,7 @@ void muzz_last_step(void) {
   self->object = (void *)(uintptr_t)self->number;
   self->site = 0;
   self->attention = self->cancel_at_once = false;
-  take_step(self, false);
+  take_step(self, NOTABLE);
   self->state = MUZZ_ENDED;
   uint32_t i = 0;
   while (muzz_live[i] != self) i++;

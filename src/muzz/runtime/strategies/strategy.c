@@ -64,6 +64,24 @@ void muzz_rank_conflicting(struct muzz_thread *thread) {
   }
 }
 
+/* A site that has run hundreds of times has little left to show, and from then on is a choice only
+ * now and then. One plan in THOROUGH makes no such exception. */
+bool muzz_is_routine(uint32_t site) {
+  enum { SITES = 32, OFTEN = 256, SELDOM = 32, THOROUGH = 32 };
+  static struct {
+    uint32_t site, count;
+  } recent[SITES];
+  if (muzz_steps < OFTEN) return false;
+  uint32_t slot = site % SITES, seed = muzz_run->plan.seed;
+  if (recent[slot].site != site) {
+    recent[slot].site = site;
+    recent[slot].count = 0;
+  }
+  uint32_t count = ++recent[slot].count;
+  return count > OFTEN && (count + seed) % SELDOM && (seed >> 16) % THOROUGH &&
+         !muzz_rules_hold(site);
+}
+
 /* What the spinners wait for may have come. */
 static void revive_spinners(const struct muzz_thread *writer) {
   any_spinning = false;

@@ -28,6 +28,7 @@ extern const struct muzz_strategy_calls *muzz_strategy;
 void muzz_begin_strategy(void);
 void muzz_rank(struct muzz_thread *thread);
 void muzz_strategy_step(struct muzz_thread *thread);
+bool muzz_is_routine(uint32_t site);
 void muzz_rank_conflicting(struct muzz_thread *thread);
 
 extern uint64_t muzz_random_state;
