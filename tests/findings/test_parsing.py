@@ -136,6 +136,8 @@ def place_in(tmp_path, text, needle, name="a.c"):
         ("x = jobs[taken++];", "++", "taken"),
         ("x = jobs[taken];", "jobs", "jobs[taken]"),
         ("**slot = value;", "=", "**slot"),
+        ("lock(&job->pool->mutex);", "pool", "job->pool"),
+        ("memcpy(to, from, 4);", "memcpy", ""),
         ("count++;", "++", "count"),
         ("--count;", "--", "count"),
         ("*slot = value;", "=", "*slot"),

@@ -38,8 +38,8 @@ def command(
 ) -> None:
     """Run a finding again, or check that another build no longer has the bug.
 
-    In another build the schedule is followed as far as it applies, and then thousands of others
-    are tried. Exit status: 1 if the bug recurs, 0 if it does not, 2 for bad usage or set-up.
+    In another build the schedule is followed as far as it applies, and then others are
+    tried. Exit status: 1 if the bug recurs, 0 if it does not, 2 for bad usage or set-up.
     """
     from muzz.findings import store
     from muzz.findings.debugger import debug, find_gdb

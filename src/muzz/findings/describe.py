@@ -1,5 +1,6 @@
 """Makes a finding of a case, with all that reports need of the program and its source."""
 
+import dataclasses
 import hashlib
 import zlib
 from pathlib import Path
@@ -39,7 +40,7 @@ def describe(lab: Lab, case: Case, *, thorough: bool = False, rerun: bool = True
     """`rerun` allows a run that lists the steps; `thorough`, more that find the critical switch."""
     traced, symptom = _traced(lab, case) if rerun else (case.trial, case.symptom)
     seen = traced.seen
-    thorough = thorough and seen.schedule is not None and seen.outcome != Outcome.TIMEOUT
+    thorough = thorough and seen.schedule is not None and len(seen.steps) > 0
     calm, critical = _critical(lab, traced, case) if thorough else (False, None)
     frames = _Frames(lab.code, symptom)
     timeline = Timeline(seen, symptom, lab.code, frames.frame, critical)
@@ -119,9 +120,12 @@ class _Frames:
 
 def _traced(lab: Lab, case: Case) -> tuple[Trial, Symptom]:
     """The same run with its steps listed, and if it can be, with a step for every access."""
-    if case.schedule is None or case.trial.seen.outcome == Outcome.TIMEOUT:
+    endless = case.trial.seen.outcome == Outcome.TIMEOUT
+    if case.schedule is None or (endless and case.symptom.kind != "hang"):
         return case.trial, case.symptom
     data, setup = case.trial.seen.input, case.trial.setup.adding(RunFlag.TRACE)
+    if endless:
+        setup = dataclasses.replace(setup, timeout_ms=None)
     functions = [trace.place.name for trace in case.symptom.traces]
     wide = Explorer(lab, setup, data, 0).widened(case.schedule, functions, case.trial)
     for schedule in dict.fromkeys([wide, case.schedule]):

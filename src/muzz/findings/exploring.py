@@ -88,7 +88,10 @@ class Explorer:
                 continue
             tried.add(signature)
             yield trial
-            branches = self._branches(trial.seen, after, made.preemptions < preemptions, cast)
+            branches = itertools.chain(
+                self._branches(trial.seen, after, made.preemptions < preemptions, cast),
+                _timeouts(trial.seen, after) if any(d.kind == "timeout" for d in others) else (),
+            )
             weighed = ((_distance(d, places, cast), step, d) for step, d in branches)
             for extra, step, decision in heapq.nsmallest(_MAX_BRANCHES, weighed, lambda b: b[0]):
                 heapq.heappush(queue, (distance + extra, next(ties), (*script, decision), step))
@@ -165,7 +168,15 @@ class Explorer:
         return targets
 
 
+def _timeouts(seen: Observation, after: int) -> Iterator[tuple[int, Decision]]:
+    """A wait that times out as soon as it has begun needs no preemption."""
+    decisions = seen.schedule.decisions if seen.schedule else ()
+    for step, decision in zip(seen.decision_steps, decisions, strict=False):
+        if step > after and decision.kind == "forced" and decision.site:
+            yield step, replace(decision, target=decision.thread, kind="timeout")
+
+
 def _distance(decision: Decision, places: set[str], cast: set[str]) -> int:
-    if decision.kind == "forced":
+    if decision.kind != "preempt":
         return _FORCED
     return (_KNOWN_PLACE if decision.site in places else _NEW_PLACE) + (decision.thread not in cast)

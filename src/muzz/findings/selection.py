@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 
 from muzz.executor.observation import Observation
 from muzz.findings.actions import ACCESSES, LOCKINGS, ON_THREADS, READS
@@ -16,6 +17,7 @@ _MAX_INTERVENTIONS = 6
 _MAX_CULPRITS = 6
 _LOOK_BACK = 2000
 _LAST_READS = 2
+_RECENT_STEPS = 8
 _CHANGES = [*(ACCESSES - READS), Op.FREE]
 
 
@@ -45,11 +47,12 @@ class Selection:
         """The symptom has shown before this step."""
         if self.accesses and self.accesses[1] is not None:
             self.end = self.accesses[1] + 1
-        self.interventions = [
-            self.intervention(index)
+        unusual = [
+            index
             for index, decision in enumerate(seen.schedule.decisions if seen.schedule else ())
             if decision.kind != "forced" and seen.decision_steps[index] < max(self.end, 1)
-        ][-_MAX_INTERVENTIONS:] if len(seen.decision_steps) < _LOOK_BACK else []  # fmt: skip
+        ]
+        self.interventions = [self.intervention(index) for index in unusual[-_MAX_INTERVENTIONS:]]
         self.last_reads = self._last_reads(symptom)
         """What the failing thread last learnt from other threads."""
         self.key = self._choose(symptom)
@@ -73,8 +76,10 @@ class Selection:
             return set(symptom.steps)
         steps = self._steps
         needed = {index for index in self.accesses if index is not None} | set(self.last_reads)
-        needed |= {each.before for each in self.interventions if each.before is not None}
-        needed = {index for index in needed if steps[index]["op"] not in ON_THREADS | {Op.UNLOCK}}
+        telling = self._telling()
+        for each in self.interventions[-3:]:
+            recent = np.flatnonzero(steps["thread"][: each.step] == each.thread)[-_RECENT_STEPS:]
+            needed.update(recent[telling[recent]][-1:].tolist())
         objects = {symptom.address, *(int(steps[index]["object"]) for index in needed)}
         objects |= {each.pending[1] for each in self.interventions if each.pending}
         cast = {trace.thread for trace in symptom.traces}
@@ -90,6 +95,7 @@ class Selection:
                 needed.update(np.flatnonzero(holder & (steps["op"] == Op.END)).tolist())
             else:
                 objects.add(wait.object)
+                needed.update(np.flatnonzero(steps["op"] == Op.END)[-1:].tolist())
         if symptom.kind == "thread-leak":
             own = np.isin(steps["op"], list(ON_THREADS)) & (
                 steps["object"] == symptom.traces[0].thread
@@ -99,17 +105,30 @@ class Selection:
             return needed
 
         related = np.isin(steps["object"][: self.end], np.array(sorted(objects - {0}), np.uint64))
-        related &= ~np.isin(steps["op"][: self.end], list(ON_THREADS))
+        related &= telling[: self.end]
         told = set()
         for index in np.flatnonzero(related)[: -_LOOK_BACK - 1 : -1].tolist():
             op, thread, site, target = steps[index][["op", "thread", "site", "object"]].item()
             # Bystanders count only for what they change, and a crowd of them only once.
             likeness = site, target, thread if thread in cast else None
-            routine = op == Op.UNLOCK or (thread not in cast and op in READS | LOCKINGS)
+            routine = thread not in cast and op in READS | LOCKINGS
             if len(needed) < _KEY_STEPS and likeness not in told and not routine:
                 needed.add(index)
             told.add(likeness)
         return needed
+
+    def _telling(self) -> npt.NDArray[np.bool_]:
+        """The steps that could matter to another thread, and that have a line to show."""
+        steps = self._steps
+        # What comes before the first thread only sets the scene.
+        started = np.cumsum(np.isin(steps["op"], (Op.CREATE, Op.START))) > 0
+        started |= not started.any()
+        changed = steps["object"][started & np.isin(steps["op"], _CHANGES)]
+        constant = np.isin(steps["op"], list(READS)) & ~np.isin(steps["object"], changed)
+        nowhere = [s for s in np.unique(steps["site"]).tolist() if not self._code.site(s).line]
+        dull = np.isin(steps["op"], [*ON_THREADS, Op.UNLOCK]) | np.isin(steps["site"], nowhere)
+        telling: npt.NDArray[np.bool_] = started & ~constant & ~dull
+        return telling
 
     def _last_reads(self, symptom: Symptom) -> list[int]:
         if symptom.kind in ("race", "thread-leak") or not symptom.traces:
@@ -120,8 +139,14 @@ class Selection:
         own = steps["thread"] == symptom.traces[0].thread
         changed = steps["object"][~own & np.isin(steps["op"], _CHANGES)]
         reads = own & np.isin(steps["op"], [*READS, Op.ATOMIC_UPDATE])
+        if symptom.stuck:
+            # Only what it read last made it wait.
+            reads[: np.flatnonzero(own)[-_RECENT_STEPS:].min(initial=len(steps))] = False
+        shared = reads & np.isin(steps["object"], changed) & self._telling()[: self.end]
+        # A wait may turn on something that nobody changed, when somebody should have.
+        chosen = reads if symptom.stuck and not shared.any() else shared
         found: dict[int, int] = {}
-        for index in np.flatnonzero(reads & np.isin(steps["object"], changed))[:-20:-1].tolist():
+        for index in np.flatnonzero(chosen)[:-20:-1].tolist():
             found.setdefault(int(steps[index]["object"]), index)
         return list(found.values())[:_LAST_READS]
 
@@ -142,7 +167,7 @@ class Selection:
             return list(min(pairs, key=lambda pair: pair[1] - pair[0]))
         return [earlier[-1] if earlier and not later else None, later[0] if later else None]
 
-    def _at(self, trace: Trace, wanted: np.typing.NDArray[np.bool_]) -> list[int]:
+    def _at(self, trace: Trace, wanted: npt.NDArray[np.bool_]) -> list[int]:
         """The `wanted` steps that a trace's thread took on its line."""
         wanted = wanted & (self._steps["thread"] == trace.thread)
         line = trace.place.file, trace.place.line

@@ -1,6 +1,6 @@
 """Shrinks a failing run: its input, then its schedule, until neither gives."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -105,6 +105,20 @@ class Shrinker:
             for simpler in (reductions.merged_turns, reductions.without_threads):
                 while self._first_of(simpler(self.schedule.decisions)):
                     pass
+            while self._first_of(self._waiting_instead()):
+                pass
+
+    def _waiting_instead(self) -> Iterator[Script]:
+        """Scripts in which a thread is not preempted, but goes on until it has to stop."""
+        schedule = replace(self.schedule, sites=self._points)
+        script = schedule.decisions
+        for index, decision in enumerate(script):
+            if decision.kind == "preempt" and self._has_time():
+                head = replace(schedule, decisions=script[:index])
+                made = self._lab.run(self._setup, self._data, head).seen.schedule
+                for stop in made.decisions[index : index + 1] if made else ():
+                    stop = replace(stop, target=decision.target)
+                    yield (*script[:index], stop, *script[index + 1 :])
 
     def _search(self, functions: Sequence[str]) -> None:
         """Small changes are stuck, so this starts afresh: first in order, then at random."""

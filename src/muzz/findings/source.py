@@ -11,7 +11,10 @@ _LOOK_BACK_LINES = 2000
 _INDEX = r"\[[^][]*\]"
 _VARIABLE = re.compile(rf"[A-Za-z_]\w*(?:{_INDEX}|(?:->|\.|::)[A-Za-z_]\w*)*")
 _CALL = re.compile(r"([A-Za-z_][\w:.>\[\]-]*)\s*[({]\s*&?\s*(\**" + _VARIABLE.pattern + ")?")
+_NEXT_ARGUMENT = re.compile(rf"\s*,\s*&?\s*({_VARIABLE.pattern})")
 _METHOD = re.compile(r"(?:->|\.)\w+$")
+_ON_FIRST = re.compile(r"(->|\.)\w+$|atomic|^__sync_|^memset$")
+_REST_OF_NAME = re.compile(rf"\w+(?:{_INDEX})*")
 _COMMENT = re.compile(r"//.*|/\*.*?\*/")
 
 
@@ -57,7 +60,11 @@ class Sources:
         while each := next((each for each in found if each.start() <= column < each.end()), None):
             bracket = text.rfind("[", each.start(), column)
             if bracket <= text.rfind("]", each.start(), column + 1):
-                return self.operand(place) if _is_called(each) else each[0]
+                if _is_called(each):
+                    # Which argument of any other call is meant, the line does not say.
+                    return self.operand(place) if _ON_FIRST.search(each[0]) else ""
+                rest = _REST_OF_NAME.match(text, column)
+                return text[each.start() : rest.end()] if rest else each[0]
             found = list(_VARIABLE.finditer(text, bracket))
         for each in found:
             if each.end() <= column and not text[each.end() : column].strip():
@@ -67,11 +74,17 @@ class Sources:
                 return "*" * text.count("*", column, each.start()) + each[0]
         return ""
 
-    def operand(self, place: Location) -> str:
-        """What the call at `place` works on: its receiver, or else its first argument."""
+    def operand(self, place: Location, *, locking: bool = False) -> str:
+        """What the call at `place` works on: its receiver, or else its first argument.
+
+        With `locking`, the mutex is meant, which for a condition wait is the next one.
+        """
         text = self.line(place.file, place.line)
         for call in _CALL.finditer(text):
             if call.end(1) >= place.column:
+                if locking and "wait" in call[1].rpartition(".")[2]:
+                    second = _NEXT_ARGUMENT.match(text, call.end())
+                    return (call[2] if _METHOD.search(call[1]) else second and second[1]) or ""
                 if _METHOD.search(call[1]):
                     return _METHOD.sub("", call[1])
                 return call[2] or ""

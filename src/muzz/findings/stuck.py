@@ -24,6 +24,7 @@ class Standstill:
         self._names = Names(code, seen)
         self._threads = {survivor.thread: survivor for survivor in seen.survivors}
         self._seen = seen
+        self._names.expect({s.object: self._place(s) for s in seen.survivors if _wants_lock(s)})
 
     def deadlock(self) -> Symptom:
         """Blames a cycle, else a lock that was never released, else a wake-up that never came."""
@@ -61,6 +62,7 @@ class Standstill:
         timed_out = self._seen.outcome == Outcome.TIMEOUT
         if not busy or (timed_out and self._seen.result["steps"] < _FEW_STEPS):
             busy = [s for s in self._threads.values() if s.thread == self._seen.failing_thread]
+        busy.sort(key=lambda survivor: survivor.waiting)
         places = [self._place(survivor) for survivor in busy]
         functions = [place.name for place in places]
         names = _listed(thread_label(survivor.thread) for survivor in busy) or "The program"
@@ -123,8 +125,10 @@ class Standstill:
     def _name(self, survivor: Survivor) -> str:
         if survivor.op in ON_THREADS:
             return ""
-        name = self._names.memory if survivor.op in ACCESSES else self._names.object
-        return name(survivor.object, self._place(survivor))
+        place = self._place(survivor)
+        if survivor.op in ACCESSES:
+            return self._names.memory(survivor.object, place)
+        return self._names.object(survivor.object, place, lock=survivor.op in LOCKINGS)
 
     def _deed(self, survivor: Survivor) -> str:
         action = awaiting(survivor.op, survivor.object, self._name(survivor))

@@ -17,6 +17,7 @@ from muzz.findings.symptom import Stuck, Symptom
 from muzz.runtime.protocol import Op
 
 _MAX_WAIT_STEPS = 16
+_SPIN_STEPS = 8
 _CONTEXT_STEPS = MAX_TIMELINE_STEPS - 80
 _LARGEST_SHOWN_VALUE = 1 << 20
 # Where a line goes among those with the same index.
@@ -42,7 +43,10 @@ class Timeline:
         for stuck in symptom.stuck:
             self._names.adopt(stuck.survivor.object, stuck.name)
         self._holdings = Holdings(seen.steps)
-        self._takings = {hold.step for hold in Holdings(seen.steps).advance(len(seen.steps))}
+        takings = list(Holdings(seen.steps).advance(len(seen.steps)))
+        self._takings = {hold.step for hold in takings}
+        for hold in takings[:MAX_TIMELINE_STEPS]:
+            self._name(hold.op, hold.lock, hold.site)  # A lock goes by its name at first use.
         lines = sorted(self._lines(), key=lambda line: line[:2])
         self.steps = tuple(self._step(index, **parts) for index, _, parts in lines)
         self.waits = tuple(self._waits())
@@ -116,11 +120,13 @@ class Timeline:
 
     def _failing_step(self) -> int | None:
         """The step that is itself the failure, if one is."""
-        index, symptom = self._selection.end - 1, self._symptom
-        if index < 0 or not symptom.action or not symptom.address:
+        end, symptom = self._selection.end, self._symptom
+        if not end or not symptom.action or not symptom.address:
             return None
-        thread, target = self._seen.steps[index][["thread", "object"]].item()
-        return index if (thread, target) == (symptom.traces[0].thread, symptom.address) else None
+        last = self._seen.steps[end - 1]
+        same_line = self._code.site(int(last["site"])).line == symptom.place.line
+        is_failure = last["object"] == symptom.address or (same_line and symptom.kind == "memory")
+        return end - 1 if is_failure and last["thread"] == symptom.traces[0].thread else None
 
     def _shown(self, switches: list[int]) -> list[int]:
         """All steps of a short run. Of a long one, those around the ones that matter."""
@@ -172,9 +178,10 @@ class Timeline:
             )
 
     def _spins(self, stuck: Stuck) -> bool:
-        """Whether the read that a thread last announced is in the loop that it is caught in."""
-        wait = stuck.survivor
-        return wait.op in READS and self._code.site(wait.site).name == stuck.place.name
+        """Whether a thread does little but repeat one read."""
+        wait, steps = stuck.survivor, self._seen.steps
+        last = steps["site"][steps["thread"] == wait.thread][-_SPIN_STEPS:]
+        return wait.op in READS and int((last == wait.site).sum()) > 1
 
     def _locks(self, thread: int) -> tuple[str, ...]:
         held = self._holdings.held(thread)
@@ -188,7 +195,7 @@ class Timeline:
             return self._code.sources.operand(place)
         if op in ACCESSES:
             return self._names.memory(target, place) or self._code.accessed_at(site)
-        return self._names.object(target, place)
+        return self._names.object(target, place, lock=op in LOCKINGS)
 
     def _site_of(self, intervention: Intervention) -> int:
         return self._code.program.sites.find(intervention.decision.site) or 0
