@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+from benchmarks import compilers
+from benchmarks.building import build
 from benchmarks.fuzzers import Trial, run_muzz, scratch_folder
 from benchmarks.results import Result
 from benchmarks.targets import Target
@@ -19,7 +21,7 @@ from muzz.findings.triage import Triage
 from muzz.search.paper import describe_intervention
 
 #: Two releases with known concurrency bugs, and two with none known.
-DEFAULT_TARGETS = ["blosc-1.7.0", "bgzf-write-0.15.4", "xz", "zstd"]
+DEFAULT_TARGETS = ["blosc-1.7.0", "xz", "zstd", "bgzf-write-0.15.4"]
 
 _MODES = {"AFL": "afl", "MAFL": "mafl", "MUZZ": "muzz", "default": None}
 _FUZZING = "Runs/s,Seeds,Threaded,Share,Crashes m,Crashes s,Vm,Vs,Other bugs"
@@ -31,6 +33,9 @@ def measure(targets: list[Target], seconds: int, trials: int, replay: float) -> 
     fuzzing.axis = "Seeds kept that start a thread"
     revealing = Result("paper-reveal", "Revealing", ["Target", "Mode", *_REVEALING.split(",")])
     for target in targets:
+        program = prepare(build(target, compilers.muzz())[0])
+        for variant in ("fast", "asan", "tsan", *filter(None, _MODES.values())):
+            program.variant(variant)
         known: dict[str, Filed[Finding]] = {}
         cells: dict[str, list[list[float]]] = {name: [] for name in _MODES}
         # Modes take turns, so that a change in the machine's load meets all of them.
@@ -87,8 +92,6 @@ def _reveal(
     program = prepare(campaign.state.program)
     with Triage(program, campaign.state.target) as triage:
         revealer = Revealer(triage, campaign, method)
-        for variant in revealer.variants():
-            program.variant(variant)
         with _one_core():
             for items in revealer.run():
                 known |= {item.id: Filed(item, out) for item in items if isinstance(item, Finding)}
