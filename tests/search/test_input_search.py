@@ -85,6 +85,17 @@ def test_colouring_finds_a_field_among_equal_bytes(most):
     assert 2 in loop.kept
 
 
+def test_a_study_waits_until_a_run_can_be_traced():
+    class Building(Loop):
+        def trace(self, data, plan):
+            return super().trace(data, plan) if len(self.made) > 300 else None
+
+    loop = Building(checksum, bytes(range(64)))
+    while len(loop.made) < 1000:
+        loop.batch()
+    assert 2 in loop.kept
+
+
 def test_a_seed_decides_the_whole_search():
     made = []
     for seed in (1, 1, 2):

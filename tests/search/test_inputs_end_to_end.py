@@ -16,7 +16,7 @@ def failed_lines(report, source):
 
 def test_from_no_input_every_gate_is_passed(tmp_path):
     source = HERE / "gates.c"
-    report = fuzz(build(source, HARNESS), tmp_path / "out", runs=200_000)
+    report = fuzz(build(source, HARNESS), tmp_path / "out", runs=600_000)
     gates = [line for line in source.read_text().splitlines() if "assert(" in line]
     assert failed_lines(report, source) == sorted(gates)
 

@@ -115,9 +115,7 @@ def size_edits(size: int, goals: Goals, max_length: int, most: int) -> Iterator[
     goals, grow = goals.take(which), grow[which]
     distance = np.abs(size - goals.seen)
     ranks = goals.rank * np.where(distance == 0, 0.5, np.where(distance <= 32, 4, 32))
-    for rank, slot, change in _by_rank(
-        ranks * (1 + abs(grow) / 65536), goals.slot, grow, most=most
-    ):
+    for rank, slot, change in _by_rank(ranks * (1 + abs(grow) / 4096), goals.slot, grow, most=most):
         yield rank, slot, Edit(0, 0, b"", size, change)
 
 

@@ -80,8 +80,9 @@ def _read(path: Path, most: int, skip: Skip) -> bytes | None:
     try:
         with path.open("rb") as file:
             if (size := os.fstat(file.fileno()).st_size) <= most:
-                # Asking for `most` would leave each input in a mapping of its own.
-                return file.read(size)
+                # Asking for `most` would leave each input in a mapping of its own, and asking for
+                # nothing would not show that an empty file cannot be read.
+                return file.read(size + 1)[:most]
         skip(path, f"larger than {most:,} bytes")
     except OSError as error:
         skip(path, _reason(error))

@@ -92,12 +92,13 @@ class Studies:
         if not entry.studied:
             self._waiting.append(entry)
         elif self._trace and entry.favoured and entry.spent > _TRACE_COST << 3 * entry.colourings:
-            entry.colourings += 1
             self._running.append(Running(entry, self._coloured_study(entry)))
 
     def due(self) -> list[Running]:
         """The studies that get runs in the next batch."""
         self._running = [running for running in self._running if not running.finished]
+        while len(self._waiting) > 1 and not self._waiting[-1].favoured:
+            self._waiting.pop()
         if self._waiting and len(self._running) < _AT_ONCE and self._credit > 0:
             entry = self._waiting.pop()
             if not entry.studied:
@@ -122,8 +123,13 @@ class Studies:
         if log is not None:
             yield from replace(entry, entry.data, log, self._solver, self._learn, self._rng)
         yield from trim(entry)
+        # In an input of a few repeated bytes every operand matched nearly everywhere.
+        data = entry.trimmed or entry.data
+        if log is not None and entry.favoured and len(set(data[:64])) * 3 < len(data[:64]):
+            yield from self._coloured_study(entry)
 
     def _coloured_study(self, entry: Entry) -> Study:
+        entry.colourings += 1
         data = yield from colour(entry, self._rng)
         if (log := self._traced(entry, data)) is not None:
             yield from replace(entry, data, log, self._solver, self._learn, self._rng)

@@ -63,7 +63,7 @@ def colour(entry: Entry, rng: np.random.Generator) -> Generator[Round, Records, 
     """The input with as much noise as its path allows, so that an operand matches in one place."""
     array = np.frombuffer(entry.trimmed or entry.data, np.uint8)
     noise = np.frombuffer(rng.bytes(len(array)), np.uint8)
-    if entry.colourings % 2 and np.count_nonzero(np.isin(array, _TEXT)) > 0.9 * len(array):
+    if entry.colourings % 2 and _is_text(array):
         noise = _as_text(array, noise)
 
     def coloured(mask: _Mask) -> bytes:
@@ -117,6 +117,11 @@ def _split(block: range) -> list[range]:
     """Up to four parts with a power of two as their size, last first: a tail goes most easily."""
     size = 1 << max(0, (len(block) - 1).bit_length() - 2)
     return [block[start : start + size] for start in range(0, len(block), size)][::-1]
+
+
+def _is_text(array: _Bytes) -> bool:
+    counts = np.bincount(array, minlength=256)
+    return bool(counts[_TEXT].sum() > 0.9 * len(array) and np.count_nonzero(counts) > 3)
 
 
 def _as_text(text: _Bytes, random: _Bytes) -> _Bytes:
