@@ -62,6 +62,11 @@ static void *check_stage(void *unused) {
   return unused;
 }
 
+static void *check_last_stage(void *unused) {
+  assert(stage != 2);
+  return unused;
+}
+
 static void *check_input(void *unused) {
   if (strstr(input, "bug")) assert(stage != 2);
   return unused;
@@ -157,6 +162,11 @@ int main(int argc, char **argv) {
     block = malloc(sizeof *block);
     together(1, release_block, NULL);
     together(1, release_block, NULL);
+  }
+  if (is(name, "overflow-then-assertion")) {
+    block = malloc(sizeof *block);
+    pears = block[argc - 1];
+    together(2, pass_stages, check_last_stage);
   }
   if (is(name, "misuse")) {
     pthread_mutex_lock(&second);

@@ -6,6 +6,7 @@ import pytest
 from support import build, build_text, fuzz, kinds, muzz, run
 
 from muzz.findings import store
+from muzz.llvm.toolchain import find_toolchain
 
 CASES = Path(__file__).with_name("cases.c")
 
@@ -92,6 +93,10 @@ def test_memory_wins_over_crash(found):
     ]
 
 
+def test_an_error_in_every_run_hides_no_assertion(found):
+    assert sorted(each.kind for each in found("overflow-then-assertion")) == ["crash", "memory"]
+
+
 @pytest.mark.parametrize(
     ("case", "kind", "words"),
     [
@@ -164,8 +169,6 @@ int main(void) {
 
 
 def test_an_uninstrumented_librarys_own_locking_is_no_race(tmp_path):
-    from muzz.llvm.toolchain import find_toolchain
-
     source, library = tmp_path / "guarded.c", tmp_path / "libguarded.so"
     source.write_text(GUARDED_LIBRARY)
     run(find_toolchain().clang, "-g", "-shared", "-fPIC", source, "-o", library)

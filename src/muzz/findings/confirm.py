@@ -1,5 +1,6 @@
 """Makes a failure happen again in a fresh process on real threads, and settles its kind."""
 
+import signal
 from dataclasses import dataclass, replace
 from enum import Enum
 
@@ -102,8 +103,9 @@ def _exactly(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
 
     if symptom.kind in ("crash", "memory"):
         trial = attempt("asan")
-        if trial.symptoms and trial.symptoms[0].kind == "memory":
-            return Case(trial, trial.symptoms[0], trial.seen.schedule or schedule)
+        for error in trial.symptoms[:1]:
+            if error.kind == "memory" and not _is_beside_the_point(lab, seen, symptom, error):
+                return Case(trial, error, trial.seen.schedule or schedule)
     for variant in dict.fromkeys(
         [seen.variant] if symptom.kind == "race" else ["fast", seen.variant]
     ):
@@ -116,6 +118,18 @@ def _exactly(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
         if ends and attempt(seen.variant).showing(other.identity):
             return Case(trial, other, trial.seen.schedule or schedule)
     return Verdict.GONE
+
+
+def _is_beside_the_point(lab: Lab, seen: Observation, crash: Symptom, error: Symptom) -> bool:
+    """An error that passing runs make too must not hide every assertion that comes after it."""
+    if crash.kind != "crash" or seen.code != signal.SIGABRT or crash.place.name == error.place.name:
+        return False
+    calm = msgspec.structs.replace(seen.schedule or Schedule(), decisions=())
+    return any(
+        lab.run(Setup("asan"), data, calm).showing(error.identity)
+        and not lab.run(FIBERS, data, calm).symptoms
+        for data in dict.fromkeys([seen.input, b""])
+    )
 
 
 def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) -> Case | Verdict:
@@ -185,7 +199,12 @@ def _by_chance(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
     trial, rate = replay_rate(lab, setup, seen.input, bug)
     if trial and (again := trial.showing(bug)):
         return Case(trial, again, None, rate=rate)
-    return Verdict.SLOW if symptom.kind == "hang" else Verdict.NEVER
+    if symptom.kind != "hang":
+        return Verdict.NEVER
+    # If the input is not slow, something was stuck.
+    quick = replace(setup, timeout_ms=max(lab.target.timeout_ms // 10, 1))
+    slow = lab.run(quick, seen.input).seen.outcome == Outcome.TIMEOUT
+    return Verdict.SLOW if slow else Verdict.NEVER
 
 
 def _polls(seen: Observation) -> bool:

@@ -118,7 +118,7 @@ def _trials(lab: Lab, finding: Finding, work: int) -> Iterator[Trial]:
         [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
     )
     for setup in setups:
-        hasty = first.setup.hasty or first.gave_up
+        hasty = first.gave_up and finding.kind not in ("deadlock", "hang")
         explorer = Explorer(
             lab, dataclasses.replace(setup, hasty=hasty), finding.input, lab.work + work
         )
