@@ -21,6 +21,7 @@ _COSTS = {"asan": (2_000_000, 4), "tsan": (5_000_000, 12)}
 SUSPECT, NEW_CODE, NEW_ORDER, SAMPLE = range(4)
 _SHARES = (1.0, 0.2, 0.04, 0.02)
 _GRANTS = (300_000_000, 10_000_000, 0, 0)
+_LAST_GRANTS = (5_000_000_000, 200_000_000, 0, 0)
 _LONGEST_QUEUES = (1024, 100_000, 16, 1)
 # The first fast runs are the likeliest to find a bug, and together cost less than one check.
 _FIRST_RUNS = 256
@@ -58,6 +59,7 @@ class Checks:
         self._executors: dict[tuple[str, bool], Executor] = {}
         self._stack = ExitStack()
         self._earned = 0
+        self._closing = False
         self._credits = list(map(float, _GRANTS))
 
     def close(self) -> None:
@@ -96,8 +98,12 @@ class Checks:
     def due(self) -> tuple[Check, int] | None:
         """The next check that can be afforded, and its urgency."""
         early = self._totals.runs < _FIRST_RUNS and self._earned < _FIRST_COST
-        for urgency, queue in enumerate(self._queues[: 1 if early else None]):
-            if queue and self._credits[urgency] > 0 and self.ready(queue[0].variant):
+        for urgency, queue in enumerate(self._queues[: 1 if early and not self._closing else None]):
+            if (
+                queue
+                and self._credits[urgency] > 0
+                and (self._closing or self.ready(queue[0].variant))
+            ):
                 return queue.popleft(), urgency
         return None
 
@@ -111,14 +117,10 @@ class Checks:
         for variant in filter(self.ready, self.variants):
             self._executor(Check(variant, b"")).start()
 
-    def overdue(self, most: int) -> list[tuple[Check, int]]:
-        """The checks that should not be left unmade when the search stops."""
-        checks = [
-            (check, urgency) for urgency in (SUSPECT, NEW_CODE) for check in self._queues[urgency]
-        ]
-        for queue in self._queues:
-            queue.clear()
-        return checks[:most]
+    def last_call(self) -> None:
+        """The search is over. From now on the most pressing checks are due, built or not."""
+        self._closing = True
+        self._credits = list(map(float, _LAST_GRANTS))
 
     def ready(self, variant: str) -> bool:
         """Whether the variant has been built."""

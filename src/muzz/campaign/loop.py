@@ -23,7 +23,6 @@ from muzz.search.schedules.search import BATCH_COST, ScheduleSearch
 # An input may reach no new code and yet make two threads meet on one object.
 _WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
 _OFFERED_AT_ONCE = 256
-_LAST_CHECKS = 64
 _BUILD_POLL_SECONDS = 0.02
 _REUSING = 4
 """One run in so many gets a freed block back at once, as it would from glibc."""
@@ -57,7 +56,7 @@ class Fuzzer:
         self._offered: deque[tuple[bytes, bool]] = deque()
         self._known: set[bytes] = set()
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
-        self._reads_input = runner.executor.setup["delivery"] != Delivery.STDIN
+        self._reads_input = runner.executor.setup["delivery"] == Delivery.HARNESS
         self._pool: Plans = np.zeros(0, PLAN)
         self._pool_runs = 0
         # For inputs and for schedules: how far ahead each is, and what each has lately found.
@@ -99,10 +98,8 @@ class Fuzzer:
         runner.begin(max_runs)
         if not self.corpus and not self._offered:
             self.offer(b"", keep=True)
-        if due := runner.checks.due():
-            check, urgency = due
-            if not check.sites or runner.inquiry.is_open(*check.sites):
-                runner.check(check, urgency)
+        if self._make_check():
+            pass
         elif self._offered and (not self._schedules or self._schedules_lead >= 0):
             self._run_offered()
         elif self._schedules and runner.scheduled and self._schedules_are_due():
@@ -117,9 +114,9 @@ class Fuzzer:
         runner = self._runner
         runner.begin(0)
         seconds = self.totals.seconds, self.totals.sanitizer_seconds
-        for check, urgency in runner.checks.overdue(_LAST_CHECKS):
-            if not check.sites or runner.inquiry.is_open(*check.sites):
-                runner.check(check, urgency)
+        runner.checks.last_call()
+        while self._make_check():
+            pass
         while runner.inquiry.shrink_next():
             pass
         self.totals.seconds, self.totals.sanitizer_seconds = seconds
@@ -139,6 +136,15 @@ class Fuzzer:
         if any(isinstance(event, Kept) for event in events):
             self._kept_buckets[:] = self._runner.executor.seen["buckets"][: len(self._kept_buckets)]
         return events
+
+    def _make_check(self) -> bool:
+        runner = self._runner
+        while due := runner.checks.due():
+            check, urgency = due
+            if not check.sites or runner.inquiry.is_open(*check.sites):
+                runner.check(check, urgency)
+                return True
+        return False
 
     def _schedules_are_due(self) -> bool:
         return self._schedules_lead < 0 or not self._reads_input

@@ -68,6 +68,7 @@ class Process:
         self._scratch = scratch
         commands, self._commands = os.pipe()
         self._replies, replies = os.pipe()
+        os.set_blocking(self._commands, False)
         inherited = (commands, replies, self.report.descriptor)
         block["setup"]["descriptors"][:3] = inherited
         try:
@@ -93,16 +94,23 @@ class Process:
 
     def serve(self, seconds: float, memory_bytes: int) -> bool:
         """Has the batch made, each run within the limits. False if the server has gone."""
-        try:
+        self._control["serving"] = True
+        # A full pipe wakes the worker as well as one more byte would.
+        with contextlib.suppress(BrokenPipeError, BlockingIOError):
             os.write(self._commands, b"\0")
-        except BrokenPipeError:
-            return False
-        while not self._poll.poll(_TICK_MS):
+        while True:
+            woken = self._poll.poll(_TICK_MS)
+            gone = woken and not os.read(self._replies, 64)
+            if not self._control["serving"]:
+                return True
+            if gone:
+                return False
+            if woken:
+                continue
             if self._control["running"]:
                 self._watch_run(seconds, memory_bytes)
             else:
                 self._watch_startup()
-        return bool(os.read(self._replies, 1))
 
     def close(self) -> int:
         """Ends every process, and returns the server's exit status."""
@@ -122,8 +130,9 @@ class Process:
     def _ticks(self) -> Iterator[float]:
         """The seconds that have passed, for as long as the batch stays where it is."""
         control, began = self._control, time.monotonic()
-        state = (int(control["next"]), int(control["running"]))
-        while not self._poll.poll(_TICK_MS) and state == (control["next"], control["running"]):
+        state = control[["next", "running", "serving"]]
+        before = state.item()
+        while not self._poll.poll(_TICK_MS) and state.item() == before and control["serving"]:
             yield time.monotonic() - began
 
     def _watch_startup(self) -> None:

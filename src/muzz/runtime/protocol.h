@@ -1,8 +1,9 @@
 /* The contract between Python and the runtime: one block of shared memory, and two pipes.
  *
- * Python fills `runs` and `inputs`, then writes a byte to MUZZ_COMMAND_FD. The runtime makes the
- * runs, fills `results`, and writes a byte to MUZZ_REPLY_FD. Python reads this same file through
- * cffi, so it holds only enums and structs. Pages that nobody touches cost nothing. */
+ * Python fills `runs` and `inputs` and sets `serving`. The runtime makes the runs, fills `results`
+ * and clears it. A byte on a pipe only wakes the other side, since a worker can die anywhere.
+ * Python reads this same file through cffi, so it holds only enums and structs. Pages that nobody
+ * touches cost nothing. */
 #pragma once
 #include <stdint.h>
 
@@ -370,7 +371,7 @@ struct muzz_control {
   uint32_t count;   /* runs in this batch */
   uint32_t next;    /* the first that has not finished */
   uint32_t halted;  /* the batch was cut short */
-  uint32_t serving; /* a worker has taken the command and not replied yet */
+  uint32_t serving; /* Python sets it, and it is cleared when the batch is done */
   uint32_t running; /* runs[next] has begun */
   uint32_t verdict; /* the outcome for which Python is ending the run, or 0 */
   int32_t worker;   /* its process id */

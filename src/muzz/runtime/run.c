@@ -97,7 +97,7 @@ void muzz_begin_run(uint32_t index) {
 static uint64_t waits_signature(void) {
   uint64_t signature = 0;
   for (uint32_t i = 0; i < muzz_live_count; i++) {
-    uint64_t hash = muzz_mix(muzz_live[i]->site, 1);
+    uint64_t hash = muzz_mix(muzz_live[i]->site, muzz_live[i]->depth);
     signature |= 1UL << (hash & 63) | 1UL << (hash >> 6 & 63);
   }
   return signature;
@@ -123,7 +123,12 @@ static void describe_failure(uintptr_t pc) {
   muzz_scheduling = false; /* the unwinder takes locks of its own */
   struct muzz_stack stack = {0};
   if (!stuck || muzz_flags & MUZZ_RUN_RECORD) muzz_capture_stack(&stack, pc);
-  muzz_result->signature = muzz_mix(stuck ? waits_signature() : stack_signature(&stack), outcome);
+  /* Where an endless loop is interrupted is chance, but its latest call is less so. */
+  uint64_t signature = outcome == MUZZ_OUTCOME_TIMEOUT
+                           ? muzz_mix(__muzz_site, (uintptr_t)muzz_current->routine)
+                       : stuck ? waits_signature()
+                               : stack_signature(&stack);
+  muzz_result->signature = muzz_mix(signature, outcome);
   muzz_note_failure(muzz_result->signature);
   /* A failure of a kind not seen before may have damaged what the reset does not cover. */
   if (outcome > MUZZ_OUTCOME_LIVELOCK || (!stuck && muzz_result->news & MUZZ_NEWS_FAILURE))

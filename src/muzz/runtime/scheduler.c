@@ -154,6 +154,7 @@ void muzz_point(enum muzz_op op, const void *object) {
   self->op = op;
   self->object = object;
   self->site = __muzz_site;
+  self->depth = (uintptr_t)__builtin_frame_address(0);
   if (muzz_live_count == 1 && !self->yielding && muzz_now < muzz_os_alarm)
     return take_step(self, ALONE);
   if (muzz_unlikely(++slice_used > TIME_SLICE)) {
@@ -175,6 +176,7 @@ enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
   self->op = op;
   self->object = object;
   self->site = __muzz_site;
+  self->depth = (uintptr_t)__builtin_frame_address(0);
   self->state = MUZZ_WAITING;
   self->yielding = false;
   self->interruptible = interruptible;

@@ -33,6 +33,7 @@ struct muzz_thread {
   uint64_t update_print; /* likewise of its latest atomic update */
   uint32_t spins;
   uint32_t spin_age;
+  uint16_t depth;  /* of its stack, which tells one caller of a wrapper from another */
   uint32_t weight; /* for the strategy */
   uint32_t occurrence;
   uint32_t children;

@@ -33,7 +33,7 @@ void muzz_fork_early(void) {
 static void reply_if_done(void) {
   struct muzz_control *control = &muzz_shared->control;
   if (!control->serving || (control->next < control->count && !control->halted)) return;
-  control->serving = false;
+  __atomic_store_n(&control->serving, false, __ATOMIC_RELEASE);
   muzz_syscall(SYS_write, MUZZ_REPLY_FD, "", 1);
 }
 
@@ -88,12 +88,11 @@ void muzz_fork_workers(void) {
 }
 
 static void await_command(void) {
-  char command;
-  long received;
-  do received = muzz_syscall(SYS_read, MUZZ_COMMAND_FD, &command, 1);
-  while (received == -EINTR);
-  if (received != 1) leave(STOPPED);
-  muzz_shared->control.serving = true;
+  char bytes[64];
+  while (!__atomic_load_n(&muzz_shared->control.serving, __ATOMIC_ACQUIRE)) {
+    long received = muzz_syscall(SYS_read, MUZZ_COMMAND_FD, bytes, sizeof bytes);
+    if (received <= 0 && received != -EINTR) leave(STOPPED);
+  }
 }
 
 _Noreturn void muzz_work(void) {
@@ -103,7 +102,7 @@ _Noreturn void muzz_work(void) {
   muzz_enter_worker();
   control->worker = control->thread = (int32_t)muzz_syscall(SYS_getpid);
   for (;;) {
-    if (!control->serving && !muzz_shared->setup.direct) await_command();
+    if (!muzz_shared->setup.direct) await_command();
     control->running = true;
     muzz_begin_run(control->next);
     muzz_call_main();

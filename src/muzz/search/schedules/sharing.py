@@ -34,6 +34,8 @@ class Sharing:
     def learn(self, pairs: Records) -> None:
         """Takes `muzz_pair`s, which may repeat."""
         for first, second, kind, _ in pairs.tolist():
+            if max(first, second) >= len(self.levels):
+                continue  # The program has written over the shared block.
             if kind == PairKind.ORDER:
                 self.orders.add((first, second))
             elif kind == PairKind.NESTED:
