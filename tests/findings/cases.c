@@ -11,7 +11,10 @@ static pthread_mutex_t first = PTHREAD_MUTEX_INITIALIZER, second = PTHREAD_MUTEX
                        third = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 atomic_int stage, stop;
-int apples, pears, ready, payload, *block;
+int apples, pears, ready, *block;
+struct payload {
+  long numbers[5];
+} payload, sample;
 static char input[4096];
 
 static void together(int count, void *(*one)(void *), void *(*other)(void *)) {
@@ -29,14 +32,14 @@ static void *count_fruit(void *unused) {
 }
 
 static void *publish(void *unused) {
-  payload = 7;
+  payload = sample;
   ready = 1;
   return unused;
 }
 
 static void *consume(void *unused) {
   if (ready) {
-    printf("%d\n", payload);
+    printf("%ld\n", payload.numbers[3]);
   }
   return unused;
 }
@@ -175,6 +178,12 @@ int main(int argc, char **argv) {
   if (is(name, "leak")) {
     pthread_create(&thread, NULL, idle, NULL);
     sleep(1);
+  }
+  // A sleep takes no time under muzz's scheduler, so only the kernel's shows this.
+  if (is(name, "real-time")) {
+    unsigned long start = hidden_rdtsc();
+    usleep(20000);
+    if (hidden_rdtsc() - start > 20000000 && start * 0x9E3779B97F4A7C15 >> 63) abort();
   }
   // The processor's counter is beyond any scheduler's control.
   if (is(name, "chance") && hidden_rdtsc() * 0x9E3779B97F4A7C15 >> 53 == 0) abort();

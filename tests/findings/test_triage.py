@@ -131,6 +131,16 @@ def test_a_failure_that_does_not_recur_is_kept(tmp_path):
     assert store.finding_of(store.load(Path(failure["path"]))).summary == "main aborts."
 
 
+def test_what_the_kernel_scheduled_gets_a_schedule_or_a_rate(found, tmp_path):
+    [deadlock] = found("left-locked", "--mode", "afl", "-t", 200, "--stop-on-finding")
+    assert (deadlock.kind, deadlock.replay) == ("deadlock", "exact")
+    options = ("--mode", "afl", "--stop-on-finding")
+    [crash] = fuzz(build(CASES), tmp_path / "timed", *options, arguments=["real-time"])["findings"]
+    assert crash["replay"] == "statistical"
+    assert 0.2 < crash["replay_rate"] < 0.8
+    muzz("replay", crash["path"], status=1)
+
+
 def test_suppressions_and_detect(found, tmp_path):
     (tmp_path / "rules").write_text("race:^apples$\n")
     [race] = found("two-races", "--suppressions", tmp_path / "rules")

@@ -13,14 +13,16 @@ from muzz.findings.symbols import Location
 _REACH = 12
 _TEST = re.compile(r"\b(if|while)\s*\(")
 _ASSIGNMENT = re.compile(r"\s*(\*?[A-Za-z_][\w.>\[\]-]*)\s*=[^=]")
+_WRITES = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)")
 _BOUNDARY = re.compile(r"^}|\b(else|return)\b|lock\b|\)\s*{")
 _LEAVES = re.compile(r"\b(return|continue|break|goto)\b")
 
 
 def written_mark(sources: Sources, place: Location) -> list[str]:
-    """The mark of a racing write, if it is a plain assignment."""
-    found = _ASSIGNMENT.match(sources.line(place.file, place.line))
-    if found and found.end() - 1 == place.column:
+    """The mark of a racing write, if its line is one plain assignment."""
+    text = sources.line(place.file, place.line)
+    # The column is no help here: a struct is written at the place of its value.
+    if _ASSIGNMENT.match(text) and len(_WRITES.findall(text)) == 1:
         return [f"assigns:{sources.anchor(place)}"]
     return []
 

@@ -77,7 +77,7 @@ class Selection:
         steps = self._steps
         needed = {index for index in self.accesses if index is not None} | set(self.last_reads)
         telling = self._telling()
-        for each in self.interventions[-3:]:
+        for each in self.interventions[-3:] if symptom.kind != "race" else ():
             recent = np.flatnonzero(steps["thread"][: each.step] == each.thread)[-_RECENT_STEPS:]
             needed.update(recent[telling[recent]][-1:].tolist())
         objects = {symptom.address, *(int(steps[index]["object"]) for index in needed)}
