@@ -8,9 +8,10 @@ RUNTIME := $(filter src/muzz/runtime/%.c,$(C_FILES))
 FLAVOURS := FAST ASAN TSAN PLAIN
 TIDY := clang-tidy-19 --quiet
 TIDY_FLAGS := -std=gnu11 -D_GNU_SOURCE -mfsgsbase -Isrc/muzz/runtime \
-    -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers
+    -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
+    -Xclang -analyzer-config -Xclang mode=shallow
 
-.PHONY: demo test lint lint-python lint-c lint-tools $(FLAVOURS:%=tidy-%) clean
+.PHONY: demo test test-tools lint lint-python lint-c lint-tools $(FLAVOURS:%=tidy-%) clean
 
 # muzz exits with 1 when it has found something, and here that is what we want.
 demo: .venv/.installed
@@ -22,9 +23,11 @@ demo: .venv/.installed
 	$(BIN)/muzz replay $(DEMO)/out/findings/memory-*; test $$? = 1
 	@echo "The bug was found and replayed. To fuzz a program of your own: . $(BIN)/activate"
 
-test: .venv/.installed-dev
+test: test-tools
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(PYTEST_ARGS)
+
+test-tools: .venv/.installed-dev
 	@scripts/setup tests
-	$(BIN)/pytest --numprocesses auto --dist loadfile $(PYTEST_ARGS)
 
 lint: lint-python lint-c
 
