@@ -157,7 +157,9 @@ class Program:
             # Archer tells ThreadSanitizer and our own checker about OpenMP's synchronisation.
             archer = self.folder / store.LIBRARIES / "libarcher.so"
             tool = {"OMP_TOOL": "enabled", "OMP_TOOL_LIBRARIES": str(archer)}
-            environment |= _OPENMP | ({"OMP_TOOL": "disabled"} if name in store.PAPER_VARIANTS else tool)
+            environment |= _OPENMP | (
+                {"OMP_TOOL": "disabled"} if name in store.PAPER_VARIANTS else tool
+            )
         return environment
 
 

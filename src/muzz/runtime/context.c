@@ -122,6 +122,7 @@ static int start_real_thread(pthread_t *handle, uint32_t slot, size_t stack_byte
   return error;
 }
 
+#ifdef MUZZ_FAST
 static void *park(void *argument) {
   struct slot *slot = argument;
   uint64_t all = UINT64_MAX;
@@ -132,6 +133,7 @@ static void *park(void *argument) {
   take(&never);
   return NULL;
 }
+#endif
 
 void muzz_prepare_contexts(void) {
 #ifdef MUZZ_FAST

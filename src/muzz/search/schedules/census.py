@@ -72,7 +72,7 @@ def take_census(steps: Records, choices: int, sharing: Sharing) -> Census:
     conflicts = (
         pair
         for sites in variables
-        for pair in product(sites, repeat=2)
+        for pair in product(sites, sites)
         if not writers.isdisjoint(pair)
     )
     races = [pair for pair in known if pair in sharing.races]
