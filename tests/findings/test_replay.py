@@ -69,6 +69,7 @@ def test_another_bug_in_the_same_function_is_not_a_recurrence(tmp_path):
         done = muzz("replay", each["path"], "--", mended, status=int("!= 2" in each["summary"]))
         assert "seen != 2" in done.stdout
     assert len(report["findings"]) == 2
+    assert "started no thread" in muzz("replay", each["path"], "--", mended, "mistyped").stdout
 
 
 def test_a_finding_from_elsewhere_runs_only_what_the_user_names(finding, tmp_path):

@@ -84,6 +84,10 @@ def _tell_of_passing(finding: "Finding", result: "Check") -> None:
 
     runs = counted(result.runs, "run")
     show([[(f"{finding.id} did not recur", "bold green"), f" in {runs} with its input."]])
+    if finding.input and not result.read_input:
+        show([["But the program never read the input. Check its arguments, and `@@`."]])
+    elif finding.threaded and not result.threaded:
+        show([["But the program started no thread this time. Check its arguments."]])
     if result.others:
         show([["Something else went wrong, which `muzz fuzz` can look into:"]])
         others = list(result.others.values())[:MAX_OTHERS]

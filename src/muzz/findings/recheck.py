@@ -11,7 +11,7 @@ from muzz.build.program import Program
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.code import Code
-from muzz.findings.confirm import RATE_RUNS, RATE_WORK, Case, Verdict, confirm, needs_patience
+from muzz.findings.confirm import RATE_RUNS, RATE_WORK, Case, confirm, needs_patience
 from muzz.findings.describe import checksum, describe
 from muzz.findings.exploring import Explorer
 from muzz.findings.lab import FIBERS, Lab, Setup, Trial, setup_for
@@ -20,7 +20,7 @@ from muzz.findings.shrinking import functions_of
 from muzz.findings.source import squeeze
 from muzz.findings.symbols import bare_name
 from muzz.findings.symptom import Symptom
-from muzz.runtime.protocol import Outcome, Threading
+from muzz.runtime.protocol import Outcome, ResultFlag, Threading
 from muzz.schedule.record import Schedule
 
 SEARCH_WORK = 8000
@@ -41,6 +41,9 @@ class Check:
     """The finding's own schedule showed it."""
     others: dict[str, Symptom] = field(default_factory=dict)
     """Whatever else went wrong meanwhile, by its key."""
+    threaded: bool = False
+    read_input: bool = False
+    """Whether any run did. If none did, the program was probably started wrongly."""
 
 
 def check(lab: Lab, finding: Finding, work: int = SEARCH_WORK) -> Check:
@@ -54,27 +57,20 @@ def check(lab: Lab, finding: Finding, work: int = SEARCH_WORK) -> Check:
                 f"The run of {finding.id} was cut short ({seen.message or 'it was killed'}), so "
                 "nothing can be said of the bug. Check that the program runs with these arguments."
             )
+        result.threaded |= len(seen.threads) > 1 or bool(seen.result["threads"])
+        result.read_input |= lab.program.harness or bool(
+            seen.result["flags"] & ResultFlag.READ_INPUT
+        )
         for symptom in trial.symptoms:
             if not _resembles(symptom, finding, lab.code):
                 if not needs_patience(seen, symptom):
                     result.others.setdefault(symptom.identity.key, symptom)
-                continue
-            case: Case | Verdict = Case(
-                trial, symptom, seen.schedule, None if seen.schedule else finding.replay_rate
-            )
-            fresh = seen.threading != Threading.FIBERS and symptom.kind == finding.kind
-            # The very run that was confirmed once need not be waited for again.
-            same = (
-                lab.program.digest == finding.origin.digest and lab.target == finding.origin.target
-            )
-            waited = same and not count and seen.outcome != Outcome.TIMEOUT
-            if not fresh or (needs_patience(seen, symptom) and not waited):
-                case = confirm(lab, seen, symptom)
-            if isinstance(case, Case):
+            elif case := _confirmed(lab, finding, trial, symptom, first=not count):
                 result.case = case
                 result.exact = not count and (not seen.diverged or seen.outcome == Outcome.TIMEOUT)
                 break
-            false_leads += 1
+            else:
+                false_leads += 1
         if result.case or false_leads >= _MAX_FALSE_LEADS:
             break
     result.runs = lab.runs
@@ -100,6 +96,20 @@ def recheck(finding: Finding, program: Program, target: Target) -> Finding | Non
     with Lab(program, target) as lab:
         case = check(lab, finding).case
         return replace(renewed(lab, finding, case), id=finding.id) if case else None
+
+
+def _confirmed(
+    lab: Lab, finding: Finding, trial: Trial, symptom: Symptom, *, first: bool
+) -> Case | None:
+    seen, origin = trial.seen, finding.origin
+    fresh = seen.threading != Threading.FIBERS and symptom.kind == finding.kind
+    # The very run that was confirmed once need not be waited for again.
+    same = first and (lab.program.digest, lab.target) == (origin.digest, origin.target)
+    waited = same and seen.outcome != Outcome.TIMEOUT
+    if fresh and (waited or not needs_patience(seen, symptom)):
+        return Case(trial, symptom, seen.schedule, None if seen.schedule else finding.replay_rate)
+    case = confirm(lab, seen, symptom)
+    return case if isinstance(case, Case) else None
 
 
 def _trials(lab: Lab, finding: Finding, work: int) -> Iterator[Trial]:
