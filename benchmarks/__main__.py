@@ -105,6 +105,7 @@ def suite(
     held_out: Annotated[bool, typer.Option(help="The programs that nothing is tuned on.")] = False,
     seconds: Seconds = 10,
     trials: Trials = 20,
+    baseline_trials: Annotated[int, typer.Option(min=1, help="Of POS and of PCT.")] = 20,
     baseline_runs: Annotated[int, typer.Option(help="The most for POS and PCT.")] = 100_000,
     twin_runs: Annotated[int, typer.Option(help="Runs of each correct twin.")] = 100_000,
     peer_trials: Annotated[int, typer.Option(help="0 leaves the other fuzzers out.")] = 3,
@@ -116,7 +117,9 @@ def suite(
 
     known = {program.name: program for program in programs_in(HELD_OUT if held_out else SUITE)}
     programs = _choose(names, known, known.values())
-    budget = Budget(trials, seconds, baseline_runs, twin_runs, peer_trials, peer_seconds)
+    budget = Budget(
+        trials, seconds, baseline_trials, baseline_runs, twin_runs, peer_trials, peer_seconds
+    )
     _report(lambda: measure(programs, budget, "held-out" if held_out else "suite"), output)
 
 

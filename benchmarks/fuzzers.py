@@ -20,6 +20,7 @@ from benchmarks import compilers
 from benchmarks.building import build, build_program
 from benchmarks.compilers import COMPILERS, DRIVERS, Compiler, llvm_tool, tool
 from benchmarks.targets import Target
+from muzz.build.program import prepare
 from muzz.errors import MuzzError
 
 PEERS = {"afl-fork": "AFL++ fork", "afl-persistent": "AFL++ persistent", "libfuzzer": "libFuzzer"}
@@ -71,11 +72,13 @@ def run_muzz(
 ) -> Trial:
     muzz, out = tool("muzz", "muzz"), folder / "out"
     start = [muzz, "fuzz", "-i", str(target.seed_folder()), "-s", str(seed), *options]
-    program = ["--", *build(target, compilers.muzz())]
+    program = build(target, compilers.muzz())
     # Deriving the variants is building: neither pinned, nor counted in the search's memory.
-    _checked([*start, "-o", str(folder / "warm-up"), "-E", "1", *program])
+    prepared = prepare(program[0])
+    for variant in ("fast", "asan", "tsan"):
+        prepared.variant(variant)
     with (folder / "log").open("w") as log:
-        command = _pinned([*start, "-o", str(out), "-V", str(seconds), *program])
+        command = _pinned([*start, "-o", str(out), "-V", str(seconds), "--", *program])
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
         peak = _peak_memory(process)
     if process.returncode not in (0, 1):

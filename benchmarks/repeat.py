@@ -26,6 +26,8 @@ def measure(targets: list[Target], seconds: int, samples: int) -> Result:
         with scratch_folder() as folder:
             trial = run_muzz(target, folder, seconds, seed=1)
             distinct, repeated = _sample(target, sorted(trial.corpus), folder, samples)
+        for finding in (*trial.report["findings"], *trial.report["unconfirmed"]):
+            print(f"{finding['id']} at {finding['file']}:{finding['line']}: {finding['summary']}")
         found = (len(trial.report[part]) for part in ("findings", "unconfirmed"))
         counts = (f"{count}/{samples}" for count in repeated)
         result.add(target.name, len(trial.corpus), distinct, *counts, *found)

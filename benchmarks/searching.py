@@ -14,10 +14,16 @@ _ANY_NUMBER_OF_RUNS = 1 << 40
 
 
 def findings(
-    program: Program, settings: Settings, seconds: float, runs: int = _ANY_NUMBER_OF_RUNS
+    program: Program,
+    settings: Settings,
+    seconds: float,
+    runs: int = _ANY_NUMBER_OF_RUNS,
+    start: bytes | None = None,
 ) -> Iterator[Finding | Unconfirmed]:
-    """What a campaign with no starting input finds, as it finds it. Close the iterator to stop."""
+    """What a campaign finds, as it finds it. Close the iterator to stop."""
     with (PaperFuzzer if settings.mode else Fuzzer)(program, settings) as fuzzer:
+        if start:
+            fuzzer.offer(start, keep=True)
         while fuzzer.totals.seconds < seconds and fuzzer.totals.runs < runs:
             for event in fuzzer.advance(runs - fuzzer.totals.runs):
                 if isinstance(event, Found):

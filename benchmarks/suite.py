@@ -26,6 +26,7 @@ SHORTEST_SECONDS = 0.001
 class Budget:
     trials: int
     seconds: int
+    baseline_trials: int
     baseline_runs: int
     twin_runs: int
     peer_trials: int
@@ -36,6 +37,7 @@ class Budget:
 class Score:
     """Means over the trials. A miss counts as the whole budget."""
 
+    trials: int
     found: int
     runs: float
     seconds: float
@@ -47,7 +49,7 @@ def measure(programs: list[Program], budget: Budget, name: str) -> list[Result]:
 
 
 def _measure_runs(programs: list[Program], budget: Budget, name: str) -> tuple[Result, list[Score]]:
-    columns = ["Program", "Kind", "Found", "muzz", *BASELINES.values(), "Twin"]
+    columns = ["Program", "Kind", "Found", "Seconds", "muzz", *BASELINES.values(), "Twin"]
     result = Result(f"{name}-runs", "Mean runs to the bug", columns, axis="mean runs to the bug")
     ours: list[Score] = []
     theirs: dict[str, list[Score]] = {strategy: [] for strategy in BASELINES}
@@ -60,15 +62,18 @@ def _measure_runs(programs: list[Program], budget: Budget, name: str) -> tuple[R
             result.plot(label, program.name, theirs[strategy][-1].runs)
         accusation = _accusation(program, budget)
         accused += accusation is not None
-        cells = [_runs_cell(scores[-1], budget) for scores in (ours, *theirs.values())]
+        cells = [_runs_cell(scores[-1]) for scores in (ours, *theirs.values())]
         found = f"{ours[-1].found}/{budget.trials}"
-        result.add(program.name, program.kind, found, *cells, accusation or "clean")
+        result.add(
+            program.name, program.kind, found, ours[-1].seconds, *cells, accusation or "clean"
+        )
     always = sum(score.found == budget.trials for score in ours)
     result.notes += [
         f"{always} of {len(programs)} bugs found in every trial, within {budget.seconds} s.",
         f"{accused} twins accused, in {budget.twin_runs:,} runs each.",
         *(_against(BASELINES[strategy], ours, scores) for strategy, scores in theirs.items()),
-        f"A baseline's trial ends at {budget.baseline_runs:,} runs; > marks a mean with a miss.",
+        f"A baseline had {budget.baseline_trials} trials of at most {budget.baseline_runs:,} runs.",
+        "A miss counts as that many runs, and > marks a mean with a miss in it.",
     ]
     return result, ours
 
@@ -117,9 +122,10 @@ def _score(program: Program, budget: Budget, strategy: str | None) -> Score:
             budget.seconds,
             *limit,
         )
-        for seed in range(1, budget.trials + 1)
+        for seed in range(1, 1 + (budget.baseline_trials if strategy else budget.trials))
     ]
     return Score(
+        len(trials),
         sum(trial is not None for trial in trials),
         mean(trial.first_run if trial else budget.baseline_runs for trial in trials),
         mean(
@@ -131,7 +137,9 @@ def _score(program: Program, budget: Budget, strategy: str | None) -> Score:
 
 def _accusation(program: Program, budget: Budget) -> str | None:
     twin, settings = _prepared(program, "-DFIXED"), Settings(seed=1, reproducible=True)
-    with closing(findings(twin, settings, budget.seconds, budget.twin_runs)) as found:
+    with closing(
+        findings(twin, settings, budget.seconds, budget.twin_runs, program.trigger)
+    ) as found:
         for each in found:
             return each.kind.upper() if isinstance(each, Finding) else "UNCONFIRMED"
     return None
@@ -150,8 +158,8 @@ def _best_peer(program: Program, budget: Budget, seed: int) -> tuple[float, str]
     return max(best, SHORTEST_SECONDS), winner
 
 
-def _runs_cell(score: Score, budget: Budget) -> str:
-    return f"{'>' * (score.found < budget.trials)}{score.runs:,.{int(score.runs < 100)}f}"
+def _runs_cell(score: Score) -> str:
+    return f"{'>' * (score.found < score.trials)}{score.runs:,.{int(score.runs < 100)}f}"
 
 
 def _against(label: str, ours: list[Score], theirs: list[Score]) -> str:
