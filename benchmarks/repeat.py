@@ -26,9 +26,9 @@ def measure(targets: list[Target], seconds: int, samples: int) -> Result:
         with scratch_folder() as folder:
             trial = run_muzz(target, folder, seconds, seed=1)
             distinct, repeated = _sample(target, sorted(trial.corpus), folder, samples)
-        for finding in (*trial.report["findings"], *trial.report["unconfirmed"]):
+        for finding in (*trial.report["findings"], *trial.report["unconfirmed_failures"]):
             print(f"{finding['id']} at {finding['file']}:{finding['line']}: {finding['summary']}")
-        found = (len(trial.report[part]) for part in ("findings", "unconfirmed"))
+        found = (len(trial.report[part]) for part in ("findings", "unconfirmed_failures"))
         counts = (f"{count}/{samples}" for count in repeated)
         result.add(target.name, len(trial.corpus), distinct, *counts, *found)
     result.notes.append(f"Random schedules, on the inputs that {seconds} s of search kept.")

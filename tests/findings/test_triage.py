@@ -17,7 +17,7 @@ def found(tmp_path):
 
     def search(case, *options, runs=5000):
         report = fuzz(build(CASES), tmp_path / "out", *options, arguments=[case], runs=runs)
-        assert report["unconfirmed"] == []
+        assert report["unconfirmed_failures"] == []
         return [store.load(Path(each["path"])) for each in report["findings"]]
 
     return search
@@ -126,7 +126,7 @@ def test_input_and_schedule_shrink(found, tmp_path):
 def test_a_failure_that_does_not_recur_is_kept(tmp_path):
     report = fuzz(build(CASES), tmp_path / "out", arguments=["chance"], runs=40_000)
     # Once in some hundred times chance lets it recur.
-    [failure] = report["unconfirmed"] + report["findings"]
+    [failure] = report["unconfirmed_failures"] + report["findings"]
     assert failure["kind"] == "crash"
     assert store.finding_of(store.load(Path(failure["path"]))).summary == "main aborts."
 

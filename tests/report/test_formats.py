@@ -91,7 +91,8 @@ def test_json_has_the_documented_fields(out):
             "replay": "exact",
         }
     ]
-    assert [each["id"] for each in result["unconfirmed"]] == ["deadlock-0007"]
+    assert [each["id"] for each in result["unconfirmed_failures"]] == ["deadlock-0007"]
+    assert result["unconfirmed"] == 1
 
 
 def test_a_finding_without_a_schedule_gives_its_replay_rate(tmp_path):

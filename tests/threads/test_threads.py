@@ -27,11 +27,11 @@ def check_twins(folder, kind, buggy, correct, *options, runs=1500):
     """`buggy` and `correct` are commands."""
     options = (*options, "--detect", kind, "--stop-on-finding")
     found = fuzz(buggy[0], folder / "buggy", *options, arguments=buggy[1:], runs=10 * runs)
-    assert (kinds(found), found["unconfirmed"]) == ([kind], [])
+    assert (kinds(found), found["unconfirmed_failures"]) == ([kind], [])
     assert found["findings"][0]["replay"] == "exact"
     muzz("replay", found["findings"][0]["path"], status=1)
     clean = fuzz(correct[0], folder / "correct", arguments=correct[1:], runs=runs)
-    assert (clean["findings"], clean["unconfirmed"]) == ([], [])
+    assert (clean["findings"], clean["unconfirmed_failures"]) == ([], [])
     assert clean["threaded_runs"] == runs
 
 
@@ -61,7 +61,7 @@ def test_threads_that_start_before_any_input(tmp_path, flags):
 def test_a_thousand_threads_at_once(tmp_path):
     command = (build(HERE / "crowds.c"), "a_thousand_at_once")
     clean = fuzz(command[0], tmp_path, arguments=(command[1], "fixed"), runs=5)
-    assert (clean["findings"], clean["unconfirmed"], clean["threaded_runs"]) == ([], [], 5)
+    assert (clean["findings"], clean["unconfirmed_failures"], clean["threaded_runs"]) == ([], [], 5)
     assert_repeats(command[0], (command[1], "fixed"), samples=1, variants=("fast",))
 
 
@@ -70,4 +70,4 @@ def test_a_hundred_thousand_threads_in_turn(tmp_path):
     clean = fuzz(
         build(HERE / "crowds.c"), tmp_path, "--detect", "deadlock", arguments=arguments, runs=5
     )
-    assert (clean["findings"], clean["unconfirmed"], clean["threaded_runs"]) == ([], [], 5)
+    assert (clean["findings"], clean["unconfirmed_failures"], clean["threaded_runs"]) == ([], [], 5)

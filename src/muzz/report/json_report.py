@@ -30,7 +30,8 @@ def render(campaign: Campaign) -> str:
         "shared_lines": len(campaign.shared_lines),
         "tried_lines": sum(line.tried for line in campaign.shared_lines),
         "findings": [_entry(filed.item, filed.path) for filed in campaign.findings],
-        "unconfirmed": [
+        "unconfirmed": len(campaign.unconfirmed),
+        "unconfirmed_failures": [
             _entry(filed.item.finding, filed.path) | {"replay": None, "reason": filed.item.reason}
             for filed in campaign.unconfirmed
         ],

@@ -302,8 +302,8 @@ CASE(cancellation_disabled, crash) {
 }
 
 static int descend(int levels) {
-  volatile char frame[1 << 15];
-  frame[0] = 1;
+  char frame[1 << 15] = {1};
+  __asm__ volatile("" : : "r"(frame) : "memory"); // Keeps the whole frame.
   return levels ? descend(levels - 1) + frame[0] : 0;
 }
 
