@@ -38,7 +38,9 @@ def test_the_search_gives_up_and_keeps_what_it_found(tmp_path, case, words, foun
         env={"MUZZ_TRACEBACK": ""},
     )
     assert done.stderr.count(words) == 1
-    assert kinds(report(tmp_path)) == found
+    result = report(tmp_path)
+    assert kinds(result) == found
+    assert (result["edges"] > 0) == bool(found)
 
 
 def test_a_program_that_starts_no_thread_is_pointed_out(tmp_path):

@@ -20,13 +20,10 @@ from muzz.llvm.editing import EditableModule
 
 _INSTRUMENT = store.PACKAGE / "instrument"
 _LINK = (
+    *("-no-pie", "-Qunused-arguments", "-pthread", "-Wl,--wrap=main", "-Wl,-z,now"),
     *(
-        "-no-pie",
-        "-Qunused-arguments",
-        "-pthread",
-        "-Wl,--wrap=main",
-        "-Wl,--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort",
-        "-Wl,-z,now",
+        f"-Wl,--defsym=__cxa_guard_{call}=__muzz_cxa_guard_{call}"
+        for call in ("acquire", "release", "abort")
     ),
     *("-Wl,--export-dynamic", f"-Wl,-soname,{SONAME}", "-Wl,-z,noexecstack"),
     *(f"-L{store.LIBRARIES}", "-Wl,--disable-new-dtags"),

@@ -124,7 +124,7 @@ class Fuzzer:
 
     def edge_map(self) -> bytes:
         """A byte for each edge, which is not 0 if the edge has been taken."""
-        return bytes(self._runner.executor.seen["buckets"][: self.totals.total_edges])
+        return bytes(self._runner.executor.seen["reached"][: self.totals.total_edges])
 
     def shared_sites(self) -> list[SharedSite]:
         """The sites at which threads were seen to communicate."""
@@ -218,7 +218,6 @@ class Fuzzer:
         news = results["news"]
         for index in np.flatnonzero(news & News.EDGE).tolist():
             runner.checks.add_all(NEW_CODE, data, plans[index])
-            self._count_edges()
         self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
 
     def _run_mutants(self) -> None:
@@ -263,8 +262,6 @@ class Fuzzer:
             runner.checks.add(NEW_CODE if threaded else NEW_ORDER, Check("tsan", data, plan.copy()))
         elif ended_well:
             runner.checks.add(NEW_ORDER, Check("asan", data, plan.copy()))
-        if new_edges:
-            self._count_edges()
         if data in self._known:
             return False
         self._known.add(data)
@@ -286,10 +283,6 @@ class Fuzzer:
         buckets = self._runner.executor.seen["buckets"][edges]
         new = np.unpackbits(buckets & ~self._kept_buckets[edges]).reshape(-1, 8).nonzero()
         return bytes((edges[new[0]].astype(np.int64) * 8 + new[1]).data)
-
-    def _count_edges(self) -> None:
-        buckets = self._runner.executor.seen["buckets"]
-        self.totals.edges = int(np.count_nonzero(buckets[: self.totals.total_edges]))
 
 
 def _copy_plans(runs: Records, plans: Plans) -> None:

@@ -92,7 +92,6 @@ class PaperFuzzer(Fuzzer):
         new_context = not seed.signatures <= self._signatures
         self._signatures |= seed.signatures
         self._thread_aware.note(seed.entry, Novelty(new_context, seed.new_trace))
-        self._count_edges()
         if len(seed.paths) > 1 or len(seed.signatures) > 1:
             runner.inquiry.events.append(Kept(data, seed.threaded, variable=True))
 

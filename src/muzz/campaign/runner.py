@@ -145,6 +145,7 @@ class Runner:
         totals, costs = self.totals, results["cost"]
         self.runs_left -= len(results)
         totals.runs += len(results)
+        totals.edges = int(np.count_nonzero(self.executor.seen["reached"][: totals.total_edges]))
         totals.threaded_runs += int(np.count_nonzero(results["threads"]))
         if (outcomes := results["outcome"]).max() >= Outcome.CRASH:
             crashed = (outcomes == Outcome.CRASH) | (outcomes == Outcome.MEMORY)

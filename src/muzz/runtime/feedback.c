@@ -63,7 +63,9 @@ void muzz_collect_coverage(bool learn) {
         list[count++] = edge;
         work += taken;
         path += muzz_mix(edge, (uint64_t)bucket << 32);
-        if (muzz_likely(seen[edge] & bucket) || !learn) continue;
+        if (muzz_likely(seen[edge] & bucket)) continue;
+        muzz_shared->seen.reached[edge] = true;
+        if (!learn) continue;
         news |= seen[edge] ? MUZZ_NEWS_COUNT : MUZZ_NEWS_EDGE;
         seen[edge] |= bucket;
       }

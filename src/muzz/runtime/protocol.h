@@ -390,8 +390,9 @@ struct muzz_control {
 
 /* What earlier runs have shown, so that the runtime can tell what is new. */
 struct muzz_seen {
-  uint8_t buckets[MUZZ_MAX_EDGES];
-  uint8_t roles[MUZZ_MAX_SITES]; /* what has been reported of each site */
+  uint8_t buckets[MUZZ_MAX_EDGES]; /* of the runs that ended well */
+  uint8_t reached[MUZZ_MAX_EDGES]; /* by any run */
+  uint8_t roles[MUZZ_MAX_SITES];   /* what has been reported of each site */
   uint8_t interleavings[MUZZ_SEEN_SLOTS];
   uint32_t pair_tags[MUZZ_SEEN_SLOTS];
   uint32_t pair_counts[MUZZ_SEEN_SLOTS]; /* of runs */

@@ -1,6 +1,7 @@
 /* Initialisation that happens once: pthread_once, and the guards of C++'s static locals. */
 #include "sync.h"
 
+#include <linux/futex.h>
 #include <unwind.h>
 
 /* glibc's values. While the routine runs, the bits above them hold its thread's number. */
@@ -56,34 +57,42 @@ struct guard {
   uint32_t owner; /* the thread's number, plus one */
 };
 
-/* ThreadSanitizer's definitions of these are not weak, so the linker wraps them for us. */
-int __real___cxa_guard_acquire(struct guard *guard) __attribute__((weak));
-void __real___cxa_guard_release(struct guard *guard) __attribute__((weak));
-void __real___cxa_guard_abort(struct guard *guard) __attribute__((weak));
+static void leave_guard(struct guard *guard) {
+  __atomic_store_n(&guard->owner, 0, __ATOMIC_RELEASE);
+  if (muzz_scheduling)
+    muzz_wake_all(MUZZ_OP_ONCE, guard);
+  else
+    muzz_syscall(SYS_futex, &guard->owner, FUTEX_WAKE_PRIVATE, INT32_MAX);
+}
 
-int __wrap___cxa_guard_acquire(struct guard *guard) {
-  if (!muzz_scheduling) return __real___cxa_guard_acquire(guard);
-  muzz_point(MUZZ_OP_ONCE, guard);
-  while (guard->owner) {
-    muzz_current->argument = guard->owner;
-    muzz_block(MUZZ_OP_ONCE, guard, MUZZ_NEVER, true);
+/* The linker makes these the program's __cxa_guard functions, for its libraries too. We cannot just
+ * define those, because ThreadSanitizer's are not weak. */
+int __muzz_cxa_guard_acquire(struct guard *guard) {
+  if (muzz_scheduling) muzz_point(MUZZ_OP_ONCE, guard);
+  uint32_t own_mark = muzz_current->number + 1, owner = 0;
+  while (!__atomic_compare_exchange_n(&guard->owner, &owner, own_mark, false, __ATOMIC_ACQUIRE,
+                                      __ATOMIC_RELAXED)) {
+    if (muzz_scheduling) {
+      muzz_current->argument = owner;
+      muzz_block(MUZZ_OP_ONCE, guard, MUZZ_NEVER, true);
+    } else {
+      muzz_syscall(SYS_futex, &guard->owner, FUTEX_WAIT_PRIVATE, owner);
+    }
+    owner = 0;
   }
   muzz_acquire(guard);
-  if (guard->done) return 0;
-  guard->owner = muzz_current->number + 1;
-  return 1;
+  if (!guard->done) return 1;
+  leave_guard(guard);
+  return 0;
 }
 
-static void leave_guard(struct guard *guard, bool done) {
+void __muzz_cxa_guard_release(struct guard *guard) {
   muzz_release(guard);
-  *guard = (struct guard){.done = done};
-  muzz_wake_all(MUZZ_OP_ONCE, guard);
+  __atomic_store_n(&guard->done, 1, __ATOMIC_RELEASE);
+  leave_guard(guard);
 }
 
-void __wrap___cxa_guard_release(struct guard *guard) {
-  muzz_scheduling ? leave_guard(guard, true) : __real___cxa_guard_release(guard);
-}
-
-void __wrap___cxa_guard_abort(struct guard *guard) {
-  muzz_scheduling ? leave_guard(guard, false) : __real___cxa_guard_abort(guard);
+void __muzz_cxa_guard_abort(struct guard *guard) {
+  muzz_release(guard);
+  leave_guard(guard);
 }
