@@ -125,6 +125,7 @@ static __typeof__(exit) *real_exit(void) { return REAL(exit); }
 
 _Noreturn void muzz_exit(int status) {
   if (muzz_scheduling) {
+    muzz_os_check_fault();
     muzz_point(MUZZ_OP_EXIT, NULL);
     while (exiting_thread && exiting_thread != muzz_current)
       muzz_block(MUZZ_OP_EXIT, NULL, MUZZ_NEVER, false);

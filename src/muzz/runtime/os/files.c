@@ -59,22 +59,29 @@ static long change_open_file(struct call *call) {
   return descriptor->kind == OS_OUTPUT ? 0 : os_pass(call);
 }
 
+static long change_surroundings(struct call *call) {
+  os.touched |= call->number == SYS_umask ? OS_TOUCHED_UMASK : OS_TOUCHED_FOLDER;
+  os_forget_working_folder();
+  return os_pass(call);
+}
+
 static long use_path(struct call *call) {
   const struct shape *shape = shapes;
   while (shape->number != call->number) shape++;
   const char *path = (char *)call->a[shape->path];
   int folder = shape->has_folder ? call->a[shape->path - 1] : AT_FDCWD;
   long flags = shape->flags == NONE ? 0 : call->a[shape->flags];
-  if (call->number == SYS_chdir) os.touched |= OS_TOUCHED_FOLDER;
+
   if (folder >= 0 && (!path || !*path) && shape->intent != CREATE) {
     if (folder >= MUZZ_FIRST_FD) return -EBADF;
     os_use(folder);
     return shape->intent == LOOK ? os_pass(call) : change_open_file(call);
   }
-  if (shape->intent == LOOK && os_is_plain(folder, path)) return os_pass(call);
+  os_point(call, -1);
+  if (shape->intent == LOOK && call->number != SYS_chdir && os_is_plain(folder, path))
+    return os_pass(call);
   if (path && !*path && flags & AT_EMPTY_PATH) path = ".";
 
-  os_point(call, -1);
   struct place place;
   long result = os_reach(&place, folder, path, shape->follows && !(flags & AT_SYMLINK_NOFOLLOW));
   if (!result && shape->intent == CHANGE) result = os_prepare_change(&place, true);
@@ -82,7 +89,7 @@ static long use_path(struct call *call) {
   if (result) return result;
   if (call->number == SYS_symlink || call->number == SYS_symlinkat) os_litter(OS_LITTER_LINKS);
   call->a[shape->path] = (long)os_real_path(&place);
-  return os_pass(call);
+  return call->number == SYS_chdir ? change_surroundings(call) : os_pass(call);
 }
 
 static long remove_path(struct call *call) {
@@ -131,11 +138,6 @@ static long get_folder(struct call *call) {
   if (size > (size_t)call->a[1]) return -ERANGE;
   muzz_copy((void *)call->a[0], path, size);
   return size;
-}
-
-static long change_surroundings(struct call *call) {
-  os.touched |= call->number == SYS_umask ? OS_TOUCHED_UMASK : OS_TOUCHED_FOLDER;
-  return os_pass(call);
 }
 
 #define PATH(name) RULE(name, use_path, OS_CHILD)

@@ -163,6 +163,9 @@ enum spare_descriptors {
 /* Gives way to the target's own definition, and to a sanitizer's. */
 #define OS_SHORTCUT __attribute__((weak, visibility("default")))
 
+#define UNLESS_IN_CHARGE(name, ...)                                                                \
+  if (muzz_unlikely(!os_in_charge())) return REAL(name)(__VA_ARGS__)
+
 #pragma GCC visibility push(hidden)
 
 extern struct layer os;
@@ -222,8 +225,6 @@ void os_discard(int signal);
 void os_discard_from_timer(int id);
 void os_set_mask(uint64_t mask);
 void os_fault(int signal, siginfo_t *info, ucontext_t *context);
-/* Ends the run as a crash if the target is leaving from its handler for one. */
-void os_check_fault(void);
 struct muzz_thread *os_find_thread(long id);
 /* From the current thread to the one with this id, or with 0 to the process. */
 long os_signal(long id, int signal, int code, union sigval value);
@@ -300,6 +301,9 @@ void os_empty_scratch(void);
 void os_confine(unsigned tasks);
 void os_enter_mirror(void);
 
+/* warming.c */
+void os_warm_up(void);
+
 /* untrapped.c */
 void os_start_untrapped(void);
 void os_started_untrapped(void);
@@ -322,6 +326,8 @@ extern const struct rule os_process_rules[];
 void os_become_child(void);
 void os_expect_children(void);
 void os_note_child(int pid);
+/* Of those not yet waited for; or -1. */
+int os_oldest_ended_child(void);
 long os_kill_other(long pid, int signal);
 /* Lets child processes run until each has ended or waits. */
 void os_settle(void);

@@ -114,7 +114,7 @@ long os_open(struct call *call) {
   if (!writes && place.area == OS_IN_SCRATCH && !os_ledger->littered && !(flags & O_DIRECTORY) &&
       place.length > os_scratch_length)
     return os_opened(muzz_syscall(SYS_open, place.path, flags), OS_FILE, 0); /* the input */
-  if (flags & O_CREAT && muzz_syscall(SYS_lstat, os_real_path(&place), &(struct stat){0}) < 0) {
+  if (flags & O_CREAT && !os_exists(&place)) {
     result = os_prepare_creation(&place);
     if (!result) result = muzz_syscall(SYS_open, os_real_path(&place), flags, mode);
     if (result == -ENOSPC) os_count_written(result);
@@ -124,5 +124,8 @@ long os_open(struct call *call) {
   if (writes) result = os_prepare_change(&place, !(flags & O_TRUNC));
   if (result) return result;
   const char *real = os_real_path(&place);
-  return open_existing(call, real, flags, os_within(real, os_scratch) ? 0 : OS_USERS);
+  unsigned traits = os_within(real, os_scratch) ? 0 : OS_USERS;
+  if (place.is.error) return place.is.error;
+  if (!S_ISREG(place.is.mode)) return open_existing(call, real, flags, traits);
+  return os_opened(muzz_syscall(SYS_open, real, flags, 0), OS_FILE, traits);
 }

@@ -37,6 +37,10 @@ void muzz_os_end_run(void);
  * write only to its own stack and to lasting memory. */
 void muzz_os_sweep(void);
 
+/* The target is about to exit. If it does so from its handler for a fatal signal, that is a crash.
+ */
+void muzz_os_check_fault(void);
+
 /* On a thread whose `attention` is set, when it next runs: delivers its signals. */
 void muzz_os_attend(void);
 /* No thread can run. Waits for whatever outside the scheduler can still wake one (a child process,

@@ -29,28 +29,28 @@ static long make_parents(char *path, size_t known) {
 
 static long make_room(struct place *place) {
   os_litter(OS_LITTER_OVERLAY);
-  long result = make_parents(os_copy_path(place), os_scratch_length);
-  if (!result && !place->copied && os_ledger->littered & OS_LITTER_MIRROR)
+  if (!place->is.housed || S_ISDIR(place->is.mode)) os_forget_folders();
+  long result = place->is.housed ? 0 : make_parents(os_copy_path(place), os_scratch_length);
+  if (!result && !place->is.copied && os_ledger->littered & OS_LITTER_MIRROR)
     muzz_syscall(SYS_unlink, os_copy_path(place));
   return result;
 }
 
-static long status_of(struct place *place, struct stat *status) {
-  return muzz_syscall(SYS_lstat, os_real_path(place), status);
+bool os_exists(struct place *place) {
+  if (place->area == OS_IN_USERS) return place->is.mode;
+  return !muzz_syscall(SYS_lstat, place->path, &(struct stat){0});
 }
 
 long os_prepare_creation(struct place *place) {
   if (++os.created > OS_MAX_CREATED) os_limit("it made more than 10,000 files");
-  struct stat status;
   if (place->area == OS_IN_SCRATCH) {
     os_litter(OS_LITTER);
     return 0;
   }
-  long result = status_of(place, &status);
-  if (result != -ENOENT) return result ? result : -EEXIST;
+  if (os_exists(place)) return -EEXIST;
   if (place->area == OS_IN_SYSTEM) return -EACCES;
-  result = make_room(place);
-  place->copied = true;
+  long result = place->is.error == -ENOENT ? make_room(place) : place->is.error;
+  place->is.copied = true;
   return result;
 }
 
@@ -78,24 +78,25 @@ __attribute__((noinline)) static long copy_link(struct place *place) {
 long os_prepare_change(struct place *place, bool keep_content) {
   if (place->area == OS_IN_SYSTEM || !place->length) return -EACCES;
   if (place->area == OS_IN_SCRATCH) os_litter(OS_LITTER);
-  if (place->area == OS_IN_SCRATCH || place->copied) {
-    place->merged = false;
+  if (place->area == OS_IN_SCRATCH || place->is.copied) {
+    place->is.merged = false;
     return 0;
   }
-  struct stat status;
-  long result = status_of(place, &status);
-  if (!result) result = make_room(place);
+  mode_t mode = place->is.mode;
+  long result = mode ? make_room(place) : place->is.error;
   if (result) return result;
-  place->copied = true;
-  if (S_ISREG(status.st_mode)) return copy_file(place, status.st_mode & 0777, keep_content);
-  if (S_ISLNK(status.st_mode)) return copy_link(place);
-  if (S_ISDIR(status.st_mode)) return muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
+  place->is.copied = true;
+  if (S_ISREG(mode)) return copy_file(place, mode & 0777, keep_content);
+  if (S_ISLNK(mode)) return copy_link(place);
+  if (S_ISDIR(mode)) return muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
   return -EACCES;
 }
 
 static void hide(struct place *place) {
-  if (place->area != OS_IN_USERS || place->hidden) return;
+  if (place->area != OS_IN_USERS || S_ISDIR(place->is.mode)) os_forget_folders();
+  if (place->area != OS_IN_USERS || place->is.hidden) return;
   if (muzz_syscall(SYS_lstat, place->path, &(struct stat){0}) < 0) return;
+  os_litter(OS_LITTER_REMOVALS);
   make_parents(os_removal_path(place), os_scratch_length);
   os_remove_tree(os_removal_path(place));
   muzz_syscall(SYS_mknod, os_removal_path(place), S_IFREG | 0600, 0);
@@ -105,12 +106,12 @@ static void hide(struct place *place) {
 static bool sees_users(struct place *folder, const char *name) {
   struct stat status;
   size_t length = folder->length;
-  bool copied = folder->copied, hidden = folder->hidden, merged = folder->merged;
-  bool seen = !os_descend(folder, name, os_length(name)) && !folder->hidden &&
+  struct facts facts = folder->is;
+  bool seen = !os_descend(folder, name, os_length(name)) && !folder->is.hidden &&
               !muzz_syscall(SYS_lstat, folder->path, &status);
   folder->path[folder->length = length] = 0;
   folder->area = OS_IN_USERS;
-  folder->copied = copied, folder->hidden = hidden, folder->merged = merged;
+  folder->is = facts;
   return seen;
 }
 
@@ -121,7 +122,7 @@ static bool is_unseen(int folder, const struct entry *entry, void *place) {
 
 /* True if the target sees none of the user's files in this folder. */
 static bool is_all_ours(struct place *place) {
-  return place->area != OS_IN_USERS || place->hidden ||
+  return place->area != OS_IN_USERS || place->is.hidden || !S_ISDIR(place->is.mode) ||
          os_each_entry(AT_FDCWD, place->length ? place->path : "/", is_unseen, place);
 }
 
@@ -137,9 +138,13 @@ static bool copy_entry(int folder, const struct entry *entry, void *argument);
 
 static long copy_tree(struct place *place) {
   long result = os_prepare_change(place, true);
-  if (result || place->area != OS_IN_USERS || place->hidden) return result;
+  if (result || place->area != OS_IN_USERS || place->is.hidden || !S_ISDIR(place->is.mode))
+    return result;
+  place->is.merged = true;
+  bool whole = os_each_entry(AT_FDCWD, place->path, copy_entry, place);
+  place->is.merged = false;
   /* What cannot be copied has to be moved as between two file systems. */
-  return os_each_entry(AT_FDCWD, place->path, copy_entry, place) ? 0 : -EXDEV;
+  return whole ? 0 : -EXDEV;
 }
 
 static bool copy_entry(int folder, const struct entry *entry, void *argument) {
@@ -147,9 +152,8 @@ static bool copy_entry(int folder, const struct entry *entry, void *argument) {
   struct place *place = argument;
   if (++os.created > OS_MAX_CREATED) os_limit("it moved more than 10,000 files");
   if (os_descend(place, entry->name, os_length(entry->name))) return false;
-  long result = place->hidden ? 0 : copy_tree(place);
+  long result = place->is.hidden ? 0 : copy_tree(place);
   os_ascend(place);
-  place->merged = false;
   return result == 0;
 }
 
@@ -157,7 +161,7 @@ static bool copy_entry(int folder, const struct entry *entry, void *argument) {
 long os_rename(struct place *from, struct place *to, unsigned flags) {
   long result = copy_tree(from);
   if (result || os_same(from->path, to->path)) return result;
-  if (status_of(to, &(struct stat){0}) < 0)
+  if (!os_exists(to))
     result = os_prepare_creation(to);
   else if (flags & RENAME_EXCHANGE || is_all_ours(to))
     result = copy_tree(to);
@@ -167,6 +171,7 @@ long os_rename(struct place *from, struct place *to, unsigned flags) {
     result = muzz_syscall(SYS_renameat2, AT_FDCWD, os_real_path(from), AT_FDCWD, os_real_path(to),
                           flags);
   if (result) return result;
+  os_forget_working_folder();
   hide(from);
   hide(to);
   return 0;
@@ -202,7 +207,7 @@ long os_list(struct call *call) {
   struct descriptor *descriptor = os_descriptor(fd);
   struct place place;
   if (!(os_ledger->littered & OS_LITTER_OVERLAY) || !(descriptor->flags & OS_USERS) ||
-      os_locate(&place, fd) || !place.merged || place.area != OS_IN_USERS)
+      os_locate(&place, fd) || !place.is.merged || place.area != OS_IN_USERS)
     return os_pass(call);
   while (!(descriptor->flags & OS_LISTED)) {
     long size = os_pass(call), kept = size > 0 ? sift(&place, buffer, size, true) : size;
@@ -237,9 +242,10 @@ static bool mirror_entry(int folder, const struct entry *entry, void *argument) 
 
 void os_mirror(struct place *place) {
   os_litter(OS_LITTER_MIRROR | OS_LITTER_OVERLAY);
-  if (place->hidden) return;
-  if (!place->copied && !make_room(place)) muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
-  place->copied = true;
+  if (place->is.hidden) return;
+  if (!place->is.copied && !make_room(place)) muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
+  place->is.merged |= !place->is.copied;
+  place->is.copied = true;
   struct mirroring work = {place, muzz_syscall(SYS_open, os_copy_path(place), O_PATH), 0};
   os_each_entry(AT_FDCWD, place->length ? place->path : "/", mirror_entry, &work);
   muzz_syscall(SYS_close, work.folder);

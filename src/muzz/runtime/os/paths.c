@@ -2,25 +2,33 @@
 #include "paths.h"
 
 #define MAX_LINKS 40
+#define REMEMBERED 64
 #define LAYER "/.o"
 
-char *os_spell(char *buffer, const char *before, unsigned number, const char *after) {
-  char *end = buffer + os_length(before);
-  muzz_copy(buffer, before, end - buffer);
-  for (unsigned rest = number; rest >= 10; rest /= 10) end++;
-  muzz_copy(end + 1, after, os_length(after) + 1);
-  do *end-- = '0' + number % 10;
-  while (number /= 10);
-  return buffer;
-}
+/* Folders that this run has looked at. Child processes could change them unseen. */
+static struct {
+  uint32_t generation;
+  struct memory {
+    uint64_t hash;
+    struct facts facts;
+  } folders[REMEMBERED];
+} known;
+static struct {
+  size_t length; /* 0 if we have to ask */
+  char path[PATH_MAX];
+} working;
 
-long os_number(const char **text, unsigned base) {
-  long number = -1;
-  for (;; ++*text) {
-    unsigned digit = **text >= 'a' ? **text - 'a' + 10 : **text - '0';
-    if (digit >= base || (**text < 'a' && digit > 9) || number > INT_MAX) return number;
-    number = (number < 0 ? 0 : number * base) + digit;
-  }
+void os_forget_folders(void) { known.generation++; }
+
+void os_forget_working_folder(void) { working.length = 0; }
+
+static bool can_remember(void) { return muzz_scheduling && !(os.touched & OS_TOUCHED_CHILDREN); }
+
+static void return_to_root(struct place *place) {
+  bool overlaid = os_ledger->littered & OS_LITTER_OVERLAY;
+  place->length = 0;
+  place->area = OS_IN_USERS;
+  place->is = (struct facts){.mode = S_IFDIR, .copied = overlaid, .merged = overlaid};
 }
 
 /* The buffer holds the overlay's own path and then the target's, so both are always at hand. */
@@ -28,10 +36,7 @@ static void start_at_root(struct place *place) {
   muzz_copy(place->buffer, os_scratch, os_scratch_length);
   muzz_copy(place->buffer + os_scratch_length, LAYER, sizeof LAYER);
   place->path = place->buffer + os_scratch_length + sizeof LAYER - 1;
-  place->length = 0;
-  place->area = OS_IN_USERS;
-  place->hidden = false;
-  place->copied = place->merged = os_ledger->littered & OS_LITTER_OVERLAY;
+  return_to_root(place);
 }
 
 char *os_copy_path(struct place *place) {
@@ -46,7 +51,8 @@ char *os_removal_path(struct place *place) {
 
 const char *os_real_path(struct place *place) {
   if (!place->length) return "/";
-  bool ours = place->area == OS_IN_USERS && (place->hidden || (place->copied && !place->merged));
+  bool ours =
+      place->area == OS_IN_USERS && (place->is.hidden || (place->is.copied && !place->is.merged));
   return ours ? os_copy_path(place) : place->path;
 }
 
@@ -63,19 +69,54 @@ static bool is_mirror_link(const char *path) {
   return os_same(start, OS_MIRROR_MARK);
 }
 
-/* The flags are still those of the parent. Where the overlay lacks a folder it has nothing below.
- */
-static void look_in_overlay(struct place *place) {
+static long mode_of(const char *path) {
   struct stat status;
-  bool possible = place->copied;
-  place->copied = place->merged = false;
-  if (!possible || place->area == OS_IN_SCRATCH) return;
-  if (!place->hidden && muzz_syscall(SYS_lstat, os_removal_path(place), &status) == 0)
-    place->hidden = S_ISREG(status.st_mode);
-  if (muzz_syscall(SYS_lstat, os_copy_path(place), &status) < 0) return;
-  place->copied = !S_ISLNK(status.st_mode) || !is_mirror_link(os_copy_path(place));
-  place->merged = S_ISDIR(status.st_mode) && !place->hidden &&
-                  muzz_syscall(SYS_lstat, place->path, &status) == 0;
+  long result = muzz_syscall(SYS_lstat, path, &status);
+  return result ? result : status.st_mode;
+}
+
+/* The facts are still those of the parent. Where the overlay lacks a folder it has nothing below.
+ */
+static void look(struct place *place) {
+  struct facts is = {.hidden = place->is.hidden, .housed = place->is.copied};
+  bool all_ours = place->is.copied && !place->is.merged;
+  if (is.housed && !all_ours && os_ledger->littered & OS_LITTER_REMOVALS) {
+    long removal = mode_of(os_removal_path(place));
+    is.hidden = removal > 0 && S_ISREG(removal);
+  }
+  is.hidden |= all_ours;
+  long mode = is.housed ? mode_of(os_copy_path(place)) : -ENOENT;
+  is.copied = mode > 0 && !(S_ISLNK(mode) && is_mirror_link(os_copy_path(place)));
+  if (!is.hidden && (!is.copied || S_ISDIR(mode))) {
+    long users = mode_of(place->path);
+    is.merged = is.copied && users > 0;
+    if (!is.copied) mode = users;
+  }
+  if (mode > 0)
+    is.mode = mode;
+  else
+    is.error = mode;
+  place->is = is;
+}
+
+static void find_facts(struct place *place) {
+  /* Only links in the scratch folder concern us, and those in /proc are left to the kernel: they
+   * lead to open files and not to names. */
+  if (place->area == OS_IN_SCRATCH || os_within(place->path, "/proc")) {
+    bool links = place->area == OS_IN_SCRATCH && os_ledger->littered & OS_LITTER_LINKS;
+    long mode = links ? mode_of(place->path) : 0;
+    place->is = (struct facts){.mode = mode > 0 ? mode : 0};
+    return;
+  }
+  uint64_t hash = os_hash(place->path, place->length);
+  struct memory *memory = &known.folders[(hash >> 32) % REMEMBERED];
+  hash += known.generation;
+  if (memory->hash == hash && can_remember()) {
+    place->is = memory->facts;
+    return;
+  }
+  look(place);
+  if (S_ISDIR(place->is.mode) && can_remember()) *memory = (struct memory){hash, place->is};
 }
 
 long os_descend(struct place *place, const char *name, size_t length) {
@@ -86,17 +127,14 @@ long os_descend(struct place *place, const char *name, size_t length) {
   end[length + 1] = 0;
   place->length += length + 1;
   place->area = area_of(place->path);
-  look_in_overlay(place);
+  find_facts(place);
   return 0;
 }
 
 /* Walks the first `length` bytes of the path anew, since only a walk can work out the flags. */
 static void retrace(struct place *place, size_t length) {
   char *path = place->path;
-  place->length = 0;
-  place->area = OS_IN_USERS;
-  place->hidden = false;
-  place->copied = place->merged = os_ledger->littered & OS_LITTER_OVERLAY;
+  return_to_root(place);
   while (place->length + 1 < length) {
     size_t end = place->length + 1;
     while (end < length && path[end] != '/') end++;
@@ -111,13 +149,23 @@ void os_ascend(struct place *place) {
   retrace(place, length);
 }
 
+static long ask_for_working_folder(char *path, size_t room) {
+  if (working.length && can_remember()) {
+    muzz_copy(path, working.path, working.length);
+    return working.length;
+  }
+  long length = muzz_syscall(SYS_getcwd, path, room) - 1;
+  if (length > 0 && can_remember()) muzz_copy(working.path, path, working.length = length);
+  return length;
+}
+
 long os_locate(struct place *place, int folder) {
   start_at_root(place);
   char name[32], *path = place->path;
   size_t prefix = path - place->buffer, room = sizeof place->buffer - prefix - 1;
   long length =
       folder == AT_FDCWD
-          ? muzz_syscall(SYS_getcwd, path, room) - 1
+          ? ask_for_working_folder(path, room)
           : muzz_syscall(SYS_readlink, os_spell(name, "/proc/self/fd/", folder, ""), path, room);
   if (length < 0) return folder == AT_FDCWD ? -ENOENT : -EBADF;
   if (*path != '/') return -ENOTDIR;
@@ -130,19 +178,13 @@ long os_locate(struct place *place, int folder) {
   return 0;
 }
 
-/* The links in /proc lead to open files and not to names, so they are left to the kernel. */
-static bool may_be_link(const struct place *place) {
-  if (place->area == OS_IN_SCRATCH) return os_ledger->littered & OS_LITTER_LINKS;
-  return !place->merged && !os_within(place->path, "/proc");
-}
-
 static long walk(struct place *place, const char *path, bool follow, int *links);
 
 /* Kept apart so that a path without links needs no second buffer on the stack. */
 __attribute__((noinline)) static long follow_link(struct place *place, int *links) {
   char target[PATH_MAX / 4];
   long length = muzz_syscall(SYS_readlink, os_real_path(place), target, sizeof target);
-  if (length < 0) return length == -EINVAL ? 0 : length;
+  if (length < 0) return length;
   if (length == sizeof target) return -ENAMETOOLONG;
   if (++*links > MAX_LINKS) return -ELOOP;
   target[length] = 0;
@@ -174,11 +216,12 @@ static long walk(struct place *place, const char *path, bool follow, int *links)
     const char *name = path;
     while (*path && *path != '/') path++;
     long result = step(place, name, path - name);
-    bool more = *path && path[1];
-    if (!result && (follow || more) && place->length && may_be_link(place))
-      result = follow_link(place, links);
+    while (*path == '/' && path[1] == '/') path++;
     /* The last name may be that of a file yet to be made. */
-    if (result && (more || result != -ENOENT)) return result;
+    bool more = *path && path[1];
+    if (!result && (follow || more) && S_ISLNK(place->is.mode)) result = follow_link(place, links);
+    if (!result && more) result = place->is.error;
+    if (result) return result;
   }
 }
 

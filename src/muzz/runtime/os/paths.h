@@ -6,8 +6,7 @@
  * disk, so the target's children share it. */
 #pragma once
 #include "layer.h"
-
-#include <limits.h>
+#include "text.h"
 
 /* A link with this beginning only stands for the user's file: see os_mirror. */
 #define OS_MIRROR_MARK "/./"
@@ -15,15 +14,28 @@
 enum area { OS_IN_USERS, OS_IN_SCRATCH, OS_IN_SYSTEM /* /dev, /proc and /sys */ };
 
 /* What the scratch folder may hold, in the ledger. */
-enum litter { OS_LITTER = 1, OS_LITTER_OVERLAY = 2, OS_LITTER_LINKS = 4, OS_LITTER_MIRROR = 8 };
+enum litter {
+  OS_LITTER = 1,
+  OS_LITTER_OVERLAY = 2,
+  OS_LITTER_LINKS = 4,
+  OS_LITTER_MIRROR = 8,
+  OS_LITTER_REMOVALS = 16
+};
+
+struct facts {
+  mode_t mode; /* of the file that the target sees, or 0; unknown in the scratch folder */
+  int error;   /* why there is none */
+  bool copied; /* the overlay has it */
+  bool hidden; /* the user's file of this name, if any, has been removed */
+  bool merged; /* a folder of the user's, of which the overlay has a part */
+  bool housed; /* the overlay has the folder that it is in */
+};
 
 struct place {
   char *path; /* absolute, and without links: the end of `buffer` */
   size_t length;
   enum area area;
-  bool copied; /* the overlay has it */
-  bool hidden; /* the user's file of this name, if any, has been removed */
-  bool merged; /* a folder of the user's, of which the overlay has a part */
+  struct facts is;
   char buffer[PATH_MAX];
 };
 
@@ -56,6 +68,9 @@ void os_ascend(struct place *place);
 const char *os_real_path(struct place *place);
 char *os_copy_path(struct place *place);
 char *os_removal_path(struct place *place);
+/* For when a folder has been made, moved or removed; and for when the working one has changed. */
+void os_forget_folders(void);
+void os_forget_working_folder(void);
 /* Makes `place` the working folder, or what a descriptor is open on. */
 long os_locate(struct place *place, int folder);
 
@@ -66,7 +81,8 @@ long os_reach(struct place *place, int folder, const char *path, bool follow);
 bool os_is_plain(int folder, const char *path);
 long os_open(struct call *call);
 
-/* overlay.c. After the first two, os_real_path is safe to change. */
+/* overlay.c. After os_prepare_*, os_real_path is safe to change. */
+bool os_exists(struct place *place);
 long os_prepare_creation(struct place *place);
 long os_prepare_change(struct place *place, bool keep_content);
 long os_remove(struct place *place, bool folder);
@@ -83,33 +99,5 @@ void os_litter(enum litter what);
 bool os_each_entry(int base, const char *path,
                    bool (*visit)(int folder, const struct entry *, void *), void *argument);
 void os_remove_tree(const char *path);
-
-static inline size_t os_length(const char *text) {
-  size_t length = 0;
-  while (text[length]) length++;
-  return length;
-}
-
-/* What follows `prefix` in `text`, or null if it does not begin so. */
-static inline const char *os_skip(const char *text, const char *prefix) {
-  while (*prefix)
-    if (*text++ != *prefix++) return NULL;
-  return text;
-}
-
-static inline bool os_same(const char *a, const char *b) {
-  const char *rest = os_skip(a, b);
-  return rest && !*rest;
-}
-
-static inline bool os_within(const char *path, const char *folder) {
-  const char *rest = os_skip(path, folder);
-  return rest && (!*rest || *rest == '/');
-}
-
-/* Writes `before`, a number and `after`, and returns `buffer`. */
-char *os_spell(char *buffer, const char *before, unsigned number, const char *after);
-/* The number at `*text`, which is moved past it; or -1. */
-long os_number(const char **text, unsigned base);
 
 #pragma GCC visibility pop

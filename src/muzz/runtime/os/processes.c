@@ -26,28 +26,31 @@ void os_become_child(void) {
   for (int fd = MUZZ_FIRST_FD; fd <= MUZZ_LAST_FD; fd++) muzz_syscall(SYS_close, fd);
 }
 
-static void start_child(ucontext_t *context) {
+/* Takes the parent's real signal mask, and returns the child's. */
+static uint64_t start_child(uint64_t mask) {
   if (!muzz_os_forked) {
-    uint64_t mask = muzz_current->signal_mask & ~OS_BIT(SIGSYS);
+    mask = muzz_current->signal_mask & ~OS_BIT(SIGSYS);
     os_become_child();
     for (int signal = 1; signal <= 64; signal++) os_apply_action(signal);
-    muzz_os_enter_thread();
-    muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
-    if (context) *(uint64_t *)&context->uc_sigmask = mask;
-  } else {
-    muzz_os_enter_thread();
   }
+  muzz_os_enter_thread();
+  return mask;
 }
 
 static long fork_with(long flags, long parent_id, long child_id, ucontext_t *context) {
   if (__atomic_add_fetch(&os_ledger->forks, 1, __ATOMIC_RELAXED) > OS_MAX_FORKS)
     os_limit("it started more than 256 processes");
   if (!muzz_os_forked) os_expect_children();
+  /* A signal for the child must wait until the child has the target's handlers in place of ours. */
+  uint64_t mask = 0;
+  muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, &mask, sizeof mask);
   long child = muzz_syscall(SYS_clone, flags, 0, parent_id, child_id);
   if (!child)
-    start_child(context);
+    mask = start_child(mask);
   else if (child > 0 && !muzz_os_forked)
     os_note_child(child);
+  if (context) *(uint64_t *)&context->uc_sigmask = mask;
+  muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
   return child;
 }
 
@@ -84,31 +87,34 @@ static long clone_process(struct call *call) {
   return child;
 }
 
-static long execute_in_child(struct call *call) {
-  bool relative = call->number == SYS_execveat;
-  const char *path = (char *)call->a[relative];
-  struct place place;
-  if (!relative || *path) {
-    long result = os_resolve(&place, relative ? call->a[0] : AT_FDCWD, path, true);
-    if (!result) result = muzz_syscall(SYS_access, os_real_path(&place), X_OK);
-    if (result) return result;
-    /* A script sees the name by which it was called, so that stays wherever it still holds. */
-    if (*path != '/' || place.copied) call->a[relative] = (long)os_real_path(&place);
-  }
+static long become(struct call *call) {
   os_enter_mirror();
   os_confine(OS_MAX_FORKS);
   return os_pass(call);
 }
 
+static long find_program(struct call *call, struct place *place) {
+  bool relative = call->number == SYS_execveat;
+  const char *path = (char *)call->a[relative];
+  if (relative && !*path) return 0;
+  long result = os_resolve(place, relative ? call->a[0] : AT_FDCWD, path, true);
+  if (result) return result;
+  /* A script sees the name by which it was called, so that stays wherever it still holds. */
+  if (*path != '/' || place->is.copied) call->a[relative] = (long)os_real_path(place);
+  return muzz_syscall(SYS_access, os_real_path(place), X_OK);
+}
+
 /* The worker has to outlive the run, so a child becomes the new program, and we wait for it. */
 static long execute(struct call *call) {
-  if (muzz_os_forked) return execute_in_child(call);
   os_point(call, -1);
+  struct place place;
+  long result = find_program(call, &place);
+  if (result || muzz_os_forked) return result ? result : become(call);
   os_ledger->exec_error = 0;
   long child = fork_with(CLONE_VFORK | SIGCHLD, 0, 0, NULL);
   if (child < 0) return child;
   if (!child) {
-    os_ledger->exec_error = execute_in_child(call);
+    os_ledger->exec_error = become(call);
     muzz_syscall(SYS_exit_group, 127);
   }
   for (uint32_t fd = 3; fd < os.descriptor_end && !os_ledger->exec_error; fd++)
@@ -127,12 +133,14 @@ static long wait_for_child(struct call *call) {
   siginfo_t unwanted;
   if (by_id && !call->a[2]) call->a[2] = (long)&unwanted;
   /* Children only seem to have process groups of their own. */
-  if (!by_id && (int)*which < -1) *which = -1;
+  bool any = !by_id && (int)*which <= 0;
   *options |= WNOHANG;
   muzz_point(MUZZ_OP_CHILD_WAIT, NULL);
   if (!(os.touched & OS_TOUCHED_CHILDREN)) return -ECHILD;
   for (;;) {
     os_settle();
+    /* The kernel would prefer the children of this kernel thread, which fibers share. */
+    if (any) *which = os_oldest_ended_child();
     long result = os_pass(call);
     if (result || (by_id && ((siginfo_t *)call->a[2])->si_pid)) {
       muzz_progress();
@@ -151,7 +159,7 @@ static long leave(struct call *call) {
     if (parents_stack) return_stack();
     return os_pass(call);
   }
-  os_check_fault();
+  muzz_os_check_fault();
   muzz_point(MUZZ_OP_EXIT, NULL);
   muzz_end_run(MUZZ_OUTCOME_OK, call->a[0] & 255, NULL);
 }

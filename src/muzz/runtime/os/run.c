@@ -45,9 +45,10 @@ void muzz_os_start(void) {
 }
 
 void muzz_os_started(void) {
-  os.touched &= ~OS_TOUCHED_INPUT;
   os.printed = 0;
   if (!trapping()) return os_started_untrapped();
+  os_warm_up();
+  os.touched &= ~OS_TOUCHED_INPUT;
   if (os.touched & (OS_TOUCHED_SCRATCH | OS_TOUCHED_CHILDREN)) muzz_fork_early();
   if (os.touched & (OS_TOUCHED_FOLDER | OS_TOUCHED_UMASK)) remember_surroundings();
   os_keep_descriptors();

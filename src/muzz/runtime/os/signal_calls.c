@@ -116,6 +116,9 @@ static long queue_signal(struct call *call) {
 }
 
 static long suspend(struct call *call) {
+  if (muzz_os_forked)
+    return muzz_syscall(SYS_rt_sigsuspend, &(uint64_t){*(uint64_t *)call->a[0] & ~OS_BIT(SIGSYS)},
+                        8);
   muzz_point(MUZZ_OP_SIGNAL_WAIT, os_actions);
   uint64_t mask = muzz_current->signal_mask;
   bool handled = call->number == SYS_rt_sigsuspend && os_wait_with_mask((uint64_t *)call->a[0]);
@@ -218,7 +221,7 @@ const struct rule os_signal_rules[] = {
     RULE(rt_sigqueueinfo, queue_signal, 0),
     RULE(rt_tgsigqueueinfo, queue_signal, 0),
     RULE(pause, suspend, OS_CANCEL),
-    RULE(rt_sigsuspend, suspend, OS_CANCEL),
+    RULE(rt_sigsuspend, suspend, OS_CANCEL | OS_CHILD),
     RULE(rt_sigtimedwait, take_signal, OS_CANCEL),
     RULE(signalfd, open_signals, 0),
     RULE(signalfd4, open_signals, 0),

@@ -2,6 +2,8 @@
  * the thread that takes it calls the handler at its next scheduling point. */
 #include "layer.h"
 
+#include <unwind.h>
+
 #define FIRST_QUEUED 32
 #define UNBLOCKABLE (OS_BIT(SIGKILL) | OS_BIT(SIGSTOP))
 /* Nobody is there to continue a stopped process, so it goes on at once. */
@@ -19,9 +21,10 @@ struct pending {
 struct action os_actions[65];
 static struct pending *spare;
 /* The fault that a handler of the target's is dealing with. */
-static struct {
+static struct fault {
   int signal;
   uintptr_t address, pc;
+  uintptr_t caller; /* on the stack for as long as the handler runs */
 } fault;
 
 static bool ignored(int signal) {
@@ -139,24 +142,35 @@ static void call_handler(siginfo_t *info, ucontext_t *context) {
   os_thread()->interrupted |= action.flags & SA_RESTART ? OS_RESTART : OS_FAIL;
 }
 
+__attribute__((noinline)) static void handle_fatal(siginfo_t *info, ucontext_t *context,
+                                                   uintptr_t address, uintptr_t pc) {
+  fault = (struct fault){info->si_signo, address, pc, (uintptr_t)__builtin_return_address(0)};
+  call_handler(info, context);
+  fault.signal = 0;
+}
+
 void muzz_os_attend(void) {
   siginfo_t info;
   struct muzz_thread *self = muzz_current;
   while (os_take(~self->signal_mask & ~(self->os ? self->os->awaited : 0), &info)) {
     if (ignored(info.si_signo)) continue;
     if (os_actions[info.si_signo].handler == SIG_DFL) {
-      os_check_fault();
+      muzz_os_check_fault();
       muzz_crash(info.si_signo, 0, 0);
     }
     ucontext_t context;
     muzz_fill(&context, 0, sizeof context);
     self->attention = false;
-    call_handler(&info, &context);
+    if (info.si_signo == SIGABRT)
+      handle_fatal(&info, &context, 0, 0);
+    else
+      call_handler(&info, &context);
   }
   self->attention = false;
 }
 
-void os_fault(int signal, siginfo_t *info, ucontext_t *context) {
+__attribute__((disable_tail_calls)) void os_fault(int signal, siginfo_t *info,
+                                                  ucontext_t *context) {
   bool raised = info->si_code <= 0;
   uintptr_t address = raised ? 0 : (uintptr_t)info->si_addr;
   uintptr_t pc = raised ? 0 : context->uc_mcontext.gregs[REG_RIP];
@@ -164,17 +178,18 @@ void os_fault(int signal, siginfo_t *info, ucontext_t *context) {
   if (!os_in_charge() || handler == SIG_DFL || handler == SIG_IGN ||
       muzz_current->signal_mask & OS_BIT(signal))
     muzz_crash(signal, address, pc);
-  fault.signal = signal;
-  fault.address = address;
-  fault.pc = pc;
   muzz_acquire(&os_actions[signal]);
-  call_handler(info, context);
-  fault.signal = 0;
+  handle_fatal(info, context, address, pc);
 }
 
-void os_check_fault(void) {
-  /* A handler that recovered by a long jump is no longer on the stack for faults. */
-  stack_t stack = {0};
-  if (fault.signal) muzz_syscall(SYS_sigaltstack, 0, &stack);
-  if (stack.ss_flags & SS_ONSTACK) muzz_crash(fault.signal, fault.address, fault.pc);
+static _Unwind_Reason_Code look_for_handler(struct _Unwind_Context *frame, void *found) {
+  *(bool *)found |= _Unwind_GetIP(frame) == fault.caller;
+  return _URC_NO_REASON;
+}
+
+/* A handler that recovered by a long jump is no longer on the stack. */
+void muzz_os_check_fault(void) {
+  bool found = false;
+  if (fault.signal) _Unwind_Backtrace(look_for_handler, &found);
+  if (found) muzz_crash(fault.signal, fault.address, fault.pc);
 }

@@ -1,18 +1,15 @@
-/* libc functions that we replace: those that never enter the kernel, those that name a thread by an
- * id that fibers lack, and busy ones, for which a trap would cost more than the rest of the run. */
+/* libc functions that a trap would not catch: those that never enter the kernel, and those that
+ * name a thread by an id that fibers lack. */
 #undef _FORTIFY_SOURCE
 #include "layer.h"
 
 #include <sched.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <sys/random.h>
 #include <sys/sysinfo.h>
 #include <sys/time.h>
 #include <unistd.h>
 
-#define UNLESS_IN_CHARGE(name, ...)                                                                \
-  if (muzz_unlikely(!os_in_charge())) return REAL(name)(__VA_ARGS__)
 /* For functions that return their error. */
 #define ERROR_OF(number, ...) (int)-os_emulate(&(struct call){number, {__VA_ARGS__}, NULL})
 /* libc keeps two signals for itself, and lets no program block them. */
@@ -161,50 +158,3 @@ OS_DISPLACE int pthread_getaffinity_np(pthread_t handle, size_t size, cpu_set_t 
   muzz_fill(set, 0, size);
   return ERROR_OF(SYS_sched_getaffinity, id_of(handle), size, (long)set) > 0 ? EINVAL : 0;
 }
-
-/* Only for speed. A sanitizer's interceptors keep their place, and then a trap does the same. */
-#ifdef MUZZ_FAST
-OS_SHORTCUT long syscall(long number, ...) {
-  va_list list;
-  long a[6];
-  va_start(list, number);
-  for (int i = 0; i < 6; i++) a[i] = va_arg(list, long);
-  va_end(list);
-  UNLESS_IN_CHARGE(syscall, number, a[0], a[1], a[2], a[3], a[4], a[5]);
-  return os_call6(number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
-
-#define SHORTCUT(type, name, number, parameters, ...)                                              \
-  OS_SHORTCUT type name parameters {                                                               \
-    UNLESS_IN_CHARGE(name, __VA_ARGS__);                                                           \
-    return os_call(number, __VA_ARGS__);                                                           \
-  }
-/* clang-format off */
-SHORTCUT(int, nanosleep, SYS_nanosleep, (const struct timespec *span, struct timespec *left), span, left)
-SHORTCUT(ssize_t, read, SYS_read, (int fd, void *buffer, size_t size), fd, buffer, size)
-SHORTCUT(ssize_t, write, SYS_write, (int fd, const void *buffer, size_t size), fd, buffer, size)
-SHORTCUT(int, close, SYS_close, (int fd), fd)
-SHORTCUT(off_t, lseek, SYS_lseek, (int fd, off_t offset, int from), fd, offset, from)
-SHORTCUT(int, poll, SYS_poll, (struct pollfd *set, nfds_t count, int timeout), set, count, timeout)
-SHORTCUT(int, pipe, SYS_pipe, (int ends[2]), ends)
-/* clang-format on */
-
-OS_SHORTCUT int sched_yield(void) {
-  UNLESS_IN_CHARGE(sched_yield);
-  return os_call(SYS_sched_yield);
-}
-
-OS_SHORTCUT int usleep(useconds_t microseconds) {
-  UNLESS_IN_CHARGE(usleep, microseconds);
-  struct timespec span = os_timespec(microseconds * 1000L);
-  return os_call(SYS_nanosleep, &span);
-}
-
-OS_SHORTCUT pid_t getpid(void) { return os_in_charge() ? OS_PID : muzz_syscall(SYS_getpid); }
-
-OS_SHORTCUT int sched_getaffinity(pid_t id, size_t size, cpu_set_t *set) {
-  UNLESS_IN_CHARGE(sched_getaffinity, id, size, set);
-  muzz_fill(set, 0, size);
-  return os_call(SYS_sched_getaffinity, id, size, set) < 0 ? -1 : 0;
-}
-#endif

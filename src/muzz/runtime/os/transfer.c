@@ -228,7 +228,11 @@ static long copy_range(struct call *call) {
 
 static long resize(struct call *call) {
   if (os_descriptor(call->a[0])->kind != OS_FILE) return -EINVAL;
-  if (call->number == SYS_fallocate) os_count_written(call->a[3]);
+  /* Through a mapping, the new part can be filled without another call. */
+  struct stat status = {0};
+  muzz_syscall(SYS_fstat, call->a[0], &status);
+  long size = call->number == SYS_fallocate ? call->a[2] + call->a[3] : call->a[1];
+  if (size > status.st_size) os_count_written(size - status.st_size);
   return os_pass(call);
 }
 

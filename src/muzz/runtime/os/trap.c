@@ -7,6 +7,7 @@
 
 #define SA_RESTORER 0x04000000
 #define CODE_DISPATCHED 2
+#define SOFTWARE_BYTES 464 /* where the kernel describes the saved vector registers */
 /* Room for the largest signal frame, for the unwinder, and for a handler of the target's own. */
 #define FAULT_STACK_BYTES (128UL << 10)
 #define FAULT_STACKS (MUZZ_MAX_LIVE_THREADS + 1)
@@ -63,6 +64,25 @@ static void on_fault(int signal, siginfo_t *info, void *context) {
   os_fault(signal, info, context);
 }
 
+/* What sigreturn does, without entering the kernel: no trap changes the mask or the stack for
+ * faults, and a system call may leave any value in rcx and r11. */
+static void resume(const ucontext_t *context) {
+  const struct _fpx_sw_bytes *extent =
+      (const void *)((char *)context->uc_mcontext.fpregs + SOFTWARE_BYTES);
+  if (extent->magic1 != FP_XSTATE_MAGIC1) return;
+  __asm__ volatile("xrstor64 (%%rsi)\n"
+                   "mov 0(%%rcx), %%r8; mov 8(%%rcx), %%r9; mov 16(%%rcx), %%r10\n"
+                   "mov 32(%%rcx), %%r12; mov 40(%%rcx), %%r13; mov 48(%%rcx), %%r14\n"
+                   "mov 56(%%rcx), %%r15; mov 64(%%rcx), %%rdi; mov 72(%%rcx), %%rsi\n"
+                   "mov 80(%%rcx), %%rbp; mov 88(%%rcx), %%rbx; mov 96(%%rcx), %%rdx\n"
+                   "mov 104(%%rcx), %%rax; mov 128(%%rcx), %%r11; mov 120(%%rcx), %%rsp\n"
+                   "jmp *%%r11"
+                   :
+                   : "S"(context->uc_mcontext.fpregs), "c"(context->uc_mcontext.gregs),
+                     "a"((uint32_t)extent->xstate_bv), "d"((uint32_t)(extent->xstate_bv >> 32))
+                   : "memory");
+}
+
 static void on_trap(int signal, siginfo_t *info, void *context) {
   if (info->si_code != CODE_DISPATCHED) return on_fault(signal, info, context);
   greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
@@ -71,6 +91,7 @@ static void on_trap(int signal, siginfo_t *info, void *context) {
                        saved[REG_R8], saved[REG_R9]},
                       context};
   saved[REG_RAX] = os_emulate(&call);
+  if (!muzz_os_forked) resume(context);
 }
 
 static void on_stop(void) {

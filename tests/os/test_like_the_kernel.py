@@ -1,0 +1,61 @@
+"""What passes on the real kernel passes under muzz, in each variant, and repeats step for step."""
+
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from cases import build_cases, furnish, names_in, snapshot
+from repeating import story
+from support import run
+
+from muzz.build.program import prepare
+from muzz.executor.executor import Executor
+from muzz.executor.target import Target
+from muzz.runtime.protocol import Outcome, RunFlag, Threading
+from muzz.schedule.plan import random_plans
+
+SOURCES = [f"like_{topic}.c" for topic in ("time", "streams", "signals", "files", "processes")]
+# The kernel schedules child processes, so their parents' steps need not repeat.
+WITH_CHILDREN = names_in("like_processes.c")
+WAYS = [("fast", Threading.FIBERS), *((name, Threading.REAL) for name in ("fast", "asan", "tsan"))]
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return furnish(tmp_path_factory.mktemp("user"))
+
+
+@pytest.fixture(scope="module")
+def executors(folder):
+    """All cases share these, so each also shows that the ones before it left nothing behind."""
+    program = prepare(build_cases(*SOURCES)[0])
+    target = Target(directory=str(folder), timeout_ms=10_000)
+    with ExitStack() as stack:
+        yield [stack.enter_context(Executor(program, name, target, way)) for name, way in WAYS]
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return build_cases(*SOURCES)
+
+
+@pytest.mark.parametrize("name", names_in(*SOURCES))
+def test_case(name, cases, executors, folder, tmp_path):
+    program, data = cases[0], cases[1][name]
+    run(program, input=data.decode(), cwd=furnish(tmp_path))
+
+    before = snapshot(folder)
+    for index, plan in enumerate(random_plans(np.random.default_rng(1), 24)):
+        flags = RunFlag.TRACE | (RunFlag.ALL_POINTS if index % 2 else 0)
+        first = executors[0].observe(data, plan=plan, flags=flags)
+        replays = executors if index < 2 else []
+        for seen in (
+            first,
+            *(e.observe(data, first.schedule, flags=RunFlag.TRACE) for e in replays),
+        ):
+            way = (seen.variant, seen.threading, index, seen.message, seen.output)
+            assert (seen.outcome, seen.code, seen.report, seen.faults) == (Outcome.OK, 0, "", ()), (
+                way
+            )
+            assert name in WITH_CHILDREN or story(seen) == story(first), way
+    assert snapshot(folder) == before
