@@ -13,7 +13,7 @@ RUNS = {"bugs_waiting.c": 30_000, "bugs_programs.c": 3000}
 
 
 def fuzz_cases(source, folder, *flags):
-    """One campaign, with a starting input for each case. Returns its report and the cases' names."""
+    """One campaign with a starting input for each case. Returns the report and the names."""
     program, cases = build_cases(source, flags=flags)
     (folder / "seeds").mkdir()
     for name, data in cases.items():

@@ -13,7 +13,7 @@ from support import build
 from muzz.build.program import prepare
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target
-from muzz.runtime.protocol import Outcome, Threading
+from muzz.runtime.protocol import News, Outcome, Threading
 from muzz.schedule.plan import calm_plan
 
 WAYS = [Threading.FIBERS, Threading.REAL, Threading.KERNEL]
@@ -80,6 +80,16 @@ def test_outcome(name, outcome, words, folder):
 @pytest.mark.parametrize("name", ["scribbles_over_the_runtime", "scribbles_garbage"])
 def test_scribbling_costs_one_run(name, folder):
     assert run_case(name, folder, timeout_ms=300).outcome != Outcome.OK
+
+
+@pytest.mark.parametrize("name", ["calls_a_null_pointer", "smashes_its_stack"])
+def test_a_crash_that_baffles_the_unwinder_is_not_dropped(name):
+    program, cases = build_cases("unruly.c")
+    with Executor(prepare(program), "fast", Target()) as executor:
+        seen = executor.observe(cases[name])
+    assert seen.outcome == Outcome.CRASH
+    assert seen.result["news"] & News.FAILURE
+    assert seen.survivors[0].stack[0].module.endswith("program")
 
 
 def test_output_is_capped(folder):

@@ -98,6 +98,8 @@ void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
                        const struct muzz_thread *thread, const void *object);
 void muzz_record_survivors(const struct muzz_stack *failing);
 void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc);
+/* On a fault: does not return if it was muzz_capture_stack that caused it. */
+void muzz_abandon_unwinding(void);
 
 /* feedback.c */
 void muzz_prepare_feedback(void);

@@ -138,11 +138,21 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
   return walk->stack->depth < MUZZ_MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
+/* The unwinder itself faults on a damaged stack. The frames that it had found by then will do. */
+static __thread void **unwinder_escape;
+
 void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc) {
   stack->frames[0] = pc;
   stack->depth = stack->exact = pc != 0;
   struct walk walk = {.stack = stack, .pc = pc};
-  _Unwind_Backtrace(add_frame, &walk);
+  void *escape[5];
+  unwinder_escape = escape;
+  if (!__builtin_setjmp(escape)) _Unwind_Backtrace(add_frame, &walk);
+  unwinder_escape = NULL;
+}
+
+void muzz_abandon_unwinding(void) {
+  if (unwinder_escape) __builtin_longjmp(unwinder_escape, 1);
 }
 
 void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,

@@ -190,6 +190,7 @@ _Noreturn void muzz_end_run(enum muzz_outcome outcome, int code, const char *mes
 }
 
 _Noreturn void muzz_crash(int signal, uintptr_t address, uintptr_t pc) {
+  muzz_abandon_unwinding();
   if (!ending_thread) muzz_shared->record.address = address;
   end_run(MUZZ_OUTCOME_CRASH, signal, NULL, pc);
 }

@@ -109,6 +109,17 @@ CASE(hides_a_crash) {
   *(volatile int *)8 = 0;
 }
 
+CASE(calls_a_null_pointer) {
+  static void (*volatile function)(void);
+  function();
+  abort();
+}
+
+CASE(smashes_its_stack) {
+  char local[8];
+  for (volatile char *at = local, *volatile end = local + 200; at < end;) *at++ = 'Z';
+}
+
 CASE(waits_for_a_client) { accept(listen_on(&(struct sockaddr_in){0}), NULL, NULL); }
 
 CASE(waits_for_a_file_to_change) {
