@@ -58,5 +58,12 @@ def test_merged_turns_are_shorter_and_hang_together(script):
 
 
 @given(scripts())
+def test_reordered_turns_hang_together(script):
+    for candidate in reductions.reordered_turns(script):
+        assert all(one.target == other.thread for one, other in pairwise(candidate))
+        assert {each.occurrence for each in candidate} <= {each.occurrence for each in script}
+
+
+@given(scripts())
 def test_relinking_leaves_a_recorded_script_alone(script):
     assert reductions.relinked(script, script[-1].target) == script

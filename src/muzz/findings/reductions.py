@@ -1,6 +1,7 @@
 """Simpler inputs and simpler lists of decisions to try. Nothing here runs a program."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -56,6 +57,21 @@ def merged_turns(script: Script) -> Iterator[Script]:
         if later:
             # The other way round: its turn is put off until the next one.
             yield relinked(script[:index] + script[index + 1 :], script[switches[-1]].target)
+
+
+def reordered_turns(script: Script) -> Iterator[Script]:
+    """The same turns in other orders, in which a thread may block where it was preempted."""
+    last = next((each.target for each in reversed(script) if each.kind in SWITCHES), "")
+    start = 0
+    for kind, group in groupby(script, lambda each: each.kind):
+        turns = list(group)
+        stop = start + len(turns)
+        if kind == "preempt" and len({each.thread for each in turns}) == len(turns) > 1:
+            # Natural order, so that "0.10" comes after "0.9".
+            by_age = sorted(turns, key=lambda each: (len(each.thread), each.thread))
+            for order in (turns[::-1], by_age[::-1], by_age):
+                yield relinked((*script[:start], *order, *script[stop:]), last)
+        start = stop
 
 
 def without_threads(script: Script) -> Iterator[Script]:

@@ -11,6 +11,7 @@ from muzz.findings.reductions import Script
 from muzz.runtime.protocol import RunFlag
 from muzz.schedule.record import Schedule
 
+_MOVES = (reductions.merged_turns, reductions.without_threads, reductions.reordered_turns)
 _FRUITLESS_RESTARTS = 24
 _MAX_SLIDE_STEPS = 32
 
@@ -102,7 +103,7 @@ class Shrinker:
         while before is not self.best and self._has_time():
             before = self.best
             reductions.delete_spans(lambda: self.schedule.decisions, delete, self._has_time)
-            for simpler in (reductions.merged_turns, reductions.without_threads):
+            for simpler in _MOVES:
                 while self._first_of(simpler(self.schedule.decisions)):
                     pass
             while self._first_of(self._waiting_instead()):
