@@ -7,7 +7,11 @@ from cases import PROGRAMS, build_cases, furnish, snapshot
 from repeating import assert_repeats
 from support import build, fuzz, kinds, muzz
 
+from muzz.build.program import prepare
+from muzz.executor.executor import Executor
+from muzz.executor.target import Target
 from muzz.findings.store import load
+from muzz.runtime.protocol import Outcome, Threading
 
 RUNS = {"bugs_waiting.c": 30_000, "bugs_programs.c": 3000}
 
@@ -58,6 +62,15 @@ def test_an_uncontrolled_call_is_named_and_the_search_goes_on(flags, expected, t
 def test_openmp(flags, expected, tmp_path):
     report = fuzz(build(PROGRAMS / "openmp.c", "-fopenmp", *flags), tmp_path, runs=1000)
     assert (kinds(report), report["unconfirmed_failures"]) == (expected, [])
+
+
+def test_openmp_starts_up_once():
+    program = prepare(build(PROGRAMS / "openmp.c", "-fopenmp", "-DFIXED"))
+    for threading in (Threading.FIBERS, Threading.KERNEL):
+        with Executor(program, "fast", Target(), threading) as executor:
+            seen = executor.observe(b"")
+            assert (seen.outcome, executor.setup["fork_early"]) == (Outcome.OK, 0)
+            assert b"OMP: " not in seen.output
 
 
 def test_openmp_repeats():

@@ -81,7 +81,6 @@ void os_empty_scratch(void) {
   }
   os_forget_input();
   os_ledger->littered = 0;
-  if (muzz_starting) os_forget_folders();
 }
 
 void os_start_scratch(void) {

@@ -52,6 +52,16 @@ OS_SHORTCUT int open(const char *path, int flags, ...) {
 }
 OS_SHORTCUT int open64(const char *path, int flags, ...) __attribute__((alias("open")));
 
+OS_SHORTCUT int fcntl(int fd, int command, ...) {
+  va_list list;
+  va_start(list, command);
+  long argument = va_arg(list, long);
+  va_end(list);
+  UNLESS_IN_CHARGE(fcntl, fd, command, argument);
+  return os_call(SYS_fcntl, fd, command, argument);
+}
+OS_SHORTCUT int fcntl64(int fd, int command, ...) __attribute__((alias("fcntl")));
+
 OS_SHORTCUT int sched_yield(void) {
   UNLESS_IN_CHARGE(sched_yield);
   return os_call(SYS_sched_yield);
