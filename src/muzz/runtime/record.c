@@ -169,7 +169,12 @@ void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
     if (known->kind == kind && same) return;
   }
   struct muzz_fault *fault = &record->faults[record->fault_count++];
-  *fault = (struct muzz_fault){(uintptr_t)object, kind, misuse, thread->number, site, muzz_steps};
+  *fault = (struct muzz_fault){.object = (uintptr_t)object,
+                               .kind = kind,
+                               .misuse = misuse,
+                               .thread = thread->number,
+                               .site = site,
+                               .step = muzz_steps};
   if (kind != MUZZ_PAIR_MISUSE) return;
   muzz_scheduling = false; /* the unwinder's own locks are no steps of the run */
   muzz_capture_stack(&fault->stack, 0);
