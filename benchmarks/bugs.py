@@ -34,7 +34,7 @@ _BLOSC, _PYSAM = ("1.7.0", "1.8.1"), ("0.15.4", "0.16.0.1")
 BUGS = {
     "A": KnownBug("A. c-blosc: race on first use", "blosc", _BLOSC, "race", "_implementation"),
     "B": KnownBug("B. c-blosc: mutex left locked", "blosc-global", _BLOSC, "deadlock", "_compress"),
-    "C": KnownBug("C. htslib: failed write", "bgzf-write", _PYSAM, "deadlock", "process_flush"),
+    "C": KnownBug("C. htslib: failed write", "bgzf-write", _PYSAM, "deadlock", "tpool_dispatch"),
     "D": KnownBug("D. htslib: race on errcode", "bgzf-write", _PYSAM, "race", "fp->errcode"),
     "E": KnownBug("E. htslib: race on cache_size", "bgzf-cache", _PYSAM, "race", "cache_size"),
     "F": KnownBug("F. htslib: reader misses a command", "bgzf-rewind", _PYSAM, "hang", "mt_eof"),
