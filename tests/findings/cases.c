@@ -179,6 +179,7 @@ int main(int argc, char **argv) {
     pthread_create(&thread, NULL, idle, NULL);
     sleep(1);
   }
+  if (is(name, "writes-elsewhere")) assert(fopen(argv[1], "w"));
   // A sleep takes no time under muzz's scheduler, so only the kernel's shows this.
   if (is(name, "real-time")) {
     unsigned long start = hidden_rdtsc();

@@ -1,5 +1,7 @@
 """Makes a failure happen again in a fresh process on real threads, and settles its kind."""
 
+import errno
+import os
 import signal
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -49,6 +51,10 @@ class Verdict(Enum):
     GONE = "It did not recur in a fresh process on real threads."
     NEVER = "It recurred neither under muzz's scheduler nor under the kernel's."
     ONLY_HELGRIND = "Only Helgrind reports it, and that sees no order in atomics or OpenMP."
+    REFUSED = (
+        "It shows only where the kernel schedules, and there muzz refuses writes to existing files "
+        "and outside the working folder, which may be its cause."
+    )
     TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
 
 
@@ -198,6 +204,8 @@ def _by_chance(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
             setup, bug = checked.setup, checked.symptoms[0].identity
     trial, rate = replay_rate(lab, setup, seen.input, bug)
     if trial and (again := trial.showing(bug)):
+        if again.kind != "race" and _may_come_of_refusal(lab, trial.seen, rate):
+            return Verdict.REFUSED
         return Case(trial, again, None, rate=rate)
     if symptom.kind != "hang":
         return Verdict.NEVER
@@ -205,6 +213,13 @@ def _by_chance(lab: Lab, seen: Observation, symptom: Symptom) -> Case | Verdict:
     quick = replace(setup, timeout_ms=max(lab.target.timeout_ms // 10, 1))
     slow = lab.run(quick, seen.input).seen.outcome == Outcome.TIMEOUT
     return Verdict.SLOW if slow else Verdict.NEVER
+
+
+def _may_come_of_refusal(lab: Lab, seen: Observation, rate: float) -> bool:
+    """Our scheduler gives a run its own view of the files. The kernel's can only forbid writes."""
+    if os.strerror(errno.EACCES).encode() in seen.output:
+        return True
+    return rate == 1 and lab.run(FIBERS, seen.input, Schedule()).seen.outcome == Outcome.OK
 
 
 def _polls(seen: Observation) -> bool:

@@ -142,13 +142,20 @@ class Standstill:
         stuck = tuple(
             Stuck(s, self._place(s), self._name(s), s.thread in blamed) for s in culprits + others
         )
-        label = "waiting" if kind == "deadlock" else "running"
+        shown = culprits
+        if not any(map(_wants_lock, culprits)):
+            # Whoever should have ended the wait may be stuck too. Alike threads count once.
+            unlike = {self._frames(s): s for s in reversed(others) if s.op not in ON_THREADS}
+            shown = culprits[: _MAX_STACKS // 2] + list(unlike.values())
         return Symptom(
             kind=kind,
             identity=identity,
             summary=f"{text}.",
             place=stuck[0].place if stuck else Location(),
-            traces=tuple(Trace(label, s.thread, self._frames(s)) for s in culprits[:_MAX_STACKS]),
+            traces=tuple(
+                Trace("waiting" if s.waiting else "running", s.thread, self._frames(s))
+                for s in shown[:_MAX_STACKS]
+            ),
             variable=stuck[0].name if stuck else "",
             stuck=stuck,
         )
