@@ -143,6 +143,11 @@ static unsigned long long hidden_rdtsc(void) {
   return (unsigned long long)high << 32 | low;
 }
 
+static void *loop_alone(void *unused) {
+  for (;;) __asm__ volatile("");
+  return unused;
+}
+
 int main(int argc, char **argv) {
   const char *name = argv[argc - 1];
   pthread_t thread;
@@ -154,6 +159,7 @@ int main(int argc, char **argv) {
   if (is(name, "lost-signal")) together(2, wait_blindly, signal_once);
   if (is(name, "hang")) together(2, pass_stages, spin_if_early);
   if (is(name, "patience")) together(2, idle, poll_a_while);
+  if (is(name, "daemon") && !pthread_create(&thread, NULL, loop_alone, NULL)) pthread_detach(thread);
   if (is(name, "exit-status")) return 3;
   if (is(name, "lost-update")) {
     together(2, add_apple, add_apple);

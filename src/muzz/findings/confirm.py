@@ -23,6 +23,7 @@ MIN_TIME_LIMIT_MS = 250
 CAPTURE_WORK = 3000
 RATE_RUNS = 100
 RATE_WORK = 20_000
+_STEPS_OF_A_SPIN = 20_000
 _FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
 
 
@@ -54,6 +55,10 @@ class Verdict(Enum):
     REFUSED = (
         "It shows only where the kernel schedules, and there muzz refuses writes to existing files "
         "and outside the working folder, which may be its cause."
+    )
+    STARVED = (
+        "A thread loops where muzz cannot preempt it, and so kept the others from running. Under "
+        "the kernel's scheduler the program ends."
     )
     TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
 
@@ -153,6 +158,10 @@ def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) 
         if not needs_patience(trial.seen, trial.symptoms[0]):
             return _exactly(lab, trial.seen, trial.symptoms[0])
         marks += trial.symptoms[0].identity.marks
+    if _starves_others(trial.seen):
+        by_kernel = patient(lab, Setup("fast", Threading.KERNEL), FAIR_TIME_LIMITS)
+        if lab.run(by_kernel, seen.input).seen.outcome == Outcome.OK:
+            return Verdict.STARVED
     # Where a run is ended is chance, so a verdict that the runtime comes to by itself is better.
     flags = RunFlag.ALL_POINTS if seen.outcome == Outcome.TIMEOUT else 0
     brief = lab.run(Setup("fast", flags=flags, hasty=True), seen.input, schedule)
@@ -165,6 +174,13 @@ def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) 
     if seen.outcome != Outcome.TIMEOUT:
         return Case(Trial(FIBERS, seen, lab.code), symptom, schedule, aliases=tuple(marks))
     return Case(trial, trial.symptoms[0], schedule, aliases=tuple(marks))
+
+
+def _starves_others(seen: Observation) -> bool:
+    """Whether a run timed out in a loop with no scheduling point, while others could have run."""
+    others = (each for each in seen.survivors if each.thread != seen.failing_thread)
+    stepless = seen.outcome == Outcome.TIMEOUT and seen.result["steps"] < _STEPS_OF_A_SPIN
+    return bool(stepless) and any(not each.waiting for each in others)
 
 
 def _capture(lab: Lab, seen: Observation, symptom: Symptom) -> Case | None:
