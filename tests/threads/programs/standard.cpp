@@ -135,9 +135,9 @@ CASE(semaphore, race) {
 CASE(atomic_wait, deadlock) {
   std::thread waiter([] { count.wait(0); });
   std::this_thread::sleep_for(1s);
-  if (!fixed) count.notify_one();
   count = 1;
-  if (fixed) count.notify_one();
+  count.notify_one();
+  if (!fixed) count = 0;
   waiter.join();
 }
 
