@@ -16,6 +16,8 @@
 #include <sys/mman.h>
 #include <unwind.h>
 
+/* A stack that the program provides is used only if it has room for our own frames too. */
+enum { SMALLEST_STACK = 256 << 10 };
 enum { GUARD_BYTES = 64 << 10, RED_ZONE = 256, HAS_FSGSBASE = 2 };
 
 /* Slot 0 is the main thread's stack. */
@@ -103,17 +105,17 @@ static char *slot_end(uint32_t slot) {
   return (char *)MUZZ_STACKS_START + (slot + 1) * slot_bytes();
 }
 
-static int start_real_thread(pthread_t *handle, uint32_t slot, size_t stack_bytes,
+static char *slot_stack(uint32_t slot) { return slot_end(slot) - muzz_shared->setup.stack_bytes; }
+
+/* With no `stack`, glibc finds one. */
+static int start_real_thread(pthread_t *handle, char *stack, size_t stack_bytes,
                              void *(*routine)(void *), void *argument) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-#ifdef MUZZ_FAST
-  stack_bytes = muzz_shared->setup.stack_bytes;
-  pthread_attr_setstack(&attributes, slot_end(slot) - stack_bytes, stack_bytes);
-#else
-  (void)slot;
-  pthread_attr_setstacksize(&attributes, stack_bytes);
-#endif
+  if (stack)
+    pthread_attr_setstack(&attributes, stack, stack_bytes);
+  else
+    pthread_attr_setstacksize(&attributes, stack_bytes);
   bool trapping = muzz_os_trap(false);
   muzz_allocating_for_us = true;
   int error = REAL(pthread_create)(handle, &attributes, routine, argument);
@@ -148,7 +150,8 @@ void muzz_prepare_contexts(void) {
   for (uint32_t i = 0; i < count; i++) {
     muzz_syscall(SYS_mprotect, slot_end(i) - slot_bytes(), GUARD_BYTES, PROT_NONE);
     if (!i || !muzz_on_fibers) continue;
-    if (start_real_thread(&slots[i].handle, i, 0, park, &slots[i]))
+    if (start_real_thread(&slots[i].handle, slot_stack(i), muzz_shared->setup.stack_bytes, park,
+                          &slots[i]))
       muzz_fail("muzz could not start as many threads as the program needs: lift `ulimit -u`");
     take(&slots[i].parked);
   }
@@ -177,6 +180,8 @@ void muzz_enter_worker(void) {
 
 void muzz_call_main(void) {
   if (!slots) muzz_run_program();
+  muzz_current->stack = slot_stack(0);
+  muzz_current->stack_bytes = muzz_shared->setup.stack_bytes;
   muzz_swap_stacks(&worker_stack, prepare_stack(slot_end(0), muzz_run_program));
 }
 
@@ -289,30 +294,41 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
   }
 }
 
-int muzz_open_context(struct muzz_thread *thread, size_t stack_bytes) {
-  if (slots) choose_slot(thread, stack_bytes);
+int muzz_open_context(struct muzz_thread *thread) {
+  if (thread->stack_bytes < SMALLEST_STACK) thread->stack = NULL;
+  if (slots) choose_slot(thread, thread->stack ? 0 : thread->stack_bytes);
   if (muzz_on_fibers) {
-    thread->handle = slots[thread->slot].handle;
-    thread->stack_pointer = prepare_stack(slots[thread->slot].fiber_top, enter_fiber);
+    const struct slot *slot = &slots[thread->slot];
+    char *top = thread->stack ? thread->stack + thread->stack_bytes : slot->fiber_top;
+    thread->handle = slot->handle;
+    thread->stack_pointer = prepare_stack(top, enter_fiber);
     return 0;
   }
-  if (stack_bytes < muzz_shared->setup.stack_bytes) stack_bytes = muzz_shared->setup.stack_bytes;
-  int error =
-      start_real_thread(&thread->handle, thread->slot, stack_bytes, enter_real_thread, thread);
+  char *stack = thread->stack;
+  size_t size = thread->stack_bytes, usual = muzz_shared->setup.stack_bytes;
+  if (!stack && (slots || size < usual)) size = usual;
+  if (!stack && slots) stack = slot_stack(thread->slot);
+  int error = start_real_thread(&thread->handle, stack, size, enter_real_thread, thread);
+  if (!error && thread->detached) muzz_detach_context(thread);
   if (!error) take(&muzz_current->baton);
   return error;
+}
+
+/* A thread on one of our stacks stays joinable, so that we know when the stack is free. */
+void muzz_detach_context(struct muzz_thread *thread) {
+  if (slots || !thread->number) return;
+  bool trapping = muzz_os_trap(false);
+  REAL(pthread_detach)(thread->handle);
+  muzz_os_trap(trapping);
 }
 
 /* For a thread that has ended. Only a real join tells ThreadSanitizer of the order that it makes.
  */
 void muzz_close_context(struct muzz_thread *thread) {
   if (!thread->number) return;
-  if (!muzz_on_fibers) {
+  if (!muzz_on_fibers && (slots || !thread->detached)) {
     bool trapping = muzz_os_trap(false);
-    if (thread->detached)
-      REAL(pthread_detach)(thread->handle);
-    else
-      REAL(pthread_join)(thread->handle, NULL);
+    REAL(pthread_join)(thread->handle, NULL);
     muzz_os_trap(trapping);
   }
   if (!slots) return;

@@ -58,6 +58,8 @@ struct muzz_thread {
   uint8_t unchecked; /* the program has asked that its accesses not be checked for races */
 
   /* Its place to run. */
+  char *stack; /* if it is not the one that glibc knows of, or the program provided it */
+  size_t stack_bytes;
   void *stack_pointer;
   uint32_t slot;
   uint32_t baton;

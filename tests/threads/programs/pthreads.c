@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
@@ -315,6 +316,57 @@ CASE(stack_size, crash) {
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, (fixed ? 32 : 8) << 20);
   pthread_create(&thread, &attributes, use_20_megabytes, NULL);
+  finish(thread);
+}
+
+static bool runs_on_own_stack(void) {
+  pthread_attr_t attributes;
+  void *stack;
+  size_t size;
+  pthread_getattr_np(pthread_self(), &attributes);
+  pthread_attr_getstack(&attributes, &stack, &size);
+  pthread_attr_destroy(&attributes);
+  return (size_t)((char *)__builtin_frame_address(0) - (char *)stack) < size;
+}
+
+static void *look_at_self(void *given_stack) {
+  pthread_attr_t attributes;
+  int state;
+  pthread_getattr_np(pthread_self(), &attributes);
+  pthread_attr_getdetachstate(&attributes, &state);
+  pthread_attr_destroy(&attributes);
+  assert(state == PTHREAD_CREATE_DETACHED && runs_on_own_stack());
+  assert((size_t)((char *)__builtin_frame_address(0) - (char *)given_stack) < 4 << 20);
+  flag = 1;
+  return NULL;
+}
+
+CASE(given_stack, crash) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  void *stack = aligned_alloc(4096, 4 << 20);
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  if (fixed) pthread_attr_setstack(&attributes, stack, 4 << 20);
+  pthread_create(&thread, &attributes, look_at_self, stack);
+  while (!flag) sched_yield();
+  assert(runs_on_own_stack());
+}
+
+static void ignore(int signal) { (void)signal; }
+
+static void *wait_until_interrupted(void *unused) {
+  assert(sem_wait(&seats) == -1 && errno == EINTR);
+  return unused;
+}
+
+CASE(interrupted_semaphore, deadlock) {
+  struct sigaction action = {.sa_handler = ignore, .sa_flags = fixed ? 0 : SA_RESTART};
+  sigaction(SIGUSR1, &action, NULL);
+  sem_init(&seats, 0, 0);
+  pthread_t thread = start(wait_until_interrupted);
+  sleep(60);
+  pthread_kill(thread, SIGUSR1);
   finish(thread);
 }
 

@@ -119,12 +119,19 @@ long os_wait(const struct call *call, enum muzz_op op, const void *object, int64
   bool cancellable = rules[call->number]->flags & OS_CANCEL;
   /* A request may have come while this thread stood at the call's scheduling point. */
   if (cancellable) muzz_test_cancel();
-  if (self->os) self->os->interrupted = 0;
+  muzz_os_interrupted(true);
   enum muzz_wake why = muzz_block(op, object, deadline, true);
   if (why == MUZZ_WOKEN) return 0;
   if (why == MUZZ_TIMED_OUT) return -ETIMEDOUT;
   if (self->attention) muzz_os_attend();
   if (cancellable) muzz_test_cancel();
-  unsigned interrupted = self->os ? self->os->interrupted : 0;
-  return interrupted & (restartable ? OS_FAIL : OS_FAIL | OS_RESTART) ? -EINTR : 0;
+  return muzz_os_interrupted(restartable) ? -EINTR : 0;
+}
+
+bool muzz_os_interrupted(bool restartable) {
+  struct muzz_os_thread *own = muzz_current->os;
+  if (!own) return false;
+  unsigned interrupted = own->interrupted;
+  own->interrupted = 0;
+  return interrupted & (restartable ? OS_FAIL : OS_FAIL | OS_RESTART);
 }

@@ -43,6 +43,9 @@ void muzz_os_check_fault(void);
 
 /* On a thread whose `attention` is set, when it next runs: delivers its signals. */
 void muzz_os_attend(void);
+/* Whether a handler has run on this thread, since it last asked, that makes a wait fail with EINTR.
+ * The kernel restarts only a wait that has no timeout. */
+bool muzz_os_interrupted(bool restartable);
 /* No thread can run. Waits for whatever outside the scheduler can still wake one (a child process,
  * say), and returns true if a thread was woken. `timers`: a deadline is pending otherwise. */
 bool muzz_os_idle(bool timers);

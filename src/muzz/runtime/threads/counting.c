@@ -57,7 +57,9 @@ static int decrement(sem_t *semaphore, int64_t deadline) {
     if (deadline != MUZZ_AT_ONCE) muzz_test_cancel();
     muzz_touch(semaphore, false);
     if (*value) break;
+    muzz_os_interrupted(true);
     int error = muzz_await(MUZZ_OP_SEMAPHORE_WAIT, semaphore, deadline);
+    if (!error && !*value && muzz_os_interrupted(deadline == MUZZ_NEVER)) error = EINTR;
     if (error) return fail_with(error);
   }
   __atomic_fetch_sub(value, 1, __ATOMIC_RELAXED); /* a child process may share it */

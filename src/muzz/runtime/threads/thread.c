@@ -74,10 +74,12 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   for (struct muzz_thread *gone; (gone = leaving); discard(gone)) leaving = gone->next;
 
   struct muzz_thread *self = muzz_current, *thread = new_thread();
-  size_t stack_bytes = 0;
   int detach_state = PTHREAD_CREATE_JOINABLE;
   if (attributes) {
-    pthread_attr_getstacksize(attributes, &stack_bytes);
+    void *stack;
+    pthread_attr_getstack(attributes, &stack, &thread->stack_bytes);
+    /* glibc keeps the stack's end, which is null unless the program has provided one. */
+    if ((uintptr_t)stack + thread->stack_bytes) thread->stack = stack;
     pthread_attr_getdetachstate(attributes, &detach_state);
   }
   thread->number = muzz_thread_count;
@@ -90,7 +92,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   thread->op = MUZZ_OP_START;
   thread->object = as_object(thread);
   thread->signal_mask = self->signal_mask;
-  int error = muzz_open_context(thread, stack_bytes);
+  int error = muzz_open_context(thread);
   if (error) return error;
   /* glibc, too, stores the handle before the thread can run. */
   *handle = thread->handle;
@@ -198,9 +200,22 @@ int pthread_detach(pthread_t handle) {
   }
   if (thread->joining) return 0;
   thread->detached = true;
+  muzz_detach_context(thread);
   if (thread->state == MUZZ_ENDED) reap(thread);
   return 0;
 }
+
+#ifdef MUZZ_FAST
+/* glibc knows only of the thread whose place this one has borrowed. */
+int pthread_getattr_np(pthread_t handle, pthread_attr_t *attributes) {
+  int error = REAL(pthread_getattr_np)(handle, attributes);
+  const struct muzz_thread *thread = muzz_scheduling && !error ? muzz_find_thread(handle) : NULL;
+  if (thread && thread->stack)
+    pthread_attr_setstack(attributes, thread->stack, thread->stack_bytes);
+  if (thread && thread->detached) pthread_attr_setdetachstate(attributes, PTHREAD_CREATE_DETACHED);
+  return error;
+}
+#endif
 
 /* A thread that another is in the middle of joining has not been forgotten. */
 static bool is_leaked(const struct muzz_thread *thread) {
