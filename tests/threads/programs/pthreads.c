@@ -45,7 +45,8 @@ static void make_lock(int type, int robustness) {
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_settype(&attributes, type);
   pthread_mutexattr_setrobust(&attributes, robustness);
-  pthread_mutex_init(&lock, &attributes);
+  pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
+  assert(!pthread_mutex_init(&lock, &attributes));
 }
 
 static void *nothing(void *unused) { return unused; }
@@ -335,18 +336,25 @@ static void *look_at_self(void *given_stack) {
   pthread_getattr_np(pthread_self(), &attributes);
   pthread_attr_getdetachstate(&attributes, &state);
   pthread_attr_destroy(&attributes);
+  sigset_t mask;
+  pthread_sigmask(SIG_BLOCK, NULL, &mask);
+  assert(sigismember(&mask, SIGUSR2));
   assert(state == PTHREAD_CREATE_DETACHED && runs_on_own_stack());
   assert((size_t)((char *)__builtin_frame_address(0) - (char *)given_stack) < 4 << 20);
   flag = 1;
   return NULL;
 }
 
-CASE(given_stack, crash) {
+CASE(attributes, crash) {
   pthread_attr_t attributes;
   pthread_t thread;
   void *stack = aligned_alloc(4096, 4 << 20);
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  sigset_t mask;
+  sigemptyset(&mask);
+  sigaddset(&mask, SIGUSR2);
+  pthread_attr_setsigmask_np(&attributes, &mask);
   if (fixed) pthread_attr_setstack(&attributes, stack, 4 << 20);
   pthread_create(&thread, &attributes, look_at_self, stack);
   while (!flag) sched_yield();

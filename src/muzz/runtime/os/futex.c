@@ -94,6 +94,10 @@ static long futex(struct call *call) {
   case FUTEX_REQUEUE:
   case FUTEX_CMP_REQUEUE:
     return requeue(call, command == FUTEX_CMP_REQUEUE);
+  case FUTEX_UNLOCK_PI:
+    /* glibc tries this on a free word, to learn whether a mutex can inherit priority. */
+    if (!*word) return -EPERM;
+    __attribute__((fallthrough));
   default:
     os_uncontrolled(call);
   }

@@ -1,6 +1,8 @@
 /* A thread's life: creation, ending, joining, detaching and cancellation. */
 #include "sync.h"
 
+#include <signal.h>
+
 void __asan_handle_no_return(void);
 
 uint32_t muzz_thread_count;
@@ -91,7 +93,9 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   thread->site = __muzz_site | MUZZ_START_SITE;
   thread->op = MUZZ_OP_START;
   thread->object = as_object(thread);
-  thread->signal_mask = self->signal_mask;
+  sigset_t mask;
+  bool has_mask = attributes && !pthread_attr_getsigmask_np(attributes, &mask);
+  thread->signal_mask = has_mask ? mask.__val[0] : self->signal_mask;
   int error = muzz_open_context(thread);
   if (error) return error;
   /* glibc, too, stores the handle before the thread can run. */
