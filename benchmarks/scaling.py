@@ -51,10 +51,11 @@ def dask_cluster(threads: Sequence[int]) -> Iterator[str]:
 
     def start(*arguments: object) -> None:
         command = [tool("dask", "distributed"), *map(str, arguments), *LOOPBACK]
-        environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent.parent)}
+        search = [str(Path(__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(search)}
         process = subprocess.Popen(command, stderr=subprocess.DEVNULL, env=environment)
         stack.callback(process.wait)
-        stack.callback(process.terminate)
+        stack.callback(process.kill)
 
     with scratch_folder() as folder, ExitStack() as stack:
         file = folder / "scheduler.json"
@@ -95,6 +96,8 @@ def _rate(target: Target, seconds: int, seed: int, *options: object) -> float:
                     with state.open() as file:
                         saved = os.fstat(file.fileno()).st_mtime
                         saves.setdefault(json.load(file)["totals"]["runs"], saved)
+    if run.returncode not in (0, 1):
+        raise MuzzError(f"This failed: {' '.join(command)}")
     # The first save may precede a worker's start, and the last follows the final checks.
     (first_runs, first), *_, (last_runs, last), _ = [each for each in saves.items() if each[0]][1:]
     return (last_runs - first_runs) / (last - first)

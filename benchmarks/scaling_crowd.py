@@ -89,7 +89,7 @@ def record(path: str, settings: Settings, seeds: Path, seconds: float) -> list[R
 
 
 def measure_crowd(target: Target, workers: int, seconds: int) -> Result:
-    columns = ["Workers", "Runs reported", "Inputs reported", "Inputs kept", "Coordinator's cores"]
+    columns = ["Workers", "Runs reported", "Inputs kept", "Coordinator's cores"]
     result = Result("crowd", f"Simulated workers on {target.name}", columns)
     warm_up(target)
     path, *arguments = build(target, compilers.muzz())
@@ -114,8 +114,6 @@ def measure_crowd(target: Target, workers: int, seconds: int) -> Result:
         )
         session.run(request, Interrupts(), progress, meter)
         totals = read_campaign(out).totals
-    events = [event for reports in recordings for each in reports for event in each.events]
-    reported = sum(isinstance(event, Kept) for event in events) * workers // RECORDINGS
-    result.add(workers, totals.runs, reported, totals.corpus, meter.cores)
+    result.add(workers, totals.runs, totals.corpus, meter.cores)
     result.notes.append(f"The first {seconds} s of a campaign, in which traffic is heaviest.")
     return result

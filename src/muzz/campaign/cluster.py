@@ -23,7 +23,7 @@ import msgspec
 
 from muzz.build.program import Program
 from muzz.campaign.events import Found
-from muzz.campaign.messages import Joined, Lost, Message, Orders, Report
+from muzz.campaign.messages import TURN_BYTES, Joined, Lost, Message, Orders, Report
 from muzz.campaign.processes import WorkerProcess
 from muzz.campaign.remote import Answers, Question
 from muzz.campaign.shipping import Shipment, pack
@@ -35,6 +35,7 @@ CONNECT_SECONDS = 5
 ROSTER_SECONDS = 1.0
 SHORTEST_TURN_SECONDS = 0.5
 MOST_TURNS_A_SECOND = 64
+MOST_BYTES_A_SECOND = 16 << 20
 
 
 def connect(address: str) -> Any:
@@ -49,6 +50,7 @@ def connect(address: str) -> Any:
     dask: Any = distributed
     # Whatever it would log of lost connections, with tracebacks, reaches us as an exception too.
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    warnings.filterwarnings("ignore", "Sending large graph")
 
     async def knock() -> None:
         """A client that has failed to connect takes long to give up, and prints a traceback."""
@@ -116,9 +118,7 @@ class Cluster:
         shipment, shipped = pack(program, variants, target)
         self._answers = Answers(program, shipped)
         # As a task's result it is uploaded once, and outlasts the workers that hold it.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sending large graph")
-            self._shipment = client.submit(pickle.loads, pickle.dumps(shipment), pure=False)
+        self._shipment = client.submit(pickle.loads, pickle.dumps(shipment), pure=False)
         self._seats: dict[int, _Seat] = {}
         self._numbers = itertools.count()
         self._unfit: set[str] = set()
@@ -129,6 +129,11 @@ class Cluster:
     def turn_seconds(self) -> float:
         """Grows with the cluster, so that the load on us and on Dask's scheduler does not."""
         return max(SHORTEST_TURN_SECONDS, len(self._seats) / MOST_TURNS_A_SECOND)
+
+    @property
+    def turn_bytes(self) -> int:
+        """Each input goes to every worker, so a large cluster gets a burst of them bit by bit."""
+        return min(TURN_BYTES, int(MOST_BYTES_A_SECOND * self.turn_seconds / len(self._seats)))
 
     def send(self, worker: int, orders: Orders | bytes) -> None:
         """Starts a turn, or answers a question."""

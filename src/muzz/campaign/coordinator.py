@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from muzz.campaign.events import Totals
-from muzz.campaign.knowledge import Bookmark, Offer
+from muzz.campaign.knowledge import MAX_INPUTS_A_TURN, Bookmark, Offer
 from muzz.campaign.messages import Crew, Joined, Lost, Orders, Report
 from muzz.campaign.neighbours import Neighbours
 from muzz.campaign.recorder import Recorder
@@ -16,7 +16,6 @@ from muzz.campaign.settings import Settings
 from muzz.errors import MuzzError
 
 POLL_SECONDS = 0.1
-CATCH_UP_SECONDS = 0.05
 MAX_FAILED_STARTS = 5
 UNLIMITED_RUNS = 1 << 62
 
@@ -121,10 +120,9 @@ class Coordinator:
         orders = Orders(runs=min(free, share), seconds=self._crew.turn_seconds)
         if not member.started:
             orders.settings = self._settings_of(member.bookmark.worker)
-        knowledge = self._recorder.knowledge
-        knowledge.hand_over(member.bookmark, orders, pending=member.pending)
-        if knowledge.has_inputs(member.bookmark) and orders.inputs:
-            orders.seconds = min(orders.seconds, CATCH_UP_SECONDS)
+        # Inputs are handed over only as fast as the worker gets through them.
+        room = self._crew.turn_bytes if member.pending < MAX_INPUTS_A_TURN else 0
+        self._recorder.knowledge.hand_over(member.bookmark, orders, room)
         orders.seconds = min(orders.seconds, (self._limits.seconds or math.inf) - member.clock)
         return orders
 

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from muzz.campaign.messages import Orders
+from muzz.campaign.messages import TURN_BYTES, Orders
 from muzz.campaign.queue import Entry
 from muzz.findings.model import Finding
 from muzz.runtime.protocol import PAIR
 
 MAX_INPUTS_A_TURN = 4096
-MAX_BYTES_A_TURN = 8 << 20
 
 
 class Offer(NamedTuple):
@@ -67,26 +66,21 @@ class Knowledge:
         self._pairs += b"".join(new)
         return b"".join(new)
 
-    def hand_over(self, bookmark: Bookmark, orders: Orders, *, pending: int) -> None:
-        """Adds to `orders` what a worker lacks; inputs only as fast as it gets through them."""
+    def hand_over(self, bookmark: Bookmark, orders: Orders, room: int) -> None:
+        """Adds to `orders` what a worker lacks; inputs until they fill `room` bytes."""
         orders.pairs = bytes(self._pairs[bookmark.pair_bytes :])
         bookmark.pair_bytes = len(self._pairs)
         unread = self.findings[bookmark.findings :]
         orders.findings = [finding for finding, finder in unread if finder != bookmark.worker]
         bookmark.findings = len(self.findings)
 
-        room = MAX_BYTES_A_TURN if pending < MAX_INPUTS_A_TURN else 0
-        while self.has_inputs(bookmark) and room > 0 and len(orders.inputs) < MAX_INPUTS_A_TURN:
+        while bookmark.inputs < len(self.inputs) and room > 0:
             source, keep, finder = self.inputs[bookmark.inputs]
             bookmark.inputs += 1
             if finder != bookmark.worker:
                 with suppress(OSError):  # Another fuzzer, or the user, may have removed the file.
                     orders.inputs.append((_content(source), keep))
-                    room -= len(orders.inputs[-1][0])
-
-    def has_inputs(self, bookmark: Bookmark) -> bool:
-        """Whether a worker has yet to be given some."""
-        return bookmark.inputs < len(self.inputs)
+                    room -= max(len(orders.inputs[-1][0]), TURN_BYTES // MAX_INPUTS_A_TURN)
 
 
 def _content(source: bytes | Path | Entry) -> bytes:

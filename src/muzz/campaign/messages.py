@@ -11,6 +11,8 @@ from muzz.campaign.events import Event, SharedSite, Totals
 from muzz.campaign.settings import Settings
 from muzz.findings.model import Finding
 
+TURN_BYTES = 8 << 20
+
 
 class Orders(msgspec.Struct, kw_only=True):
     """What others have found since the last turn, and how far to search."""
@@ -62,6 +64,10 @@ class Crew(Protocol):
     @property
     def turn_seconds(self) -> float:
         """How long a turn must be for the talk between turns to cost next to nothing."""
+
+    @property
+    def turn_bytes(self) -> int:
+        """How many bytes of inputs may go with one turn's orders."""
 
     def send(self, worker: int, orders: Orders) -> None:
         """Starts a turn, without waiting for it."""

@@ -9,7 +9,7 @@ from multiprocessing.connection import Pipe, wait
 from typing import TYPE_CHECKING, Any
 
 from muzz.build.program import Program
-from muzz.campaign.messages import Joined, Lost, Message, Orders
+from muzz.campaign.messages import TURN_BYTES, Joined, Lost, Message, Orders
 from muzz.errors import MuzzError
 
 if TYPE_CHECKING:
@@ -74,6 +74,7 @@ class Processes:
     """The crew of `-j N`."""
 
     turn_seconds = 0.2
+    turn_bytes = TURN_BYTES
 
     def __init__(self, program: Program, count: int) -> None:
         self._program = program

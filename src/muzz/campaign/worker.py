@@ -13,7 +13,7 @@ import numpy as np
 from muzz.build.program import Program
 from muzz.campaign.events import Event, Found, Kept, Learned
 from muzz.campaign.loop import Fuzzer
-from muzz.campaign.messages import Joined, Message, Orders, Report
+from muzz.campaign.messages import TURN_BYTES, Joined, Message, Orders, Report
 from muzz.campaign.paper_loop import PaperFuzzer
 from muzz.errors import MuzzError
 from muzz.executor.scratch import Scratch
@@ -101,6 +101,7 @@ class OwnProcess:
 
     # Each turn is a single batch, so that what is handed over when does not depend on the clock.
     turn_seconds = 0.0
+    turn_bytes = TURN_BYTES
 
     def __init__(self, program: Program) -> None:
         self._worker = Worker(program)
