@@ -47,14 +47,18 @@ class Playback:
         self._number = next(self._numbers)
         self._reports = recordings[self._number % len(recordings)]
         self._played = 0
+        self._clock = 0.0
 
     def exchange(self, number: int, message: bytes) -> bytes:
         orders = pickle.loads(message)
-        turns = 0 if orders.finish else max(1, round(orders.seconds / RECORDED_TURN_SECONDS))
-        time.sleep(turns * RECORDED_TURN_SECONDS)
-        reports = self._reports[self._played : self._played + turns]
+        seconds = 0 if orders.finish else max(orders.seconds, RECORDED_TURN_SECONDS)
+        time.sleep(seconds)
+        self._clock += seconds
+        unplayed = self._reports[self._played :]
+        reports = [each for each in unplayed if each.totals.seconds <= self._clock]
         self._played += len(reports)
-        whole = Report(events=[], totals=self._reports[max(self._played - 1, 0)].totals)
+        totals = self._reports[max(self._played - 1, 0)].totals
+        whole = Report(events=[], totals=msgspec.structs.replace(totals, seconds=self._clock))
         for report in reports:
             whole.events += map(self._own, report.events)
             whole.edges |= report.edges
