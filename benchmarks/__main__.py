@@ -107,7 +107,7 @@ def suite(
     trials: Trials = 20,
     baseline_trials: Annotated[int, typer.Option(min=1, help="Of POS and of PCT.")] = 20,
     baseline_runs: Annotated[int, typer.Option(help="The most for POS and PCT.")] = 100_000,
-    twin_runs: Annotated[int, typer.Option(help="Runs of each correct twin.")] = 100_000,
+    twin_runs: Annotated[int, typer.Option(help="For each twin; 0 for none.")] = 100_000,
     peer_trials: Annotated[int, typer.Option(help="0 leaves the other fuzzers out.")] = 3,
     peer_seconds: Seconds = 10,
     output: Output = None,

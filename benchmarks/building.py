@@ -13,6 +13,7 @@ from benchmarks.compilers import DRIVERS, Compiler
 from benchmarks.libraries import Library
 from benchmarks.sources import workspace
 from benchmarks.targets import HARNESSES, Target
+from muzz.build.program import Program, prepare
 from muzz.errors import MuzzError
 
 
@@ -57,6 +58,14 @@ def build_program(
     with FileLock(f"{program}.lock"):
         if not program.exists():
             _run([*command, "-o", str(program)], compiler, folder)
+    return program
+
+
+def prepare_fully(path: Path | str) -> Program:
+    """A program built by muzz-cc, with every variant that a default campaign uses."""
+    program = prepare(path)
+    for variant in ("fast", "asan", "tsan"):
+        program.variant(variant)
     return program
 
 

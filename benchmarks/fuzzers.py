@@ -17,10 +17,9 @@ from typing import Any
 import psutil
 
 from benchmarks import compilers
-from benchmarks.building import build, build_program
+from benchmarks.building import build, build_program, prepare_fully
 from benchmarks.compilers import COMPILERS, DRIVERS, Compiler, llvm_tool, tool
 from benchmarks.targets import Target
-from muzz.build.program import prepare
 from muzz.errors import MuzzError
 
 PEERS = {"afl-fork": "AFL++ fork", "afl-persistent": "AFL++ persistent", "libfuzzer": "libFuzzer"}
@@ -74,9 +73,7 @@ def run_muzz(
     start = [muzz, "fuzz", "-i", str(target.seed_folder()), "-s", str(seed), *options]
     program = build(target, compilers.muzz())
     # Deriving the variants is building: neither pinned, nor counted in the search's memory.
-    prepared = prepare(program[0])
-    for variant in ("fast", "asan", "tsan"):
-        prepared.variant(variant)
+    prepare_fully(program[0])
     with (folder / "log").open("w") as log:
         command = _pinned([*start, "-o", str(out), "-V", str(seconds), "--", *program])
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)

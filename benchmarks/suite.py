@@ -6,12 +6,11 @@ from functools import cache
 from statistics import geometric_mean, mean
 
 from benchmarks import compilers, suite_peers
-from benchmarks.building import build_program
+from benchmarks.building import build_program, prepare_fully
 from benchmarks.programs import Program
 from benchmarks.results import Result
 from benchmarks.searching import findings
 from muzz.build.program import Program as Prepared
-from muzz.build.program import prepare
 from muzz.campaign.settings import Settings
 from muzz.findings.model import Finding
 
@@ -60,21 +59,22 @@ def _measure_runs(programs: list[Program], budget: Budget, name: str) -> tuple[R
         for strategy, label in BASELINES.items():
             theirs[strategy].append(_score(program, budget, strategy))
             result.plot(label, program.name, theirs[strategy][-1].runs)
-        accusation = _accusation(program, budget)
-        accused += accusation is not None
+        verdict = _judge_twin(program, budget) if budget.twin_runs else None
+        accused += verdict not in (None, "clean")
         cells = [_runs_cell(scores[-1]) for scores in (ours, *theirs.values())]
         found = f"{ours[-1].found}/{budget.trials}"
         result.add(
-            program.name, program.kind, found, ours[-1].seconds, *cells, accusation or "clean"
+            program.name, program.kind, found, ours[-1].seconds, *cells, verdict
         )
     always = sum(score.found == budget.trials for score in ours)
     result.notes += [
         f"{always} of {len(programs)} bugs found in every trial, within {budget.seconds} s.",
-        f"{accused} twins accused, in {budget.twin_runs:,} runs each.",
         *(_against(BASELINES[strategy], ours, scores) for strategy, scores in theirs.items()),
         f"A baseline had {budget.baseline_trials} trials of at most {budget.baseline_runs:,} runs.",
         "A miss counts as that many runs, and > marks a mean with a miss in it.",
     ]
+    if budget.twin_runs:
+        result.notes.append(f"{accused} twins accused, in {budget.twin_runs:,} runs each.")
     return result, ours
 
 
@@ -104,7 +104,7 @@ def _prepared(program: Program, *flags: str) -> Prepared:
     built = build_program(
         program.name, source, [*program.flags, *flags], compilers.muzz(), source.parent
     )
-    return prepare(built)
+    return prepare_fully(built)
 
 
 def _first(program: Program, settings: Settings, seconds: float, *runs: int) -> Finding | None:
@@ -135,14 +135,14 @@ def _score(program: Program, budget: Budget, strategy: str | None) -> Score:
     )
 
 
-def _accusation(program: Program, budget: Budget) -> str | None:
+def _judge_twin(program: Program, budget: Budget) -> str:
     twin, settings = _prepared(program, "-DFIXED"), Settings(seed=1, reproducible=True)
     with closing(
         findings(twin, settings, budget.seconds, budget.twin_runs, program.trigger)
     ) as found:
         for each in found:
             return each.kind.upper() if isinstance(each, Finding) else "UNCONFIRMED"
-    return None
+    return "clean"
 
 
 def _best_peer(program: Program, budget: Budget, seed: int) -> tuple[float, str]:
