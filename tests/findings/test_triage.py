@@ -117,6 +117,10 @@ def test_a_busy_thread_that_nobody_waits_for_is_no_hang(tmp_path):
     assert "cannot preempt" in report["unconfirmed_failures"][0]["reason"]
 
 
+def test_a_long_computation_is_no_hang(found):
+    assert found("slow", "-t", 250, "--detect", "hang", runs=1) == []
+
+
 @pytest.mark.parametrize("case", ["patience", "exit-status"])
 def test_what_is_no_bug(found, case):
     assert found(case, runs=50) == []

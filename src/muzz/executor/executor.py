@@ -118,6 +118,11 @@ class Executor:
         steps: Records = record["steps"][: record["step_count"]].copy()
         return steps
 
+    def sketch(self) -> Records:
+        """Hashes of the memory of the latest patient run on fibers that timed out."""
+        sketch: Records = self._block["record"]["sketch"].copy()
+        return sketch
+
     def observe(
         self,
         data: bytes,

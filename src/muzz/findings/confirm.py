@@ -19,11 +19,13 @@ from muzz.schedule.record import Schedule
 # A hang must outlast this many time limits at full speed, and then this many on a fair schedule.
 PLAIN_TIME_LIMITS = 6
 FAIR_TIME_LIMITS = 3
+BUSY_TIME_LIMITS = 30
 MIN_TIME_LIMIT_MS = 250
 CAPTURE_WORK = 3000
 RATE_RUNS = 100
 RATE_WORK = 20_000
 _STEPS_OF_A_SPIN = 20_000
+_WORDS_OF_A_SPIN = 64
 _FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
 
 
@@ -60,6 +62,7 @@ class Verdict(Enum):
         "A thread loops where muzz cannot preempt it, and so kept the others from running. Under "
         "the kernel's scheduler the program ends."
     )
+    BUSY = "It was still computing after 30 times the time limit. It may be endless, or only slow."
     TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
 
 
@@ -158,6 +161,11 @@ def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) 
         if not needs_patience(trial.seen, trial.symptoms[0]):
             return _exactly(lab, trial.seen, trial.symptoms[0])
         marks += trial.symptoms[0].identity.marks
+        if setup is plain and _is_computing(lab, trial, schedule):
+            last = lab.run(patient(lab, plain, BUSY_TIME_LIMITS), seen.input, schedule)
+            if last.seen.outcome == Outcome.TIMEOUT:
+                return Verdict.BUSY
+            return _exactly(lab, last.seen, last.symptoms[0]) if last.symptoms else Verdict.SLOW
     if _starves_others(trial.seen):
         by_kernel = patient(lab, Setup("fast", Threading.KERNEL), FAIR_TIME_LIMITS)
         if lab.run(by_kernel, seen.input).seen.outcome == Outcome.OK:
@@ -174,6 +182,16 @@ def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) 
     if seen.outcome != Outcome.TIMEOUT:
         return Case(Trial(FIBERS, seen, lab.code), symptom, schedule, aliases=tuple(marks))
     return Case(trial, trial.symptoms[0], schedule, aliases=tuple(marks))
+
+
+def _is_computing(lab: Lab, trial: Trial, schedule: Schedule) -> bool:
+    """Whether the latest run timed out with its memory widely changed since an earlier moment."""
+    if trial.seen.outcome != Outcome.TIMEOUT:
+        return False
+    executor = lab.executor(trial.setup)
+    late = executor.sketch()
+    lab.run(patient(lab, trial.setup, 1), trial.seen.input, schedule)
+    return int((executor.sketch() != late).sum()) > _WORDS_OF_A_SPIN
 
 
 def _starves_others(seen: Observation) -> bool:

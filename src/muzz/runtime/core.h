@@ -118,6 +118,9 @@ void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool write
 void muzz_count_check(uint32_t site);
 void muzz_rearm_checks(void);
 
+/* sketch.c */
+void muzz_sketch_memory(void);
+
 /* processor.c */
 void muzz_prepare_processor(void);
 

@@ -24,6 +24,7 @@ enum muzz_limits {
   MUZZ_MAX_COMPARISONS = 16384,
   MUZZ_MAX_WEIGHTS = 65536,
   MUZZ_SEEN_SLOTS = 65536,
+  MUZZ_SKETCH_SLOTS = 1024,
   MUZZ_FORKS = 3,
   MUZZ_RULES = 3,
   MUZZ_PATH_BYTES = 4096,
@@ -351,6 +352,9 @@ struct muzz_record {
   int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
   struct muzz_fault faults[MUZZ_MAX_FAULTS];
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
+  /* Of a patient run that timed out: hashes of its heap and static data, each of every so many
+   * words */
+  uint32_t sketch[MUZZ_SKETCH_SLOTS];
   uint8_t visited[MUZZ_MAX_SITES]; /* the guarded sites that served as scheduling points */
   struct muzz_birth births[MUZZ_MAX_THREADS];
   struct muzz_decision decisions[MUZZ_MAX_DECISIONS];

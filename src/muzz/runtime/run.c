@@ -181,6 +181,8 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_RESTART) describe_failure(pc);
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_check();
   muzz_collect_coverage(outcome == MUZZ_OUTCOME_OK && !(muzz_flags & MUZZ_RUN_QUIET));
+  if (outcome == MUZZ_OUTCOME_TIMEOUT && muzz_flags & MUZZ_RUN_PATIENT && muzz_on_fibers)
+    muzz_sketch_memory();
   muzz_os_end_run();
   muzz_leave_run();
 }
