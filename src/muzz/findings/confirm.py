@@ -162,7 +162,9 @@ def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) 
             return _exactly(lab, trial.seen, trial.symptoms[0])
         marks += trial.symptoms[0].identity.marks
         if setup is plain and _is_computing(lab, trial, schedule):
-            last = lab.run(patient(lab, plain, BUSY_TIME_LIMITS), seen.input, schedule)
+            # The schedule may have a point at every access, which makes it many times slower.
+            swift = msgspec.structs.replace(schedule, sites=())
+            last = lab.run(patient(lab, plain, BUSY_TIME_LIMITS), seen.input, swift)
             if last.seen.outcome == Outcome.TIMEOUT:
                 return Verdict.BUSY
             return _exactly(lab, last.seen, last.symptoms[0]) if last.symptoms else Verdict.SLOW
