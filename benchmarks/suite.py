@@ -63,9 +63,7 @@ def _measure_runs(programs: list[Program], budget: Budget, name: str) -> tuple[R
         accused += verdict not in (None, "clean")
         cells = [_runs_cell(scores[-1]) for scores in (ours, *theirs.values())]
         found = f"{ours[-1].found}/{budget.trials}"
-        result.add(
-            program.name, program.kind, found, ours[-1].seconds, *cells, verdict
-        )
+        result.add(program.name, program.kind, found, ours[-1].seconds, *cells, verdict)
     always = sum(score.found == budget.trials for score in ours)
     result.notes += [
         f"{always} of {len(programs)} bugs found in every trial, within {budget.seconds} s.",
