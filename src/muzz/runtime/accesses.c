@@ -127,6 +127,7 @@ static void remember_relaxed_read(struct muzz_fences *fences, const void *addres
 
 /* ThreadSanitizer gets every edge from us as well, because it does not see atomics in assembly. */
 static void order_read(const void *address, uint32_t flags) {
+  if (muzz_delayed_futures && flags & MUZZ_ATOMIC_ACQUIRES) muzz_acquire(muzz_delayed_futures);
   if (flags & MUZZ_ATOMIC_ACQUIRES)
     muzz_acquire(address);
   else

@@ -129,7 +129,8 @@ void muzz_touch(const void *object, bool writes);
 void muzz_vary_shadow(void);
 
 /* threads/ */
-extern uint32_t muzz_thread_count; /* ever created, the main thread included */
+extern uint32_t muzz_thread_count;       /* ever created, the main thread included */
+extern const void *muzz_delayed_futures; /* null until there has been one */
 void muzz_adopt_main_thread(void);
 void muzz_thread_main(void);
 void muzz_finish_thread(void);

@@ -55,6 +55,7 @@ struct muzz_thread {
   uint8_t cancel_at_once;
   bool cancelled;
   bool exiting;
+  bool delays_future;
   uint8_t unchecked; /* the program has asked that its accesses not be checked for races */
 
   /* Its place to run. */

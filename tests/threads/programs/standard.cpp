@@ -53,6 +53,18 @@ CASE(promise_and_exception, race) {
   worker.join();
 }
 
+CASE(promise_at_thread_exit, race) {
+  std::promise<int> promise;
+  auto answer = promise.get_future();
+  std::thread worker([&] {
+    fixed ? promise.set_value_at_thread_exit(42) : promise.set_value(42);
+    value = 1;
+  });
+  count = answer.get();
+  count += value;
+  worker.join();
+}
+
 CASE(call_once_that_throws, crash) {
   static std::once_flag once;
   twice([] {

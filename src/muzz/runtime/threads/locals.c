@@ -28,9 +28,22 @@ int pthread_key_create(pthread_key_t *key, void (*destructor)(void *)) {
   return 0;
 }
 
+const void *muzz_delayed_futures;
+
+/* libstdc++ makes a future ready at a thread's exit with an atomic that no one has instrumented.
+ * So such a thread releases one object for all those futures, and every acquiring read acquires it.
+ */
+#define DELAY_FUTURE _ZNSt13__future_base13_State_baseV211_Make_ready6_M_setEv
+#define CALL_REAL(name, argument) REAL(name)(argument)
+__attribute__((weak)) void DELAY_FUTURE(void *delay) {
+  if (muzz_scheduling) muzz_current->delays_future = true;
+  CALL_REAL(DELAY_FUTURE, delay);
+}
+
 /* Also clears every value, since a fiber's next user gets the same storage. A deleted key has none.
  */
 void muzz_destroy_keys(void) {
+  if (muzz_current->delays_future) muzz_release(muzz_delayed_futures = &muzz_delayed_futures);
   bool again = true;
   for (int round = 0; again && round <= PTHREAD_DESTRUCTOR_ITERATIONS; round++) {
     again = false;
