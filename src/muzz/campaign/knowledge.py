@@ -44,6 +44,14 @@ class Knowledge:
         self._pairs = bytearray()
         self._distinct_pairs: set[bytes] = set()
         self._finders: dict[int, int] = {}
+        self._told: set[object] = set()
+
+    def add_finding(self, finding: Finding, finder: int) -> None:
+        """Every worker may report one bug. The others hear of it again only if that helps them."""
+        signs = finding.id, finding.identity
+        if signs not in self._told:
+            self._told.add(signs)
+            self.findings.append((finding, finder))
 
     def is_repeat(self, features: bytes, finder: int) -> bool:
         """Whether other workers have got in first with all that an input was kept for.

@@ -153,7 +153,7 @@ class Recorder:
             if isinstance(filed.item, Unconfirmed):
                 self.notice(f"A failure did not recur. It is kept in {filed.path}", lasting=False)
             elif isinstance(told, Finding):
-                self.knowledge.findings.append((filed.item, bookmark.worker))
+                self.knowledge.add_finding(filed.item, bookmark.worker)
                 if new:
                     self.found = True
                     self._listener.found(filed.item, filed.path)
