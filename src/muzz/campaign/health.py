@@ -7,9 +7,9 @@ from muzz.executor.observation import Records
 from muzz.runtime.protocol import Outcome
 
 _ENOUGH_RUNS = 2000
-_ENOUGH_TIMEOUTS = 3
+_ENOUGH_TIMEOUTS = 24
+"""Enough that a program which hangs under most schedules has had one that ends."""
 _THREADLESS_RUNS = 200_000
-_ENDLESS = [Outcome.TIMEOUT, Outcome.LIVELOCK]
 
 
 class Health:
@@ -36,7 +36,7 @@ class Health:
                 f"No run of {name} has started a thread yet. Check its arguments, and give it a "
                 "starting input that does (-i)."
             )
-        if runs == self._outcomes[_ENDLESS].sum() >= _ENOUGH_TIMEOUTS:
+        if runs == self._outcomes[Outcome.TIMEOUT] >= _ENOUGH_TIMEOUTS:
             self._complaint = (
                 f"{name} never ends: no run has finished within {self._timeout_ms} ms. Raise the "
                 "limit with -t, or fuzz a harness that handles one input and returns."

@@ -77,7 +77,10 @@ class Inquiry:
                 seen = self._after_timeout(executor, data, run["plan"], flags)
             else:
                 seen = executor.observe(data, plan=run["plan"], flags=flags)
-        if outcome in _FAILURES[:-1] and seen.outcome not in _FAILURES:
+        # Under our scheduler a timeout that does not recur was only slow. Under the kernel's it may
+        # have been a deadlock.
+        explained = outcome == Outcome.TIMEOUT and executor.threading != Threading.KERNEL
+        if outcome in _FAILURES and not explained and seen.outcome not in _FAILURES:
             # It did not recur, but must not be dropped: triage tries further, and keeps it.
             seen = dataclasses.replace(
                 seen, outcome=outcome, code=int(result["code"]), result=result.copy()
