@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
+from benchmarks.sources import workspace
 from muzz.errors import MuzzError
 from muzz.llvm.toolchain import find_toolchain
 
@@ -67,7 +68,9 @@ def muzz() -> Compiler:
 
 def afl_persistent() -> Compiler:
     # AFL++ has a clang of its own, and Debian installs OpenMP for only one clang at a time.
-    headers, libraries = _toolchain().resources / "include", _toolchain().prefix / "lib"
+    # That clang's other headers would hide AFL++'s own, so omp.h gets a folder to itself.
+    headers, libraries = workspace("openmp", str(_toolchain().version)), _toolchain().prefix / "lib"
+    shutil.copy(_toolchain().resources / "include/omp.h", headers)
     openmp = (f"-idirafter{headers}", f"-L{libraries}", "-Qunused-arguments")
     cc, cxx = tool("afl-clang-fast", "afl++"), tool("afl-clang-fast++", "afl++")
     return Compiler("afl", cc, cxx, openmp, _MANY_INPUTS)
