@@ -58,4 +58,9 @@ def test_case(name, cases, executors, folder, tmp_path):
                 way
             )
             assert name in WITH_CHILDREN or story(seen) == story(first), way
+    # The search's own runs keep their files in memory for as long as they can.
+    search = executors[0]
+    search.inputs[0], search.runs["input_size"][:3] = data[0], 1
+    assert search.run_batch(3) == 3
+    assert search.results[["outcome", "code"]][:3].tolist() == [(Outcome.OK, 0)] * 3
     assert snapshot(folder) == before

@@ -26,6 +26,8 @@ extern struct muzz_shared *muzz_shared;
 /* During start-up, a calm run with no flags, and a result that nobody reads. */
 extern struct muzz_run *muzz_run;
 extern struct muzz_result *muzz_result;
+/* Differs from run to run, so what is tagged with it needs no clearing. 0 outside a run. */
+extern uint32_t muzz_epoch;
 /* Our scheduler is in charge. When false, each replaced function hands its call to the real one. */
 extern bool muzz_scheduling;
 /* The program is still starting up: no run has begun. */
@@ -78,8 +80,14 @@ static inline uint64_t muzz_mix(uint64_t hash, uint64_t value) {
 _Noreturn void muzz_end_run(enum muzz_outcome outcome, int code, const char *message);
 /* Ends the run for a fatal signal. `pc` is 0 for a signal that the target raised itself. */
 _Noreturn void muzz_crash(int signal, uintptr_t address, uintptr_t pc);
+/* Abandons the run, to be made again from its beginning. */
+_Noreturn void muzz_repeat_run(void);
 /* This run changed something that cannot be undone: the next one gets a new process. */
 void muzz_taint(void);
+/* Page faults make the reset look for newly written pages. It need not for those in new mappings.
+ */
+long muzz_count_faults(void);
+void muzz_excuse_faults(long count);
 /* Start-up made something that runs must not share, so each run has to repeat start-up. */
 void muzz_fork_early(void);
 

@@ -37,7 +37,6 @@ _Noreturn void muzz_restart(void);
 
 /* run.c */
 extern uint32_t muzz_flags; /* the run's */
-extern uint32_t muzz_epoch; /* differs from run to run: what is tagged with it needs no clearing */
 void muzz_prepare_runs(void);
 void muzz_begin_run(uint32_t index);
 void muzz_watch_everything(void);

@@ -371,6 +371,9 @@ struct muzz_comparison {
   uint8_t right[32];
 };
 
+/* The runtime may abandon runs[next], and make it again with real files. */
+enum muzz_repeat { MUZZ_REPEAT_NO, MUZZ_REPEAT_ASKED, MUZZ_REPEAT_BEGUN };
+
 struct muzz_control {
   uint32_t count;   /* runs in this batch */
   uint32_t next;    /* the first that has not finished */
@@ -387,7 +390,7 @@ struct muzz_control {
   uint32_t script_count;
   uint32_t follow_steps;
   uint32_t patience; /* timeouts or yields in a row, with no progress, that count as stuck */
-  uint32_t unused;
+  uint32_t repeat;   /* a muzz_repeat */
   int64_t stall;     /* the most virtual time that may pass while a thread could run */
   char message[256]; /* a few words on a MEMORY, LIMIT or UNCONTROLLED outcome */
 };

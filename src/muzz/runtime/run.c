@@ -67,7 +67,7 @@ void muzz_watch_everything(void) { set_levels(MUZZ_LEVEL_POINT); }
 void muzz_begin_run(uint32_t index) {
   muzz_run = &muzz_shared->runs[index];
   muzz_result = &muzz_shared->results[index];
-  *muzz_result = (struct muzz_result){0};
+  *muzz_result = (struct muzz_result){.news = muzz_shared->control.repeat ? muzz_result->news : 0};
   muzz_flags = muzz_run->flags;
 #ifndef MUZZ_FAST
   muzz_flags &= ~MUZZ_RUN_CHECK;
@@ -164,6 +164,11 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
                               uintptr_t pc) {
   muzz_os_trap(false);
   claim_ending();
+  if (outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK && muzz_os_staged()) {
+    if (outcome <= MUZZ_OUTCOME_MEMORY) muzz_taint();
+    muzz_shared->control.repeat = MUZZ_REPEAT_ASKED;
+    outcome = MUZZ_OUTCOME_REJECTED;
+  }
   muzz_result->outcome = outcome;
   muzz_result->code = code;
   muzz_result->threads = muzz_thread_count - 1;
@@ -189,6 +194,11 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
 
 _Noreturn void muzz_end_run(enum muzz_outcome outcome, int code, const char *message) {
   end_run(outcome, code, message, 0);
+}
+
+_Noreturn void muzz_repeat_run(void) {
+  muzz_shared->control.repeat = MUZZ_REPEAT_ASKED;
+  end_run(MUZZ_OUTCOME_REJECTED, 0, NULL, 0);
 }
 
 _Noreturn void muzz_crash(int signal, uintptr_t address, uintptr_t pc) {

@@ -40,10 +40,12 @@ static void reply_if_done(void) {
 static void close_run(void) {
   struct muzz_control *control = &muzz_shared->control;
   const struct muzz_result *result = &muzz_shared->results[control->next];
+  control->running = false;
+  control->repeat = control->repeat == MUZZ_REPEAT_ASKED ? MUZZ_REPEAT_BEGUN : MUZZ_REPEAT_NO;
+  if (control->repeat) return;
   if (result->news & (MUZZ_NEWS_FAILURE | MUZZ_NEWS_SUSPECT) ||
       result->outcome >= MUZZ_OUTCOME_TIMEOUT)
     control->halted = true;
-  control->running = false;
   control->next++;
   reply_if_done();
 }

@@ -164,11 +164,13 @@ static void add_if_written(struct region *region, uintptr_t page, uint64_t entry
         (struct extent){(char *)page, source, MUZZ_PAGE, region->top};
 }
 
-static long count_faults(void) {
+long muzz_count_faults(void) {
   struct rusage usage = {0};
   muzz_syscall(SYS_getrusage, RUSAGE_THREAD, &usage);
   return usage.ru_minflt + usage.ru_majflt;
 }
+
+void muzz_excuse_faults(long count) { state->faults += count; }
 
 static void find_written_pages(void) {
   state->extent_count = 0;
@@ -179,12 +181,12 @@ static void find_written_pages(void) {
     if (!unused_stack) scan(r, end_below(r, r->highest_top), add_if_written);
   }
   if (!state->usual_pages) state->usual_pages = state->pages;
-  state->faults = count_faults();
+  state->faults = muzz_count_faults();
 }
 
 bool muzz_restore_snapshot(void) {
   __typeof__(state) kept = state;
-  if (count_faults() != kept->faults) find_written_pages();
+  if (muzz_count_faults() != kept->faults) find_written_pages();
   if (kept->extent_count == MAX_EXTENTS) return false;
   /* One greedy run would slow every later one. Start afresh once that has cost several forks. */
   if (kept->pages > 2 * kept->usual_pages + SMALL_SET) kept->wasted_pages += kept->pages;
@@ -209,5 +211,7 @@ bool muzz_restore_snapshot(void) {
 #else
 void muzz_take_snapshot(void) { muzz_clear_coverage(); }
 void muzz_adopt_snapshot(void) {}
+long muzz_count_faults(void) { return 0; }
+void muzz_excuse_faults(long count) { (void)count; }
 bool muzz_restore_snapshot(void) { return false; }
 #endif

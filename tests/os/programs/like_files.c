@@ -36,6 +36,20 @@ CASE(files_come_and_go) {
   assert(lists("folder", "") && access("folder/inner", F_OK));
 }
 
+CASE(a_listing_can_be_resumed) {
+  char name[16], second[256];
+  for (int i = 0; i < 300; i++) sprintf(name, "folder/%d", i * 7 % 300), put(name, "");
+  DIR *folder = opendir("folder");
+  for (int i = 0; i < 100; i++) assert(readdir(folder));
+  long place = telldir(folder), left = 0;
+  strcpy(second, readdir(folder)->d_name);
+  while (readdir(folder)) left++;
+  seekdir(folder, place);
+  assert(left == 202 && !strcmp(readdir(folder)->d_name, second) && !unlink("folder/inner"));
+  for (rewinddir(folder), left = 0; readdir(folder);) left++;
+  assert(left == 302);
+}
+
 CASE(a_folder_is_moved_and_entered) {
   char before[4200], after[4096];
   assert(getcwd(before, 4096) && !rename("folder", "empty") && lists(".", "data empty link "));

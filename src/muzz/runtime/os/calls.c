@@ -1,19 +1,15 @@
 /* Sends each of the target's system calls to its handler. */
 #include "layer.h"
 
-/* Later calls are unknown to us, and libc has a fallback for each. */
-#define KNOWN_CALLS 449
 /* What a call adds to a run's cost, in about nanoseconds. */
 #define CALL_COST 100
 #define TRAP_COST 1500
 
 struct layer os;
-static const struct rule *rules[KNOWN_CALLS];
+bool os_needs_no_trap[OS_KNOWN_CALLS];
+static const struct rule *rules[OS_KNOWN_CALLS];
 
-long os_pass(struct call *call) {
-  const long *a = call->a;
-  return muzz_syscall6(call->number, a[0], a[1], a[2], a[3], a[4], a[5]);
-}
+long os_pass(struct call *call) { return os_kernel6(call->number, call->a); }
 
 long os_pass_and_taint(struct call *call) {
   if (!muzz_starting && !muzz_os_forked) muzz_taint();
@@ -81,11 +77,16 @@ void os_join_tables(void) {
       os_descriptor_rules, os_transfer_rules, os_readiness_rules, os_socket_rules, os_file_rules,
       os_mapping_rules,    os_identity_rules, os_process_rules};
   for (size_t i = 0; i < MUZZ_COUNT(tables); i++)
-    for (const struct rule *rule = tables[i]; rule->name; rule++) rules[rule->number] = rule;
+    for (const struct rule *rule = tables[i]; rule->name; rule++) {
+      rules[rule->number] = rule;
+      /* These change the registers or the signal mask that a trap returns to. */
+      os_needs_no_trap[rule->number] =
+          tables[i] != os_signal_rules && tables[i] != os_process_rules;
+    }
 }
 
 long os_emulate(struct call *call) {
-  if ((unsigned long)call->number >= KNOWN_CALLS) return -ENOSYS;
+  if ((unsigned long)call->number >= OS_KNOWN_CALLS) return -ENOSYS;
   const struct rule *rule = rules[call->number];
   if (!rule) return os_pass_and_taint(call);
   if (muzz_os_forked) return rule->flags & OS_CHILD ? rule->handle(call) : os_pass(call);

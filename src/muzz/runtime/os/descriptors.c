@@ -133,14 +133,14 @@ static long close_many(struct call *call) {
   last = OS_MIN(last, MUZZ_FIRST_FD - 1);
   long flags = call->a[2] & CLOSE_RANGE_CLOEXEC_;
   for (unsigned fd = first; !flags && fd <= last && fd < os.descriptor_end; fd++) forget(fd);
-  long result = muzz_syscall(SYS_close_range, first, last, flags);
+  long result = os_kernel(SYS_close_range, first, last, flags);
   os_recheck();
   return result;
 }
 
 long os_copied(int fd, long copy) {
   struct descriptor entry = *os_descriptor(fd);
-  if (os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED)) >= 0)
+  if (os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED | OS_LISTED)) >= 0)
     os.descriptors[copy].channel = entry.channel;
   return copy;
 }
@@ -160,16 +160,15 @@ static long duplicate_onto(struct call *call) {
 }
 
 static long try_flock(const struct attempt *attempt) {
-  return muzz_syscall(SYS_flock, attempt->a[0], attempt->a[1] | LOCK_NB);
+  return os_kernel(SYS_flock, attempt->a[0], attempt->a[1] | LOCK_NB);
 }
 
 static long try_record_lock(const struct attempt *attempt) {
   long command = (int)attempt->a[1] == F_SETLKW ? F_SETLK : F_OFD_SETLK;
-  return muzz_syscall(SYS_fcntl, attempt->a[0], command, attempt->a[2]);
+  return os_kernel(SYS_fcntl, attempt->a[0], command, attempt->a[2]);
 }
 
 static long lock_file(struct call *call) {
-
   const long *a = call->a;
   /* Other workers read the same files of the user's, and must not get in each other's way. */
   if (os_descriptor(a[0])->flags & OS_USERS) return 0;
@@ -253,8 +252,7 @@ static long open_memory(struct call *call) {
 static long seek(struct call *call) {
   if (os_descriptor(call->a[0])->kind == OS_OUTPUT) return -ESPIPE;
   os_point(call, call->a[0]);
-  os_descriptor(call->a[0])->flags &= ~OS_LISTED;
-  return os_pass(call);
+  return os_descriptor(call->a[0])->flags & OS_LISTED ? os_seek_in_listing(call) : os_pass(call);
 }
 
 /* Nothing that a run writes has to reach a disk. */

@@ -125,8 +125,7 @@ static long use_two_paths(struct call *call) {
     result = os_prepare_change(&from, true);
   if (!result) result = os_prepare_creation(&to);
   if (result) return result;
-  return muzz_syscall(SYS_linkat, AT_FDCWD, os_real_path(&from), AT_FDCWD, os_real_path(&to),
-                      flags);
+  return os_kernel(SYS_linkat, AT_FDCWD, os_real_path(&from), AT_FDCWD, os_real_path(&to), flags);
 }
 
 static long get_folder(struct call *call) {

@@ -29,6 +29,7 @@ void os_deliver_input(void) {
   uint32_t delivery = muzz_shared->setup.delivery;
   if (delivery == MUZZ_DELIVERY_HARNESS || os.touched & OS_TOUCHED_INPUT) return;
   os.touched |= OS_TOUCHED_INPUT;
+  if (delivery == MUZZ_DELIVERY_FILE && os_stages()) return;
   muzz_result->cost += DELIVERY_COST + offer->size / 4;
   if (delivery == MUZZ_DELIVERY_STDIN) muzz_syscall(SYS_lseek, OS_STDIN_FD, 0, SEEK_SET);
   uint64_t hash = os_hash(offer->bytes, offer->size), old_size = os_ledger->input_size;

@@ -19,6 +19,8 @@
  * its number. */
 #define OS_PID 5000000
 #define OS_CPUS 4
+/* Later calls are unknown to us, and libc has a fallback for each. */
+#define OS_KNOWN_CALLS 449
 #define OS_MAX_OUTPUT (1L << 20)
 #define OS_MAX_WRITTEN (256L << 20)
 #define OS_MAX_CREATED 10000
@@ -34,7 +36,7 @@
 struct call {
   long number;
   long a[6];
-  ucontext_t *context; /* null for a call that came through one of our symbols */
+  ucontext_t *context; /* null for a call that was not trapped */
 };
 
 enum rule_flags {
@@ -83,7 +85,7 @@ enum descriptor_flags {
   OS_INET6 = 16,   /* or for an IPv6 one */
   OS_PACKETS = 32, /* a socket that keeps messages apart */
   OS_USERS = 64,   /* one of the user's own files, which must not change */
-  OS_LISTED = 128, /* a folder of which only the overlay's part is left to list */
+  OS_LISTED = 128, /* a folder that has been read into a listing */
 };
 
 struct descriptor {
@@ -101,6 +103,7 @@ enum touched {
   OS_TOUCHED_FOLDER = 16,
   OS_TOUCHED_CHILDREN = 32,
   OS_TOUCHED_UMASK = 64,
+  OS_TOUCHED_STAGE = 128,
 };
 
 /* Kept together, so that a run which enters the kernel dirties one page for it. */
@@ -123,7 +126,9 @@ struct ledger {
   uint64_t signals;    /* sent to the target by its children */
   int32_t worker;      /* its real id, once it has children */
   uint32_t forks;
-  uint32_t littered; /* what the scratch folder holds beside the input */
+  uint32_t littered;      /* what the scratch folder holds beside the input */
+  uint32_t setbacks;      /* how often, of late, a run with staged files was abandoned */
+  uint32_t unstaged_runs; /* left until the next try */
   int32_t exec_error;
   int32_t stack_size; /* see return_stack */
   char stack[2048];
@@ -179,7 +184,11 @@ void os_set_action(int signal, const struct action *action);
 long os_clone_thread(const struct call *call);
 static inline bool os_in_charge(void) { return muzz_scheduling && os_selector; }
 
+/* diversion.c */
+void os_divert_libc(void);
+
 /* calls.c */
+extern bool os_needs_no_trap[OS_KNOWN_CALLS];
 void os_join_tables(void);
 long os_emulate(struct call *call);
 const char *os_name(const struct call *call);
@@ -286,6 +295,23 @@ long os_receive(int fd, struct msghdr *message, int flags);
 
 /* run.c: will this worker make another run? */
 bool os_resets(void);
+/* The permissions that a staged file gets. */
+mode_t os_permitted(mode_t mode);
+
+/* staging.c. For any call that may concern the target's files, in place of muzz_syscall. */
+long os_kernel6(long number, const long *a);
+#define OS_KERNEL_(number, a, b, c, d, e, f, ...)                                                  \
+  os_kernel6(number, (long[]){(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)})
+#define os_kernel(...) OS_KERNEL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+/* The run is about to use the scratch folder. True if that is in memory. */
+bool os_stages(void);
+/* Does not return if it is too late for that. */
+void os_need_real_files(void);
+void os_end_staging(void);
+
+/* listing.c */
+long os_list(struct call *call);
+long os_seek_in_listing(struct call *call);
 
 /* input.c */
 uint64_t os_hash(const void *data, size_t size);

@@ -8,7 +8,7 @@ enum { MEMORY_DEVICES = 1, RANDOM_DEVICE = 8, URANDOM_DEVICE = 9 };
 
 static long open_text(const char *text) {
   long fd = muzz_syscall(SYS_memfd_create, "text", MFD_CLOEXEC);
-  muzz_syscall(SYS_pwrite64, fd, text, os_length(text), 0);
+  os_kernel(SYS_pwrite64, fd, text, os_length(text), 0);
   return os_opened(fd, OS_FILE, OS_USERS);
 }
 
@@ -18,14 +18,13 @@ static long reopen(const char *path, long fd, int flags, bool writes) {
   os_use(fd);
   const struct descriptor *original = os_descriptor(fd);
   if (original->kind == OS_OUTPUT || original->kind >= OS_PIPE)
-    return os_copied(fd,
-                     muzz_syscall(SYS_fcntl, fd, flags & O_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD));
+    return os_copied(fd, os_kernel(SYS_fcntl, fd, flags & O_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD));
   if (writes && (original->kind == OS_INPUT || original->flags & OS_USERS)) return -EACCES;
-  return os_copied(fd, muzz_syscall(SYS_open, path, flags & ~O_CREAT));
+  return os_copied(fd, os_kernel(SYS_open, path, flags & ~O_CREAT));
 }
 
 static long try_writing_end(const struct attempt *attempt) {
-  long fd = muzz_syscall(SYS_open, attempt->a[0], attempt->a[1] | O_NONBLOCK);
+  long fd = os_kernel(SYS_open, attempt->a[0], attempt->a[1] | O_NONBLOCK);
   return fd == -ENXIO ? -EAGAIN : os_opened(fd, OS_PIPE, 0);
 }
 
@@ -33,10 +32,10 @@ static long try_writing_end(const struct attempt *attempt) {
 static long find_writer(const struct attempt *attempt) {
   int fd = attempt->a[0], sink[2] = {-1, -1};
   if (os_ready(fd, POLLIN)) return fd;
-  muzz_syscall(SYS_pipe, sink);
-  long result = muzz_syscall(SYS_tee, fd, sink[1], 1, SPLICE_F_NONBLOCK);
-  muzz_syscall(SYS_close, sink[0]);
-  muzz_syscall(SYS_close, sink[1]);
+  os_kernel(SYS_pipe, sink);
+  long result = os_kernel(SYS_tee, fd, sink[1], 1, SPLICE_F_NONBLOCK);
+  os_kernel(SYS_close, sink[0]);
+  os_kernel(SYS_close, sink[1]);
   return result ? fd : -EAGAIN;
 }
 
@@ -47,12 +46,12 @@ static long open_named_pipe(const struct call *call, const char *path, int flags
   long fd =
       waits && writes
           ? os_persist(call, (struct attempt){try_writing_end, {(long)path, flags}, 0})
-          : os_opened(muzz_syscall(SYS_open, path, flags | (waits ? O_NONBLOCK : 0)), OS_PIPE, 0);
+          : os_opened(os_kernel(SYS_open, path, flags | (waits ? O_NONBLOCK : 0)), OS_PIPE, 0);
   if (fd < 0) return fd;
   os.descriptors[fd].channel = OS_NETWORK;
   os_recheck();
   if (!waits) return fd;
-  muzz_syscall(SYS_fcntl, fd, F_SETFL, flags);
+  os_kernel(SYS_fcntl, fd, F_SETFL, flags);
   long result = writes ? fd : os_persist(call, (struct attempt){find_writer, {fd}, 0});
   if (result < 0) os_call(SYS_close, fd);
   return result;
@@ -60,7 +59,7 @@ static long open_named_pipe(const struct call *call, const char *path, int flags
 
 static long open_existing(const struct call *call, const char *path, int flags, unsigned traits) {
   struct stat status;
-  long result = muzz_syscall(flags & O_NOFOLLOW ? SYS_lstat : SYS_stat, path, &status);
+  long result = os_kernel(flags & O_NOFOLLOW ? SYS_lstat : SYS_stat, path, &status);
   if (result) return result;
   enum kind kind = S_ISDIR(status.st_mode) ? OS_FOLDER : OS_FILE;
   if (S_ISFIFO(status.st_mode) && !(flags & O_PATH)) {
@@ -76,7 +75,7 @@ static long open_existing(const struct call *call, const char *path, int flags, 
     else if (device == RANDOM_DEVICE || device == URANDOM_DEVICE)
       kind = OS_RANDOM;
   }
-  return os_opened(muzz_syscall(SYS_open, path, flags, 0), kind, traits);
+  return os_opened(os_kernel(SYS_open, path, flags, 0), kind, traits);
 }
 
 static long open_system(const struct call *call, const char *path, int flags, bool writes) {
@@ -104,7 +103,7 @@ long os_open(struct call *call) {
   if (!writes && os_is_plain(folder, path)) return open_existing(call, path, flags, OS_USERS);
   if ((flags & O_TMPFILE) == O_TMPFILE) {
     os_litter(OS_LITTER);
-    return os_opened(muzz_syscall(SYS_open, os_scratch, flags, mode), OS_FILE, 0);
+    return os_opened(os_kernel(SYS_open, os_scratch, flags, mode), OS_FILE, 0);
   }
 
   struct place place;
@@ -113,10 +112,10 @@ long os_open(struct call *call) {
   if (place.area == OS_IN_SYSTEM) return open_system(call, place.path, flags, writes);
   if (!writes && place.area == OS_IN_SCRATCH && !os_ledger->littered && !(flags & O_DIRECTORY) &&
       place.length > os_scratch_length)
-    return os_opened(muzz_syscall(SYS_open, place.path, flags), OS_FILE, 0); /* the input */
+    return os_opened(os_kernel(SYS_open, place.path, flags), OS_FILE, 0); /* the input */
   if (flags & O_CREAT && !os_exists(&place)) {
     result = os_prepare_creation(&place);
-    if (!result) result = muzz_syscall(SYS_open, os_real_path(&place), flags, mode);
+    if (!result) result = os_kernel(SYS_open, os_real_path(&place), flags, mode);
     if (result == -ENOSPC) os_count_written(result);
     return os_opened(result, OS_FILE, 0);
   }
@@ -127,5 +126,5 @@ long os_open(struct call *call) {
   unsigned traits = os_within(real, os_scratch) ? 0 : OS_USERS;
   if (place.is.error) return place.is.error;
   if (!S_ISREG(place.is.mode)) return open_existing(call, real, flags, traits);
-  return os_opened(muzz_syscall(SYS_open, real, flags, 0), OS_FILE, traits);
+  return os_opened(os_kernel(SYS_open, real, flags, 0), OS_FILE, traits);
 }

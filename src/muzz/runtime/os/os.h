@@ -37,6 +37,9 @@ void muzz_os_end_run(void);
  * write only to its own stack and to lasting memory. */
 void muzz_os_sweep(void);
 
+/* Whether this run's files are only imitated, so that a failure is not yet to be believed. */
+bool muzz_os_staged(void);
+
 /* The target is about to exit. If it does so from its handler for a fatal signal, that is a crash.
  */
 void muzz_os_check_fault(void);

@@ -7,19 +7,17 @@
 #define MAX_MIRRORED 2000
 #define COPY_CHUNK (16L << 20)
 
-static int64_t *cursors; /* for each folder with OS_LISTED, how far the overlay's part was read */
-
 /* Makes the folders above `path`, which is in the overlay. Its first `known` bytes exist. */
 static long make_parents(char *path, size_t known) {
   for (char *slash = path + known + 1; *slash; slash++) {
     if (*slash != '/') continue;
     *slash = 0;
-    long result = muzz_syscall(SYS_mkdir, path, 0755);
+    long result = os_kernel(SYS_mkdir, path, 0755);
     /* A mirror's link leads to the user's own folder, and must not be written through. */
     if (result == -EEXIST && os_ledger->littered & OS_LITTER_MIRROR &&
-        muzz_syscall(SYS_readlink, path, &(char){0}, 1) > 0) {
-      muzz_syscall(SYS_unlink, path);
-      result = muzz_syscall(SYS_mkdir, path, 0755);
+        os_kernel(SYS_readlink, path, &(char){0}, 1) > 0) {
+      os_kernel(SYS_unlink, path);
+      result = os_kernel(SYS_mkdir, path, 0755);
     }
     *slash = '/';
     if (result < 0 && result != -EEXIST) return result;
@@ -32,13 +30,13 @@ static long make_room(struct place *place) {
   if (!place->is.housed || S_ISDIR(place->is.mode)) os_forget_folders();
   long result = place->is.housed ? 0 : make_parents(os_copy_path(place), os_scratch_length);
   if (!result && !place->is.copied && os_ledger->littered & OS_LITTER_MIRROR)
-    muzz_syscall(SYS_unlink, os_copy_path(place));
+    os_kernel(SYS_unlink, os_copy_path(place));
   return result;
 }
 
 bool os_exists(struct place *place) {
   if (place->area == OS_IN_USERS) return place->is.mode;
-  return !muzz_syscall(SYS_lstat, place->path, &(struct stat){0});
+  return !os_kernel(SYS_lstat, place->path, &(struct stat){0});
 }
 
 long os_prepare_creation(struct place *place) {
@@ -55,24 +53,24 @@ long os_prepare_creation(struct place *place) {
 }
 
 static long copy_file(struct place *place, mode_t mode, bool keep_content) {
-  long to = muzz_syscall(SYS_open, os_copy_path(place), O_WRONLY | O_CREAT | O_EXCL, mode);
+  long to = os_kernel(SYS_open, os_copy_path(place), O_WRONLY | O_CREAT | O_EXCL, mode);
   if (to < 0) return to;
-  long from = keep_content ? muzz_syscall(SYS_open, place->path, O_RDONLY) : -1;
+  long from = keep_content ? os_kernel(SYS_open, place->path, O_RDONLY) : -1;
   long result = keep_content && from < 0 ? from : 0;
-  while (from >= 0 && (result = muzz_syscall(SYS_sendfile, to, from, 0, COPY_CHUNK)) > 0)
+  while (from >= 0 && (result = os_kernel(SYS_sendfile, to, from, 0, COPY_CHUNK)) > 0)
     os_count_written(result);
   os_count_written(result);
-  muzz_syscall(SYS_close, from);
-  muzz_syscall(SYS_close, to);
+  os_kernel(SYS_close, from);
+  os_kernel(SYS_close, to);
   return result;
 }
 
 __attribute__((noinline)) static long copy_link(struct place *place) {
   char target[PATH_MAX];
-  long length = muzz_syscall(SYS_readlink, place->path, target, sizeof target - 1);
+  long length = os_kernel(SYS_readlink, place->path, target, sizeof target - 1);
   if (length < 0) return length;
   target[length] = 0;
-  return muzz_syscall(SYS_symlink, target, os_copy_path(place));
+  return os_kernel(SYS_symlink, target, os_copy_path(place));
 }
 
 long os_prepare_change(struct place *place, bool keep_content) {
@@ -88,27 +86,26 @@ long os_prepare_change(struct place *place, bool keep_content) {
   place->is.copied = true;
   if (S_ISREG(mode)) return copy_file(place, mode & 0777, keep_content);
   if (S_ISLNK(mode)) return copy_link(place);
-  if (S_ISDIR(mode)) return muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
+  if (S_ISDIR(mode)) return os_kernel(SYS_mkdir, os_copy_path(place), 0755);
   return -EACCES;
 }
 
 static void hide(struct place *place) {
   if (place->area != OS_IN_USERS || S_ISDIR(place->is.mode)) os_forget_folders();
   if (place->area != OS_IN_USERS || place->is.hidden) return;
-  if (muzz_syscall(SYS_lstat, place->path, &(struct stat){0}) < 0) return;
+  if (os_kernel(SYS_lstat, place->path, &(struct stat){0}) < 0) return;
   os_litter(OS_LITTER_REMOVALS);
   make_parents(os_removal_path(place), os_scratch_length);
   os_remove_tree(os_removal_path(place));
-  muzz_syscall(SYS_mknod, os_removal_path(place), S_IFREG | 0600, 0);
+  os_kernel(SYS_mknod, os_removal_path(place), S_IFREG | 0600, 0);
 }
 
-/* Does the target see an entry of this name that is, or is a copy of, one of the user's? */
-static bool sees_users(struct place *folder, const char *name) {
+bool os_sees_users(struct place *folder, const char *name) {
   struct stat status;
   size_t length = folder->length;
   struct facts facts = folder->is;
   bool seen = !os_descend(folder, name, os_length(name)) && !folder->is.hidden &&
-              !muzz_syscall(SYS_lstat, folder->path, &status);
+              !os_kernel(SYS_lstat, folder->path, &status);
   folder->path[folder->length = length] = 0;
   folder->area = OS_IN_USERS;
   folder->is = facts;
@@ -117,7 +114,7 @@ static bool sees_users(struct place *folder, const char *name) {
 
 static bool is_unseen(int folder, const struct entry *entry, void *place) {
   (void)folder;
-  return !sees_users(place, entry->name);
+  return !os_sees_users(place, entry->name);
 }
 
 /* True if the target sees none of the user's files in this folder. */
@@ -129,7 +126,7 @@ static bool is_all_ours(struct place *place) {
 long os_remove(struct place *place, bool folder) {
   if (!is_all_ours(place)) return folder ? -ENOTEMPTY : -EISDIR;
   long result = os_prepare_change(place, false);
-  if (!result) result = muzz_syscall(folder ? SYS_rmdir : SYS_unlink, os_real_path(place));
+  if (!result) result = os_kernel(folder ? SYS_rmdir : SYS_unlink, os_real_path(place));
   if (!result) hide(place);
   return result;
 }
@@ -168,56 +165,13 @@ long os_rename(struct place *from, struct place *to, unsigned flags) {
   else
     result = -ENOTEMPTY;
   if (!result)
-    result = muzz_syscall(SYS_renameat2, AT_FDCWD, os_real_path(from), AT_FDCWD, os_real_path(to),
-                          flags);
+    result =
+        os_kernel(SYS_renameat2, AT_FDCWD, os_real_path(from), AT_FDCWD, os_real_path(to), flags);
   if (result) return result;
-  os_forget_working_folder();
+  if (!S_ISREG(from->is.mode) || flags) os_forget_working_folder();
   hide(from);
   hide(to);
   return 0;
-}
-
-/* Keeps the entries that are the user's and still there or, in the overlay's part, the others. */
-static long sift(struct place *place, char *buffer, long size, bool users) {
-  long kept = 0;
-  for (long at = 0; at < size;) {
-    struct entry *entry = (struct entry *)(buffer + at);
-    uint16_t length = entry->size;
-    at += length;
-    if (sees_users(place, entry->name) != users) continue;
-    muzz_copy(buffer + kept, entry, length);
-    kept += length;
-  }
-  return kept;
-}
-
-static long list_copies(struct place *place, int fd, char *buffer, size_t room) {
-  long folder = muzz_syscall(SYS_open, os_copy_path(place), O_RDONLY | O_DIRECTORY), size, kept = 0;
-  muzz_syscall(SYS_lseek, folder, cursors[fd], SEEK_SET);
-  while (!kept && (size = muzz_syscall(SYS_getdents64, folder, buffer, room)) > 0)
-    kept = sift(place, buffer, size, false);
-  cursors[fd] = muzz_syscall(SYS_lseek, folder, 0, SEEK_CUR);
-  muzz_syscall(SYS_close, folder);
-  return kept;
-}
-
-long os_list(struct call *call) {
-  int fd = call->a[0];
-  char *buffer = (char *)call->a[1];
-  struct descriptor *descriptor = os_descriptor(fd);
-  struct place place;
-  if (!(os_ledger->littered & OS_LITTER_OVERLAY) || !(descriptor->flags & OS_USERS) ||
-      os_locate(&place, fd) || !place.is.merged || place.area != OS_IN_USERS)
-    return os_pass(call);
-  while (!(descriptor->flags & OS_LISTED)) {
-    long size = os_pass(call), kept = size > 0 ? sift(&place, buffer, size, true) : size;
-    if (kept) return kept;
-    if (size) continue;
-    if (!cursors) cursors = muzz_allocate(MUZZ_FIRST_FD * sizeof *cursors);
-    cursors[fd] = 0;
-    descriptor->flags |= OS_LISTED;
-  }
-  return list_copies(&place, fd, buffer, call->a[2]);
 }
 
 struct mirroring {
@@ -235,18 +189,18 @@ static bool mirror_entry(int folder, const struct entry *entry, void *argument) 
   muzz_copy(end, place->path, place->length);
   end[place->length] = '/';
   muzz_copy(end + place->length + 1, entry->name, os_length(entry->name) + 1);
-  if (sees_users(place, entry->name))
-    muzz_syscall(SYS_symlinkat, target, work->folder, entry->name);
+  if (os_sees_users(place, entry->name))
+    os_kernel(SYS_symlinkat, target, work->folder, entry->name);
   return ++work->count < MAX_MIRRORED;
 }
 
 void os_mirror(struct place *place) {
   os_litter(OS_LITTER_MIRROR | OS_LITTER_OVERLAY);
   if (place->is.hidden) return;
-  if (!place->is.copied && !make_room(place)) muzz_syscall(SYS_mkdir, os_copy_path(place), 0755);
+  if (!place->is.copied && !make_room(place)) os_kernel(SYS_mkdir, os_copy_path(place), 0755);
   place->is.merged |= !place->is.copied;
   place->is.copied = true;
-  struct mirroring work = {place, muzz_syscall(SYS_open, os_copy_path(place), O_PATH), 0};
+  struct mirroring work = {place, os_kernel(SYS_open, os_copy_path(place), O_PATH), 0};
   os_each_entry(AT_FDCWD, place->length ? place->path : "/", mirror_entry, &work);
-  muzz_syscall(SYS_close, work.folder);
+  os_kernel(SYS_close, work.folder);
 }

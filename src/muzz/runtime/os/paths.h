@@ -3,7 +3,7 @@
  * Inside the scratch folder it sees and changes the real files. Everything else is the user's, and
  * lies under an overlay: a file is copied to SCRATCH/.o/PATH before it is changed, and a file at
  * SCRATCH/.w/PATH says that the user's PATH, and all below it, has been removed. All of this is on
- * disk, so the target's children share it. */
+ * disk, so that the target's children share it, or else staged in memory: see staged.h. */
 #pragma once
 #include "layer.h"
 #include "text.h"
@@ -87,7 +87,8 @@ long os_prepare_creation(struct place *place);
 long os_prepare_change(struct place *place, bool keep_content);
 long os_remove(struct place *place, bool folder);
 long os_rename(struct place *from, struct place *to, unsigned flags);
-long os_list(struct call *call);
+/* Does the target see an entry of this name that is, or is a copy of, one of the user's? */
+bool os_sees_users(struct place *folder, const char *name);
 /* Gives the overlay's part of a folder a link to each of the user's files there, so that a process
  * which we cannot trap can work in it. */
 void os_mirror(struct place *place);

@@ -134,7 +134,7 @@ static int64_t after_milliseconds(int count) {
 
 static long ask_poll(const struct call *call, const struct query *query) {
   (void)call;
-  long result = muzz_syscall(SYS_poll, query->set, query->count, 0);
+  long result = os_kernel(SYS_poll, query->set, query->count, 0);
   for (uint32_t i = 0; result > 0 && i < query->count; i++)
     if (query->set[i].revents & (POLLIN | POLLHUP)) muzz_acquire(os_channel(query->set[i].fd));
   return result;

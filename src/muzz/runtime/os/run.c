@@ -15,6 +15,11 @@ bool os_resets(void) {
   return setup->threading == MUZZ_THREADING_FIBERS && !setup->fork_early && !setup->direct;
 }
 
+mode_t os_permitted(mode_t mode) {
+  if (os.touched & OS_TOUCHED_UMASK || mode & (S_ISUID | S_ISGID | S_ISVTX)) os_need_real_files();
+  return mode & 0777 & ~first_umask;
+}
+
 static void remember_surroundings(void) {
   first_umask = muzz_syscall(SYS_umask, 0);
   muzz_syscall(SYS_umask, first_umask);
@@ -36,6 +41,7 @@ void muzz_os_start(void) {
   set_limit(RLIMIT_FSIZE, OS_MAX_WRITTEN);
   muzz_syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1);
   os_join_tables();
+  os_divert_libc();
   os_install_handlers();
   os_start_descriptors();
   os_offer_input(NULL, 0);
@@ -77,7 +83,10 @@ void muzz_os_end_run(void) {
   if (touched & OS_TOUCHED_MAPPINGS) os_undo_mappings();
   if (touched & OS_TOUCHED_FOLDER) muzz_syscall(SYS_fchdir, OS_HOME_FD);
   if (touched & OS_TOUCHED_UMASK) muzz_syscall(SYS_umask, first_umask);
-  if (touched & OS_TOUCHED_SCRATCH) os_empty_scratch();
+  if (touched & OS_TOUCHED_STAGE)
+    os_end_staging();
+  else if (touched & OS_TOUCHED_SCRATCH)
+    os_empty_scratch();
 }
 
 void muzz_os_sweep(void) {

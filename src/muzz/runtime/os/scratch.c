@@ -1,5 +1,5 @@
 /* The scratch folder: emptying it, and keeping to it the processes that we cannot trap. */
-#include "paths.h"
+#include "staged.h"
 
 #include <dirent.h>
 #include <linux/audit.h>
@@ -27,18 +27,18 @@ void os_litter(enum litter what) {
 
 bool os_each_entry(int base, const char *path,
                    bool (*visit)(int folder, const struct entry *, void *), void *argument) {
-  long folder = muzz_syscall(SYS_openat, base, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), size;
+  long folder = os_kernel(SYS_openat, base, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW), size;
   if (folder < 0) return true;
   _Alignas(struct entry) char buffer[1024];
   bool go_on = true;
-  while (go_on && (size = muzz_syscall(SYS_getdents64, folder, buffer, sizeof buffer)) > 0) {
+  while (go_on && (size = os_kernel(SYS_getdents64, folder, buffer, sizeof buffer)) > 0) {
     for (long at = 0; go_on && at < size; at += ((struct entry *)(buffer + at))->size) {
       const struct entry *entry = (struct entry *)(buffer + at);
       if (!os_same(entry->name, ".") && !os_same(entry->name, ".."))
         go_on = visit(folder, entry, argument);
     }
   }
-  muzz_syscall(SYS_close, folder);
+  os_kernel(SYS_close, folder);
   return go_on;
 }
 
@@ -71,7 +71,10 @@ static bool remove_entry(int folder, const struct entry *entry, void *argument) 
   return true;
 }
 
-void os_remove_tree(const char *path) { remove_tree(AT_FDCWD, path, &(struct removal){0}); }
+void os_remove_tree(const char *path) {
+  os_need_real_files();
+  remove_tree(AT_FDCWD, path, &(struct removal){0});
+}
 
 void os_empty_scratch(void) {
   muzz_syscall(SYS_chmod, os_scratch, 0700);
@@ -93,6 +96,7 @@ void os_start_scratch(void) {
   os_scratch_length = length;
   muzz_syscall(SYS_mprotect, &os_sealed, sizeof os_sealed, PROT_READ);
   os_empty_scratch();
+  os_start_staged();
 }
 
 static void mirror_upwards(struct place *place, int parents) {

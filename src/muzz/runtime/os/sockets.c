@@ -16,7 +16,7 @@ static long open_socket(struct call *call) {
   if (family != AF_UNIX && family != AF_INET && family != AF_INET6) return -EAFNOSUPPORT;
   if (family != AF_UNIX && type != SOCK_STREAM && type != SOCK_DGRAM) return -EPERM;
   unsigned flags = family == AF_INET ? OS_INET : family == AF_INET6 ? OS_INET6 : 0;
-  long fd = os_opened(muzz_syscall(SYS_socket, AF_UNIX, call->a[1], 0), OS_SOCKET,
+  long fd = os_opened(os_kernel(SYS_socket, AF_UNIX, call->a[1], 0), OS_SOCKET,
                       flags | flags_of_type(type));
   /* We do not learn which socket is whose peer, so they all count as one channel. */
   if (fd >= 0) os.descriptors[fd].channel = OS_NETWORK;

@@ -209,7 +209,7 @@ static long copy_between(int from, int64_t *from_at, int to, int64_t *to_at, siz
   if (from_at)
     *from_at += kept;
   else if (kept < got)
-    muzz_syscall(SYS_lseek, from, kept - got, SEEK_CUR);
+    os_kernel(SYS_lseek, from, kept - got, SEEK_CUR);
   return put;
 }
 
@@ -230,7 +230,7 @@ static long resize(struct call *call) {
   if (os_descriptor(call->a[0])->kind != OS_FILE) return -EINVAL;
   /* Through a mapping, the new part can be filled without another call. */
   struct stat status = {0};
-  muzz_syscall(SYS_fstat, call->a[0], &status);
+  os_kernel(SYS_fstat, call->a[0], &status);
   long size = call->number == SYS_fallocate ? call->a[2] + call->a[3] : call->a[1];
   if (size > status.st_size) os_count_written(size - status.st_size);
   return os_pass(call);

@@ -1,0 +1,49 @@
+/* The scratch folder in memory.
+ *
+ * A run of the search keeps its files in the runtime's own memory, where a call costs no more than
+ * a copy and the reset is all the clearing up. Only common calls are imitated. A run that makes any
+ * other, or that fails, is abandoned and made again with real files, as every recorded run is. */
+#pragma once
+#include "paths.h"
+
+struct node {
+  struct node *parent; /* null once it has been removed */
+  struct node *first, *next;
+  const char *name;
+  char *content;
+  size_t size;
+  size_t room; /* 0 while the content is the input's, and not ours to change */
+  mode_t mode;
+  uint32_t number;
+  uint32_t opened; /* how many times */
+  bool mapped;
+  int64_t changed;
+};
+
+#pragma GCC visibility push(hidden)
+
+/* staging.c */
+_Noreturn void os_abandon_staging(void);
+static inline void os_stage_only_if(bool imitated) {
+  if (!imitated) os_abandon_staging();
+}
+
+/* staged_names.c. A path is absolute, and in the scratch folder. */
+void os_start_staged(void);
+void os_stage_input(const uint8_t *input, size_t size);
+long os_staged_find(const char *path, struct node **found);
+long os_staged_make(const char *path, mode_t mode, struct node **made);
+long os_staged_remove(const char *path, bool folder);
+long os_staged_rename(const char *from, const char *to);
+void os_staged_touch(struct node *node);
+long os_staged_status(const struct node *node, struct stat *status);
+
+/* staged_files.c */
+long os_staged_open(const char *path, int flags, mode_t mode);
+bool os_is_staged(long fd);
+bool os_any_staged(void);
+/* A call whose first argument is a staged descriptor. */
+long os_staged_call(long number, const long *a);
+long os_staged_map(const long *a);
+
+#pragma GCC visibility pop

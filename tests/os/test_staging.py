@@ -1,0 +1,53 @@
+"""The search keeps a run's files in memory, and the program cannot tell."""
+
+import numpy as np
+import pytest
+from cases import PROGRAMS, snapshot
+from support import build, build_text
+
+from muzz.build.program import prepare
+from muzz.executor.executor import Executor
+from muzz.executor.target import Target
+from muzz.runtime.protocol import Outcome
+
+
+def search_run(executor, data):
+    executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
+    executor.runs["input_size"][0] = len(data)
+    assert executor.run_batch(1) == 1
+    return int(executor.results["outcome"][0]), int(executor.results["code"][0])
+
+
+@pytest.mark.parametrize("calls", [8, 30])
+def test_random_calls_give_what_real_files_give(tmp_path, calls):
+    (tmp_path / "data").write_text("user's")
+    before, rng, staged = snapshot(tmp_path), np.random.default_rng(calls), 0
+    program = prepare(build(PROGRAMS / "file_calls.c"))
+    target = Target(arguments=("@@",), directory=str(tmp_path))
+    with Executor(program, "fast", target) as executor:
+        for _ in range(1500):
+            script = rng.bytes(4 * calls)
+            real = executor.observe(script)
+            outcome, code = search_run(executor, script)
+            assert (outcome, code & ~1) == (Outcome.OK, real.code), script
+            staged += code & 1
+            # Runs that go well earn back the tries that an abandoned one has lost.
+            while not search_run(executor, b"")[1] & 1:
+                pass
+    assert 300 < staged < 1500
+    assert snapshot(tmp_path) == before
+
+
+def test_a_failure_is_not_lost_with_the_files():
+    source = """
+    #include <stdio.h>
+    int main(void) {
+      FILE *file = fopen("made", "w+");
+      fputc(getchar(), file);
+      rewind(file);
+      if (fgetc(file) == '!') __builtin_trap();
+    }
+    """
+    with Executor(prepare(build_text(source)), "fast", Target()) as executor:
+        outcomes = [search_run(executor, data)[0] for data in [b"!", b".", b".", b"!", b"!"]]
+    assert [outcome == Outcome.CRASH for outcome in outcomes] == [True, False, False, True, True]
