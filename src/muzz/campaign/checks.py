@@ -14,18 +14,23 @@ from muzz.executor.observation import Observation
 from muzz.executor.target import Target
 from muzz.runtime.protocol import Level, RunFlag, Threading
 from muzz.schedule.record import Schedule
+from muzz.search.corpus import is_costly
+from muzz.search.schedules.census import VARIABLE_WORDS
 
 # A sanitizer run costs a fork and real threads, and then so many times the fast run's work.
-_COSTS = {"asan": (2_000_000, 4), "tsan": (5_000_000, 12)}
+_COSTS = {"asan": (2_000_000, 6), "tsan": (3_000_000, 12)}
+_THREAD_COST = 150_000
 # Of the fast runs' cost, while checks of each urgency are waiting.
-SUSPECT, NEW_CODE, NEW_ORDER, SAMPLE = range(4)
-_SHARES = (1.0, 0.2, 0.04, 0.02)
-_GRANTS = (300_000_000, 10_000_000, 0, 0)
-_LAST_GRANTS = (5_000_000_000, 200_000_000, 0, 0)
-_LONGEST_QUEUES = (1024, 100_000, 16, 1)
+SUSPECT, NEW_CODE, NEW_ORDER, SAMPLE, _COSTLY = range(5)
+_SHARES = (1.0, 0.2, 0.03, 0.01, 0.05)
+_GRANTS = (300_000_000, 10_000_000, 0, 0, 0)
+_LAST_GRANTS = (5_000_000_000, 200_000_000, 0, 0, 0)
+_LONGEST_QUEUES = (1024, 100_000, 16, 1, 1024)
 # The first fast runs are the likeliest to find a bug, and together cost less than one check.
 _FIRST_RUNS = 256
 _FIRST_COST = 2_000_000
+_RUNS_BEFORE_A_RACE = 16
+"""These force the race each way, and may show what it leads to."""
 _RECENT = 256
 
 
@@ -40,6 +45,14 @@ class Check(NamedTuple):
     """Those suspected of a race."""
     kernel: bool = False
     """The input takes the program where our scheduler cannot follow."""
+    cost: int = 0
+    """Of the fast run."""
+
+    @property
+    def price(self) -> int:
+        """What the check is likely to cost."""
+        start, factor = _COSTS[self.variant]
+        return start + factor * self.cost
 
 
 class Checks:
@@ -68,13 +81,17 @@ class Checks:
 
     def add(self, urgency: int, check: Check) -> None:
         """Of the less urgent checks, only the latest are kept."""
-        if check.variant in self.variants:
+        if check.variant not in self.variants:
+            return
+        if urgency == SUSPECT or not is_costly(check.cost, self._earned / (self._totals.runs or 1)):
             self._queues[urgency].append(check)
+        elif urgency == NEW_CODE:
+            self._queues[_COSTLY].append(check)
 
-    def add_all(self, urgency: int, data: bytes, plan: Any) -> None:
+    def add_all(self, urgency: int, data: bytes, plan: Any, cost: int) -> None:
         """A check under each sanitizer."""
         for variant in self.variants:
-            self.add(urgency, Check(variant, data, plan.copy()))
+            self.add(urgency, Check(variant, data, plan.copy(), cost=cost))
 
     def withdraw(self, urgency: int, variant: str, data: bytes) -> None:
         """Drops a recent check of an input that has just had one for another reason."""
@@ -92,16 +109,16 @@ class Checks:
         """Fast runs have cost this much. What goes unspent is not saved for long."""
         self._earned += cost
         for urgency, share in enumerate(_SHARES):
-            most = max(_GRANTS[urgency], 20_000_000)
+            most = max(_GRANTS[urgency], 20_000_000) + self._deposit(urgency)
             self._credits[urgency] = min(self._credits[urgency] + share * cost, most)
 
     def due(self) -> tuple[Check, int] | None:
         """The next check that can be afforded, and its urgency."""
-        early = self._totals.runs < _FIRST_RUNS and self._earned < _FIRST_COST
-        for urgency, queue in enumerate(self._queues[: 1 if early and not self._closing else None]):
+        for urgency, queue in enumerate(self._queues):
             if (
                 queue
-                and self._credits[urgency] > 0
+                and not self._is_early(urgency)
+                and self._credits[urgency] > self._deposit(urgency)
                 and (self._closing or self.ready(queue[0].variant))
             ):
                 return queue.popleft(), urgency
@@ -110,7 +127,9 @@ class Checks:
     def is_held_up(self) -> bool:
         """Whether a suspect waits for its variant, which searching on would only delay."""
         suspects = self._queues[SUSPECT]
-        return bool(suspects) and not self.ready(suspects[0].variant)
+        return (
+            bool(suspects) and not self._is_early(SUSPECT) and not self.ready(suspects[0].variant)
+        )
 
     def start(self) -> None:
         """Has the variants that are built start up, beside the first fast runs."""
@@ -135,16 +154,25 @@ class Checks:
             executor.control["levels_version"] = fast.control["levels_version"]
         executor.control["patience"] = fast.control["patience"]
         if check.plan is not None:
-            focus = slice(check.plan["focus"], check.plan["focus"] + 1024)
+            focus = slice(check.plan["focus"], check.plan["focus"] + VARIABLE_WORDS)
             executor.weights[focus] = fast.weights[focus]
         seen = executor.observe(
             check.data, check.schedule, plan=check.plan, flags=flags | RunFlag.QUIET
         )
-        start, factor = _COSTS[check.variant]
-        self._credits[urgency] -= start + factor * int(seen.result["cost"])
-        self._credits[urgency] -= start // 8 * int(seen.result["threads"])
+        self._credits[urgency] -= check.price + _THREAD_COST * int(seen.result["threads"])
         self._totals.sanitizer_seconds += time.perf_counter() - began
         return seen
+
+    def _is_early(self, urgency: int) -> bool:
+        first = _FIRST_RUNS
+        if urgency == SUSPECT:
+            first = _RUNS_BEFORE_A_RACE if self._queues[SUSPECT][0].sites else 0
+        return self._totals.runs < first and self._earned < _FIRST_COST and not self._closing
+
+    def _deposit(self, urgency: int) -> int:
+        """A costly check is saved up for, and any other is paid off afterwards."""
+        queue = self._queues[urgency]
+        return queue[0].price if urgency == _COSTLY and queue else 0
 
     def _executor(self, check: Check) -> Executor:
         kernel = check.kernel or self._fast().threading == Threading.KERNEL

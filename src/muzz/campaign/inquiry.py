@@ -14,14 +14,14 @@ from muzz.campaign.checks import SUSPECT, Check, Checks
 from muzz.campaign.events import Event, Found, Notice, Totals
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
-from muzz.executor.observation import Observation, Records
+from muzz.executor.observation import FAILURES, Observation, Records
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strategy, Threading
 
-_FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
 _MOST_PATIENCE = 64_000
 _TRIES_A_RACE = 3
+_SPIN_MS = 100
 
 
 class Inquiry:
@@ -46,7 +46,7 @@ class Inquiry:
 
     def examine(self, seen: Observation, sites: tuple[int, int] | None = None) -> None:
         """Looks for findings in the latest run, which was recorded."""
-        if seen.outcome not in _FAILURES and not seen.faults and not seen.report:
+        if seen.outcome not in FAILURES and not seen.faults and not seen.report:
             return
         with self._aside():
             when = self._totals.runs, self._totals.seconds
@@ -69,7 +69,7 @@ class Inquiry:
             self.tell(f"A run went past a limit and was ended: {executor.message}.")
         elif outcome == Outcome.LOST:
             self.tell("A run's process ended without a result, as when something kills it.")
-        if outcome not in _FAILURES and not suspects:
+        if outcome not in FAILURES and not suspects:
             return pairs[:0]
         flags = int(run["flags"]) | RunFlag.QUIET
         with self._aside():
@@ -80,7 +80,7 @@ class Inquiry:
         # Under our scheduler a timeout that does not recur was only slow. Under the kernel's it may
         # have been a deadlock.
         explained = outcome == Outcome.TIMEOUT and executor.threading != Threading.KERNEL
-        if outcome in _FAILURES and not explained and seen.outcome not in _FAILURES:
+        if outcome in FAILURES and not explained and seen.outcome not in FAILURES:
             # It did not recur, but must not be dropped: triage tries further, and keeps it.
             seen = dataclasses.replace(
                 seen, outcome=outcome, code=int(result["code"]), result=result.copy()
@@ -94,6 +94,7 @@ class Inquiry:
 
     def suspect(self, seen: Observation, suspects: list[tuple[int, int, int]]) -> None:
         """Has the sanitizers judge what the fast variant suspects of a recorded run."""
+        check = Check("tsan", seen.input, schedule=seen.schedule, cost=int(seen.result["cost"]))
         for kind, first, second in suspects:
             if kind != PairKind.RACE or not seen.schedule:
                 continue
@@ -102,11 +103,9 @@ class Inquiry:
             self._suspected.add((first, second))
             for shift in range(tries):
                 schedule = replace(seen.schedule, entropy=seen.schedule.entropy + shift)
-                self._checks.add(
-                    SUSPECT, Check("tsan", seen.input, None, schedule, (first, second))
-                )
+                self._checks.add(SUSPECT, check._replace(schedule=schedule, sites=(first, second)))
         if any(kind == PairKind.POISON for kind, _, _ in suspects):
-            self._checks.add(SUSPECT, Check("asan", seen.input, schedule=seen.schedule))
+            self._checks.add(SUSPECT, check._replace(variant="asan"))
 
     def is_open(self, site: int, other: int) -> bool:
         """Whether a race between two sites could be a new finding."""
@@ -128,12 +127,19 @@ class Inquiry:
             return executor.observe(data, plan=plan, flags=flags)
         fair = plan.copy()
         fair["strategy"] = Strategy.CALM
-        flags = flags & ~RunFlag.QUIET | RunFlag.ALL_POINTS | RunFlag.CHECK
-        seen = executor.observe(data, plan=fair, flags=flags)
-        if seen.outcome == Outcome.OK and not (seen.pairs["kind"] == PairKind.RACE).any():
-            # Nothing was spinning. The run was slow, or it hangs under its own plan only.
-            return executor.observe(data, plan=plan, flags=flags & ~RunFlag.ALL_POINTS)
-        return seen
+        watching = flags & ~RunFlag.QUIET | RunFlag.ALL_POINTS | RunFlag.CHECK
+        # Points everywhere end a spin at once, but make a long run many times longer.
+        brief_ms = min(_SPIN_MS, executor.target.timeout_ms)
+        seen = executor.observe(data, plan=fair, flags=watching, timeout_ms=brief_ms)
+        if seen.outcome != Outcome.TIMEOUT and (
+            seen.outcome != Outcome.OK or (seen.pairs["kind"] == PairKind.RACE).any()
+        ):
+            return seen
+        # The run was slow, or it hangs under its own plan only, or the spin comes late.
+        own = executor.observe(data, plan=plan, flags=flags)
+        if own.outcome == seen.outcome == Outcome.TIMEOUT:
+            return executor.observe(data, plan=fair, flags=watching)
+        return own
 
     def _announce(self, items: list[Any]) -> None:
         for item in items:

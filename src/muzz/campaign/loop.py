@@ -98,7 +98,7 @@ class Fuzzer:
         runner.begin(max_runs)
         if not self.corpus and not self._offered:
             self.offer(b"", keep=True)
-        if self._make_check():
+        if runner.follow_up_timeout() or self._make_check():
             pass
         elif self._offered and (not self._schedules or self._schedules_lead >= 0):
             self._run_offered()
@@ -115,7 +115,7 @@ class Fuzzer:
         runner.begin(0)
         seconds = self.totals.seconds, self.totals.sanitizer_seconds
         runner.checks.last_call()
-        while self._make_check():
+        while runner.follow_up_timeout(now=True) or self._make_check():
             pass
         while runner.inquiry.shrink_next():
             pass
@@ -217,7 +217,7 @@ class Fuzzer:
             schedules.count(exploration, runner.steps, int(results["choices"][0]), version)
         news = results["news"]
         for index in np.flatnonzero(news & News.EDGE).tolist():
-            runner.checks.add_all(NEW_CODE, data, plans[index])
+            runner.checks.add_all(NEW_CODE, data, plans[index], int(results["cost"][index]))
         self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
 
     def _run_mutants(self) -> None:
@@ -257,11 +257,12 @@ class Fuzzer:
         runner = self._runner
         new_edges, threaded = bool(result["news"] & News.EDGE), bool(result["threads"])
         ended_well = result["outcome"] == Outcome.OK
+        check = Check("asan", data, plan.copy(), cost=int(result["cost"]))
         if ended_well and (new_edges or parent is None):
-            runner.checks.add(NEW_CODE, Check("asan", data, plan.copy()))
-            runner.checks.add(NEW_CODE if threaded else NEW_ORDER, Check("tsan", data, plan.copy()))
+            runner.checks.add(NEW_CODE, check)
+            runner.checks.add(NEW_CODE if threaded else NEW_ORDER, check._replace(variant="tsan"))
         elif ended_well:
-            runner.checks.add(NEW_ORDER, Check("asan", data, plan.copy()))
+            runner.checks.add(NEW_ORDER, check)
         if data in self._known:
             return False
         self._known.add(data)

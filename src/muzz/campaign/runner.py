@@ -11,9 +11,11 @@ from muzz.campaign.events import Learned, Totals
 from muzz.campaign.health import Health
 from muzz.campaign.inquiry import Inquiry
 from muzz.campaign.settings import Settings
+from muzz.campaign.timeouts import Overdue, Timeouts
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records
 from muzz.runtime.protocol import News, Outcome, PairKind, RunFlag, Threading
+from muzz.search.corpus import Entry
 from muzz.search.inputs.library import build_library
 from muzz.search.schedules.sharing import Sharing
 
@@ -41,6 +43,7 @@ class Runner:
         self._levels_version = 0
         self._clock = time.perf_counter()
         self._uncontrolled = 0
+        self._timeouts = Timeouts()
         self.leaves_scheduler = False
         """The next `begin` hands the scheduling to the kernel."""
         self.executor = self._open(None)
@@ -97,14 +100,38 @@ class Runner:
         if last["outcome"] == Outcome.UNCONTROLLED:
             self._lose_control(self.input_of(run), run["plan"])
         elif last["news"] & _ALARMING or last["outcome"] > Outcome.TIMEOUT:
-            own = pairs[pairs["run"] == made - 1]
-            more = self.inquiry.follow_up(executor, self.input_of(run), run, last, own)
-            pairs = np.concatenate([pairs, more])
-            if last["outcome"] == Outcome.TIMEOUT and self.inquiry.triage.was_slow:
-                self._slowest_cost = max(self._slowest_cost, int(last["cost"]) // 4)
+            data, own = self.input_of(run), pairs[pairs["run"] == made - 1]
+            if last["outcome"] == Outcome.TIMEOUT:
+                steering = executor.levels.copy(), executor.weights.copy()
+                self._timeouts.add(Overdue(data, run.copy(), last.copy(), own, *steering))
+                self.follow_up_timeout()
+            else:
+                more = self.inquiry.follow_up(executor, data, run, last, own)
+                pairs = np.concatenate([pairs, more])
         self._learn(pairs)
         self._offer_for_checks(results)
         return results
+
+    def follow_up_timeout(self, *, now: bool = False) -> bool:
+        """Follows up a run that timed out, if one is due."""
+        overdue = self._timeouts.due(now=now)
+        if overdue is None:
+            return False
+        inquiry, executor = self.inquiry, self.executor
+        aside, events = inquiry.seconds, len(inquiry.events)
+        executor.set_levels(slice(None), overdue.levels)
+        executor.weights[:], self._levels_version = overdue.weights, 0
+        pairs = inquiry.follow_up(executor, *overdue[:4])
+        if inquiry.triage.was_slow:
+            self._slowest_cost = max(self._slowest_cost, int(overdue.result["cost"]) // 4)
+        if len(inquiry.events) == events and not (pairs["kind"] == PairKind.RACE).any():
+            # Waiting for a slow input is a cost of the search.
+            self._timeouts.charge(inquiry.seconds - aside)
+            inquiry.seconds = aside
+        self._learn(pairs)
+        self._set_levels()
+        self.read_clock()
+        return True
 
     def check(self, check: Check, urgency: int, flags: int = 0) -> Observation:
         """One run under a sanitizer."""
@@ -119,12 +146,13 @@ class Runner:
             self.inquiry.examine(seen, check.sites)
         return seen
 
-    def compare(self, data: bytes, plan: Any) -> Records | None:
+    def compare(self, data: bytes, entry: Entry) -> Records | None:
         """What a run compares. The run is a check under AddressSanitizer as well."""
         if self.runs_left <= 1 or not self.checks.ready("asan"):
             return None
         self.checks.withdraw(NEW_CODE, "asan", data)
-        return self.check(Check("asan", data, plan), NEW_CODE, RunFlag.COMPARE).comparisons
+        check = Check("asan", data, entry.plan, cost=entry.cost)
+        return self.check(check, NEW_CODE, RunFlag.COMPARE).comparisons
 
     def _open(self, threading: int | None) -> Executor:
         program = self._program
@@ -145,13 +173,15 @@ class Runner:
         totals, costs = self.totals, results["cost"]
         self.runs_left -= len(results)
         totals.runs += len(results)
-        totals.edges = int(np.count_nonzero(self.executor.seen["reached"][: totals.total_edges]))
+        totals.edges = int(self.executor.seen["reached_count"])
         totals.threaded_runs += int(np.count_nonzero(results["threads"]))
         if (outcomes := results["outcome"]).max() >= Outcome.CRASH:
             crashed = (outcomes == Outcome.CRASH) | (outcomes == Outcome.MEMORY)
             totals.crashes += int(np.count_nonzero(crashed))
             totals.threaded_crashes += int(np.count_nonzero(results["threads"][crashed]))
-        self.checks.earn(int(costs.sum()))
+        work = int(costs.sum())
+        self._timeouts.earn(work)
+        self.checks.earn(work)
         if results["outcome"][0] == Outcome.OK:
             self._slowest_cost = max(self._slowest_cost, int(costs[0]))
         if notice := self.health.note(results):
@@ -172,7 +202,10 @@ class Runner:
             run = self.executor.runs[index]
             variants = self.checks.variants if results["threads"][index] else ["asan"]
             variant = variants[int(run["plan"]["seed"]) % len(variants)] if variants else ""
-            self.checks.add(urgency, Check(variant, self.input_of(run), run["plan"].copy()))
+            cost = int(results["cost"][index])
+            self.checks.add(
+                urgency, Check(variant, self.input_of(run), run["plan"].copy(), cost=cost)
+            )
 
     def _lose_control(self, data: bytes, plan: Any) -> None:
         """If that is common, the kernel schedules from now on. Otherwise only this input's runs."""

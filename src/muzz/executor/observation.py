@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy.typing as npt
 
+from muzz.runtime.protocol import Outcome
 from muzz.schedule.record import Schedule
 
 Records = npt.NDArray[Any]
 """An array of one of the structs in `protocol.h`."""
+FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
 
 
 @dataclass(frozen=True, slots=True)

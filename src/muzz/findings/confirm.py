@@ -8,7 +8,7 @@ from enum import Enum
 
 import msgspec
 
-from muzz.executor.observation import Observation
+from muzz.executor.observation import FAILURES, Observation
 from muzz.findings.exploring import Explorer
 from muzz.findings.lab import FIBERS, Lab, Setup, Trial, setup_for
 from muzz.findings.model import Identity
@@ -26,7 +26,6 @@ RATE_RUNS = 100
 RATE_WORK = 20_000
 _STEPS_OF_A_SPIN = 20_000
 _WORDS_OF_A_SPIN = 64
-_FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +155,7 @@ def _outlast(lab: Lab, seen: Observation, symptom: Symptom, schedule: Schedule) 
     marks = list(symptom.identity.marks)
     for setup in (plain, patient(lab, real, FAIR_TIME_LIMITS)):
         trial = lab.run(setup, seen.input, schedule)
-        if trial.seen.outcome not in _FAILURES or not trial.symptoms:
+        if trial.seen.outcome not in FAILURES or not trial.symptoms:
             return Verdict.SLOW
         if not needs_patience(trial.seen, trial.symptoms[0]):
             return _exactly(lab, trial.seen, trial.symptoms[0])

@@ -19,7 +19,7 @@ enum {
   MAX_TOUCHED = 1 << 16,
 };
 
-enum role { PASSED = 1, LATER = 2, EARLIER = 4, IS_HOT = 8 };
+enum role { ON_HEAP = 1, LATER = 2, EARLIER = 4, IS_HOT = 8 };
 
 struct access {
   uint64_t site : 23, lane : 7, atomic : 1, alone : 1, bytes : 4, time : 28;
@@ -139,18 +139,25 @@ static bool is_before(struct access earlier, const struct clock *own) {
   return earlier.lane < own->lanes && earlier.time <= own->times[earlier.lane];
 }
 
-static void compare(struct access earlier, struct access now, const struct clock *own) {
+/* Reports a pair only if it gives one of the two sites a new role. */
+static void cast(enum muzz_pair_kind kind, uint32_t first, enum role first_role, uint32_t second,
+                 enum role second_role) {
+  uint8_t *roles = muzz_shared->seen.roles;
+  if ((roles[first] & first_role && roles[second] & second_role) || muzz_flags & MUZZ_RUN_QUIET)
+    return;
+  roles[first] |= first_role;
+  roles[second] |= second_role;
+  muzz_note_pair(kind, first, second);
+}
+
+static void compare(struct access earlier, struct access now, const struct clock *own,
+                    uintptr_t granule) {
   if (earlier.lane == now.lane || !(earlier.bytes & now.bytes) || (earlier.atomic && now.atomic))
     return;
   if (!is_before(earlier, own)) return muzz_note_pair(MUZZ_PAIR_RACE, earlier.site, now.site);
-  bool passed = earlier.alone || now.alone;
-  uint8_t first = passed ? PASSED : EARLIER, second = passed ? PASSED : LATER;
-  uint8_t *roles = muzz_shared->seen.roles;
-  if ((roles[earlier.site] & first && roles[now.site] & second) || muzz_flags & MUZZ_RUN_QUIET)
-    return;
-  roles[earlier.site] |= first;
-  roles[now.site] |= second;
-  muzz_note_pair(passed ? MUZZ_PAIR_PASSED : MUZZ_PAIR_SHARED, earlier.site, now.site);
+  if (!earlier.alone && !now.alone) cast(MUZZ_PAIR_SHARED, earlier.site, EARLIER, now.site, LATER);
+  if (granule * GRANULE - MUZZ_HEAP_START < MUZZ_HEAP_BYTES)
+    cast(MUZZ_PAIR_HEAP, earlier.site, ON_HEAP, now.site, ON_HEAP);
 }
 
 static void check_granule(uintptr_t granule, struct access now, bool writes,
@@ -158,10 +165,10 @@ static void check_granule(uintptr_t granule, struct access now, bool writes,
   struct cell *cell = &state->cells[(granule + (granule >> 15) * 0x2f1b) % CELLS];
   uint64_t tag = granule ^ (uint64_t)muzz_epoch << 45;
   if (cell->tag != tag) *cell = (struct cell){.tag = tag};
-  compare(cell->write, now, own);
+  compare(cell->write, now, own, granule);
   if (writes) {
-    compare(cell->reads[0], now, own);
-    compare(cell->reads[1], now, own);
+    compare(cell->reads[0], now, own, granule);
+    compare(cell->reads[1], now, own, granule);
     cell->write = now;
   } else {
     /* Keep a read by another thread that this one is not ordered after. */

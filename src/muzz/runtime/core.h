@@ -117,6 +117,13 @@ void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool write
 void muzz_count_check(uint32_t site);
 void muzz_rearm_checks(void);
 
+/* unguarding.c */
+void muzz_prepare_guards(void);
+/* The levels are about to change. */
+void muzz_restore_guards(void);
+/* After a run, in a worker that will make another. */
+void muzz_consider_guards(void);
+
 /* sketch.c */
 void muzz_sketch_memory(void);
 

@@ -64,6 +64,7 @@ void muzz_collect_coverage(bool learn) {
         work += taken;
         path += muzz_mix(edge, (uint64_t)bucket << 32);
         if (muzz_likely(seen[edge] & bucket)) continue;
+        muzz_shared->seen.reached_count += !muzz_shared->seen.reached[edge];
         muzz_shared->seen.reached[edge] = true;
         if (!learn) continue;
         news |= seen[edge] ? MUZZ_NEWS_COUNT : MUZZ_NEWS_EDGE;
@@ -126,7 +127,6 @@ static bool is_new_interleaving(uint64_t hash) {
   if (muzz_likely(*byte & bit) || quiet()) return false;
   *byte |= bit;
   muzz_result->news |= MUZZ_NEWS_INTERLEAVING;
-  muzz_result->novel_choice = muzz_choices;
   return true;
 }
 

@@ -88,7 +88,7 @@ enum muzz_strategy {
 enum muzz_run_flags {
   MUZZ_RUN_CHECK = 1,        /* watch every site, and look for races */
   MUZZ_RUN_RECORD = 2,       /* fill `record`, and keep what the target prints */
-  MUZZ_RUN_TRACE = 4,        /* list every step; without RECORD, only the first MUZZ_CENSUS_STEPS */
+  MUZZ_RUN_TRACE = 4,        /* list every step; without RECORD, the first that are not routine */
   MUZZ_RUN_FOLLOW = 8,       /* take decisions from `script` for the first `follow_steps` steps */
   MUZZ_RUN_ALL_POINTS = 16,  /* every site is a scheduling point */
   MUZZ_RUN_REUSE = 32,       /* the allocator hands a freed block out again at once */
@@ -177,6 +177,7 @@ enum muzz_result_flags {
   MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */
   MUZZ_RESULT_TIMED = 8,    /* a thread waited with a deadline */
   MUZZ_RESULT_WAITED = 16,  /* a thread waited on a condition variable */
+  MUZZ_RESULT_GREEDY = 32,  /* it allocated more memory than it may use */
 };
 
 struct muzz_result {
@@ -188,20 +189,20 @@ struct muzz_result {
   uint32_t steps;
   uint32_t edges_offset; /* into `edges`, for a run with new coverage or LIST_EDGES */
   uint32_t edges_count;
-  uint32_t choices;      /* steps at which more than one thread could run */
-  uint32_t novel_choice; /* how many had been made when the run last showed a new interleaving */
-  uint64_t cost;         /* work done, in about nanoseconds, counted and never timed */
-  uint64_t check_cost;   /* what MUZZ_RUN_CHECK added to that */
-  uint64_t path;         /* a hash of the edges taken and their bucketed counts */
-  uint64_t order;        /* a hash of the steps: who did what where */
-  uint64_t context;      /* the paper's context signature */
-  uint64_t signature;    /* tells one failure from another, roughly */
+  uint32_t choices; /* steps at which more than one thread could run */
+  uint32_t unused;
+  uint64_t cost;       /* work done, in about nanoseconds, counted and never timed */
+  uint64_t check_cost; /* what MUZZ_RUN_CHECK added to that */
+  uint64_t path;       /* a hash of the edges taken and their bucketed counts */
+  uint64_t order;      /* a hash of the steps: who did what where */
+  uint64_t context;    /* the paper's context signature */
+  uint64_t signature;  /* tells one failure from another, roughly */
 };
 
 enum muzz_pair_kind {
   MUZZ_PAIR_ORDER,  /* two threads' conflicting points on one object came in this order */
   MUZZ_PAIR_SHARED, /* two threads' conflicting accesses, ordered by synchronisation */
-  MUZZ_PAIR_PASSED, /* likewise, but one was made while its thread was the only one */
+  MUZZ_PAIR_HEAP,   /* likewise in a heap block, even if one thread was alone at the time */
   MUZZ_PAIR_NESTED, /* a lock was taken at `second` while one from `first` was held */
   MUZZ_PAIR_HOT,    /* `first` runs too often to be watched in every run */
   MUZZ_PAIR_RACE,   /* this and those below are suspects */
@@ -405,6 +406,7 @@ struct muzz_seen {
   uint32_t pair_counts[MUZZ_SEEN_SLOTS]; /* of runs */
   uint32_t pair_runs[MUZZ_SEEN_SLOTS];   /* the latest to be counted */
   uint32_t run;                          /* how many there have been */
+  uint32_t reached_count;
 };
 
 struct muzz_shared {

@@ -43,6 +43,7 @@ void muzz_prepare_runs(void) {
   lasting = muzz_lasting(sizeof *lasting);
   muzz_prepare_feedback();
   muzz_prepare_checker();
+  muzz_prepare_guards();
   muzz_prepare_processor();
   muzz_begin_waiting();
 #ifdef MUZZ_ASAN
@@ -53,6 +54,7 @@ void muzz_prepare_runs(void) {
 static void set_levels(uint8_t lowest) {
   uint32_t version = muzz_shared->control.levels_version;
   if (lasting->levels_version == version && lasting->lowest_level == lowest) return;
+  muzz_restore_guards();
   lasting->levels_version = version;
   lasting->lowest_level = lowest;
   uint8_t *restrict levels = __muzz_program.levels;
@@ -178,7 +180,9 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   muzz_result->cost +=
       RUN_COST + (uint64_t)muzz_steps * STEP_COST + (uint64_t)muzz_thread_count * THREAD_COST;
 #ifdef MUZZ_FAST
-  muzz_result->cost += (muzz_heap_top - MUZZ_HEAP_START) / HEAP_BYTES_A_NANOSECOND;
+  size_t heap_bytes = muzz_heap_top - MUZZ_HEAP_START;
+  muzz_result->cost += heap_bytes / HEAP_BYTES_A_NANOSECOND;
+  if (heap_bytes > muzz_shared->setup.memory_bytes) muzz_result->flags |= MUZZ_RESULT_GREEDY;
 #endif
   if (muzz_flags & MUZZ_RUN_RECORD) muzz_shared->record.stall = muzz_stall;
   if (outcome > MUZZ_OUTCOME_REJECTED) keep_message(message);

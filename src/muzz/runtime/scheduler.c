@@ -120,7 +120,9 @@ static void attend(struct muzz_thread *self) {
 enum weight { ALONE, ROUTINE, NOTABLE };
 
 static void take_step(struct muzz_thread *self, enum weight weight) {
-  if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE)) muzz_record_step(self);
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE) &&
+      (weight != ROUTINE || muzz_flags & MUZZ_RUN_RECORD))
+    muzz_record_step(self);
   muzz_steps++;
   __muzz_site = self->site & ~MUZZ_START_SITE;
   self->yielding = false;

@@ -1,6 +1,7 @@
 """The inputs worth keeping, and which of them to mutate next."""
 
 import heapq
+import math
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -11,6 +12,11 @@ Edges = npt.NDArray[np.uint32]
 
 _NO_EDGES: Edges = np.zeros(0, np.uint32)
 _PATH_SLOTS = 1 << 16
+
+
+def is_costly(cost: float, usual: float) -> bool:
+    """Whether a few such runs would hold up the search."""
+    return cost > max(4_000_000, 16 * usual)
 
 
 @dataclass(slots=True, eq=False)
@@ -33,6 +39,8 @@ class Entry:
 
     index: int = -1
     """Its place in `Corpus.entries`."""
+    costly: bool = False
+    """See `is_costly`. Whatever is done with it waits until other entries have had as much."""
     covering: bool = False
     """It belongs to the cheap set of entries that takes every edge."""
     trimmed: bytes | None = None
@@ -71,6 +79,7 @@ class Corpus:
         self.selection: Selection = selection or FairShare()
         self.threaded = 0
         self.mean_edges = 0.0
+        self._mean_log_cost = 0.0
         self._edge_counts: list[int] = []
         self._path_hits = np.zeros(_PATH_SLOTS, np.int64)
         # Code that runs both with and without threads needs an entry that starts them.
@@ -90,6 +99,8 @@ class Corpus:
             entry.depth = parent.depth + 1
             parent.children += 1
         self.entries.append(entry)
+        entry.costly = entry.index > 0 and is_costly(entry.cost, math.exp(self._mean_log_cost))
+        self._mean_log_cost += (math.log1p(entry.cost) - self._mean_log_cost) / len(self.entries)
         self.threaded += entry.threaded
         self._edge_counts.append(len(entry.edges))
         self.mean_edges += (len(entry.edges) - self.mean_edges) / len(self.entries)
@@ -206,6 +217,7 @@ class FairShare:
         """See `Selection`."""
         for entry in corpus.entries[len(self._queue) :]:
             wait = 0 if entry.favoured else self._stride(corpus, entry) / 2
+            wait += entry.costly * entry.cost / self.weight(corpus, entry)
             heapq.heappush(self._queue, (self._now + wait, entry.index))
         self._now, index = self._queue[0]
         entry = corpus.entries[index]

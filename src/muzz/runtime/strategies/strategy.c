@@ -29,8 +29,9 @@ void muzz_begin_strategy(void) {
   muzz_strategy = strategies[plan->strategy];
   if (!muzz_strategy) return;
   muzz_random_state = muzz_mix(plan->seed, 1);
-  /* Any order of priorities can starve a thread that a busy loop is waiting for. */
-  fair_from = plan->steps * 4 + 4096;
+  /* Any order of priorities can starve a thread that a busy loop is waiting for. A few plans
+   * hold out much longer, in case the loop is one that ends by itself. */
+  fair_from = plan->steps * 4 + ((plan->seed >> 24) % 8 ? 128 : 4096);
   find_next_event();
   muzz_begin_rules();
   if (muzz_strategy->begin) muzz_strategy->begin();

@@ -7,8 +7,10 @@
 
 static const uint32_t *sites;
 static uint32_t site_count, thread_count, *left, total, chosen;
+static uint64_t site_bits;
 
 static bool in_focus(const struct muzz_thread *thread) {
+  if (!(site_bits >> thread->site % 64 & 1)) return false;
   for (uint32_t i = 0; i < site_count; i++)
     if (sites[i] == thread->site) return true;
   return false;
@@ -24,7 +26,7 @@ static void begin(void) {
   const uint32_t *weights = muzz_shared->weights + muzz_run->plan.focus;
   site_count = *weights++;
   sites = weights;
-  weights += site_count;
+  for (uint32_t i = 0; i < site_count; i++) site_bits |= 1UL << (*weights++ % 64);
   thread_count = *weights++;
   left = muzz_allocate(thread_count * sizeof *left);
   for (uint32_t i = 0; i < thread_count; i++) total += left[i] = weights[i];

@@ -38,6 +38,7 @@ class Solver:
         """Whether the left operand has been less than, equal to, greater than the right."""
         self._attacks = np.zeros(_SLOTS, np.float64)
         self._matched: set[bytes] = set()
+        self._avoided: set[tuple[int, bytes]] = set()
 
     def note(self, data: bytes, log: Records) -> list[bytes]:
         """Records a run's outcomes. Returns the strings that were looked for and not found."""
@@ -51,6 +52,15 @@ class Solver:
             elif len(wanted) > 1 and seen[:4] in data and wanted[:4] not in data:
                 tokens.append(self._long.get(wanted, wanted))
         return tokens
+
+    def avoid(self, edit: Edit) -> None:
+        """The edit led to a time or memory limit, as it would in most inputs."""
+        if edit.put:
+            self._avoided.add((edit.offset, edit.put[:4]))
+
+    def allows(self, edit: Edit) -> bool:
+        """Whether it is unlike those to avoid."""
+        return (edit.offset, edit.put[:4]) not in self._avoided
 
     def edits(self, data: bytes, log: Records, most: int, rng: np.random.Generator) -> list[Edit]:
         """The `most` likeliest edits for the input that gave `log`, and some combinations."""
@@ -72,7 +82,7 @@ class Solver:
         for rank, slot, edit in ranked:
             if len(chosen) == most or rank > _HOPELESS:
                 break
-            if edit.growth(size) <= room:
+            if edit.growth(size) <= room and self.allows(edit):
                 chosen.setdefault(edit, slot)
         self._attacks[list(set(chosen.values()))] += 1
         return [*chosen, *islice(_joint_edits(data, chosen), most // 4)]
@@ -112,7 +122,8 @@ def _joint_edits(data: bytes, chosen: dict[Edit, int]) -> Iterator[Edit]:
     for edit, slot in chosen.items():
         if edit.grow or edit.cut != len(edit.put) or edit.offset + edit.cut > len(data):
             continue
-        for span, partners in _PARTNERS.items():
+        alone = not earlier[slot - 1] and not earlier[slot + 1]
+        for span, partners in () if alone else _PARTNERS.items():
             for first in range(slot - span + 1, slot + 1) if len(earlier[slot]) < partners else ():
                 others = [each for each in range(first, first + span) if each != slot]
                 for parts in product(*(earlier[each][:partners] for each in others)):

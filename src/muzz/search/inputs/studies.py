@@ -1,21 +1,22 @@
 """Decides which entries to study and when, and feeds the studies' rounds into batches."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import numpy as np
 
 from muzz.executor.observation import Records
+from muzz.runtime.protocol import Outcome
 from muzz.search.corpus import Entry
 from muzz.search.inputs.comparisons import Solver
 from muzz.search.inputs.havoc import Havoc
 from muzz.search.inputs.study import Round, Study, colour, replace, trim
 
-Trace = Callable[[bytes, Any], Records | None]
-"""The comparisons of one run of an input under a plan, or None if it cannot be made now."""
+Trace = Callable[[bytes, Entry], Records | None]
+"""The comparisons of an input's run under an entry's plan, or None if it cannot be made now."""
 
 _AT_ONCE = 4
 _MOST_OPERANDS = 512
+_RUNS_OF_A_STUDY = 64
 # Costs, in about nanoseconds, of the work that no result accounts for.
 _TRACE_COST = 3_000_000
 _COMPARISON_COST = 2_000
@@ -55,6 +56,8 @@ class Running:
         """Takes the results of the first inputs taken, and goes on if that ends the round."""
         del self._unanswered[: len(results)]
         self._results.append(results.copy())
+        if len(results) and results["outcome"][-1] >= Outcome.TIMEOUT:
+            self._inputs, self._unanswered = None, []
         if self._inputs is None and not self._unanswered:
             following: Round | None = None
             try:
@@ -82,12 +85,14 @@ class Studies:
 
     def admit(self, entry: Entry) -> None:
         """Takes a new entry. The newest favoured one is the frontier, and is studied first."""
-        if entry.favoured:
+        if entry.favoured and not entry.costly:
             self._waiting.append(entry)
 
     def suggest(self, entry: Entry) -> None:
         """If nothing else waits, has an entry studied, or coloured once havoc has had its turn."""
         if self._waiting or len(self._running) >= _AT_ONCE:
+            return
+        if entry.costly and entry.runs < _RUNS_OF_A_STUDY:
             return
         if not entry.studied:
             self._waiting.append(entry)
@@ -135,9 +140,9 @@ class Studies:
             yield from replace(entry, data, log, self._solver, self._learn, self._rng)
 
     def _traced(self, entry: Entry, data: bytes) -> Records | None:
-        log = self._trace(data, entry.plan) if self._trace else None
+        log = self._trace(data, entry) if self._trace else None
         if log is not None:
-            self._credit -= _TRACE_COST + 4 * entry.cost + len(log) * _COMPARISON_COST
+            self._credit -= _TRACE_COST + 8 * entry.cost + len(log) * _COMPARISON_COST
             for token in self._solver.note(data, log):
                 self._learn(token)
         return log

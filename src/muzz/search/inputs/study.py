@@ -1,7 +1,7 @@
 """What is done for an entry beside havoc: solving its comparisons, trimming it and colouring it.
 
 A study is a generator. It yields the inputs of one round, which are run under the entry's own
-plan, and is sent their results.
+plan, and is sent their results. A run that reaches a time or memory limit ends its round.
 """
 
 import string
@@ -12,7 +12,7 @@ import numpy as np
 import numpy.typing as npt
 
 from muzz.executor.observation import Records
-from muzz.runtime.protocol import News
+from muzz.runtime.protocol import News, Outcome
 from muzz.search.corpus import Entry
 from muzz.search.inputs.comparisons import Solver
 
@@ -40,10 +40,14 @@ def replace(
 ) -> Study:
     """Tries the solver's edits of `data`. What reaches new code is a token worth learning."""
     edits = solver.edits(data, log, _affordable(entry, 32, 512), rng)
-    results = yield (edit.apply(data, rng) for edit in edits)
-    for index in np.flatnonzero(results["news"] & int(News.EDGE)).tolist():
-        if edits[index].put:
-            learn(edits[index].put)
+    while edits:
+        results = yield (edit.apply(data, rng) for edit in edits)
+        for index in np.flatnonzero(results["news"] & int(News.EDGE)).tolist():
+            if edits[index].put:
+                learn(edits[index].put)
+        if results["outcome"][-1] >= Outcome.TIMEOUT:
+            solver.avoid(edits[len(results) - 1])
+        edits = list(filter(solver.allows, edits[len(results) :]))
 
 
 def trim(entry: Entry) -> Study:
@@ -87,9 +91,10 @@ def _largest_change(
     accepted = np.zeros(size, np.bool_)
     budget = _affordable(entry, 16, 128)
 
-    def is_usual(results: Records) -> _Mask:
+    def is_usual(results: Records, count: int) -> _Mask:
         same = (results["path"] == usual["path"]) & (results["outcome"] == usual["outcome"])
-        return np.asarray(same & (results["threads"] >= usual["threads"]))
+        same &= results["threads"] >= usual["threads"]
+        return np.concatenate([same, np.zeros(count - len(same), np.bool_)])
 
     def including(blocks: list[range]) -> _Mask:
         mask = accepted.copy()
@@ -100,12 +105,13 @@ def _largest_change(
     blocks = _split(range(size))
     while blocks and budget > 0:
         blocks = blocks[:budget]
-        alone = is_usual((yield (change(including([block])) for block in blocks)))
+        alone = is_usual((yield (change(including([block])) for block in blocks)), len(blocks))
         passed = [block for block, usual in zip(blocks, alone, strict=True) if usual]
         budget -= len(blocks) + max(0, len(passed) - 1)
         if len(passed) > 1:
             counts = range(2, len(passed) + 1)
-            together = is_usual((yield (change(including(passed[:count])) for count in counts)))
+            results = yield (change(including(passed[:count])) for count in counts)
+            together = is_usual(results, len(counts))
             passed = passed[: 2 + int(np.flatnonzero(together).max(initial=-1))]
         accepted = including(passed)
         failed = [block for block in blocks if len(block) > 1 and not accepted[block.start]]

@@ -3,9 +3,12 @@
 import numpy as np
 
 from muzz.executor.observation import Records
+from muzz.runtime.protocol import News
 
-_SHARE = 0.1
-"""Of the runs' own cost, which checking may add."""
+_SHARES = (0.04, 0.12)
+"""Of the runs' own cost, which checking may add: always, and while sites are still meeting."""
+_FRESH_COST = 500_000_000
+_NEWS = int(News.PAIR | News.SUSPECT)
 _GRANT = 20_000_000
 """In about nanoseconds. It has a small program's first thousands of runs all checked."""
 
@@ -16,6 +19,7 @@ class Checking:
     def __init__(self) -> None:
         self._credit = float(_GRANT)
         self._price = 1000.0
+        self._since_news = 0
 
     def affordable(self, runs: int) -> int:
         """How many of a batch's runs to check."""
@@ -25,6 +29,8 @@ class Checking:
         """Takes a batch's results and their own cost."""
         prices = results["check_cost"]
         spent = int(prices.sum())
-        self._credit = min(self._credit + _SHARE * cost - spent, _GRANT)
+        self._since_news = 0 if (results["news"] & _NEWS).any() else self._since_news + cost
+        share = _SHARES[self._since_news < _FRESH_COST]
+        self._credit = min(self._credit + share * cost - spent, _GRANT)
         if spent:
             self._price = (self._price + spent / np.count_nonzero(prices)) / 2

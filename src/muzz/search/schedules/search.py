@@ -70,6 +70,7 @@ class ScheduleSearch:
         due = self._now
         if not entry.favoured:
             due = self._last_waiting = max(due, self._last_waiting) + BATCH_COST / 4
+        due += max(0, entry.cost - TURN_COST) / 4  # A run longer than a turn is paid for first.
         heapq.heappush(self._queue, (due, entry.index, exploration))
         return exploration
 
@@ -97,7 +98,8 @@ class ScheduleSearch:
         census = exploration.census = take_census(steps, choices, self._sharing)
         exploration.counted_at = version, exploration.runs
         exploration.unseen_code = False
-        self.usual_choices = (3 * self.usual_choices + census.choices) // 4
+        # A geometric mean, or runs that spin for as long as they are let would raise it for ever.
+        self.usual_choices = round(self.usual_choices**0.75 * census.choices**0.25)
         if self.portfolio.uses_rules:
             untried = [rule for rule in simple_rules(census) if rule not in self._tried]
             exploration.agenda = deque(untried[:_LONGEST_AGENDA])

@@ -1,8 +1,8 @@
 """What runs have shown about which sites communicate, and the sites' levels that follow from it.
 
 A program without races can only be told apart by the order of its synchronisation, so a plain
-access becomes a scheduling point only once it has been seen to race. Other shared accesses are
-watched for freed memory, unless they run so often that this would slow the search.
+access becomes a scheduling point only once it has been seen to race. Other accesses to shared heap
+blocks are watched for freed memory, unless they run so often that this would slow the search.
 """
 
 import numpy as np
@@ -44,9 +44,9 @@ class Sharing:
                 self._hot.add(first)
                 if self.levels[first] == Level.WATCH:
                     self._set(first, Level.OFF)
-            elif kind in (PairKind.SHARED, PairKind.PASSED):
-                if kind == PairKind.SHARED:
-                    self._shared.add((first, second))
+            elif kind == PairKind.SHARED:
+                self._shared.add((first, second))
+            elif kind == PairKind.HEAP:
                 for site in (first, second):
                     if self.levels[site] == Level.OFF and site not in self._hot:
                         self._set(site, Level.WATCH)
