@@ -29,7 +29,7 @@ _LONGEST_QUEUES = (1024, 100_000, 16, 1, 1024)
 # The first fast runs are the likeliest to find a bug, and together cost less than one check.
 _FIRST_RUNS = 256
 _FIRST_COST = 2_000_000
-_RUNS_BEFORE_A_RACE = 16
+_RUNS_BEFORE_A_RACE = 8
 """These force the race each way, and may show what it leads to."""
 _RECENT = 256
 

@@ -47,6 +47,8 @@ def take_census(steps: Records, choices: int, sharing: Sharing) -> Census:
     visits: defaultdict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
     writers: set[int] = set()
     threaded = False
+    begun: set[int] = set()
+    inner: set[int] = set()
     for (place, thread, site, op), count in Counter(
         steps[["object", "thread", "site", "op"]].tolist()
     ).items():
@@ -56,6 +58,9 @@ def take_census(steps: Records, choices: int, sharing: Sharing) -> Census:
         counts[site | START if op == _START else site] += count
         if op < _CREATE and op != _UNLOCK:
             visits[place][site, thread] += count
+            if thread in begun or count > 1:
+                inner.add(site)
+            begun.add(thread)
             if op >= _WRITE:
                 writers.add(site)
 
@@ -81,10 +86,7 @@ def take_census(steps: Records, choices: int, sharing: Sharing) -> Census:
     )
     contested = {site for pair in (*pairs, *known) for site in pair}
     # A window opens after a thread's first step on shared state, so later sites come first.
-    latest_first = list(reversed(counts))
-    order = [s for s in latest_first if s in contested] + [
-        s for s in latest_first if s not in contested
-    ]
+    order = sorted(reversed(counts), key=lambda s: (s not in contested, s not in inner))
     index = {site: i for i, site in enumerate(order)}
     return Census(
         choices=max(choices, 1),

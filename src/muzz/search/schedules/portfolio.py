@@ -59,6 +59,8 @@ class Portfolio:
         """A plan for each rule."""
         plans = self._basic(np.full(len(rules), Arm.RULE), steps)
         plans["rules"][:, 0] = rules
+        # Each rule gets one try, which an order of sites would make all or nothing for a crowd.
+        plans["strategy"][plans["strategy"] == Strategy.SITES] = Strategy.PCT
         return plans
 
     def plans(self, count: int, census: Census, kept: Plans) -> tuple[Plans, Records]:
