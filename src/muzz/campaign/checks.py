@@ -159,7 +159,8 @@ class Checks:
         seen = executor.observe(
             check.data, check.schedule, plan=check.plan, flags=flags | RunFlag.QUIET
         )
-        self._credits[urgency] -= check.price + _THREAD_COST * int(seen.result["threads"])
+        price = check._replace(cost=check.cost + fast.prologue_cost).price
+        self._credits[urgency] -= price + _THREAD_COST * int(seen.result["threads"])
         self._totals.sanitizer_seconds += time.perf_counter() - began
         return seen
 

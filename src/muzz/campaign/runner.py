@@ -43,6 +43,7 @@ class Runner:
         self._levels_version = 0
         self._clock = time.perf_counter()
         self._uncontrolled = 0
+        self._begun = False
         self._timeouts = Timeouts()
         self.leaves_scheduler = False
         """The next `begin` hands the scheduling to the kernel."""
@@ -65,6 +66,9 @@ class Runner:
     def begin(self, runs: int) -> None:
         """Allows so many more runs. What has passed since the last ones was not search."""
         self.runs_left = runs
+        if runs and not self._begun:
+            self._begun = True
+            self.executor.skip_prologue()
         if self.leaves_scheduler and self.scheduled:
             self.executor.close()
             self.executor = self._open(Threading.KERNEL)

@@ -31,6 +31,8 @@ _SANITIZER_GROWTH = 4
 _FIRST_POOL = 16
 _STACK_BYTES = 8 << 20
 PATIENCE = 1000
+_LONG_PROLOGUE = 20_000
+"""In about nanoseconds."""
 # Single runs have the last slot and the end of the arena, so that they leave a batch intact.
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
@@ -69,6 +71,8 @@ class Executor:
         input_path = self._scratch.path / f"input{target.extension}"
         self._launch = describe_launch(built, target, input_path, block.path)
         self._executable = built.executable
+        self.prologue_cost = 0
+        """Of the work that runs skip."""
         self._set_up(os.fsencode(input_path))
 
     def __enter__(self) -> Self:
@@ -84,6 +88,17 @@ class Executor:
             name = str(self.program.path)
             self._process = Process(self._launch, name, self._block, self._scratch)
         return self._process
+
+    def skip_prologue(self) -> None:
+        """Has later runs begin where main first does something that can vary, if that pays."""
+        if self.program.harness or self.threading != Threading.FIBERS:
+            return
+        self.runs["flags"][0] = RunFlag.PROLOGUE | RunFlag.QUIET
+        self.run_batch(1)
+        outcome, cost = self.results[["outcome", "cost"]][0].item()
+        if outcome == Outcome.REJECTED and cost > _LONG_PROLOGUE:
+            self._stop()
+            self.setup["skip_prologue"], self.prologue_cost = True, cost
 
     def close(self) -> None:
         """Ends the program and removes its files."""

@@ -91,6 +91,13 @@ void muzz_excuse_faults(long count);
 /* Start-up made something that runs must not share, so each run has to repeat start-up. */
 void muzz_fork_early(void);
 
+/* Comes before anything that can differ from one run to the next, or that writes a file. */
+extern bool muzz_in_prologue;
+void muzz_leave_prologue(void);
+static inline void muzz_end_prologue(void) {
+  if (muzz_unlikely(muzz_in_prologue)) muzz_leave_prologue();
+}
+
 /* In place of the harness, for a MUTATE or CROSS run. */
 void muzz_custom_mutate(struct muzz_run *run);
 void muzz_load_mutator(void);

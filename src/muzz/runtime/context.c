@@ -33,7 +33,7 @@ uintptr_t muzz_stacks_top;
 static struct slot *slots;
 static uint32_t slots_used = 1, *free_slots, free_count;
 static bool can_write_fs;
-static void *worker_stack;
+static void *worker_stack, *paused_main;
 static struct muzz_thread *departed, *visitor_thread;
 static void (*visit)(void *);
 static void *visit_argument;
@@ -182,8 +182,12 @@ void muzz_call_main(void) {
   if (!slots) muzz_run_program();
   muzz_current->stack = slot_stack(0);
   muzz_current->stack_bytes = muzz_shared->setup.stack_bytes;
-  muzz_swap_stacks(&worker_stack, prepare_stack(slot_end(0), muzz_run_program));
+  muzz_swap_stacks(&worker_stack, paused_main ?: prepare_stack(slot_end(0), muzz_run_program));
 }
+
+void muzz_pause_main(void) { muzz_swap_stacks(&paused_main, worker_stack); }
+
+bool muzz_main_is_paused(void) { return paused_main; }
 
 _Noreturn void muzz_return_to_worker(void) {
   void *unused;

@@ -25,6 +25,14 @@ extern bool muzz_allocating_for_us;
 /* No address, and nothing that a mutated input is likely to hold. */
 #define MUZZ_POISON 0xfbd3a7c59e61f4b9UL
 
+static inline size_t muzz_heap_bytes(void) {
+  return muzz_heap_top ? muzz_heap_top - MUZZ_HEAP_START : 0;
+}
+
+/* prologue.c */
+extern size_t muzz_prologue_heap; /* in bytes, where runs skip it */
+void muzz_begin_prologue(void);
+
 /* start.c */
 _Noreturn void muzz_run_program(void);
 _Noreturn void muzz_exit(int status);
@@ -52,6 +60,9 @@ extern bool muzz_on_fibers;
 void muzz_prepare_contexts(void);
 void muzz_enter_worker(void);
 void muzz_call_main(void);
+/* Returns from muzz_call_main, which from then on returns from this. */
+void muzz_pause_main(void);
+bool muzz_main_is_paused(void);
 _Noreturn void muzz_return_to_worker(void);
 int muzz_open_context(struct muzz_thread *thread);
 void muzz_detach_context(struct muzz_thread *thread);

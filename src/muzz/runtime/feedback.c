@@ -11,7 +11,7 @@ static struct object {
   uint32_t site, thread;
   uint32_t write_site, write_thread;
 } *objects;
-/* The functions that start-up's threads may be in the middle of. */
+/* The functions that start-up's threads, or the prologue, may be in the middle of. */
 static uint8_t *always_entered;
 
 void muzz_prepare_feedback(void) { objects = muzz_lasting(OBJECTS * sizeof *objects); }
@@ -20,7 +20,7 @@ static bool quiet(void) { return muzz_starting || muzz_flags & MUZZ_RUN_QUIET; }
 
 void muzz_clear_coverage(void) {
   const struct muzz_program *program = &__muzz_program;
-  if (muzz_live_count > 1) {
+  if (muzz_live_count > 1 || muzz_main_is_paused()) {
     always_entered = muzz_lasting(program->functions);
     muzz_copy(always_entered, program->entered, program->functions);
   }

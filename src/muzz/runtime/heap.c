@@ -24,7 +24,6 @@ struct block {
   uint64_t state : 16;
 };
 
-uintptr_t muzz_heap_top;
 static struct block *oldest, *newest, *free_lists[CLASSES];
 static size_t quarantined;
 static bool busy;
@@ -136,7 +135,7 @@ __attribute__((weak)) void free(void *pointer) {
   *(oldest ? &newest->next : &oldest) = block;
   newest = block;
   quarantined += size + sizeof *block;
-  size_t limit = muzz_flags & MUZZ_RUN_REUSE ? 0 : QUARANTINE_BYTES;
+  size_t limit = muzz_flags & MUZZ_RUN_REUSE && !muzz_in_prologue ? 0 : QUARANTINE_BYTES;
   while (quarantined > limit) release_oldest();
   unlock();
 }

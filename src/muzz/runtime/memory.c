@@ -3,7 +3,7 @@
 
 #include <sys/mman.h>
 
-uintptr_t muzz_arena_top;
+uintptr_t muzz_arena_top, muzz_heap_top;
 bool muzz_allocating_for_us;
 static uintptr_t arena_end, lasting_top, lasting_end;
 

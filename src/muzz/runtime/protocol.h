@@ -59,7 +59,8 @@ struct muzz_setup {
   uint32_t pool;       /* threads that can exist at once on fibers */
   uint32_t fork_early; /* start-up leaves state that a fork cannot copy, so each run repeats it */
   uint32_t direct;     /* make runs[0] in this very process and exit: for debuggers */
-  int32_t descriptors[4]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
+  uint32_t skip_prologue; /* runs begin where main first does something that can vary */
+  int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
   uint64_t memory_bytes;
   char scratch[MUZZ_PATH_BYTES];      /* a folder that only this program uses */
@@ -98,6 +99,7 @@ enum muzz_run_flags {
   MUZZ_RUN_MUTATE = 512,     /* do not run the input: hand it to the harness's own mutator */
   MUZZ_RUN_CROSS = 1024,     /* likewise to its crossover, with the input at `other_offset` */
   MUZZ_RUN_QUIET = 2048,     /* leave what has been seen as it is, and report no news */
+  MUZZ_RUN_PROLOGUE = 4096,  /* stop after the prologue, as REJECTED if runs could skip it */
 };
 
 enum muzz_rule_flags {

@@ -179,11 +179,8 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   muzz_result->order = muzz_order;
   muzz_result->cost +=
       RUN_COST + (uint64_t)muzz_steps * STEP_COST + (uint64_t)muzz_thread_count * THREAD_COST;
-#ifdef MUZZ_FAST
-  size_t heap_bytes = muzz_heap_top - MUZZ_HEAP_START;
-  muzz_result->cost += heap_bytes / HEAP_BYTES_A_NANOSECOND;
-  if (heap_bytes > muzz_shared->setup.memory_bytes) muzz_result->flags |= MUZZ_RESULT_GREEDY;
-#endif
+  muzz_result->cost += (muzz_heap_bytes() - muzz_prologue_heap) / HEAP_BYTES_A_NANOSECOND;
+  if (muzz_heap_bytes() > muzz_shared->setup.memory_bytes) muzz_result->flags |= MUZZ_RESULT_GREEDY;
   if (muzz_flags & MUZZ_RUN_RECORD) muzz_shared->record.stall = muzz_stall;
   if (outcome > MUZZ_OUTCOME_REJECTED) keep_message(message);
   if (muzz_starting) muzz_leave_run();

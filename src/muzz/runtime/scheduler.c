@@ -89,7 +89,9 @@ static bool consider_timeout(struct muzz_thread *self, const struct muzz_thread 
 static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   bool could_go_on = self->state == MUZZ_RUNNABLE && !self->yielding;
   bool logged = muzz_unlikely(muzz_flags & LOGGED);
-  if (logged) self->occurrence = muzz_count_occurrence(self, MUZZ_DECISION_FORCED);
+  /* A lone thread has no decision to make, and some runs skip the prologue. */
+  if (logged && muzz_thread_count > 1)
+    self->occurrence = muzz_count_occurrence(self, MUZZ_DECISION_FORCED);
   if (muzz_unlikely(self->yielding)) muzz_note_spin();
   if (muzz_unlikely(muzz_now >= muzz_next_deadline || muzz_now >= muzz_os_alarm))
     muzz_expire_deadlines();
@@ -174,6 +176,7 @@ void muzz_point(enum muzz_op op, const void *object) {
 
 enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
                           bool interruptible) {
+  muzz_end_prologue();
   struct muzz_thread *self = muzz_current;
   self->op = op;
   self->object = object;
@@ -290,6 +293,7 @@ struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object) {
 
 /* Waking at once stands for waking at any time, since the thread can be kept from running. */
 bool muzz_wakes_spuriously(void) {
+  muzz_end_prologue();
   muzz_result->flags |= MUZZ_RESULT_WAITED;
   uint32_t occurrence = 0;
   if (muzz_flags & LOGGED) occurrence = muzz_count_occurrence(muzz_current, MUZZ_DECISION_SPURIOUS);

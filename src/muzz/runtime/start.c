@@ -203,6 +203,7 @@ int __wrap_main(int argc, char **argv) {
   muzz_os_started();
   muzz_os_trap(false);
   muzz_starting = false;
+  muzz_begin_prologue();
   if (!muzz_shared->setup.fork_early) {
     muzz_take_snapshot();
     muzz_fork_workers();

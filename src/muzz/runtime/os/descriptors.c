@@ -51,6 +51,15 @@ void os_use(int fd) {
   }
 }
 
+bool os_has_own_descriptors(void) {
+  for (uint32_t fd = 0; fd < os.descriptor_end; fd++) {
+    struct descriptor entry = os.descriptors[fd];
+    bool as_it_was = (entry.flags & (OS_LASTING | OS_MOVED)) == OS_LASTING;
+    if (!as_it_was && (entry.kind || fd < 3)) return true;
+  }
+  return false;
+}
+
 void os_undo_descriptors(void) {
   for (uint32_t fd = 0; fd < os.descriptor_end; fd++) {
     struct descriptor entry = os.descriptors[fd];

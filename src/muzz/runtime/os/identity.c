@@ -12,6 +12,7 @@ static struct rlimit limits[RLIM_NLIMITS];
 static uint32_t limits_set;
 
 void os_random(void *buffer, size_t size) {
+  muzz_end_prologue();
   for (size_t at = 0; at < size; at += 8) {
     uint64_t word = muzz_mix(muzz_mix(muzz_run->plan.entropy, 1), ++os.draws);
     muzz_copy((char *)buffer + at, &word, OS_MIN(size - at, 8));

@@ -26,6 +26,7 @@ uint64_t os_hash(const void *data, size_t size) {
 }
 
 void os_deliver_input(void) {
+  muzz_end_prologue();
   uint32_t delivery = muzz_shared->setup.delivery;
   if (delivery == MUZZ_DELIVERY_HARNESS || os.touched & OS_TOUCHED_INPUT) return;
   os.touched |= OS_TOUCHED_INPUT;

@@ -248,6 +248,7 @@ void os_refresh_signal_descriptors(void);
 extern const struct rule os_descriptor_rules[];
 void os_start_descriptors(void);
 void os_keep_descriptors(void);
+bool os_has_own_descriptors(void);
 void os_undo_descriptors(void);
 /* Records the outcome of a call that makes a descriptor, and returns it. */
 long os_opened(long fd, enum kind kind, unsigned flags);
@@ -339,6 +340,7 @@ void os_sweep_untrapped(void);
 /* mappings.c */
 extern const struct rule os_mapping_rules[];
 void os_keep_mappings(void);
+bool os_has_own_mappings(void);
 void os_undo_mappings(void);
 bool os_shared_with_child(const void *address);
 

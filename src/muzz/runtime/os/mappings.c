@@ -137,6 +137,8 @@ void os_keep_mappings(void) {
   if (!muzz_shared->setup.fork_early) mapped.count = mapped.bytes = 0;
 }
 
+bool os_has_own_mappings(void) { return mapped.count; }
+
 void os_undo_mappings(void) {
   /* Any other worker is about to exit, and may be standing on one of these as its stack. */
   if (!os_resets()) return;

@@ -40,6 +40,9 @@ void muzz_os_sweep(void);
 /* Whether this run's files are only imitated, so that a failure is not yet to be believed. */
 bool muzz_os_staged(void);
 
+/* Whether all that the run has changed so far is in memory. */
+bool muzz_os_is_as_started(void);
+
 /* The target is about to exit. If it does so from its handler for a fatal signal, that is a crash.
  */
 void muzz_os_check_fault(void);

@@ -38,6 +38,7 @@ static uint64_t start_child(uint64_t mask) {
 }
 
 static long fork_with(long flags, long parent_id, long child_id, ucontext_t *context) {
+  muzz_end_prologue();
   os_need_real_files();
   if (__atomic_add_fetch(&os_ledger->forks, 1, __ATOMIC_RELAXED) > OS_MAX_FORKS)
     os_limit("it started more than 256 processes");
@@ -107,6 +108,7 @@ static long find_program(struct call *call, struct place *place) {
 
 /* The worker has to outlive the run, so a child becomes the new program, and we wait for it. */
 static long execute(struct call *call) {
+  muzz_end_prologue();
   os_need_real_files();
   os_point(call, -1);
   struct place place;

@@ -62,6 +62,11 @@ void muzz_os_started(void) {
   if (os_resets()) os.touched = 0;
 }
 
+bool muzz_os_is_as_started(void) {
+  return os_resets() && !(os.touched & ~(OS_TOUCHED_DESCRIPTORS | OS_TOUCHED_MAPPINGS)) &&
+         !os_has_own_descriptors() && !os_has_own_mappings();
+}
+
 void muzz_os_begin_run(const uint8_t *input, size_t size) {
   if (muzz_shared->setup.delivery != MUZZ_DELIVERY_HARNESS) os_offer_input(input, size);
   if (muzz_unlikely(!trapping())) os_begin_untrapped();

@@ -21,6 +21,7 @@ enum { MAX_DEPTH = 32 };
 struct sealed os_sealed;
 
 void os_litter(enum litter what) {
+  muzz_end_prologue();
   os.touched |= OS_TOUCHED_SCRATCH;
   __atomic_or_fetch(&os_ledger->littered, what | OS_LITTER, __ATOMIC_RELAXED);
 }

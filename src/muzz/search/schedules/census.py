@@ -86,7 +86,7 @@ def take_census(steps: Records, choices: int, sharing: Sharing) -> Census:
     )
     contested = {site for pair in (*pairs, *known) for site in pair}
     # A window opens after a thread's first step on shared state, so later sites come first.
-    order = sorted(reversed(counts), key=lambda s: (s not in contested, s not in inner))
+    order = sorted(counts, key=lambda site: (site in contested, site in inner))[::-1]
     index = {site: i for i, site in enumerate(order)}
     return Census(
         choices=max(choices, 1),

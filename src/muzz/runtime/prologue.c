@@ -1,0 +1,39 @@
+/* The prologue: what main does before it first meets its input, chance, a thread or a wait.
+ *
+ * That is the same in every run, so the search makes it once, in the server, and each run goes on
+ * from a snapshot of its end. Sanitizers and replays still start at main. */
+#include "core.h"
+#include "os/os.h"
+
+/* The snapshot is a second copy of the heap, and a worker is charged for both. */
+enum { SHARE_OF_MEMORY = 8 };
+
+bool muzz_in_prologue;
+size_t muzz_prologue_heap;
+
+void muzz_leave_prologue(void) {
+  muzz_in_prologue = false;
+  if (muzz_flags & MUZZ_RUN_PROLOGUE) {
+    bool small = muzz_heap_bytes() < muzz_shared->setup.memory_bytes / SHARE_OF_MEMORY;
+    muzz_end_run(small && muzz_os_is_as_started() ? MUZZ_OUTCOME_REJECTED : MUZZ_OUTCOME_OK, 0,
+                 NULL);
+  }
+  if (!muzz_shared->setup.skip_prologue) return;
+  uint32_t site = __muzz_site;
+  muzz_prologue_heap = muzz_heap_bytes();
+  muzz_pause_main();
+  __muzz_site = site;
+}
+
+void muzz_begin_prologue(void) {
+  muzz_in_prologue = !__muzz_program.harness && muzz_scheduling && muzz_thread_count == 1;
+  if (!muzz_shared->setup.skip_prologue) return;
+  muzz_os_trap(true);
+  if (muzz_in_prologue) muzz_call_main();
+  muzz_os_trap(false);
+  if (muzz_main_is_paused() && muzz_os_is_as_started()) return;
+  /* It has not gone as it did when it was tried: a file that it reads may have changed. */
+  muzz_shared->setup.skip_prologue = false;
+  muzz_shared->startup.outcome = MUZZ_OUTCOME_RESTART;
+  muzz_syscall(SYS_exit_group, 0);
+}
