@@ -22,7 +22,7 @@ class Target:
     harness: tuple[str, ...] = ()
     #: The program's path in the package, then its arguments.
     program: tuple[str, ...] = ()
-    #: Its threads outlive a run, so in a fuzzer that reuses the process only one run starts them.
+    #: Its threads outlive a run and wait by spinning, so all of an in-process peer's runs count.
     keeps_threads: bool = False
 
     def seed_folder(self) -> Path:
@@ -41,9 +41,7 @@ REAL = [
     Target("xz", libraries.XZ, seeds.xz, ("xz_encode.c",)),
     Target("zstd", libraries.ZSTD, seeds.zstd, ("zstd_compress.c",)),
     Target("minimap2", libraries.MINIMAP2, seeds.fasta, program=("minimap2", "-t2", "@@", "@@")),
-    Target(
-        "leveldb", libraries.LEVELDB, seeds.leveldb, ("leveldb_operations.cpp",), keeps_threads=True
-    ),
+    Target("leveldb", libraries.LEVELDB, seeds.leveldb, ("leveldb_operations.cpp",)),
     Target(
         "rapidgzip",
         libraries.RAPIDGZIP,
