@@ -146,6 +146,10 @@ class Corpus:
         """How many edges it takes, against the average entry."""
         return (self._edge_counts[entry.index] + 1) / (self.mean_edges + 1)
 
+    def swiftness(self, entry: Entry) -> float:
+        """How many of its mutants run in the time of the usual entry."""
+        return math.exp(self._mean_log_cost) / entry.mutant_cost
+
     def _compete(self, entry: Entry) -> None:
         # The constants keep a few bytes or nanoseconds from deciding between small entries.
         price = float(entry.cost + 1000) * (len(entry.data) + 16)
@@ -238,6 +242,7 @@ class FairShare:
         weight = 8.0 if entry.favoured else 1.0
         weight *= (1 + entry.threaded) * (1 + min(entry.new_pairs, 4) / 2)
         weight *= min(3.0, max(0.25, corpus.reach(entry)))
+        weight *= min(1.0 + entry.threaded, max(0.5, corpus.swiftness(entry)))
         # An entry earns its turns by bearing children, and a well-trodden path has little left.
         weight *= ((1 + entry.children) / (1 + entry.turns)) ** 0.5
         return float(weight / (1 + corpus.path_hits(entry) / 64) ** 0.5)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from muzz.executor.observation import Records
-from muzz.runtime.protocol import Outcome
+from muzz.runtime.protocol import News, Outcome
 from muzz.search.corpus import Entry
 from muzz.search.inputs.comparisons import Solver
 from muzz.search.inputs.havoc import Havoc
@@ -23,8 +23,10 @@ _COMPARISON_COST = 2_000
 _ROUND_COST = 200_000
 _INPUT_COST = 5_000
 _FIRST_CREDIT = 200_000_000
-_SHARE = 0.5
+_SHARE = 0.2
 """Of the cost of havoc, which studies may spend on top of it."""
+_REWARD = 20_000_000
+"""For a round that reaches new code."""
 
 
 class Running:
@@ -118,6 +120,7 @@ class Studies:
     def answer(self, running: Running, results: Records) -> None:
         """Hands a study its results, and charges for them."""
         self._credit -= int(results["cost"].sum()) + len(results) * _INPUT_COST + _ROUND_COST
+        self._credit += _REWARD * bool((results["news"] & int(News.EDGE)).any())
         running.answer(results)
 
     def earn(self, havoc_cost: int) -> None:
