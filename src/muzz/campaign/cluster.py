@@ -49,7 +49,8 @@ def connect(address: str) -> Any:
         ) from None
     dask: Any = distributed
     # Whatever it would log of lost connections, with tracebacks, reaches us as an exception too.
-    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)
+    for name in ("distributed", "distributed.client", "tornado.application"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Sending large graph")
 
     async def knock() -> None:
