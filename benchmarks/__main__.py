@@ -65,6 +65,15 @@ def speed(
 
 
 @app.command()
+def profile(names: Names = None, seconds: Seconds = 10, output: Output = None) -> None:
+    """Where muzz's processor time goes. It needs `perf`, and leave to sample the kernel."""
+    from benchmarks.profiling import measure
+
+    targets = _choose(names, TARGETS, [SMALL, *REAL])
+    _report(lambda: [measure(targets, seconds)], output)
+
+
+@app.command()
 def bugs(
     names: Names = None,
     seconds: Seconds = 10,
