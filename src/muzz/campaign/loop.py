@@ -192,6 +192,7 @@ class Fuzzer:
         self._offered.extendleft(reversed(taken[len(results) :]))
         for index, (result, (data, keep)) in enumerate(zip(results, taken, strict=False)):
             if keep or result["news"] & _WORTH_KEEPING:
+                self._have_checked(data, runs["plan"][index], result, surely=keep)
                 self._keep(data, runs["plan"][index], result, None)
         self._reads_input |= bool((results["flags"] & ResultFlag.READ_INPUT).any())
 
@@ -230,10 +231,9 @@ class Fuzzer:
         results = runner.batch(len(runs))
         finds = 0
         for index in np.flatnonzero(results["news"] & _WORTH_KEEPING).tolist():
-            run = runs[index]
-            finds += self._keep(
-                runner.input_of(run), run["plan"], results[index], inputs.parent(index)
-            )
+            data, plan = runner.input_of(runs[index]), runs["plan"][index]
+            self._have_checked(data, plan, results[index], surely=False)
+            finds += self._keep(data, plan, results[index], inputs.parent(index))
         self._account("inputs", results, finds)
         inputs.observe(results)
 
@@ -253,16 +253,21 @@ class Fuzzer:
         results: Records = executor.results[: executor.run_batch(count)]
         return results
 
+    def _have_checked(self, data: bytes, plan: Any, result: Any, *, surely: bool) -> None:
+        """Both sanitizers see an input that reaches new code. Of the others, a sample is enough."""
+        if result["outcome"] != Outcome.OK:
+            return
+        checks = self._runner.checks
+        check = Check("asan", data, plan.copy(), cost=int(result["cost"]))
+        if surely or result["news"] & News.EDGE:
+            checks.add(NEW_CODE, check)
+            checks.add(NEW_CODE if result["threads"] else NEW_ORDER, check._replace(variant="tsan"))
+        else:
+            checks.add(NEW_ORDER, check)
+
     def _keep(self, data: bytes, plan: Any, result: Any, parent: Entry | None) -> bool:
         runner = self._runner
         new_edges, threaded = bool(result["news"] & News.EDGE), bool(result["threads"])
-        ended_well = result["outcome"] == Outcome.OK
-        check = Check("asan", data, plan.copy(), cost=int(result["cost"]))
-        if ended_well and (new_edges or parent is None):
-            runner.checks.add(NEW_CODE, check)
-            runner.checks.add(NEW_CODE if threaded else NEW_ORDER, check._replace(variant="tsan"))
-        elif ended_well:
-            runner.checks.add(NEW_ORDER, check)
         if data in self._known:
             return False
         self._known.add(data)
