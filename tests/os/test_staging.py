@@ -32,8 +32,7 @@ def test_random_calls_give_what_real_files_give(tmp_path, calls):
             assert (outcome, code & ~1) == (Outcome.OK, real.code), script
             staged += code & 1
             # Runs that go well earn back the tries that an abandoned one has lost.
-            while not search_run(executor, b"")[1] & 1:
-                pass
+            assert any(search_run(executor, b"")[1] & 1 for _ in range(5000))
     assert 300 < staged < 1500
     assert snapshot(tmp_path) == before
 
