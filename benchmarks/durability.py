@@ -22,6 +22,7 @@ from benchmarks.scaling import fuzz_command, warm_up
 from benchmarks.targets import Target
 from muzz.campaign.reader import read_campaign
 from muzz.errors import MuzzError
+from muzz.executor.scratch import IN_MEMORY
 
 MAZE = Path(__file__).parent.parent / "tests" / "campaign" / "maze.c"
 KILLS_A_FOLDER = 4
@@ -72,6 +73,7 @@ def _resume(command: list[str]) -> None:
 
 def _kill(command: list[str], out: Path, temporary: Path, chance: random.Random) -> list[int]:
     environment = os.environ | {"TMPDIR": str(temporary)}
+    older = _in_memory()
     with tempfile.NamedTemporaryFile("a+") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
         if chance.random() > EARLY_SHARE:
@@ -95,7 +97,13 @@ def _kill(command: list[str], out: Path, temporary: Path, chance: random.Random)
         lost += len(findings - {str(each.path) for each in after.findings})
         lost += max(0, max(counted, default=0) - after.totals.corpus)
         lost += sum(entry.number != number for number, entry in enumerate(after.corpus))
-    return ["Searching" in said, len(inputs), len(findings), lost, _left_over(family, temporary)]
+    left = _left_over(family, temporary, older)
+    return ["Searching" in said, len(inputs), len(findings), lost, left]
+
+
+def _in_memory() -> set[Path]:
+    """The scratch folders of every campaign on the machine, so no other may start meanwhile."""
+    return set(Path(IN_MEMORY).glob("muzz-*"))
 
 
 def _queue(out: Path) -> set[bytes]:
@@ -106,9 +114,9 @@ def _queue(out: Path) -> set[bytes]:
     return contents
 
 
-def _left_over(family: list[psutil.Process], temporary: Path) -> int:
+def _left_over(family: list[psutil.Process], temporary: Path, older: set[Path]) -> int:
     for _ in range(500):
-        left = len(list(temporary.iterdir()))
+        left = len(list(temporary.iterdir())) + len(_in_memory() - older)
         for process in family:
             with suppress(psutil.NoSuchProcess):
                 left += process.is_running() and process.status() != psutil.STATUS_ZOMBIE

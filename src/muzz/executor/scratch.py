@@ -1,6 +1,7 @@
 """A folder for one program's files, which goes away however muzz ends."""
 
 import os
+import secrets
 import subprocess
 import tempfile
 from pathlib import Path
@@ -11,15 +12,15 @@ while read -r line; do group=$line; done
 [ -z "$group" ] || kill -9 "-$group"
 rm -rf -- "$1" || { sleep 1; chmod -R u+rwx -- "$1"; rm -rf -- "$1"; }
 """
-_IN_MEMORY = "/dev/shm"
+IN_MEMORY = "/dev/shm"
 
 
 class Scratch:
     """The folder, and a process that outlives us just long enough to remove it."""
 
     def __init__(self, *, in_memory: bool = True) -> None:
-        parent = _IN_MEMORY if in_memory and os.access(_IN_MEMORY, os.W_OK) else None
-        self.path = Path(tempfile.mkdtemp(prefix="muzz-", dir=parent))
+        parent = IN_MEMORY if in_memory and os.access(IN_MEMORY, os.W_OK) else tempfile.gettempdir()
+        self.path = Path(parent, f"muzz-{secrets.token_urlsafe(6)}")
         self._janitor = subprocess.Popen(
             ["/bin/sh", "-c", _JANITOR, "muzz-janitor", self.path],
             bufsize=0,
@@ -30,6 +31,13 @@ class Scratch:
             env={"PATH": os.defpath},
             start_new_session=True,
         )
+        # Only now, or a kill in between would leave it behind.
+        try:
+            self.path.mkdir(0o700)
+        except OSError:
+            with self._janitor:
+                self._janitor.kill()
+            raise
 
     def watch(self, group: int | None) -> None:
         """Names the process group that must end with us."""
