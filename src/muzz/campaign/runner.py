@@ -125,7 +125,9 @@ class Runner:
         aside, events = inquiry.seconds, len(inquiry.events)
         executor.set_levels(slice(None), overdue.levels)
         executor.weights[:], self._levels_version = overdue.weights, 0
-        pairs = inquiry.follow_up(executor, *overdue[:4])
+        pairs = inquiry.follow_up(
+            executor, overdue.data, overdue.run, overdue.result, overdue.pairs
+        )
         if inquiry.triage.was_slow:
             self._slowest_cost = max(self._slowest_cost, int(overdue.result["cost"]) // 4)
         if len(inquiry.events) == events and not (pairs["kind"] == PairKind.RACE).any():

@@ -89,7 +89,7 @@ enum muzz_strategy {
 enum muzz_run_flags {
   MUZZ_RUN_CHECK = 1,        /* watch every site, and look for races */
   MUZZ_RUN_RECORD = 2,       /* fill `record`, and keep what the target prints */
-  MUZZ_RUN_TRACE = 4,        /* list every step; without RECORD, the first that are not routine */
+  MUZZ_RUN_TRACE = 4,        /* list the steps; without RECORD, MUZZ_CENSUS_STEPS, none routine */
   MUZZ_RUN_FOLLOW = 8,       /* take decisions from `script` for the first `follow_steps` steps */
   MUZZ_RUN_ALL_POINTS = 16,  /* every site is a scheduling point */
   MUZZ_RUN_REUSE = 32,       /* the allocator hands a freed block out again at once */

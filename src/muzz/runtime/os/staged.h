@@ -22,10 +22,8 @@ struct node {
 
 #pragma GCC visibility push(hidden)
 
-/* staging.c */
-_Noreturn void os_abandon_staging(void);
 static inline void os_stage_only_if(bool imitated) {
-  if (!imitated) os_abandon_staging();
+  if (!imitated) muzz_repeat_run();
 }
 
 /* staged_names.c. A path is absolute, and in the scratch folder. */

@@ -189,7 +189,7 @@ long os_staged_call(long number, const long *a) {
     open_count--;
     return muzz_syscall(SYS_close, a[0]);
   default:
-    os_abandon_staging();
+    muzz_repeat_run();
   }
 }
 

@@ -26,8 +26,6 @@ bool os_stages(void) {
 
 bool muzz_os_staged(void) { return files == IN_MEMORY; }
 
-void os_abandon_staging(void) { muzz_repeat_run(); }
-
 void os_need_real_files(void) {
   os_stage_only_if(files != IN_MEMORY);
   if (muzz_epoch) files = REAL;
