@@ -7,12 +7,12 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from benchmarks import building
-from benchmarks.compilers import COMPILERS
-from benchmarks.programs import HELD_OUT, SUITE, programs_in
 from benchmarks.results import OtherLoad, Result
-from benchmarks.sources import workspace
-from benchmarks.targets import REAL, SMALL, TARGETS, XZ_PROGRAM
+from benchmarks.suite.programs import HELD_OUT, SUITE, programs_in
+from benchmarks.targets import building
+from benchmarks.targets.catalogue import REAL, SMALL, TARGETS, XZ_PROGRAM
+from benchmarks.targets.compilers import COMPILERS
+from benchmarks.targets.sources import workspace
 from muzz.errors import MuzzError
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ def build(
 @app.command()
 def startup(names: Names = None, output: Output = None) -> None:
     """Build time beside clang's, and the time until the search can start."""
-    from benchmarks.startup import measure
+    from benchmarks.real.startup import measure
 
     _report(lambda: [measure(_choose(names, TARGETS, REAL))], output)
 
@@ -58,7 +58,7 @@ def speed(
     names: Names = None, seconds: Seconds = 10, trials: Trials = 1, output: Output = None
 ) -> None:
     """Runs a second, on the same core and corpus."""
-    from benchmarks.speed import measure
+    from benchmarks.real.speed import measure
 
     targets = _choose(names, TARGETS, [SMALL, *REAL])
     _report(lambda: [measure(targets, seconds, trials)], output)
@@ -67,7 +67,7 @@ def speed(
 @app.command()
 def profile(names: Names = None, seconds: Seconds = 10, output: Output = None) -> None:
     """Where muzz's processor time goes. It needs `perf`, and leave to sample the kernel."""
-    from benchmarks.profiling import measure
+    from benchmarks.real.profiling import measure
 
     targets = _choose(names, TARGETS, [SMALL, *REAL])
     _report(lambda: [measure(targets, seconds)], output)
@@ -82,7 +82,7 @@ def bugs(
     output: Output = None,
 ) -> None:
     """Known bugs A to G of old releases: found, replayed, and absent once fixed."""
-    from benchmarks.bugs import BUGS, measure
+    from benchmarks.real.bugs import BUGS, measure
 
     chosen = _choose(names, BUGS, BUGS.values())
     _report(lambda: [measure(chosen, seconds, trials, replays)], output)
@@ -93,7 +93,7 @@ def coverage(
     names: Names = None, seconds: Seconds = 30, trials: Trials = 1, output: Output = None
 ) -> None:
     """Branch coverage after equal time, beside AFL++'s."""
-    from benchmarks.coverage import measure
+    from benchmarks.real.coverage import measure
 
     targets = _choose(names, TARGETS, REAL)
     _report(lambda: [measure(targets, seconds, trials)], output)
@@ -102,7 +102,7 @@ def coverage(
 @app.command()
 def analysis(names: Names = None, output: Output = None) -> None:
     """The static analysis: time, precision, and whether it misses what threads really share."""
-    from benchmarks.paper_analysis import measure
+    from benchmarks.paper.analysis import measure
 
     targets = _choose(names, TARGETS, REAL)
     _report(lambda: [measure(targets)], output)
@@ -122,7 +122,7 @@ def suite(
     output: Output = None,
 ) -> None:
     """Runs and time to each bug of the suite, beside POS, PCT and the other fuzzers."""
-    from benchmarks.suite import Budget, measure
+    from benchmarks.suite.bug_finding import Budget, measure
 
     known = {program.name: program for program in programs_in(HELD_OUT if held_out else SUITE)}
     programs = _choose(names, known, known.values())
@@ -137,7 +137,7 @@ def shrinking(
     names: Names = None, seconds: Seconds = 20, seed: int = 1, output: Output = None
 ) -> None:
     """How far the suite's findings shrink, and whether `muzz replay` tells fixed from moved."""
-    from benchmarks.shrinking import measure
+    from benchmarks.suite.shrinking import measure
 
     known = {program.name: program for program in programs_in(SUITE)}
     programs = _choose(names, known, known.values())
@@ -152,7 +152,7 @@ def repeat(
     output: Output = None,
 ) -> None:
     """Whether recorded runs repeat step for step, on fibers and on real threads."""
-    from benchmarks.repeat import measure
+    from benchmarks.real.repeat import measure
 
     targets = _choose(names, TARGETS, [*REAL, XZ_PROGRAM])
     _report(lambda: [measure(targets, seconds, samples)], output)
@@ -163,7 +163,7 @@ def workers(
     name: str = "blosc", seconds: Seconds = 5, trials: Trials = 1, output: Output = None
 ) -> None:
     """Speed with two workers, local and on Dask, against one. It needs two idle cores."""
-    from benchmarks.scaling import measure_workers
+    from benchmarks.campaigns.scaling import measure_workers
 
     [target] = _choose([name], TARGETS, [])
     _report(lambda: [measure_workers(target, seconds, trials)], output)
@@ -174,7 +174,7 @@ def crowd(
     name: str = "blosc", workers: int = 256, seconds: Seconds = 20, output: Output = None
 ) -> None:
     """The coordinator's load under simulated workers that send recorded traffic."""
-    from benchmarks.scaling_crowd import measure_crowd
+    from benchmarks.campaigns.crowd import measure_crowd
 
     [target] = _choose([name], TARGETS, [])
     _report(lambda: [measure_crowd(target, workers, seconds)], output)
@@ -183,7 +183,7 @@ def crowd(
 @app.command()
 def sizes(output: Output = None) -> None:
     """Time and memory to start and to resume with 10,000 and 100,000 inputs."""
-    from benchmarks.scaling import measure_sizes
+    from benchmarks.campaigns.scaling import measure_sizes
 
     _report(lambda: [measure_sizes([10_000, 100_000])], output)
 
@@ -191,7 +191,7 @@ def sizes(output: Output = None) -> None:
 @app.command()
 def kills(count: int = 200, output: Output = None) -> None:
     """What kill -9 at random moments loses, and what it leaves behind."""
-    from benchmarks.durability import measure_kills
+    from benchmarks.campaigns.durability import measure_kills
 
     _report(lambda: [measure_kills(count)], output)
 
@@ -199,7 +199,7 @@ def kills(count: int = 200, output: Output = None) -> None:
 @app.command()
 def soak(name: str = "blosc", minutes: int = 30, output: Output = None) -> None:
     """Memory, descriptors and speed over a long campaign."""
-    from benchmarks.durability import measure_soak
+    from benchmarks.campaigns.durability import measure_soak
 
     [target] = _choose([name], TARGETS, [])
     _report(lambda: [measure_soak(target, minutes)], output)
@@ -214,7 +214,7 @@ def paper(
     output: Output = None,
 ) -> None:
     """The MUZZ paper's measures for AFL, MAFL, MUZZ and the default mode."""
-    from benchmarks.paper import DEFAULT_TARGETS, measure
+    from benchmarks.paper.evaluation import DEFAULT_TARGETS, measure
 
     targets = _choose(names or DEFAULT_TARGETS, TARGETS, [])
     _report(lambda: measure(targets, seconds, trials, replay_seconds), output)

@@ -16,10 +16,10 @@ from typing import Any
 
 import psutil
 
-from benchmarks import compilers
-from benchmarks.building import build, build_program, prepare_fully
-from benchmarks.compilers import COMPILERS, DRIVERS, Compiler, llvm_tool, tool
-from benchmarks.targets import Target
+from benchmarks.targets import compilers
+from benchmarks.targets.building import build, build_program, prepare_fully
+from benchmarks.targets.catalogue import Target
+from benchmarks.targets.compilers import COMPILERS, DRIVERS, Compiler, llvm_tool, tool
 from muzz.errors import MuzzError
 
 PEERS = {"afl-fork": "AFL++ fork", "afl-persistent": "AFL++ persistent", "libfuzzer": "libFuzzer"}

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from support import build, run
 
-PROGRAMS = Path(__file__).parent / "os" / "programs"
+PROGRAMS = Path(__file__).parent / "runtime" / "os" / "programs"
 
 
 def names_in(*sources):

@@ -6,7 +6,7 @@ import pytest
 from marks import header, marked_lines
 from support import build
 
-from benchmarks import paper_sharing
+from benchmarks.paper import sharing
 from muzz.analysis import solver
 from muzz.analysis.sharing import Candidates
 from muzz.build.program import prepare
@@ -19,7 +19,7 @@ SOURCES = sorted((HERE / "sharing").iterdir())
 
 def observe(source, level, folder):
     program = prepare(build(source, level, *header(source, "flags")))
-    return paper_sharing.observe_sharing(program, [[]], folder)
+    return sharing.observe_sharing(program, [[]], folder)
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])

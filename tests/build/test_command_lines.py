@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import run
 
-from muzz.build import records
-from muzz.build.command import join_response, split_response
+from muzz.build.binary import records
+from muzz.build.compiler.command import join_response, split_response
 from muzz.build.program import prepare
 from muzz.llvm.toolchain import find_toolchain
 

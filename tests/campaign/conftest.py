@@ -94,7 +94,7 @@ class Background:
 
 
 def _is_worker(process):
-    return process and "muzz.campaign.worker" in process.cmdline()
+    return process and "muzz.campaign.workers.worker" in process.cmdline()
 
 
 def _is_alive(process):

@@ -9,11 +9,11 @@ from support import run
 
 from muzz.errors import MuzzError
 from muzz.executor.process import fixed_addresses
-from muzz.findings.home import Home
-from muzz.findings.sanitizers import parse_reports
-from muzz.findings.source import Sources
-from muzz.findings.suppressions import Suppressions
-from muzz.findings.symbols import Location, bare_name
+from muzz.findings.confirm.suppressions import Suppressions
+from muzz.findings.detect.sanitizers import parse_reports
+from muzz.findings.symbols.source import Sources
+from muzz.findings.symbols.symbolizer import Location, bare_name
+from muzz.findings.symbols.symbolizer_host import SymbolizerHost
 from muzz.llvm.toolchain import installed_toolchains
 
 RACE_THEN_USE_AFTER_FREE = """
@@ -147,11 +147,11 @@ def place_in(tmp_path, text, needle, name="a.c"):
     ],
 )
 def test_variables_are_named_as_the_source_spells_them(tmp_path, line, needle, variable):
-    assert Sources(Home(None)).accessed(place_in(tmp_path, line, needle)) == variable
+    assert Sources(SymbolizerHost(None)).accessed(place_in(tmp_path, line, needle)) == variable
 
 
 def test_anchors_outlast_moves_and_tell_equal_lines_apart(tmp_path):
-    anchor = Sources(Home(None)).anchor
+    anchor = Sources(SymbolizerHost(None)).anchor
     first = place_in(tmp_path, "void f() {\n  x++;\n", "x++", "first/a.c")
     second = place_in(tmp_path, "void f() {\n  x++;\n  x++;\n", "x++", "second/a.c")
     text = "\ufeffvoid g() {\r\n x++;\r\n}\r\n\r\nvoid f() {\r\n\r\n\tx++; // note\r\n"

@@ -5,7 +5,7 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from muzz.findings import reductions
+from muzz.findings.shrink import reductions
 from muzz.schedule.record import Decision
 
 

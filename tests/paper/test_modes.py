@@ -9,7 +9,7 @@ from support import build_text, fuzz, kinds, muzz, require, run
 
 from muzz.build.program import prepare
 from muzz.campaign.events import Kept
-from muzz.campaign.paper_loop import PaperFuzzer
+from muzz.campaign.loop.paper import PaperFuzzer
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support import build_text, fuzz, kinds, muzz, report, require
 
-from muzz.campaign.queue import Entry
+from muzz.campaign.folder.queue import Entry
 from muzz.campaign.reveal import replay_order
 
 PRELUDE = """#include <pthread.h>

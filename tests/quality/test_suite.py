@@ -3,7 +3,7 @@
 import pytest
 from support import build, fuzz, kinds, muzz
 
-from benchmarks.programs import SUITE, programs_in
+from benchmarks.suite.programs import SUITE, programs_in
 
 each_program = pytest.mark.parametrize("program", programs_in(SUITE), ids=lambda each: each.name)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from muzz.campaign import layout
 from muzz.campaign.events import Totals
+from muzz.campaign.folder import layout
 from muzz.executor.target import Target
 from muzz.findings import model, store
 from muzz.findings.model import Finding, Frame, Stack, Step, Thread, Unconfirmed, Wait

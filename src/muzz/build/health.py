@@ -20,7 +20,7 @@ _CXX = "#include <thread>\nint main() { std::thread([] {}).join(); }"
 _OPENMP = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }"
 
 
-class Check(NamedTuple):
+class Requirement(NamedTuple):
     """One thing that muzz uses."""
 
     subject: str
@@ -30,22 +30,22 @@ class Check(NamedTuple):
     """Empty if muzz cannot work without it."""
 
 
-def checks() -> Iterator[Check]:
+def requirements() -> Iterator[Requirement]:
     """Every check, as soon as it has been made."""
     system = (platform.system(), platform.machine())
-    yield Check("Linux on x86-64", system == ("Linux", "x86_64"), "Use such a machine.")
+    yield Requirement("Linux on x86-64", system == ("Linux", "x86_64"), "Use such a machine.")
     kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
-    yield Check("Linux 5.11 or later", kernel >= _OLDEST_KERNEL, "Start a newer kernel.")
+    yield Requirement("Linux 5.11 or later", kernel >= _OLDEST_KERNEL, "Start a newer kernel.")
     yield _cache()
     try:
         toolchain = find_toolchain()
     except MuzzError as error:
-        yield Check("clang", False, str(error))
+        yield Requirement("clang", False, str(error))
     else:
-        yield Check(f"clang {toolchain.version} ({toolchain.clang})", True, "")
+        yield Requirement(f"clang {toolchain.version} ({toolchain.clang})", True, "")
         yield from _parts(toolchain)
-    yield Check("gdb", bool(shutil.which("gdb")), "sudo apt-get install gdb", "replay --gdb")
-    yield Check(
+    yield Requirement("gdb", bool(shutil.which("gdb")), "sudo apt-get install gdb", "replay --gdb")
+    yield Requirement(
         "valgrind",
         bool(shutil.which("valgrind")),
         "sudo apt-get install valgrind",
@@ -53,7 +53,7 @@ def checks() -> Iterator[Check]:
     )
 
 
-def _cache() -> Check:
+def _cache() -> Requirement:
     folder = cache_directory()
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -64,21 +64,23 @@ def _cache() -> Check:
     except OSError:
         usable = False
     remedy = "Point MUZZ_CACHE at a folder in which you may write and run programs."
-    return Check(f"cache ({folder})", usable, remedy)
+    return Requirement(f"cache ({folder})", usable, remedy)
 
 
-def _parts(toolchain: Toolchain) -> Iterator[Check]:
+def _parts(toolchain: Toolchain) -> Iterator[Requirement]:
     install = toolchain.install
-    yield Check("libLLVM", toolchain.found_libllvm is not None, install("llvm-{}"))
-    yield Check("LLVM's tools", all(map(toolchain.find_tool, _TOOLS)), install("llvm-{}"))
-    yield Check("C library", _links(toolchain.clang, "c", _C), install("libc6-dev", "binutils"))
-    yield Check(
+    yield Requirement("libLLVM", toolchain.found_libllvm is not None, install("llvm-{}"))
+    yield Requirement("LLVM's tools", all(map(toolchain.find_tool, _TOOLS)), install("llvm-{}"))
+    yield Requirement(
+        "C library", _links(toolchain.clang, "c", _C), install("libc6-dev", "binutils")
+    )
+    yield Requirement(
         "sanitizer runtimes",
         toolchain.has_sanitizers,
         install("libclang-rt-{}-dev"),
     )
-    yield Check("C++ library", _links(toolchain.clangxx, "c++", _CXX), install("g++"), "C++")
-    yield Check(
+    yield Requirement("C++ library", _links(toolchain.clangxx, "c++", _CXX), install("g++"), "C++")
+    yield Requirement(
         "libomp and Archer",
         _links(toolchain.clang, "c", _OPENMP, "-fopenmp")
         and bool(toolchain.library("libarcher.so")),

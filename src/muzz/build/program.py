@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import msgspec
 
 from muzz.build import store
-from muzz.build.images import find_images, find_program
+from muzz.build.binary.images import find_images, find_program
 from muzz.errors import MuzzError
 from muzz.instrument.sites import SiteTable
 from muzz.llvm.toolchain import Toolchain, toolchain_of_version
@@ -33,13 +33,13 @@ class Variant(NamedTuple):
 
 
 class _Worker:
-    """A running `muzz.build.worker`. It ends when we do."""
+    """A running `muzz.build.prepare.worker`. It ends when we do."""
 
     def __init__(self, *arguments: Path | str) -> None:
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115
         # -P keeps Python from importing the user's files out of the working folder.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "muzz.build.worker", *arguments],
+            [sys.executable, "-P", "-m", "muzz.build.prepare.worker", *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=self._errors,

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import msgspec
 
-from muzz.build import elf, records
-from muzz.build.images import Images, Library
-from muzz.build.link_inputs import is_system_file
+from muzz.build.binary import elf, records
+from muzz.build.binary.images import Images, Library
+from muzz.build.compiler.link_inputs import is_system_file
 from muzz.cache import cache_directory
 
 PACKAGE = Path(__file__).parent.parent
@@ -88,7 +88,7 @@ def program_digest(images: Images) -> str:
 
 def runtime_digest() -> str:
     """Covers the runtime's sources and the way they are compiled."""
-    return _digest_of_files([*RUNTIME.rglob("*.[ch]"), PACKAGE / "build" / "runtime.py"])
+    return _digest_of_files([*RUNTIME.rglob("*.[ch]"), PACKAGE / "build/prepare/runtime.py"])
 
 
 @contextmanager
@@ -132,7 +132,7 @@ def forget_unused(parent: Path) -> None:
 @cache
 def _builder_digest() -> str:
     folders = (PACKAGE / name for name in ("llvm", "analysis", "instrument", "build"))
-    files = [file for folder in folders for file in folder.iterdir() if file.is_file()]
+    files = [file for folder in folders for file in folder.rglob("*.*") if file.suffix != ".pyc"]
     own = [file for file in files if not file.name.startswith(("paper", "runtime"))]
     return _digest_of_files([*own, RUNTIME / "hooks.h"])
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from muzz.campaign.queue import Entry
-from muzz.campaign.reader import Campaign
+from muzz.campaign.folder.queue import Entry
+from muzz.campaign.folder.reader import Campaign
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.executor_pool import FIBERS, Setup, Trial
 from muzz.findings.exploring import Explorer
-from muzz.findings.lab import FIBERS, Setup, Trial
 from muzz.findings.model import Finding, Unconfirmed
-from muzz.findings.symptom import Symptom
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, RunFlag, Threading
 from muzz.schedule.plan import random_plans
@@ -54,7 +54,12 @@ class Revealer:
         """Spent replaying: no preparing, confirming or shrinking."""
         self.bugs: set[str] = set()
         """The ids of the concurrency bugs that the replays showed."""
-        self._triage, self._lab, self._campaign, self._method = triage, triage.lab, campaign, method
+        self._triage, self._pool, self._campaign, self._method = (
+            triage,
+            triage.pool,
+            campaign,
+            method,
+        )
         self._rng = np.random.default_rng(method.seed)
         self._plain = method.plain or method.detector == "helgrind"
         self._findings = {each.item.id: each.item for each in campaign.findings}
@@ -113,9 +118,9 @@ class Revealer:
         return found
 
     def _timed(self, setup: Setup, data: bytes, plan: Any) -> Trial:
-        self._lab.executor(setup)
+        self._pool.executor(setup)
         started = time.monotonic()
-        trial = self._lab.run(setup, data, plan=plan)
+        trial = self._pool.run(setup, data, plan=plan)
         self.seconds += time.monotonic() - started
         return trial
 
@@ -134,7 +139,7 @@ class Revealer:
         """Triage drops a cycle whose deadlock it knows, and a deadlock is the better proof."""
         found = []
         functions = [trace.place.name for trace in cycle.traces]
-        explorer = Explorer(self._lab, FIBERS, trial.seen.input, self._lab.work + _DEADLOCK_WORK)
+        explorer = Explorer(self._pool, FIBERS, trial.seen.input, self._pool.work + _DEADLOCK_WORK)
         for attempt in explorer.anywhere(Schedule(), functions):
             if attempt.seen.outcome == Outcome.DEADLOCK:
                 found += self._examine(attempt)

@@ -11,17 +11,17 @@ from typing import Any, Protocol
 import msgspec
 
 from muzz.build.program import Program, prepare
-from muzz.campaign import layout
-from muzz.campaign.afl import AflView
-from muzz.campaign.coordinator import Coordinator, Limits, vary_seed
-from muzz.campaign.folder import Folder, check_usable
+from muzz.campaign.afl.neighbours import Neighbours
+from muzz.campaign.afl.view import AflView
+from muzz.campaign.folder import layout
+from muzz.campaign.folder.writer import Folder, check_usable
 from muzz.campaign.interrupts import Interrupts
-from muzz.campaign.knowledge import Offer
-from muzz.campaign.messages import Crew
-from muzz.campaign.neighbours import Neighbours
-from muzz.campaign.recorder import Listener, Recorder
 from muzz.campaign.settings import Settings
-from muzz.campaign.worker import OwnProcess
+from muzz.campaign.workers.coordinator import Coordinator, Limits, vary_seed
+from muzz.campaign.workers.messages import Workers
+from muzz.campaign.workers.recorder import Listener, Recorder
+from muzz.campaign.workers.sync_log import Offer
+from muzz.campaign.workers.worker import OwnProcess
 from muzz.errors import MuzzError
 from muzz.executor.target import MAX_INPUT_BYTES
 from muzz.findings.model import Finding
@@ -76,7 +76,7 @@ def run(
     with ExitStack() as stack:
         client = None
         if request.cluster is not None:
-            from muzz.campaign.cluster import connect
+            from muzz.campaign.cluster.pool import connect
 
             client = stack.enter_context(connect(request.cluster))
         with progress(f"Preparing {Path(request.program).name}") as tell:
@@ -89,16 +89,16 @@ def run(
             recorder.found = recurred
             for each in seeds:
                 new = [data for data in each.inputs if data not in folder.queue]
-                recorder.knowledge.inputs += [Offer(data, keep=True) for data in new]
+                recorder.sync_log.inputs += [Offer(data, keep=True) for data in new]
                 for text in each.notices():
                     screen.notice(text)
             screen.known(folder.ledger.findings.values())
             with (
                 screen,
                 closing(recorder),
-                closing(_crew(request, program, recorder, client)) as crew,
+                closing(_workers(request, program, recorder, client)) as workers,
             ):
-                _search(request, folder, recorder, crew, interrupts)
+                _search(request, folder, recorder, workers, interrupts)
         except BrokenPipeError:
             raise  # Whoever read our output has gone.
         except OSError as error:
@@ -160,7 +160,7 @@ def _recheck(
     ]
     if not earlier:
         return False
-    from muzz.findings.recheck import recheck
+    from muzz.findings.replay.recheck import recheck
 
     recurred = False
     with progress("The program has changed") as tell:
@@ -176,21 +176,21 @@ def _recheck(
     return recurred
 
 
-def _crew(request: Request, program: Program, recorder: Recorder, client: Any) -> Crew:
+def _workers(request: Request, program: Program, recorder: Recorder, client: Any) -> Workers:
     if client:
-        from muzz.campaign.cluster import Cluster
+        from muzz.campaign.cluster.pool import Cluster
 
         notice = partial(recorder.notice, lasting=False)
         return Cluster(client, program, request.variants, request.settings.target, notice)
     if request.jobs > 1:
-        from muzz.campaign.processes import Processes
+        from muzz.campaign.workers.processes import Processes
 
         return Processes(program, request.jobs)
     return OwnProcess(program)
 
 
 def _search(
-    request: Request, folder: Folder, recorder: Recorder, crew: Crew, interrupts: Interrupts
+    request: Request, folder: Folder, recorder: Recorder, workers: Workers, interrupts: Interrupts
 ) -> None:
     settings = request.settings
     if runs := folder.state.totals.runs:  # A resumed search must not retrace the earlier one.
@@ -198,7 +198,7 @@ def _search(
     neighbours = Neighbours(
         folder.instance, request.foreign, settings.max_length or MAX_INPUT_BYTES
     )
-    coordinator = Coordinator(crew, recorder, neighbours, settings, request.limits)
+    coordinator = Coordinator(workers, recorder, neighbours, settings, request.limits)
     interrupts.patient = True
     # A second Ctrl-C gives up the pending checks and shrinking, and nothing that was reported.
     with suppress(KeyboardInterrupt):

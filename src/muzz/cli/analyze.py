@@ -32,7 +32,7 @@ def command(
     from muzz.build.program import prepare
     from muzz.instrument.paper_configuration import write_lists
     from muzz.llvm.ir import Module
-    from muzz.report.progress import progress
+    from muzz.report.live.progress import progress
 
     with progress(f"Analysing {program}") as tell:
         prepared = prepare(program, tell)

@@ -13,18 +13,18 @@ def command() -> None:
 
     The exit status is 2 if something is missing that muzz cannot work without.
     """
-    from muzz.build.health import checks
+    from muzz.build.health import requirements
     from muzz.report.printable import one_line
 
     ready = True
-    for check in checks():
-        if check.passed:
-            print(f"ok       {one_line(check.subject)}")
+    for requirement in requirements():
+        if requirement.passed:
+            print(f"ok       {one_line(requirement.subject)}")
             continue
-        ready &= bool(check.needed_for)
-        purpose = f", needed only for {check.needed_for}" if check.needed_for else ""
-        print(f"{'absent ' if purpose else 'MISSING'}  {one_line(check.subject)}{purpose}")
-        print(f"         {one_line(check.remedy)}")
+        ready &= bool(requirement.needed_for)
+        purpose = f", needed only for {requirement.needed_for}" if requirement.needed_for else ""
+        print(f"{'absent ' if purpose else 'MISSING'}  {one_line(requirement.subject)}{purpose}")
+        print(f"         {one_line(requirement.remedy)}")
     print("muzz is ready." if ready else "muzz cannot work until what is MISSING is supplied.")
     if not ready:
         raise typer.Exit(2)

@@ -119,12 +119,12 @@ def command(
 
     with Interrupts() as interrupts:
         from muzz.campaign import session
-        from muzz.campaign.coordinator import Limits
         from muzz.campaign.settings import Settings
+        from muzz.campaign.workers.coordinator import Limits
         from muzz.executor.target import MAX_INPUT_BYTES
-        from muzz.report.progress import progress
-        from muzz.report.status import Status
-        from muzz.report.text import print_ending
+        from muzz.report.formats.text import print_ending
+        from muzz.report.live.progress import progress
+        from muzz.report.live.status import Status
 
         _check_range("-V", seconds, 0, math.inf)
         _check_range("-E", runs, 0, 2**62)
@@ -200,7 +200,7 @@ def _tokens(dictionaries: list[Path]) -> tuple[bytes, ...]:
 
 
 def _suppressions(file: Path | None) -> str:
-    from muzz.findings.suppressions import Suppressions
+    from muzz.findings.confirm.suppressions import Suppressions
 
     file = file or _file_in_tsan_options()
     if file is None:

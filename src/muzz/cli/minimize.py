@@ -37,7 +37,7 @@ def command(
     from muzz.build.program import prepare
     from muzz.campaign.interrupts import Interrupts
     from muzz.campaign.minimize import minimize
-    from muzz.report.progress import progress
+    from muzz.report.live.progress import progress
     from muzz.report.terminal import show
     from muzz.report.wording import counted
     from muzz.search.inputs.seeds import load_seeds

@@ -7,7 +7,7 @@ import typer
 
 if TYPE_CHECKING:
     from muzz.findings.model import Finding
-    from muzz.findings.recheck import Check
+    from muzz.findings.replay.recheck import Replayed
 
 EXAMPLES = """
 muzz replay muzz-out/findings/deadlock-3fa1c07e
@@ -42,43 +42,43 @@ def command(
     tried. Exit status: 1 if the bug recurs, 0 if it does not, 2 for bad usage or set-up.
     """
     from muzz.findings import store
-    from muzz.findings.debugger import debug, find_gdb
-    from muzz.findings.lab import Lab
-    from muzz.findings.recheck import check, renewed
-    from muzz.findings.replaying import program_for
-    from muzz.report.progress import progress
+    from muzz.findings.executor_pool import ExecutorPool
+    from muzz.findings.replay.debugger import debug, find_gdb
+    from muzz.findings.replay.program import program_for
+    from muzz.findings.replay.recheck import renewed, replay
+    from muzz.report.formats.text import print_finding
+    from muzz.report.live.progress import progress
     from muzz.report.terminal import show
-    from muzz.report.text import print_finding
 
     finding = store.finding_of(store.load(path))
     if gdb or switches:
         find_gdb()
     with progress("Replaying") as tell:
         built, target = program_for(finding, program or [], tell)
-    with Lab(built, target) as lab:
+    with ExecutorPool(built, target) as pool:
         with progress("Replaying"):
-            result = check(lab, finding)
+            result = replay(pool, finding)
         if result.case is None:
             _tell_of_passing(finding, result)
             return
         same = result.exact and built.digest == finding.origin.digest
-        print_finding(finding if same else renewed(lab, finding, result.case))
+        print_finding(finding if same else renewed(pool, finding, result.case))
         show([[], [(f"{finding.id} recurred", "bold red"), f", {_how(result)}."]])
         if gdb or switches:
             advice = "Press Ctrl-C to look at the loop. " if finding.kind == "hang" else ""
             show([[], [advice, "In gdb, `set muzz-switches on` stops at each switch."]])
-            debug(lab, result.case, at_switches=switches)
+            debug(pool, result.case, at_switches=switches)
     raise typer.Exit(1)
 
 
-def _how(result: "Check") -> str:
+def _how(result: "Replayed") -> str:
     assert result.case
     if result.case.schedule is None:
         return f"in run {result.runs:,} under the kernel's scheduler"
     return "under its own schedule" if result.exact else "under a schedule other than its own"
 
 
-def _tell_of_passing(finding: "Finding", result: "Check") -> None:
+def _tell_of_passing(finding: "Finding", result: "Replayed") -> None:
     from muzz.report.terminal import show
     from muzz.report.wording import counted
 

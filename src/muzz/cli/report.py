@@ -37,23 +37,23 @@ def command(
 
     The exit status is 0 whenever the report could be written, with findings or without.
     """
-    from muzz.campaign.reader import read_campaign
+    from muzz.campaign.folder.reader import read_campaign
 
     # Nothing that is read becomes garbage, and looking for some takes half the time of reading.
     gc.disable()
     campaign = read_campaign(out)
     match form:
         case Format.text:
-            from muzz.report.text import print_report
+            from muzz.report.formats.text import print_report
 
             print_report(campaign)
             return
         case Format.json:
-            from muzz.report.json_report import render
+            from muzz.report.formats.json_report import render
         case Format.html:
-            from muzz.report.html import render
+            from muzz.report.formats.html import render
         case Format.sarif:
-            from muzz.report.sarif import render
+            from muzz.report.formats.sarif import render
         case Format.junit:
-            from muzz.report.junit import render
+            from muzz.report.formats.junit import render
     sys.stdout.buffer.write(render(campaign).encode())

@@ -69,15 +69,15 @@ def command(
     from contextlib import suppress
 
     from muzz.build.program import prepare
+    from muzz.campaign.folder.ledger import Ledger
+    from muzz.campaign.folder.reader import read_campaign
     from muzz.campaign.interrupts import Interrupts
-    from muzz.campaign.ledger import Ledger
-    from muzz.campaign.reader import read_campaign
     from muzz.campaign.reveal import Method, Revealer, replay_order
     from muzz.findings.model import Finding
     from muzz.findings.triage import Triage
-    from muzz.report.progress import progress
+    from muzz.report.formats.text import print_finding
+    from muzz.report.live.progress import progress
     from muzz.report.terminal import show
-    from muzz.report.text import print_finding
     from muzz.report.wording import counted
 
     if seconds is not None and not seconds > 0:

@@ -37,12 +37,12 @@ def command(
     """
     from muzz.findings import store
     from muzz.findings.model import Finding
-    from muzz.findings.recheck import check, renewed
-    from muzz.findings.replaying import program_for
+    from muzz.findings.replay.program import program_for
+    from muzz.findings.replay.recheck import renewed, replay
     from muzz.findings.triage import Triage
-    from muzz.report.progress import progress
+    from muzz.report.formats.text import print_finding
+    from muzz.report.live.progress import progress
     from muzz.report.terminal import show
-    from muzz.report.text import print_finding
     from muzz.report.wording import counted
 
     def size(finding: Finding) -> str:
@@ -56,8 +56,8 @@ def command(
     with progress("Shrinking") as tell:
         built, target = program_for(before, program or [], tell)
         with Triage(built, target) as triage:
-            case = check(triage.lab, before).case
-            after = triage.shrink(renewed(triage.lab, before, case), runs) if case else None
+            case = replay(triage.pool, before).case
+            after = triage.shrink(renewed(triage.pool, before, case), runs) if case else None
     if after is None:
         show([[(f"{before.id} did not recur", "bold green"), ", so it was left as it is."]])
         return

@@ -229,7 +229,7 @@ class Executor:
     def _aim(self, first: int, end: int) -> None:
         control = self.control
         control["next"], control["count"] = first, end
-        control["halted"] = control["verdict"] = control["repeat"] = 0
+        control["halted"] = control["stop_reason"] = control["repeat"] = 0
 
     def _serve(self, first: int, end: int, timeout_ms: int) -> int:
         """Returns the index of the first run that was not made."""

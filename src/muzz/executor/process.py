@@ -160,8 +160,8 @@ class Process:
                         return self._end_run(worker, Outcome.TIMEOUT, politely=True)
         return None
 
-    def _end_run(self, worker: psutil.Process, verdict: int, *, politely: bool) -> None:
-        self._control["verdict"] = verdict
+    def _end_run(self, worker: psutil.Process, reason: int, *, politely: bool) -> None:
+        self._control["stop_reason"] = reason
         if politely:
             _libc.tgkill(worker.pid, int(self._control["thread"]), _STOP_SIGNAL)
         for elapsed in self._ticks():

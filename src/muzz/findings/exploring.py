@@ -11,8 +11,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from muzz.executor.observation import Observation, Records
-from muzz.findings.lab import FIBERS, Lab, Setup, Trial
-from muzz.findings.reductions import SWITCHES
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
+from muzz.findings.shrink.reductions import SWITCHES
 from muzz.runtime.protocol import Op, Outcome, RunFlag, Strategy, Threading
 from muzz.schedule.plan import random_plans
 from muzz.schedule.record import Decision, Schedule
@@ -30,7 +30,7 @@ _FORCED, _KNOWN_PLACE, _NEW_PLACE = 2, 1, 5
 class Explorer:
     """Makes runs until the lab's count of work reaches `end`."""
 
-    lab: Lab
+    pool: ExecutorPool
     setup: Setup
     data: bytes
     end: float
@@ -39,30 +39,30 @@ class Explorer:
     @property
     def has_time(self) -> bool:
         """Whether any of the budget is left."""
-        return self.lab.work < self.end
+        return self.pool.work < self.end
 
     def widened(self, schedule: Schedule, functions: Iterable[str], like: Trial) -> Schedule:
         """The schedule with more scheduling points: all, or for runs `like` a costly one, some."""
-        code = self.lab.code
+        code = self.pool.code
         accesses = code.program.sites.of_kind("read", "write", "free")
         sites = accesses if like.is_cheap else code.sites_in(functions)
         if like.is_cheap and len(sites) > _MAX_BRANCHES:
             traced = dataclasses.replace(FIBERS, hasty=like.setup.hasty)
             traced = traced.adding(RunFlag.TRACE | RunFlag.ALL_POINTS)
-            steps = self.lab.run(traced, self.data, schedule).seen.steps
+            steps = self.pool.run(traced, self.data, schedule).seen.steps
             sites = [*np.unique(steps["site"]).tolist(), *code.sites_in(functions)]
         keys = map(code.site_key, set(sites).intersection(accesses))
         return replace(schedule, sites=tuple(sorted({*schedule.sites, *keys})))
 
     def anywhere(self, schedule: Schedule, functions: Sequence[str]) -> Iterator[Trial]:
         """The schedule itself, then those near it, then random ones."""
-        first = self.lab.run(self.setup, self.data, schedule)
+        first = self.pool.run(self.setup, self.data, schedule)
         yield first
         if not first.seen.result["threads"]:
             return
         wide = self.widened(schedule, functions, first)
         end = self.end
-        self.end -= (end - self.lab.work) / 2
+        self.end -= (end - self.pool.work) / 2
         yield from self.near(wide, schedule.preemptions + 1)
         self.end = end
         yield from self.at_random(wide, int(first.seen.result["choices"]), None)
@@ -81,7 +81,7 @@ class Explorer:
         setup = self.setup.adding(RunFlag.TRACE)
         while queue and self.has_time:
             distance, _, script, after = heapq.heappop(queue)
-            trial = self.lab.run(setup, self.data, replace(known, decisions=script))
+            trial = self.pool.run(setup, self.data, replace(known, decisions=script))
             made = trial.seen.schedule
             signature = int(trial.seen.result["order"]), trial.seen.stall_ns
             if made is None or signature in tried or made.preemptions > preemptions:
@@ -102,16 +102,16 @@ class Explorer:
         batch = 4
         while self.has_time:
             plans = self._plans(batch, points, choices, depth)
-            before = self.lab.work
+            before = self.pool.work
             chosen: Iterable[Records] = plans
             if self.setup.threading == Threading.FIBERS:
-                failing = self.lab.failing_plans(self.setup, self.data, points, plans)
+                failing = self.pool.failing_plans(self.setup, self.data, points, plans)
                 chosen = itertools.islice(failing, _FAILURES_A_BATCH)
             for plan in chosen:
                 if not self.has_time:
                     return
-                yield self.lab.run(self.setup, self.data, points, plan)
-            if (self.lab.work - before) * 8 < self.end - self.lab.work:
+                yield self.pool.run(self.setup, self.data, points, plan)
+            if (self.pool.work - before) * 8 < self.end - self.pool.work:
                 batch = min(batch * 4, _BATCH)
 
     def _plans(self, count: int, points: Schedule, choices: int, depth: int | None) -> Records:
@@ -147,14 +147,16 @@ class Explorer:
             here = made.get(index)
             if index > after and len(live) > 1:
                 if here is None and may_preempt and op not in (Op.START, Op.END):
-                    here = Decision(path, self.lab.code.site_key(site), occurrence, path, "preempt")
+                    here = Decision(
+                        path, self.pool.code.site_key(site), occurrence, path, "preempt"
+                    )
                 for other in targets if here else ():
                     if here and other not in (path, here.thread):
                         yield index, replace(here, target=other)
             if op == Op.END and thread in live:
                 live.remove(thread)
                 targets = self._targets(seen, live, cast)
-        self.lab.work += len(steps) / 100
+        self.pool.work += len(steps) / 100
 
     def _targets(self, seen: Observation, live: list[int], cast: set[str]) -> list[str]:
         """Of a crowd of alike threads, a few stand for all."""

@@ -9,13 +9,13 @@ from msgspec.structs import replace
 from muzz.build.program import Program
 from muzz.executor.observation import Observation
 from muzz.executor.target import Target
-from muzz.findings.confirm import Case, Verdict, confirm
-from muzz.findings.describe import describe
-from muzz.findings.lab import Lab, Setup, Trial
+from muzz.findings.confirm.rerun import Case, Dismissal, confirm
+from muzz.findings.confirm.suppressions import Suppressions
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.executor_pool import ExecutorPool, Setup, Trial
+from muzz.findings.explain.describe import describe
 from muzz.findings.model import KINDS, Consequence, Finding, Unconfirmed, merge
-from muzz.findings.shrinking import DEFAULT_WORK, shrink_case
-from muzz.findings.suppressions import Suppressions
-from muzz.findings.symptom import Symptom
+from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 
 _MAX_MARKS = 256
 _CAUSED_BY_RACES = ("memory", "crash", "deadlock", "hang")
@@ -31,7 +31,7 @@ class Triage:
         detect: Iterable[str] = KINDS,
         suppressions: str = "",
     ) -> None:
-        self.lab = Lab(program, target)
+        self.pool = ExecutorPool(program, target)
         self.was_slow = False
         """The run last examined only needed more time or patience than it was given."""
         self._detect = frozenset(detect)
@@ -62,7 +62,7 @@ class Triage:
         With `lock_order`, cycles among the locks of a traced run count too.
         """
         setup = Setup(observation.variant, observation.threading, lock_order=lock_order)
-        trial = Trial(setup, observation, self.lab.code)
+        trial = Trial(setup, observation, self.pool.code)
         self.was_slow = False
         doubts = [self._examine(trial, s, first_run, first_seconds) for s in trial.symptoms]
         return [*self.pending_updates(), *filter(None, doubts)]
@@ -72,7 +72,7 @@ class Triage:
     ) -> list[Finding | Unconfirmed]:
         """As `examine`, for a run under ThreadSanitizer that was made for two suspect sites."""
         results = self.examine(observation, first_run, first_seconds)
-        code = self.lab.code
+        code = self.pool.code
         lines = {(code.site(each).file, code.site(each).line) for each in (site, other)}
         trial = Trial(Setup(observation.variant), observation, code)
         for symptom in trial.symptoms:
@@ -85,7 +85,7 @@ class Triage:
         """Whether a race between two sites would add nothing to what is known."""
         if frozenset((site, other)) in self._settled_pairs:
             return True
-        code = self.lab.code
+        code = self.pool.code
         anchors = (code.sources.fine_anchor(code.site(each)) for each in (site, other))
         return all(f"race|{anchor}" in self._ids for anchor in anchors)
 
@@ -102,8 +102,8 @@ class Triage:
         """
         self.know(finding)
         finding = self._findings[finding.id]
-        if case := shrink_case(self.lab, finding, runs):
-            finding = merge(finding, replace(describe(self.lab, case, thorough=True), shrunk=True))
+        if case := shrink_case(self.pool, finding, runs):
+            finding = merge(finding, replace(describe(self.pool, case, thorough=True), shrunk=True))
         self._file(replace(finding, shrunk=True))
         self._link(finding.id)
         self._updated.pop(finding.id, None)
@@ -116,7 +116,7 @@ class Triage:
 
     def close(self) -> None:
         """Ends every process."""
-        self.lab.close()
+        self.pool.close()
 
     def _examine(
         self, trial: Trial, symptom: Symptom, first_run: int, first_seconds: float
@@ -134,16 +134,16 @@ class Triage:
         if sightings.bit_count() > 1:
             self._doubted[symptom.identity.key] = sightings
             return None
-        case = confirm(self.lab, trial.seen, symptom)
+        case = confirm(self.pool, trial.seen, symptom)
         if isinstance(case, Case):
             self._doubted.pop(symptom.identity.key, None)
             self._accept(case, first_run, first_seconds)
-        elif case is Verdict.SLOW:
+        elif case is Dismissal.SLOW:
             self.was_slow = True
         else:
             self._doubted[symptom.identity.key] = sightings
             if sightings == 1 and not known and symptom.kind in self._detect:
-                doubt = describe(self.lab, Case(trial, symptom, trial.seen.schedule), rerun=False)
+                doubt = describe(self.pool, Case(trial, symptom, trial.seen.schedule), rerun=False)
                 doubt = replace(doubt, first_run=first_run, first_seconds=first_seconds)
                 return Unconfirmed(doubt, case.value)
         return None
@@ -156,7 +156,7 @@ class Triage:
         if known and (known.schedule or not case.schedule):
             self._add_marks(known, case.identity.marks)
             return
-        finding = describe(self.lab, case)
+        finding = describe(self.pool, case)
         finding = replace(finding, first_run=first_run, first_seconds=first_seconds)
         finding = merge(known, finding) if known else finding
         self._file(finding)

@@ -4,8 +4,8 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from muzz.campaign.ledger import Filed
-from muzz.campaign.reader import Campaign
+from muzz.campaign.folder.ledger import Filed
+from muzz.campaign.folder.reader import Campaign
 from muzz.findings.model import KINDS, Finding
 from muzz.report.wording import counted, duration, share, tally
 

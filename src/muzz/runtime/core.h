@@ -1,6 +1,6 @@
 /* How the parts of the runtime's core call one another, by the file that defines each. */
 #pragma once
-#include "scheduler.h"
+#include "scheduler/scheduler.h"
 
 #pragma GCC visibility push(hidden)
 

@@ -17,7 +17,7 @@ enum muzz_limits {
   MUZZ_MAX_THREADS = 262144,
   MUZZ_MAX_DECISIONS = 2097152,
   MUZZ_MAX_STEPS = 4194304,
-  MUZZ_CENSUS_STEPS = 32768,
+  MUZZ_PROFILE_STEPS = 32768,
   MUZZ_MAX_PAIRS = 65536,
   MUZZ_MAX_FAULTS = 64,
   MUZZ_MAX_FRAMES = 48,
@@ -89,7 +89,7 @@ enum muzz_strategy {
 enum muzz_run_flags {
   MUZZ_RUN_CHECK = 1,        /* watch every site, and look for races */
   MUZZ_RUN_RECORD = 2,       /* fill `record`, and keep what the target prints */
-  MUZZ_RUN_TRACE = 4,        /* list the steps; without RECORD, MUZZ_CENSUS_STEPS, none routine */
+  MUZZ_RUN_TRACE = 4,        /* list the steps; without RECORD, MUZZ_PROFILE_STEPS, none routine */
   MUZZ_RUN_FOLLOW = 8,       /* take decisions from `script` for the first `follow_steps` steps */
   MUZZ_RUN_ALL_POINTS = 16,  /* every site is a scheduling point */
   MUZZ_RUN_REUSE = 32,       /* the allocator hands a freed block out again at once */
@@ -378,14 +378,14 @@ struct muzz_comparison {
 enum muzz_repeat { MUZZ_REPEAT_NO, MUZZ_REPEAT_ASKED, MUZZ_REPEAT_BEGUN };
 
 struct muzz_control {
-  uint32_t count;   /* runs in this batch */
-  uint32_t next;    /* the first that has not finished */
-  uint32_t halted;  /* the batch was cut short */
-  uint32_t serving; /* Python sets it, and it is cleared when the batch is done */
-  uint32_t running; /* runs[next] has begun */
-  uint32_t verdict; /* the outcome for which Python is ending the run, or 0 */
-  int32_t worker;   /* its process id */
-  int32_t thread;   /* the kernel thread that runs target code */
+  uint32_t count;       /* runs in this batch */
+  uint32_t next;        /* the first that has not finished */
+  uint32_t halted;      /* the batch was cut short */
+  uint32_t serving;     /* Python sets it, and it is cleared when the batch is done */
+  uint32_t running;     /* runs[next] has begun */
+  uint32_t stop_reason; /* the outcome for which Python is ending the run, or 0 */
+  int32_t worker;       /* its process id */
+  int32_t thread;       /* the kernel thread that runs target code */
   uint32_t levels_version;
   uint32_t pair_count;
   uint32_t edge_count;

@@ -74,7 +74,7 @@ void muzz_fork_workers(void) {
     control->worker = 0;
     if (control->running) {
       muzz_shared->results[control->next] = (struct muzz_result){
-          .outcome = control->verdict ? control->verdict : MUZZ_OUTCOME_LOST,
+          .outcome = control->stop_reason ? control->stop_reason : MUZZ_OUTCOME_LOST,
           .code = status,
           .flags = MUZZ_RESULT_READ_INPUT,
       };

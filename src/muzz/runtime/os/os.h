@@ -4,11 +4,11 @@
  * User Dispatch), which makes it deterministic, lets the scheduler do its waiting, and undoes it
  * after the run. */
 #pragma once
-#include "scheduler.h"
+#include "scheduler/scheduler.h"
 
 #include <time.h>
 
-/* Python sends this to the running kernel thread to end a run for `control.verdict`. */
+/* Python sends this to the running kernel thread to end a run for `control.stop_reason`. */
 #define MUZZ_STOP_SIGNAL 64
 
 #pragma GCC visibility push(hidden)

@@ -9,10 +9,10 @@ import numpy as np
 from muzz.executor.observation import Records
 from muzz.runtime.protocol import RunFlag
 from muzz.search.corpus import Corpus, Entry
+from muzz.search.inputs.comparison_queue import ComparisonQueue, Running, Trace
 from muzz.search.inputs.custom import CustomMutator, RunBatch
 from muzz.search.inputs.havoc import Arena, Batch, Havoc
 from muzz.search.inputs.seeds import LONGEST_SEED
-from muzz.search.inputs.studies import Running, Studies, Trace
 
 DEFAULT_MAX_LENGTH = 1 << 20
 """Unless the user sets a length, inputs grow to this size, or keep that of a longer parent."""
@@ -59,7 +59,7 @@ class InputSearch:
         """The first so many runs have been given their parent's plan, and must keep it."""
         self._rng = rng
         self._havoc = Havoc(dictionary, constants)
-        self._studies = Studies(self._havoc, rng, self._most_growth, trace)
+        self._studies = ComparisonQueue(self._havoc, rng, self._most_growth, trace)
         self._custom = CustomMutator(run_batch, self._havoc, rng) if run_batch else None
         self._studying: list[tuple[Running, int, int]] = []
         self._batch: Batch | None = None

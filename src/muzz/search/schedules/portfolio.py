@@ -7,8 +7,8 @@ import numpy as np
 from muzz.executor.observation import Records
 from muzz.runtime.protocol import PLAN, Limit, Strategy
 from muzz.schedule.plan import Plans, random_plans
-from muzz.search.schedules.census import VARIABLE_WORDS, Census
 from muzz.search.schedules.rules import random_rules
+from muzz.search.schedules.trace_profile import VARIABLE_WORDS, TraceProfile
 
 
 class Arm(enum.IntEnum):
@@ -63,25 +63,25 @@ class Portfolio:
         plans["strategy"][plans["strategy"] == Strategy.SITES] = Strategy.PCT
         return plans
 
-    def plans(self, count: int, census: Census, kept: Plans) -> tuple[Plans, Records]:
+    def plans(self, count: int, profile: TraceProfile, kept: Plans) -> tuple[Plans, Records]:
         """Plans for a known input, and the arm behind each."""
         rates = (self._finds + 1) / (self._runs + 20)
         weights = self._prior * np.clip(rates / np.average(rates, weights=self._prior), 1 / 3, 3)
         arms = self._draw(weights, count)
-        plans = self._basic(arms, census.choices)
-        plans["focus"] = plans["seed"] % max(len(census.variables), 1) * VARIABLE_WORDS
-        if not len(census.sites):
+        plans = self._basic(arms, profile.choices)
+        plans["focus"] = plans["seed"] % max(len(profile.variables), 1) * VARIABLE_WORDS
+        if not len(profile.sites):
             return plans, arms
         # Arms come in order, so each is a slice.
         one, several, mutants = np.searchsorted(arms, [Arm.RULE, Arm.RULES, Arm.MUTANT]).tolist()
-        rules = random_rules(self._rng, census, (count - one) * Limit.RULES)
+        rules = random_rules(self._rng, profile, (count - one) * Limit.RULES)
         rules = rules.reshape(-1, Limit.RULES)
         rules["held"][: several - one, 1] = 0
         rules["held"][: several - one, 2:] = 0
         rules["held"][::2, 2:] = 0
         plans["rules"][one:] = rules
         if len(kept) and mutants < count:
-            plans[mutants:] = self._mutants(kept, plans[mutants:], census.choices)
+            plans[mutants:] = self._mutants(kept, plans[mutants:], profile.choices)
         return plans, arms
 
     def reward(self, arms: Records, found: Records) -> None:

@@ -10,10 +10,10 @@ from muzz.executor.observation import Records
 from muzz.runtime.protocol import PLAN, RULE, News, Outcome
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Entry
-from muzz.search.schedules.census import Census, take_census
 from muzz.search.schedules.portfolio import Portfolio
 from muzz.search.schedules.rules import Rule, simple_rules
 from muzz.search.schedules.sharing import Sharing
+from muzz.search.schedules.trace_profile import TraceProfile, take_census
 
 TURN_COST = 10_000_000
 """In about nanoseconds."""
@@ -37,7 +37,7 @@ class Exploration:
     """How many of the runs came from the agenda."""
     barren: int = 0
     """The cost of the runs since the last that showed anything new."""
-    census: Census | None = None
+    profile: TraceProfile | None = None
     counted_at: tuple[int, int] = (0, 0)
     """The version of the scheduling points, and the runs made, when the census was taken."""
     unseen_code: bool = False
@@ -82,44 +82,44 @@ class ScheduleSearch:
         if len(self._recent) > _REMEMBERED:
             oldest = next(iter(self._recent))
             del self._recent[oldest]
-            oldest.census, oldest.kept = None, oldest.kept[:0].copy()
+            oldest.profile, oldest.kept = None, oldest.kept[:0].copy()
         return exploration
 
-    def needs_census(self, exploration: Exploration) -> bool:
+    def needs_profile(self, exploration: Exploration) -> bool:
         """Whether its next run should be traced."""
         version, runs = exploration.counted_at
-        if exploration.census is None:
+        if exploration.profile is None:
             return True
         changed = version != self._sharing.points_version or exploration.unseen_code
         return exploration.runs >= (runs + runs // 8 if changed else 4 * runs + 64)
 
     def count(self, exploration: Exploration, steps: Records, choices: int, version: int) -> None:
         """Takes a census from a run that had the scheduling points of `version`."""
-        census = exploration.census = take_census(steps, choices, self._sharing)
+        profile = exploration.profile = take_census(steps, choices, self._sharing)
         exploration.counted_at = version, exploration.runs
         exploration.unseen_code = False
         # A geometric mean, or runs that spin for as long as they are let would raise it for ever.
-        self.usual_choices = round(self.usual_choices**0.75 * census.choices**0.25)
+        self.usual_choices = round(self.usual_choices**0.75 * profile.choices**0.25)
         if self.portfolio.uses_rules:
-            untried = [rule for rule in simple_rules(census) if rule not in self._tried]
+            untried = [rule for rule in simple_rules(profile) if rule not in self._tried]
             exploration.agenda = deque(untried[:_LONGEST_AGENDA])
 
     def plans(self, exploration: Exploration, limit: int, *, counting: bool) -> Plans:
         """From 1 to `limit` plans. While there is news, batches are small, to build on it."""
-        census, cost = exploration.census, max(exploration.entry.cost, 1)
+        profile, cost = exploration.profile, max(exploration.entry.cost, 1)
         wanted = 4 + exploration.runs // 2 + exploration.barren // 2000
         # Once the campaign is under way, no batch is so small that making it costs more than it.
         least = min(self._runs // 32, 4 * BATCH_COST // cost)
         count = min(limit, 1 + TURN_COST // cost, max(1 if counting else wanted, least))
         self._arms = None
-        if census is None:
+        if profile is None:
             return self.portfolio.plain(count, self.usual_choices)
         # Holding each site in turn finds most bugs. After that the agenda gets a third of the runs.
-        if exploration.agenda and exploration.ruled <= census.contested + exploration.runs // 3:
+        if exploration.agenda and exploration.ruled <= profile.contested + exploration.runs // 3:
             most = min(count, max(least, _AGENDA_BATCH + exploration.runs // 4))
             rules = np.array(list(exploration.agenda)[:most], RULE)
-            return self.portfolio.ruled(rules, census.choices)
-        plans, self._arms = self.portfolio.plans(count, census, exploration.kept)
+            return self.portfolio.ruled(rules, profile.choices)
+        plans, self._arms = self.portfolio.plans(count, profile, exploration.kept)
         if count < 64:  # Or the first arms would always be the first to be tried.
             order = self._rng.permutation(count)
             plans, self._arms = plans[order], self._arms[order]

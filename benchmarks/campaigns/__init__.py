@@ -1,0 +1,1 @@
+"""Benchmarks of long, large and interrupted campaigns."""

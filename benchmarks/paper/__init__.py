@@ -1,0 +1,1 @@
+"""The MUZZ paper's evaluation."""

@@ -1,0 +1,1 @@
+"""The real programs that are measured, and how each is fetched and built."""

@@ -1,0 +1,1 @@
+"""Reads ELF files, and what the compiler wrappers embed in them."""

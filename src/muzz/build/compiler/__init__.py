@@ -1,0 +1,1 @@
+"""`muzz-cc` and `muzz-c++`, which run during the user's build."""

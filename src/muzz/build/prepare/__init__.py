@@ -1,0 +1,1 @@
+"""Turns the bitcode of the user's build into the variants that muzz runs."""

@@ -1,0 +1,77 @@
+"""Gathers what a variant is linked with, beside the program's bitcode and the runtime."""
+
+import shutil
+from pathlib import Path
+
+from muzz.build import store
+from muzz.build.binary import records
+from muzz.build.binary.dynamic import search_path
+from muzz.build.binary.images import Images, Library
+from muzz.build.prepare.merge import Image
+from muzz.build.tools import run
+from muzz.llvm.toolchain import Toolchain
+
+# The name under which a variant's executable answers for the libraries merged into it.
+SONAME = "muzz-program"
+
+
+def gather(toolchain: Toolchain, found: Images, images: list[Image], folder: Path) -> list[str]:
+    """Fills a program's folder with objects and libraries, and returns the words that link them."""
+    (folder / store.LIBRARIES).mkdir()
+    words = _objects(toolchain, images, folder)
+    words += ["-Wl,--no-as-needed", *_stand_ins(toolchain, found.own, folder)]
+    for library in found.foreign:
+        if store.travels_along(library):
+            words.append(_copy(library, folder))
+        else:
+            words.append(str(library.path))
+        if library.name.startswith("libomp") and (archer := toolchain.library("libarcher.so")):
+            _copy(Library(archer.name, archer), folder)
+        if library.name.startswith("libc++.so"):
+            words.append("-stdlib=libc++")
+    # A variant is one object, so the order of its static libraries may no longer be right.
+    flags = [flag for image in images for flag in image.listed("flags")]
+    words += ["-Wl,--as-needed", "-Wl,--start-group", *flags, "-Wl,--end-group"]
+    return [*words, *(f"-Wl,-rpath,{path}" for path in search_path(found.executable))]
+
+
+def _objects(toolchain: Toolchain, images: list[Image], folder: Path) -> list[str]:
+    (folder / store.OBJECTS).mkdir()
+    needed: list[str] = []
+    optional: list[str] = []
+    # Several images may hold the same object.
+    objects = {
+        bytes(record.payload): record
+        for image in images
+        for record in image.of_kind(records.OBJECT)
+    }
+    for number, (content, record) in enumerate(objects.items()):
+        name = f"{store.OBJECTS}/{number}.o"
+        (folder / name).write_bytes(content)
+        (optional if record.fields["optional"] else needed).append(name)
+    if not optional:
+        return needed
+    archive = f"{store.OBJECTS}/optional.a"
+    run(toolchain.tool("llvm-ar"), "qcsT", archive, *optional, cwd=folder)
+    return [*needed, archive]
+
+
+def _copy(library: Library, folder: Path) -> str:
+    """Returns the option that links the copy by its bare name, whether or not it has a soname."""
+    shutil.copyfile(library.path, folder / store.LIBRARIES / library.name)
+    return f"-l:{library.name}"
+
+
+def _stand_ins(toolchain: Toolchain, merged: list[Library], folder: Path) -> list[str]:
+    """Empty libraries under the names of the merged ones.
+
+    A plugin or a foreign library that needs one then uses the executable's code and data, not a
+    second copy. They depend on the executable, so that `dlsym` on one of them looks there.
+    """
+    empty = (toolchain.clang, "-shared", "-nostdlib", "-x", "c", "/dev/null", "-x", "none")
+    if merged:
+        run(*empty, f"-Wl,-soname,{SONAME}", "-o", SONAME, cwd=folder)
+    for library in merged:
+        output = f"{store.LIBRARIES}/{library.name}"
+        run(*empty, "-Wl,--no-as-needed", SONAME, "-o", output, cwd=folder)
+    return [f"-l:{library.name}" for library in merged]

@@ -1,0 +1,108 @@
+"""Merges an executable and its shared libraries, binding symbols as the loader does."""
+
+from collections import Counter
+from pathlib import Path
+from typing import cast
+
+from muzz.build.binary import records
+from muzz.build.binary.dynamic import exports
+from muzz.build.binary.records import Record
+from muzz.build.prepare.units import optimise
+from muzz.build.tools import ToolError, in_parallel, run
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Value
+from muzz.llvm.kinds import Linkage
+from muzz.llvm.toolchain import Toolchain
+
+_NOT_LINKED_BY_NAME = (Linkage.INTERNAL, Linkage.PRIVATE, Linkage.APPENDING)
+
+
+class Image:
+    """The records of an executable or a shared library."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.records = records.read(path)
+        self.links = self.of_kind(records.LINK)
+        self.units = self.of_kind(records.BITCODE)
+
+    def of_kind(self, kind: str) -> list[Record]:
+        """The records of one kind, in link order."""
+        return [record for record in self.records if record.kind == kind]
+
+    def listed(self, field: str) -> list[str]:
+        """A list that the link command left."""
+        return [item for link in self.links for item in cast(list[str], link.fields[field])]
+
+
+def merge(toolchain: Toolchain, images: list[Image], scratch: Path) -> bytes:
+    """The optimised bitcode of images that are given in the loader's search order."""
+    images = [image for image in images if image.units]
+    files = [
+        [scratch / f"{number}-{index}.bc" for index in range(len(image.units))]
+        for number, image in enumerate(images)
+    ]
+    jobs = [
+        (unit, image.listed("wrapped"), file)
+        for image, its_files in zip(images, files, strict=True)
+        for unit, file in zip(image.units, its_files, strict=True)
+    ]
+    jobs.sort(key=lambda job: -len(job[0].payload))
+    in_parallel(lambda job: optimise(toolchain, *job), jobs)
+    modules = [_link(toolchain, its_files) for its_files in files]
+    if len(images) == 1:
+        return modules[0]
+    separated = _resolve_clashes(toolchain, images, modules)
+    for its_files, bitcode in zip(files, separated, strict=True):
+        its_files[0].write_bytes(bitcode)
+    # Constructors run in link order, and a library's come before those of its users.
+    return _link(toolchain, [its_files[0] for its_files in reversed(files)])
+
+
+def _link(toolchain: Toolchain, files: list[Path]) -> bytes:
+    if len(files) == 1:
+        return files[0].read_bytes()
+    command = (toolchain.tool("llvm-link"), "--suppress-warnings", "--disable-verify")
+    names = [file.name for file in files]
+    try:
+        return run(*command, *names, cwd=files[0].parent)
+    except ToolError as error:
+        if "multiply defined" not in error.printed:
+            raise
+    # The user's linker was told to allow that, and took the first definition.
+    overrides = [f"--override={name}" for name in reversed(names[:-1])]
+    return run(*command, names[-1], *overrides, cwd=files[0].parent)
+
+
+def _resolve_clashes(
+    toolchain: Toolchain, images: list[Image], bitcodes: list[bytes]
+) -> list[bytes]:
+    """What an image does not export stays its own; of exported definitions, the first wins."""
+    modules = [EditableModule(toolchain.libllvm, bitcode) for bitcode in bitcodes]
+    symbols = [_linked_by_name(module) for module in modules]
+    mentions = Counter(name for its_symbols in symbols for name in its_symbols)
+    taken: set[str] = set()
+    results = []
+    for image, module, its_symbols in zip(images, modules, symbols, strict=True):
+        exported = exports(image.path)
+        with module:
+            for name, symbol in its_symbols.items():
+                if mentions[name] == 1 or module.is_declaration(symbol):
+                    continue
+                if name not in exported:
+                    module.api.LLVMSetLinkage(symbol, Linkage.INTERNAL)
+                    module.leave_comdat(symbol)
+                elif name not in taken:
+                    taken.add(name)
+                elif module.linkage(symbol) == Linkage.EXTERNAL:
+                    module.api.LLVMSetLinkage(symbol, Linkage.WEAK)
+            results.append(module.bitcode())
+    return results
+
+
+def _linked_by_name(module: EditableModule) -> dict[str, Value]:
+    return {
+        module.name(symbol): symbol
+        for symbol in module.symbols()
+        if module.linkage(symbol) not in _NOT_LINKED_BY_NAME
+    }

@@ -1,0 +1,80 @@
+"""Fills a program's folder with all that its variants share."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import cast
+
+import msgspec
+
+from muzz.analysis.sharing import Candidates
+from muzz.build import store
+from muzz.build.binary.images import find_images
+from muzz.build.prepare.linking import gather
+from muzz.build.prepare.merge import Image, merge
+from muzz.build.prepare.pruning import foreign_references, prune
+from muzz.errors import MuzzError
+from muzz.instrument.comparisons import Comparisons
+from muzz.instrument.points import insert_points
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.toolchain import Toolchain, toolchain_of_version
+
+
+def prepare_folder(program: Path, digest: str, folder: Path) -> None:
+    """Merges and optimises the program's bitcode, and chooses its sites."""
+    found = find_images(program)
+    if store.program_digest(found) != digest:
+        raise MuzzError(f"{program} changed while it was being prepared. Try again.")
+    images = [Image(found.executable), *(Image(library.path) for library in found.own)]
+    toolchain = _toolchain_of(program, images)
+    links = [link.fields for image in images for link in image.links]
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        module = EditableModule(toolchain.libllvm, merge(toolchain, images, Path(scratch)))
+    module.run_passes("globaldce")
+    defined = {
+        module.name(each): each for each in module.symbols() if not module.is_declaration(each)
+    }
+    for symbol in defined.values():
+        module.bind_locally(symbol)
+    (folder / store.LINKED).write_bytes(module.bitcode())
+
+    harness = "LLVMFuzzerTestOneInput" in defined and (
+        "main" not in defined or any(link["fuzzer"] for link in links)
+    )
+    foreign = foreign_references(toolchain, found, images)
+    exported = sorted(foreign & defined.keys())
+    prune(module, found, images, foreign)
+    libraries = [library.name for library in found.foreign]
+    configurations = (
+        each.fields.get("configuration") for image in images for each in image.records
+    )
+    manifest = store.Manifest(
+        digest=digest,
+        path=bytes(program),
+        clang=toolchain.version,
+        harness=harness,
+        custom_mutator="LLVMFuzzerCustomMutator" in defined,
+        custom_crossover="LLVMFuzzerCustomCrossOver" in defined,
+        openmp=any(name.startswith(("libomp", "libgomp", "libiomp")) for name in libraries),
+        configuration=cast(str | None, next(filter(None, configurations), None)),
+        constants=Comparisons(module, toolchain.version).constants(),
+        exported=exported,
+        link=[os.fsencode(word) for word in gather(toolchain, found, images, folder)],
+        loose_ends=bool(found.own) or any(link.get("discards") for link in links),
+        cxx=any(link["cxx"] for link in links) or any("c++" in name for name in libraries),
+    )
+    candidates = Candidates(module, exported)
+    insert_points(module, toolchain.version, candidates).save(folder / store.SITES)
+    (folder / store.MARKED).write_bytes(module.bitcode())
+    (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
+
+
+def _toolchain_of(program: Path, images: list[Image]) -> Toolchain:
+    """LLVM reads what older versions wrote, so the newest clang that took part does the work."""
+    versions = [cast(int, unit.fields["clang"]) for image in images for unit in image.units]
+    if not versions:
+        raise MuzzError(
+            f"muzz-cc linked {program}, but compiled none of it. "
+            "Remove its objects and build it again with CC=muzz-cc CXX=muzz-c++."
+        )
+    return toolchain_of_version(max(versions))

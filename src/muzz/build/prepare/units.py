@@ -1,0 +1,58 @@
+"""Optimises each translation unit as the user's own build did."""
+
+from pathlib import Path
+from typing import cast
+
+from muzz.build.binary.records import Record
+from muzz.build.tools import run
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.places import Places
+from muzz.llvm.toolchain import Toolchain
+
+# Merging the like instructions of two branches would leave them with no line to report.
+_KEEP_LINES = ("-mllvm", "-simplifycfg-sink-common=0", "-mllvm", "-simplifycfg-hoist-common=0")
+_TIDY = "cgscc(inline,function(sroa,early-cse,instsimplify,simplifycfg))"
+_SMALL_INSTRUCTIONS = 100
+
+
+def optimise(toolchain: Toolchain, unit: Record, wrapped: list[str], output: Path) -> None:
+    """Writes a unit's optimised bitcode. `wrapped` are the symbols of the linker's `--wrap`."""
+    bitcode, level = bytes(unit.payload), cast(str, unit.fields["level"])
+    if level != "-O0":
+        options = (level, *_KEEP_LINES, "-w", "-emit-llvm", "-c", "-o", "-")
+        bitcode = run(toolchain.clang, *options, "-x", "ir", "-", stdin=bitcode)
+    if level == "-O0" or wrapped:
+        with EditableModule(toolchain.libllvm, bitcode) as module:
+            if level == "-O0":
+                _inline_system_functions(module)
+                module.run_passes("default<O0>")  # This does the inlining, and splits coroutines.
+            _wrap(module, wrapped)
+            bitcode = module.bitcode()
+    output.write_bytes(bitcode)
+
+
+def _inline_system_functions(module: EditableModule) -> None:
+    """Gives each use of `std::mutex` or `std::atomic` a site of its own, at the user's line.
+
+    The user's functions stay unoptimised: function passes skip what is marked `optnone`.
+    """
+    places = Places(module)
+    system = list(filter(places.is_system_function, module.definitions()))
+    for function in system:
+        module.remove_attribute(function, "optnone")
+        module.remove_attribute(function, "noinline")
+    if system:
+        module.run_passes(_TIDY)
+    for function in filter(places.is_system_function, module.definitions()):
+        size = sum(len(module.instructions(block)) for block in module.blocks(function))
+        if size <= _SMALL_INSTRUCTIONS:
+            module.add_attribute(function, "alwaysinline")
+
+
+def _wrap(module: EditableModule, wrapped: list[str]) -> None:
+    """The linker redirects only undefined symbols, and a merged program has few of those left."""
+    for name in wrapped:
+        for old, new in ((name, f"__wrap_{name}"), (f"__real_{name}", name)):
+            function = module.function(old)
+            if function and module.is_declaration(function):
+                module.redirect(function, new)

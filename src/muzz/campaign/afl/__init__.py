@@ -1,0 +1,1 @@
+"""Sharing a folder with AFL++ and its tools."""

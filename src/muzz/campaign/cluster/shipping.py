@@ -1,0 +1,118 @@
+"""Packs a prepared program for a machine that shares no files with ours, and has no clang."""
+
+import hashlib
+import io
+import os
+import re
+import tarfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from muzz.build import store
+from muzz.build.binary.images import loaded_libraries
+from muzz.build.program import Program
+from muzz.cache import cache_directory
+from muzz.errors import MuzzError
+from muzz.executor.target import Target
+from muzz.search.inputs.library import build_library
+
+MAX_NAMED_BYTES = 1 << 30
+# These belong to the machine's own dynamic loader, and work with no other.
+_GLIBC = re.compile(r"lib(c|m|mvec|dl|rt|pthread|resolv|util|anl)\.so")
+_PROGRAM, _LIBRARIES, _CACHE, _WORK, _NAMED = "program", "lib", "cache", "work", "named"
+_ROOT = "\0"
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """All that a worker needs beside muzz itself."""
+
+    archive: bytes
+    release: str
+    program: Path
+    target: Target
+    """In its arguments, `_ROOT` stands for the folder into which the archive is unpacked."""
+
+
+def pack(
+    program: Program, variants: tuple[str, ...], target: Target
+) -> tuple[Shipment, dict[str, Path]]:
+    """Also returns where each file of the archive comes from."""
+    files = dict(_program_files(program, variants))
+    mutators = build_library()
+    files[f"{_CACHE}/{mutators.relative_to(cache_directory())}"] = mutators
+    named: dict[str, Path] = {}
+    arguments = tuple(_ship_argument(word, target, named) for word in target.arguments)
+    if sum(file.stat().st_size for file in named.values()) > MAX_NAMED_BYTES:
+        raise MuzzError(
+            f"The files that the program's arguments name hold more than {MAX_NAMED_BYTES >> 30} "
+            "GB, and every worker would be sent them. Use smaller ones, or -j."
+        )
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w:gz", compresslevel=1, dereference=True) as archive:
+        for name, file in (files | named).items():
+            archive.add(file, name)
+    target = msgspec.structs.replace(target, arguments=arguments)
+    return Shipment(stream.getvalue(), release(), program.path, target), files
+
+
+def unpack(shipment: Shipment, root: Path) -> tuple[Program, Target]:
+    """Fills the folder `root`, and points this process's environment at it."""
+    if shipment.release != release():
+        raise MuzzError(
+            f"The Dask worker on {os.uname().nodename} has another release of muzz. "
+            "Install the same one on every machine."
+        )
+    with tarfile.open(fileobj=io.BytesIO(shipment.archive)) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Since Python 3.11.4.
+        archive.extractall(root)
+    (root / _WORK).mkdir(exist_ok=True)
+    os.environ["MUZZ_CACHE"] = str(root / _CACHE)
+    os.environ["LD_LIBRARY_PATH"] = str(root / _LIBRARIES)
+    arguments = tuple(word.replace(_ROOT, str(root)) for word in shipment.target.arguments)
+    here = msgspec.structs.replace(
+        shipment.target, arguments=arguments, directory=str(root / _WORK)
+    )
+    return Program(root / _PROGRAM, shipment.program), here
+
+
+@cache
+def release() -> str:
+    """Covers every source file of muzz. Workers share its messages and its runtime's protocol."""
+    files = sorted(file for file in store.PACKAGE.rglob("*") if file.suffix in (".py", ".c", ".h"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+def _program_files(program: Program, variants: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
+    files = [program.folder / store.MANIFEST, program.folder / store.SITES]
+    files += (program.folder / store.LIBRARIES).iterdir()
+    for name in variants:
+        executable = program.variant(name).executable
+        files += [
+            executable,
+            store.variant_folder(program.folder, name) / store.CODE / store.COVERAGE,
+        ]
+        for library in loaded_libraries(executable):
+            carried = library.path.resolve().is_relative_to(program.folder.resolve())
+            if not carried and not _GLIBC.match(library.name):
+                yield f"{_LIBRARIES}/{library.name}", library.path
+    for file in files:
+        yield f"{_PROGRAM}/{file.relative_to(program.folder)}", file
+
+
+def _ship_argument(word: str, target: Target, named: dict[str, Path]) -> str:
+    """Adds to `named` the file that an argument such as `a.cfg` or `--rules=/b/c` names."""
+    for name in (word, word.partition("=")[2]):
+        file = Path(target.directory or "", name)
+        if name and os.path.isfile(file):  # noqa: PTH113  (Path.is_file raises on a long word)
+            if not Path(name).is_absolute() and ".." not in Path(name).parts:
+                named[f"{_WORK}/{name}"] = file
+                return word
+            place = f"{_NAMED}/{len(named)}/{file.name}"
+            named[place] = file
+            return f"{word.removesuffix(name)}{_ROOT}/{place}"
+    return word

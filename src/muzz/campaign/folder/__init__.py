@@ -1,0 +1,1 @@
+"""A campaign's folder on disk: its layout, and how it is written and read."""

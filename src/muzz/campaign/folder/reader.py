@@ -1,0 +1,86 @@
+"""Reads a campaign's folder. It locks and writes nothing, so the campaign may be running."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from muzz.campaign.events import Totals
+from muzz.campaign.folder import layout
+from muzz.campaign.folder.layout import Sample, SharedLine, State
+from muzz.campaign.folder.ledger import Filed, read_findings, read_unconfirmed
+from muzz.campaign.folder.queue import Entry, read_queue
+from muzz.executor.target import Target
+from muzz.findings.model import Finding, Unconfirmed
+
+
+@dataclass(frozen=True)
+class Campaign:
+    """All that a campaign's folder holds. Paths start with `out`, as it was given."""
+
+    out: Path
+    state: State
+    """Of the fuzzer that was active last: its program, target, mode and suppressions."""
+    totals: Totals
+    """Over all sessions and workers."""
+    findings: list[Filed[Finding]]
+    """In the order in which they were found."""
+    unconfirmed: list[Filed[Unconfirmed]]
+    fixed: list[Filed[Finding]]
+    """Findings that a later build of the program no longer showed."""
+    corpus: list[Entry]
+    history: list[Sample]
+    shared_lines: list[SharedLine]
+    notices: list[str]
+
+
+def read_campaign(out: Path) -> Campaign:
+    """Raises `MuzzError` if `out` is not a campaign's folder that we can read."""
+    layout.check_format(out)
+    # State is saved before a finding is, so reading in the other order gives consistent counts.
+    findings = read_findings(out / layout.FINDINGS)
+    standing = {filed.item.id for filed in findings}
+    unconfirmed = read_unconfirmed(out / layout.UNCONFIRMED)
+    fixed = read_findings(out / layout.FIXED)
+    instances = layout.instances(out)
+    states = [layout.read_json(each / layout.STATE, State) for each in instances]
+    states = states or [State(program="", digest="", target=Target())]
+    corpus = [entry for each in instances for entry in read_queue(each)]
+    return Campaign(
+        out=out,
+        state=states[-1],
+        totals=msgspec.structs.replace(
+            combined([state.totals for state in states]),
+            corpus=len(corpus),
+            threaded_corpus=sum(entry.threaded for entry in corpus),
+        ),
+        findings=findings,
+        unconfirmed=[each for each in unconfirmed if each.item.finding.id not in standing],
+        fixed=[each for each in fixed if each.item.id not in standing],
+        corpus=corpus,
+        history=max(states, key=lambda state: state.elapsed).history,
+        shared_lines=_shared_lines(instances),
+        notices=list(dict.fromkeys(text for state in states for text in state.notices)),
+    )
+
+
+def combined(parts: list[Totals]) -> Totals:
+    """Effort adds up. Coverage overlaps, so the greatest is taken. The corpus is left out."""
+    return Totals(
+        runs=sum(part.runs for part in parts),
+        threaded_runs=sum(part.threaded_runs for part in parts),
+        crashes=sum(part.crashes for part in parts),
+        threaded_crashes=sum(part.threaded_crashes for part in parts),
+        seconds=sum(part.seconds for part in parts),
+        sanitizer_runs=sum(part.sanitizer_runs for part in parts),
+        sanitizer_seconds=sum(part.sanitizer_seconds for part in parts),
+        edges=max(part.edges for part in parts),
+        total_edges=max(part.total_edges for part in parts),
+        interleavings=max(part.interleavings for part in parts),
+    )
+
+
+def _shared_lines(instances: list[Path]) -> list[SharedLine]:
+    files = [each / layout.SHARING for each in instances if (each / layout.SHARING).exists()]
+    lines = [line for file in files for line in layout.read_json(file, list[SharedLine])]
+    return layout.distinct_lines(lines)

@@ -1,0 +1,207 @@
+"""A campaign's folder, held by the one fuzzer that may write to it."""
+
+import errno
+import os
+import re
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from muzz.campaign.folder import disk, layout
+from muzz.campaign.folder.layout import Marker, Sample, SharedLine, State
+from muzz.campaign.folder.ledger import Ledger
+from muzz.campaign.folder.queue import Queue
+from muzz.errors import MuzzError
+from muzz.runtime.protocol import PAIR
+
+MAX_SAMPLES = 512
+MAX_NOTICES = 100
+RESERVE_BYTES = 1 << 20
+_NAME = re.compile(r"[A-Za-z0-9_-]{1,32}")
+
+
+def check_usable(out: Path, name: str | None) -> None:
+    """Raises unless a fuzzer may start in `out`, under the `name` that -M or -S gave, if any."""
+    reserved = (layout.FINDINGS, layout.UNCONFIRMED, layout.FIXED)
+    if name is not None and (not _NAME.fullmatch(name) or name in reserved):
+        raise MuzzError(
+            f"{name!r} cannot name a fuzzer. Use up to 32 letters, digits, '-' and '_', "
+            f"other than {', '.join(reserved)}."
+        )
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise MuzzError(f"{out} is not a folder. Give -o a new folder, or a campaign's.")
+    instance = out / (name or layout.DEFAULT_NAME)
+    if (out / layout.MARKER).exists():
+        layout.check_format(out)
+    elif not all(name and _is_fuzzer(each) for each in _content(out)):
+        raise MuzzError(
+            f"{out} holds files and is not a muzz campaign's folder. Give -o a new or empty "
+            "folder; to join the fuzzers of an AFL++ campaign there, add -S NAME."
+        )
+    if not instance.exists():
+        return
+    if _content(instance) and not (instance / layout.PRIVATE).is_dir():
+        raise MuzzError(f"{instance} belongs to another fuzzer. Choose another name with -S.")
+    with ExitStack() as stack:
+        _claim(instance, stack)
+
+
+def _content(folder: Path) -> list[Path]:
+    names = (each for each in folder.iterdir() if each.name != "lost+found")
+    return [each for each in names if not each.name.startswith(disk.DRAFT)]
+
+
+def _is_fuzzer(path: Path) -> bool:
+    return (path / layout.QUEUE).is_dir() or (path.is_dir() and not _content(path))
+
+
+def _claim(instance: Path, stack: ExitStack) -> None:
+    try:
+        stack.enter_context(disk.locked(instance, wait=False))
+    except BlockingIOError:
+        raise MuzzError(
+            f"A campaign is already running in {instance.parent}. Stop it, give -o another "
+            "folder, or add -S with a new name to run beside it."
+        ) from None
+
+
+class Folder:
+    """Creates or resumes one fuzzer's part of a campaign. A context manager."""
+
+    def __init__(self, out: Path, name: str | None, start: State) -> None:
+        """`start` describes this session. What earlier ones did is added to it, as `state`."""
+        self.out = out
+        self.instance = out / (name or layout.DEFAULT_NAME)
+        self.drafts = self.instance / layout.PRIVATE
+        self.state = start
+        self._name = name
+        self._saving: Future[None] | None = None
+        self._shared_lines: list[SharedLine] = []
+
+    def __enter__(self) -> Self:
+        check_usable(self.out, self._name)
+        with ExitStack() as stack:
+            try:
+                self._open(stack)
+            except OSError as error:
+                raise MuzzError(
+                    f"Cannot write to {self.out}: {error.strerror}. Make room or allow writing "
+                    "there, or give -o another folder."
+                ) from error
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def _open(self, stack: ExitStack) -> None:
+        self.out.mkdir(parents=True, exist_ok=True)
+        if not (self.out / layout.MARKER).exists():
+            marker = msgspec.json.encode(Marker(layout.FORMAT)) + b"\n"
+            disk.publish(self.out / layout.MARKER, marker, self.out, durable=True)
+        self.drafts.mkdir(parents=True, exist_ok=True)
+        _claim(self.instance, stack)
+        self.ledger = Ledger(self.out)
+        self._resume()
+        for draft in self.drafts.glob(f"{disk.DRAFT}*"):
+            draft.unlink()
+        self.queue = Queue(self.instance)
+        stack.callback(self.release_reserve)
+        with (self.instance / layout.RESERVE).open("wb") as reserve:
+            os.posix_fallocate(reserve.fileno(), 0, RESERVE_BYTES)
+        self._writer = stack.enter_context(ThreadPoolExecutor(1))
+        self.save(wait=True)
+
+    def _resume(self) -> None:
+        earlier = self.state
+        if (self.instance / layout.STATE).exists():
+            earlier = layout.read_json(self.instance / layout.STATE, State)
+        state = self.state
+        state.totals, state.elapsed, state.history = (
+            earlier.totals,
+            earlier.elapsed,
+            earlier.history,
+        )
+        if (earlier.digest, earlier.mode) != (state.digest, state.mode):
+            # Edges and sites are numbered anew in each build.
+            state.totals.edges = state.totals.total_edges = state.totals.interleavings = 0
+            (self.instance / layout.PAIRS).unlink(missing_ok=True)
+            (self.instance / layout.SHARING).unlink(missing_ok=True)
+            return
+        state.notices = earlier.notices
+        if (self.instance / layout.SHARING).exists():
+            self._shared_lines = layout.read_json(self.instance / layout.SHARING, list[SharedLine])
+
+    def save(self, *, wait: bool = False) -> None:
+        """Stores `state`. Unless told to `wait`, another thread waits for the disk."""
+        if self._saving and not wait and not self._saving.done():
+            return
+        earlier, self._saving = self._saving, None
+        if earlier and not wait:
+            earlier.result()
+        file, content = self.instance / layout.STATE, msgspec.json.encode(self.state)
+        self._saving = self._writer.submit(disk.publish, file, content, self.drafts, durable=True)
+        if wait:
+            self._saving.result()
+
+    def add_sample(self) -> None:
+        """Adds the present to the history, which thins out so that it stays small for ever."""
+        state, totals = self.state, self.state.totals
+        history = state.history
+        if len(history) >= 2 and history[-1].seconds - history[-2].seconds < self._spacing():
+            history.pop()
+        if len(history) >= MAX_SAMPLES:
+            del history[1::2]
+        seconds = round(state.elapsed, 3)
+        history.append(
+            Sample(seconds, totals.runs, totals.edges, totals.interleavings, totals.corpus)
+        )
+
+    def _spacing(self) -> float:
+        return self.state.elapsed / MAX_SAMPLES
+
+    def add_notice(self, text: str) -> None:
+        """Keeps something that the user was told, for the report."""
+        if text not in self.state.notices and len(self.state.notices) < MAX_NOTICES:
+            self.state.notices.append(text)
+
+    def add_shared_lines(self, lines: Iterable[SharedLine]) -> None:
+        """Stores lines that threads share. One that has ever been tried stays so."""
+        merged = layout.distinct_lines([*self._shared_lines, *lines])
+        if merged != self._shared_lines:
+            content = msgspec.json.encode(merged)
+            disk.publish(self.instance / layout.SHARING, content, self.drafts, durable=True)
+            self._shared_lines = merged
+
+    def read_pairs(self) -> bytes:
+        """The interleaving knowledge of earlier sessions. A record cut short is removed."""
+        with (self.instance / layout.PAIRS).open("a+b") as file:
+            file.truncate(file.tell() - file.tell() % PAIR.itemsize)
+            file.seek(0)
+            return file.read()
+
+    def add_pairs(self, pairs: bytes) -> None:
+        """Stores interleaving knowledge."""
+        with (self.instance / layout.PAIRS).open("ab") as file:
+            file.write(pairs)
+
+    def release_reserve(self) -> None:
+        """Frees the room that is kept so that a last finding fits on a disk that has filled."""
+        with suppress(OSError):
+            (self.instance / layout.RESERVE).unlink()
+
+    def explain(self, error: OSError) -> MuzzError:
+        """What to tell the user when the system has stopped the campaign."""
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        file = f" ({error.filename})" if error.filename else ""
+        return MuzzError(
+            f"The campaign in {self.out} cannot go on: {error.strerror or error}{file}. "
+            f"{'Make room' if full else 'Put that right'}, and run the same command again. "
+            "Nothing that was reported is lost."
+        )

@@ -1,0 +1,161 @@
+"""Follows up the runs that failed or look suspect, and turns what triage says into events."""
+
+import dataclasses
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from msgspec.structs import replace
+
+from muzz.build.program import Program
+from muzz.campaign.events import Event, Found, Notice, Totals
+from muzz.campaign.loop.sanitizer_runs import SUSPECT, SanitizerRun, SanitizerRuns
+from muzz.campaign.settings import Settings
+from muzz.executor.executor import Executor
+from muzz.executor.observation import FAILURES, Observation, Records
+from muzz.findings.model import Finding, Unconfirmed
+from muzz.findings.triage import Triage
+from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strategy, Threading
+
+_MOST_PATIENCE = 64_000
+_TRIES_A_RACE = 3
+_SPIN_MS = 100
+
+
+class Followup:
+    """Its own runs and time are no part of the search's."""
+
+    def __init__(
+        self, program: Program, settings: Settings, totals: Totals, sanitizers: SanitizerRuns
+    ) -> None:
+        self.events: list[Event] = []
+        self.triage = Triage(program, settings.target, settings.detect, settings.suppressions)
+        self.seconds = 0.0
+        self._totals, self._sanitizers = totals, sanitizers
+        self._unshrunk: deque[Finding] = deque()
+        self._told: set[str] = set()
+        self._suspected: set[tuple[int, int]] = set()
+
+    def tell(self, text: str) -> None:
+        """Gives a notice, once."""
+        if text not in self._told:
+            self._told.add(text)
+            self.events.append(Notice(text))
+
+    def examine(self, seen: Observation, sites: tuple[int, int] | None = None) -> None:
+        """Looks for findings in the latest run, which was recorded."""
+        if seen.outcome not in FAILURES and not seen.faults and not seen.report:
+            return
+        with self._aside():
+            when = self._totals.runs, self._totals.seconds
+            if sites:
+                self._announce(self.triage.examine_race(seen, *sites, *when))
+            else:
+                self._announce(self.triage.examine(seen, *when))
+
+    def follow_up(
+        self, executor: Executor, data: bytes, run: Any, result: Any, pairs: Records
+    ) -> Records:
+        """For a run of a batch, while the levels are as it had them. Returns any further pairs."""
+        suspects = [
+            (kind, first, second)
+            for first, second, kind, _ in pairs[pairs["kind"] >= PairKind.RACE].tolist()
+            if kind != PairKind.RACE or self.is_open(first, second)
+        ]
+        outcome = int(result["outcome"])
+        if outcome == Outcome.LIMIT:
+            self.tell(f"A run went past a limit and was ended: {executor.message}.")
+        elif outcome == Outcome.LOST:
+            self.tell("A run's process ended without a result, as when something kills it.")
+        if outcome not in FAILURES and not suspects:
+            return pairs[:0]
+        flags = int(run["flags"]) | RunFlag.QUIET
+        with self._aside():
+            if outcome == Outcome.TIMEOUT:
+                seen = self._after_timeout(executor, data, run["plan"], flags)
+            else:
+                seen = executor.observe(data, plan=run["plan"], flags=flags)
+        # Under our scheduler a timeout that does not recur was only slow. Under the kernel's it may
+        # have been a deadlock.
+        explained = outcome == Outcome.TIMEOUT and executor.threading != Threading.KERNEL
+        if outcome in FAILURES and not explained and seen.outcome not in FAILURES:
+            # It did not recur, but must not be dropped: triage tries further, and keeps it.
+            seen = dataclasses.replace(
+                seen, outcome=outcome, code=int(result["code"]), result=result.copy()
+            )
+        self.examine(seen)
+        if self.triage.was_slow and result["flags"] & ResultFlag.POLLING:
+            patience = executor.control["patience"]
+            executor.control["patience"] = min(4 * patience, _MOST_PATIENCE)
+        self.suspect(seen, suspects)
+        return seen.pairs
+
+    def suspect(self, seen: Observation, suspects: list[tuple[int, int, int]]) -> None:
+        """Has the sanitizers judge what the fast variant suspects of a recorded run."""
+        check = SanitizerRun(
+            "tsan", seen.input, schedule=seen.schedule, cost=int(seen.result["cost"])
+        )
+        for kind, first, second in suspects:
+            if kind != PairKind.RACE or not seen.schedule:
+                continue
+            # ThreadSanitizer's memory is short, and with other entropy it forgets other accesses.
+            tries = 1 if (first, second) in self._suspected else _TRIES_A_RACE
+            self._suspected.add((first, second))
+            for shift in range(tries):
+                schedule = replace(seen.schedule, entropy=seen.schedule.entropy + shift)
+                self._sanitizers.add(
+                    SUSPECT, check._replace(schedule=schedule, sites=(first, second))
+                )
+        if any(kind == PairKind.POISON for kind, _, _ in suspects):
+            self._sanitizers.add(SUSPECT, check._replace(variant="asan"))
+
+    def is_open(self, site: int, other: int) -> bool:
+        """Whether a race between two sites could be a new finding."""
+        return "tsan" in self._sanitizers.variants and not self.triage.explains(site, other)
+
+    def shrink_next(self) -> bool:
+        """Shrinks one finding that has been announced, if there is one."""
+        if not self._unshrunk:
+            return False
+        with self._aside():
+            self._announce([self.triage.shrink(self._unshrunk.popleft())])
+            self._announce(self.triage.pending_updates())
+        return True
+
+    @staticmethod
+    def _after_timeout(executor: Executor, data: bytes, plan: Any, flags: int) -> Observation:
+        """A loop may be spinning on an access that is no scheduling point yet."""
+        if executor.threading == Threading.KERNEL:
+            return executor.observe(data, plan=plan, flags=flags)
+        fair = plan.copy()
+        fair["strategy"] = Strategy.CALM
+        watching = flags & ~RunFlag.QUIET | RunFlag.ALL_POINTS | RunFlag.CHECK
+        # Points everywhere end a spin at once, but make a long run many times longer.
+        brief_ms = min(_SPIN_MS, executor.target.timeout_ms)
+        seen = executor.observe(data, plan=fair, flags=watching, timeout_ms=brief_ms)
+        if seen.outcome != Outcome.TIMEOUT and (
+            seen.outcome != Outcome.OK or (seen.pairs["kind"] == PairKind.RACE).any()
+        ):
+            return seen
+        # The run was slow, or it hangs under its own plan only, or the spin comes late.
+        own = executor.observe(data, plan=plan, flags=flags)
+        if own.outcome == seen.outcome == Outcome.TIMEOUT:
+            return executor.observe(data, plan=fair, flags=watching)
+        return own
+
+    def _announce(self, items: list[Any]) -> None:
+        for item in items:
+            self.events.append(Found(item))
+            waiting = (each.id for each in self._unshrunk)
+            if not isinstance(item, Unconfirmed) and not item.shrunk and item.id not in waiting:
+                self._unshrunk.append(item)
+
+    @contextmanager
+    def _aside(self) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds += time.perf_counter() - began

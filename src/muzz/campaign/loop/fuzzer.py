@@ -1,0 +1,301 @@
+"""One worker's search. It knows nothing of folders, processes or terminals."""
+
+import time
+from collections import deque
+from typing import Any, Self
+
+import numpy as np
+
+from muzz.build.program import Program
+from muzz.campaign.events import Event, Kept, SharedSite
+from muzz.campaign.loop.runner import Runner
+from muzz.campaign.loop.sanitizer_runs import NEW_CODE, NEW_ORDER, SanitizerRun
+from muzz.campaign.settings import Settings
+from muzz.executor.observation import Records
+from muzz.findings.model import Finding
+from muzz.runtime.protocol import PAIR, PLAN, Delivery, News, Outcome, ResultFlag, RunFlag
+from muzz.schedule.plan import Plans
+from muzz.search.corpus import Corpus, Entry
+from muzz.search.inputs.search import InputSearch
+from muzz.search.schedules.checking import Checking
+from muzz.search.schedules.search import BATCH_COST, ScheduleSearch
+
+# An input may reach no new code and yet make two threads meet on one object.
+_WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
+_OFFERED_AT_ONCE = 256
+_BUILD_POLL_SECONDS = 0.02
+_REUSING = 4
+"""One run in so many gets a freed block back at once, as it would from glibc."""
+_POOL_RUNS = 1 << 17
+"""Mutants share a pool of plans, with new seeds, which is made again after so many runs."""
+_FIRST_SCHEDULES_COST = 4 * BATCH_COST
+"""What schedules may cost before the first input is mutated."""
+_MEMORY_COST = 1_000_000_000
+
+
+class Fuzzer:
+    """Searches inputs and schedules together, a batch at a time."""
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self._program = program
+        self._rng = rng = np.random.default_rng(settings.seed)
+        self._runner = runner = Runner(program, settings)
+        self.totals = runner.totals
+        self.corpus = Corpus()
+        self._inputs = InputSearch(
+            self.corpus,
+            rng,
+            settings.dictionary,
+            program.constants,
+            settings.max_length,
+            trace=runner.compare,
+            run_batch=self._mutate if program.custom_mutator or program.custom_crossover else None,
+        )
+        self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
+        self._checking = Checking()
+        self._offered: deque[tuple[bytes, bool]] = deque()
+        self._known: set[bytes] = set()
+        self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
+        self._reads_input = runner.executor.setup["delivery"] == Delivery.HARNESS
+        self._pool: Plans = np.zeros(0, PLAN)
+        self._pool_runs = 0
+        # For inputs and for schedules: how far ahead each is, and what each has lately found.
+        self._schedules_lead = -_FIRST_SCHEDULES_COST
+        self._finds = {"inputs": 1.0, "schedules": 1.0}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._runner.close()
+
+    @property
+    def pending(self) -> int:
+        """How many offered inputs have yet to be run."""
+        return len(self._offered)
+
+    def offer(self, data: bytes, *, keep: bool) -> None:
+        """An input from elsewhere. Unless `keep`, it is kept only if it reaches something new."""
+        self._offered.append((data, keep))
+
+    def learn(self, pairs: bytes) -> None:
+        """What another worker, or an earlier campaign on the same build, knows about sharing."""
+        self._runner.sharing.learn(np.frombuffer(pairs, PAIR))
+
+    def know(self, finding: Finding) -> None:
+        """A finding that need not be reported again."""
+        self._runner.followup.triage.know(finding)
+
+    def advance(self, max_runs: int) -> list[Event]:
+        """Searches for some milliseconds."""
+        runner = self._runner
+        runner.health.check()
+        if runner.followup.shrink_next():
+            return self._events()
+        if runner.sanitizers.is_held_up():
+            time.sleep(_BUILD_POLL_SECONDS)
+            return []
+        runner.begin(max_runs)
+        if not self.corpus and not self._offered:
+            self.offer(b"", keep=True)
+        if runner.follow_up_timeout() or self._make_check():
+            pass
+        elif self._offered and (not self._schedules or self._schedules_lead >= 0):
+            self._run_offered()
+        elif self._schedules and runner.scheduled and self._schedules_are_due():
+            self._run_schedules()
+        else:
+            self._run_mutants()
+        runner.read_clock()
+        return self._events()
+
+    def finish(self) -> list[Event]:
+        """Makes the most pressing checks, which count as no runs, and shrinks every finding."""
+        runner = self._runner
+        runner.begin(0)
+        seconds = self.totals.seconds, self.totals.sanitizer_seconds
+        runner.sanitizers.last_call()
+        while runner.follow_up_timeout(now=True) or self._make_check():
+            pass
+        while runner.followup.shrink_next():
+            pass
+        self.totals.seconds, self.totals.sanitizer_seconds = seconds
+        return self._events()
+
+    def edge_map(self) -> bytes:
+        """A byte for each edge, which is not 0 if the edge has been taken."""
+        return bytes(self._runner.executor.seen["reached"][: self.totals.total_edges])
+
+    def shared_sites(self) -> list[SharedSite]:
+        """The sites at which threads were seen to communicate."""
+        return [SharedSite(*each) for each in self._runner.sharing.shared_sites().items()]
+
+    def _events(self) -> list[Event]:
+        followup = self._runner.followup
+        events, followup.events = followup.events, []
+        if any(isinstance(event, Kept) for event in events):
+            self._kept_buckets[:] = self._runner.executor.seen["buckets"][: len(self._kept_buckets)]
+        return events
+
+    def _make_check(self) -> bool:
+        runner = self._runner
+        while due := runner.sanitizers.due():
+            check, urgency = due
+            if not check.sites or runner.followup.is_open(*check.sites):
+                runner.check(check, urgency)
+                return True
+        return False
+
+    def _schedules_are_due(self) -> bool:
+        return self._schedules_lead < 0 or not self._reads_input
+
+    def _account(self, side: str, results: Records, finds: int) -> None:
+        """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
+        cost = int(results["cost"].sum())
+        self._checking.note(cost, results)
+        cost += BATCH_COST
+        fading = 0.5 ** (cost / _MEMORY_COST)
+        self._finds[side] = self._finds[side] * fading + min(finds, 4)
+        inputs, schedules = self._finds["inputs"] + 1, self._finds["schedules"] + 1
+        share = min(0.8, max(0.2, schedules / (schedules + 2 * inputs)))
+        self._schedules_lead += int(cost * (1 - share) if side == "schedules" else -cost * share)
+        if not self._schedules:
+            self._schedules_lead = max(self._schedules_lead, -_FIRST_SCHEDULES_COST)
+        if not self._reads_input:
+            self._reads_input = bool((results["flags"] & ResultFlag.READ_INPUT).any())
+
+    def _set_flags(self, runs: Records) -> None:
+        """Checked runs come together, since changing over costs a pass through the levels."""
+        flags = runs["flags"]
+        flags[:] = (runs["plan"]["seed"] >> 8 & (_REUSING - 1) == 0) * RunFlag.REUSE
+        flags[len(runs) - self._checking.affordable(len(runs)) :] |= int(RunFlag.CHECK)
+
+    def _run_offered(self) -> None:
+        runner, executor = self._runner, self._runner.executor
+        runs, taken, offset = executor.runs, list[tuple[bytes, bool]](), 0
+        while self._offered and len(taken) < min(runner.runs_left, _OFFERED_AT_ONCE):
+            data, keep = self._offered[0]
+            if offset + len(data) > len(executor.inputs):
+                break
+            self._offered.popleft()
+            if data not in self._known:
+                executor.inputs[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
+                runs["input_offset"][len(taken)], runs["input_size"][len(taken)] = offset, len(data)
+                taken.append((data, keep))
+                offset += len(data)
+        if not taken:
+            return
+        count = len(taken)
+        runs["plan"][:count] = self._schedules.portfolio.plain(count, self._schedules.usual_choices)
+        runs["flags"][:count] = RunFlag.CHECK | RunFlag.LIST_EDGES
+        results = runner.batch(count, patient=True)
+        self._offered.extendleft(reversed(taken[len(results) :]))
+        for index, (result, (data, keep)) in enumerate(zip(results, taken, strict=False)):
+            if keep or result["news"] & _WORTH_KEEPING:
+                self._have_checked(data, runs["plan"][index], result, surely=keep)
+                self._keep(data, runs["plan"][index], result, None)
+        self._reads_input |= bool((results["flags"] & ResultFlag.READ_INPUT).any())
+
+    def _run_schedules(self) -> None:
+        runner, schedules, executor = self._runner, self._schedules, self._runner.executor
+        exploration = schedules.select()
+        data, counting = exploration.entry.data, schedules.needs_profile(exploration)
+        limit = min(runner.runs_left, len(executor.runs))
+        plans = schedules.plans(exploration, limit, counting=counting)
+        if exploration.profile:
+            weights = exploration.profile.variables.ravel()
+            executor.weights[: len(weights)] = weights
+        runs = executor.runs[: len(plans)]
+        executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
+        runs["input_offset"], runs["input_size"] = 0, len(data)
+        _copy_plans(runs, plans)
+        self._set_flags(runs)
+        runs["flags"][0] |= int(RunFlag.TRACE | RunFlag.CHECK) * counting
+        version = runner.sharing.points_version
+        results = runner.batch(len(plans))
+        schedules.observe(exploration, plans, results)
+        if counting:
+            schedules.count(exploration, runner.steps, int(results["choices"][0]), version)
+        news = results["news"]
+        for index in np.flatnonzero(news & News.EDGE).tolist():
+            runner.sanitizers.add_all(NEW_CODE, data, plans[index], int(results["cost"][index]))
+        self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
+
+    def _run_mutants(self) -> None:
+        runner, inputs, executor = self._runner, self._inputs, self._runner.executor
+        count = inputs.fill(executor.runs, executor.inputs, runner.runs_left)
+        runs = executor.runs[: min(count, runner.runs_left)]  # Filling may have made runs itself.
+        if len(runs) > inputs.pinned:
+            self._plan_mutants(runs[inputs.pinned :])
+        self._set_flags(runs)
+        results = runner.batch(len(runs))
+        finds = 0
+        for index in np.flatnonzero(results["news"] & _WORTH_KEEPING).tolist():
+            data, plan = runner.input_of(runs[index]), runs["plan"][index]
+            self._have_checked(data, plan, results[index], surely=False)
+            finds += self._keep(data, plan, results[index], inputs.parent(index))
+        self._account("inputs", results, finds)
+        inputs.observe(results)
+
+    def _plan_mutants(self, runs: Records) -> None:
+        self._pool_runs -= len(runs)
+        if self._pool_runs < 0 or len(self._pool) < len(runs):
+            size = min(len(self._runner.executor.runs), 4 * len(runs))
+            plans = self._schedules.portfolio.plain(size, self._schedules.usual_choices)
+            self._pool, self._pool_runs = self._rng.permutation(plans), min(_POOL_RUNS, 32 * size)
+        start = self._rng.integers(len(self._pool) - len(runs) + 1)
+        _copy_plans(runs, self._pool[start : start + len(runs)])
+        runs["plan"]["seed"] ^= self._rng.integers(1 << 32, dtype=np.uint32)
+
+    def _mutate(self, count: int) -> Records:
+        """A batch in which the harness's own mutator makes inputs. These are no runs."""
+        executor = self._runner.executor
+        results: Records = executor.results[: executor.run_batch(count)]
+        return results
+
+    def _have_checked(self, data: bytes, plan: Any, result: Any, *, surely: bool) -> None:
+        """Both sanitizers see an input that reaches new code. Of the others, a sample is enough."""
+        if result["outcome"] != Outcome.OK:
+            return
+        sanitizers = self._runner.sanitizers
+        check = SanitizerRun("asan", data, plan.copy(), cost=int(result["cost"]))
+        if surely or result["news"] & News.EDGE:
+            sanitizers.add(NEW_CODE, check)
+            sanitizers.add(
+                NEW_CODE if result["threads"] else NEW_ORDER, check._replace(variant="tsan")
+            )
+        else:
+            sanitizers.add(NEW_ORDER, check)
+
+    def _keep(self, data: bytes, plan: Any, result: Any, parent: Entry | None) -> bool:
+        runner = self._runner
+        new_edges, threaded = bool(result["news"] & News.EDGE), bool(result["threads"])
+        if data in self._known:
+            return False
+        self._known.add(data)
+        first = int(result["edges_offset"])
+        edges = runner.executor.edges[first : first + int(result["edges_count"])]
+        entry = Entry(data, edges, int(result["cost"]), int(result["steps"]), threaded)
+        entry.path, entry.plan = int(result["path"]), plan
+        entry.new_pairs = int(bool(result["news"] & News.PAIR))
+        self.corpus.add(entry, parent)
+        if threaded:
+            self._schedules.add(entry)
+        self.totals.corpus, self.totals.threaded_corpus = len(self.corpus), self.corpus.threaded
+        features = self._features(edges) if parent else b""
+        runner.followup.events.append(
+            Kept(data, threaded, new_edges, not parent, features=features)
+        )
+        return True
+
+    def _features(self, edges: Records) -> bytes:
+        """The buckets of these edges that were not reached before this batch."""
+        buckets = self._runner.executor.seen["buckets"][edges]
+        new = np.unpackbits(buckets & ~self._kept_buckets[edges]).reshape(-1, 8).nonzero()
+        return bytes((edges[new[0]].astype(np.int64) * 8 + new[1]).data)
+
+
+def _copy_plans(runs: Records, plans: Plans) -> None:
+    """As bytes: NumPy copies a struct field by field, which takes longer than the runs would."""
+    raw = f"V{PLAN.itemsize}"
+    runs["plan"].view(raw)[:] = plans.view(raw)

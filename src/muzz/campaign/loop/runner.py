@@ -1,0 +1,235 @@
+"""Makes the search's runs: counts them, learns from them, and passes on those that went wrong."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from muzz.build.program import Program
+from muzz.campaign.events import Learned, Totals
+from muzz.campaign.loop.followup import Followup
+from muzz.campaign.loop.health import Health
+from muzz.campaign.loop.sanitizer_runs import (
+    NEW_CODE,
+    NEW_ORDER,
+    SAMPLE,
+    SanitizerRun,
+    SanitizerRuns,
+)
+from muzz.campaign.loop.timeouts import Overdue, Timeouts
+from muzz.campaign.settings import Settings
+from muzz.executor.executor import Executor
+from muzz.executor.observation import Observation, Records
+from muzz.runtime.protocol import News, Outcome, PairKind, RunFlag, Threading
+from muzz.search.corpus import Entry
+from muzz.search.inputs.library import build_library
+from muzz.search.schedules.sharing import Sharing
+
+# Like AFL, allow a run some multiple of the slowest good one. Triage applies the user's limit.
+_SHORTEST_TIMEOUT_MS = 100
+_TIMEOUT_FACTOR = 20
+_RARELY = 20
+_ALARMING = News.FAILURE | News.SUSPECT
+
+
+class Runner:
+    """One executor for the search, and everything that has to follow each of its runs."""
+
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self.totals = Totals(total_edges=program.variant(settings.mode or "fast").edges)
+        self.sharing = Sharing(program.sites)
+        wanted = {"asan": {"memory", "crash"}, "tsan": {"race"}}
+        variants = [name for name, kinds in wanted.items() if kinds & settings.detect]
+        self.sanitizers = SanitizerRuns(
+            program, settings.target, variants, self.totals, lambda: self.executor
+        )
+        self.followup = Followup(program, settings, self.totals, self.sanitizers)
+        self.health = Health(program.path.name, settings.target.timeout_ms)
+        self.runs_left = 0
+        self._program, self._settings = program, settings
+        self._slowest_cost = 0
+        self._levels_version = 0
+        self._clock = time.perf_counter()
+        self._uncontrolled = 0
+        self._begun = False
+        self._timeouts = Timeouts()
+        self.leaves_scheduler = False
+        """The next `begin` hands the scheduling to the kernel."""
+        self.executor = self._open(None)
+        self.sanitizers.start()
+        self.steps = self.executor.steps()
+        """Those of the latest batch whose first run was traced."""
+
+    def close(self) -> None:
+        """Ends every process."""
+        self.executor.close()
+        self.sanitizers.close()
+        self.followup.triage.close()
+
+    @property
+    def scheduled(self) -> bool:
+        """Whether our scheduler is in charge."""
+        return bool(self.executor.threading != Threading.KERNEL)
+
+    def begin(self, runs: int) -> None:
+        """Allows so many more runs. What has passed since the last ones was not search."""
+        self.runs_left = runs
+        if runs and not self._begun:
+            self._begun = True
+            self.executor.skip_prologue()
+        if self.leaves_scheduler and self.scheduled:
+            self.executor.close()
+            self.executor = self._open(Threading.KERNEL)
+        self._clock = time.perf_counter() - self.followup.seconds
+
+    def read_clock(self) -> None:
+        """Brings `totals.seconds` up to date."""
+        now = time.perf_counter() - self.followup.seconds
+        self.totals.seconds += now - self._clock
+        self._clock = now
+
+    def input_of(self, run: Any) -> bytes:
+        """The bytes that a run of the batch was given."""
+        start = int(run["input_offset"])
+        return bytes(self.executor.inputs[start : start + int(run["input_size"])])
+
+    def batch(self, count: int, *, patient: bool = False) -> Records:
+        """Makes the executor's first `count` runs, or fewer, and returns their results."""
+        executor = self.executor
+        self._set_levels()
+        timeout_ms = max(_SHORTEST_TIMEOUT_MS, _TIMEOUT_FACTOR * self._slowest_cost // 1_000_000)
+        if patient or timeout_ms > self._settings.target.timeout_ms:
+            timeout_ms = self._settings.target.timeout_ms
+        made = executor.run_batch(count, timeout_ms)
+        results: Records = executor.results[:made]
+        pairs = executor.pairs()
+        if executor.runs["flags"][0] & RunFlag.TRACE:
+            self.steps = executor.steps()
+        last, run = results[-1], executor.runs[made - 1]
+        if last["outcome"] == Outcome.TIMEOUT:
+            last["cost"] = timeout_ms * 1_000_000
+        self._count(results)
+        if last["outcome"] == Outcome.UNCONTROLLED:
+            self._lose_control(self.input_of(run), run["plan"])
+        elif last["news"] & _ALARMING or last["outcome"] > Outcome.TIMEOUT:
+            data, own = self.input_of(run), pairs[pairs["run"] == made - 1]
+            if last["outcome"] == Outcome.TIMEOUT:
+                steering = executor.levels.copy(), executor.weights.copy()
+                self._timeouts.add(Overdue(data, run.copy(), last.copy(), own, *steering))
+                self.follow_up_timeout()
+            else:
+                more = self.followup.follow_up(executor, data, run, last, own)
+                pairs = np.concatenate([pairs, more])
+        self._learn(pairs)
+        self._offer_for_checks(results)
+        return results
+
+    def follow_up_timeout(self, *, now: bool = False) -> bool:
+        """Follows up a run that timed out, if one is due."""
+        overdue = self._timeouts.due(now=now)
+        if overdue is None:
+            return False
+        followup, executor = self.followup, self.executor
+        aside, events = followup.seconds, len(followup.events)
+        executor.set_levels(slice(None), overdue.levels)
+        executor.weights[:], self._levels_version = overdue.weights, 0
+        pairs = followup.follow_up(
+            executor, overdue.data, overdue.run, overdue.result, overdue.pairs
+        )
+        if followup.triage.was_slow:
+            self._slowest_cost = max(self._slowest_cost, int(overdue.result["cost"]) // 4)
+        if len(followup.events) == events and not (pairs["kind"] == PairKind.RACE).any():
+            # Waiting for a slow input is a cost of the search.
+            self._timeouts.charge(followup.seconds - aside)
+            followup.seconds = aside
+        self._learn(pairs)
+        self._set_levels()
+        self.read_clock()
+        return True
+
+    def check(self, check: SanitizerRun, urgency: int, flags: int = 0) -> Observation:
+        """One run under a sanitizer."""
+        seen = self.sanitizers.run(check, urgency, flags)
+        if self.runs_left > 0:
+            self.runs_left -= 1
+            self.totals.runs += 1
+            self.totals.sanitizer_runs += 1
+            self.totals.threaded_runs += len(seen.threads) > 1 or bool(seen.result["threads"])
+        self.read_clock()
+        if seen.outcome != Outcome.TIMEOUT:  # The fast variant is the judge of what is too slow.
+            self.followup.examine(seen, check.sites)
+        return seen
+
+    def compare(self, data: bytes, entry: Entry) -> Records | None:
+        """What a run compares. The run is a check under AddressSanitizer as well."""
+        if self.runs_left <= 1 or not self.sanitizers.ready("asan"):
+            return None
+        self.sanitizers.withdraw(NEW_CODE, "asan", data)
+        check = SanitizerRun("asan", data, entry.plan, cost=entry.cost)
+        return self.check(check, NEW_CODE, RunFlag.COMPARE).comparisons
+
+    def _open(self, threading: int | None) -> Executor:
+        program = self._program
+        executor = Executor(
+            program, self._settings.mode or "fast", self._settings.target, threading
+        )
+        if program.custom_mutator or program.custom_crossover:
+            executor.setup["mutator_path"] = bytes(build_library())
+        executor.start()
+        return executor
+
+    def _set_levels(self) -> None:
+        if self._levels_version != self.sharing.version:
+            self._levels_version = self.sharing.version
+            self.executor.set_levels(slice(None), self.sharing.levels)
+
+    def _count(self, results: Records) -> None:
+        totals, costs = self.totals, results["cost"]
+        self.runs_left -= len(results)
+        totals.runs += len(results)
+        totals.edges = int(self.executor.seen["reached_count"])
+        totals.threaded_runs += int(np.count_nonzero(results["threads"]))
+        if (outcomes := results["outcome"]).max() >= Outcome.CRASH:
+            crashed = (outcomes == Outcome.CRASH) | (outcomes == Outcome.MEMORY)
+            totals.crashes += int(np.count_nonzero(crashed))
+            totals.threaded_crashes += int(np.count_nonzero(results["threads"][crashed]))
+        work = int(costs.sum())
+        self._timeouts.earn(work)
+        self.sanitizers.earn(work)
+        if results["outcome"][0] == Outcome.OK:
+            self._slowest_cost = max(self._slowest_cost, int(costs[0]))
+        if notice := self.health.note(results):
+            self.followup.tell(notice)
+        self.read_clock()
+
+    def _learn(self, pairs: Records) -> None:
+        if len(pairs):
+            self.sharing.learn(pairs)
+            self.followup.events.append(Learned(pairs[pairs["kind"] <= PairKind.RACE].tobytes()))
+
+    def _offer_for_checks(self, results: Records) -> None:
+        """New code is seen to where inputs are kept. Here: a new interleaving, or any run."""
+        news = np.flatnonzero(results["news"] & News.INTERLEAVING)
+        self.totals.interleavings += len(news)
+        urgency, index = (NEW_ORDER, news[-1]) if len(news) else (SAMPLE, len(results) // 2)
+        if self.sanitizers.wants(urgency) and results["outcome"][index] == Outcome.OK:
+            run = self.executor.runs[index]
+            variants = self.sanitizers.variants if results["threads"][index] else ["asan"]
+            variant = variants[int(run["plan"]["seed"]) % len(variants)] if variants else ""
+            cost = int(results["cost"][index])
+            self.sanitizers.add(
+                urgency, SanitizerRun(variant, self.input_of(run), run["plan"].copy(), cost=cost)
+            )
+
+    def _lose_control(self, data: bytes, plan: Any) -> None:
+        """If that is common, the kernel schedules from now on. Otherwise only this input's runs."""
+        self.followup.tell(
+            f"muzz cannot control {self.executor.message}, so the kernel schedules the runs that "
+            "reach it. What they find may not replay every time."
+        )
+        self._uncontrolled += 1
+        if self._uncontrolled * _RARELY > self.totals.runs:
+            self.leaves_scheduler = True
+        elif self._uncontrolled.bit_count() == 1 or self._uncontrolled < _RARELY:
+            for variant in self.sanitizers.variants:
+                self.sanitizers.add(NEW_CODE, SanitizerRun(variant, data, plan.copy(), kernel=True))

@@ -1,0 +1,1 @@
+"""Workers on this machine, and the coordinator that gives them their turns."""

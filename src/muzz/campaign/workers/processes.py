@@ -1,0 +1,121 @@
+"""Workers in processes of their own, each at the end of an unnamed socket pair."""
+
+import itertools
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from multiprocessing.connection import Pipe, wait
+from typing import TYPE_CHECKING, Any
+
+from muzz.build.program import Program
+from muzz.campaign.workers.messages import TURN_BYTES, Joined, Lost, Message, Orders
+from muzz.errors import MuzzError
+
+if TYPE_CHECKING:
+    from muzz.campaign.cluster.shipping import Shipment
+
+GRACE_SECONDS = 2.0
+
+
+class WorkerProcess:
+    """The near end of `muzz.campaign.workers.worker`."""
+
+    def __init__(self, program: "Program | Shipment") -> None:
+        self._connection, far = Pipe()
+        # Or NumPy would start a thread for each core, in each of as many workers.
+        ours = {} if "OPENBLAS_NUM_THREADS" in os.environ else {"OPENBLAS_NUM_THREADS": "1"}
+        with far:
+            self._process = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "muzz.campaign.workers.worker",
+                    str(far.fileno()),
+                    *ours,
+                ],
+                env=os.environ | ours,
+                stdin=subprocess.PIPE,
+                pass_fds=[far.fileno()],
+                # Ctrl-C is for the coordinator, which then stops its workers in good order.
+                start_new_session=True,
+            )
+        self.send(program)
+
+    def fileno(self) -> int:
+        """Is readable when `receive` would not wait."""
+        return self._connection.fileno()
+
+    def send(self, message: object) -> None:
+        """If the process has died, `receive` says so."""
+        with suppress(ConnectionError):
+            self._connection.send(message)
+
+    def receive(self) -> Any:
+        """A `Report` or `Lost`; from a worker that was sent a shipment, perhaps a question."""
+        try:
+            answer = self._connection.recv()
+        except (EOFError, OSError):
+            self.close()
+            status = self._process.returncode
+            return Lost(f"signal {-status}" if status < 0 else f"exit status {status}")
+        if isinstance(answer, MuzzError):
+            raise answer
+        return answer
+
+    def hang_up(self) -> None:
+        """Lets the process end by itself."""
+        self._connection.close()
+
+    def close(self) -> None:
+        """Ends the process."""
+        self.hang_up()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(GRACE_SECONDS)
+        with self._process:
+            self._process.kill()
+
+
+class Processes:
+    """The crew of `-j N`."""
+
+    turn_seconds = 0.2
+    turn_bytes = TURN_BYTES
+
+    def __init__(self, program: Program, count: int) -> None:
+        self._program = program
+        self._count = count
+        self._numbers = itertools.count()
+        self._workers: dict[int, WorkerProcess] = {}
+        self._busy: dict[WorkerProcess, int] = {}
+
+    def send(self, worker: int, orders: Orders) -> None:
+        """Starts a turn."""
+        self._workers[worker].send(orders)
+        self._busy[self._workers[worker]] = worker
+
+    def receive(self, timeout: float, *, hiring: bool) -> list[tuple[int, Message]]:
+        """Waits for the end of some turn, or replaces the workers that are missing."""
+        news: list[tuple[int, Message]] = []
+        while hiring and len(self._workers) < self._count:
+            number = next(self._numbers)
+            self._workers[number] = WorkerProcess(self._program)
+            news.append((number, Joined()))
+        if news:
+            return news
+        ready = wait([process.fileno() for process in self._busy], timeout)
+        for process in [each for each in self._busy if each.fileno() in ready]:
+            number = self._busy.pop(process)
+            answer = process.receive()
+            if isinstance(answer, Lost):
+                del self._workers[number]
+            news.append((number, answer))
+        return news
+
+    def close(self) -> None:
+        """Ends every worker."""
+        for process in self._workers.values():
+            process.hang_up()
+        for process in self._workers.values():
+            process.close()

@@ -1,0 +1,103 @@
+"""What the workers of a campaign share, kept as logs that each reads at its own pace."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from muzz.campaign.folder.queue import Entry
+from muzz.campaign.workers.messages import TURN_BYTES, Orders
+from muzz.findings.model import Finding
+from muzz.runtime.protocol import PAIR
+
+MAX_INPUTS_A_TURN = 4096
+
+
+class Offer(NamedTuple):
+    """An input for every worker but its `finder`. One that has a file is read when it is needed."""
+
+    source: bytes | Path | Entry
+    keep: bool = False
+    finder: int | None = None
+
+
+@dataclass
+class Bookmark:
+    """How much of each log one worker has been given."""
+
+    worker: int
+    inputs: int = 0
+    pair_bytes: int = 0
+    findings: int = 0
+
+
+class SyncLog:
+    """A worker that joins late starts each log from its beginning, and so misses nothing."""
+
+    def __init__(self) -> None:
+        self.inputs: list[Offer] = []
+        self.findings: list[tuple[Finding, int | None]] = []
+        """Each with the worker that need not be told."""
+        self._pairs = bytearray()
+        self._distinct_pairs: set[bytes] = set()
+        self._finders: dict[int, int] = {}
+        self._told: set[object] = set()
+
+    def add_finding(self, finding: Finding, finder: int) -> None:
+        """Every worker may report one bug. The others hear of it again only if that helps them."""
+        signs = finding.id, finding.identity
+        if signs not in self._told:
+            self._told.add(signs)
+            self.findings.append((finding, finder))
+
+    def is_repeat(self, features: bytes, finder: int) -> bool:
+        """Whether other workers have got in first with all that an input was kept for.
+
+        Within one turn many workers reach the same new code, each with an input of its own.
+        """
+        known = len(self._finders)
+        firsts = {self._finders.setdefault(each, finder) for each in memoryview(features).cast("Q")}
+        return len(self._finders) == known and bool(firsts - {finder})
+
+    def add_pairs(self, pairs: bytes, finder: Bookmark | None = None) -> bytes:
+        """Returns those that are new."""
+        records = np.frombuffer(pairs, PAIR).copy()
+        records["run"] = 0
+        listed = dict.fromkeys(records.view(f"V{PAIR.itemsize}").tolist())
+        new = [each for each in listed if each not in self._distinct_pairs]
+        self._distinct_pairs.update(new)
+        if finder and finder.pair_bytes == len(self._pairs):
+            finder.pair_bytes += len(new) * PAIR.itemsize
+        self._pairs += b"".join(new)
+        return b"".join(new)
+
+    def hand_over(self, bookmark: Bookmark, orders: Orders, room: int) -> None:
+        """Adds to `orders` what a worker lacks; inputs until they fill `room` bytes."""
+        orders.pairs = bytes(self._pairs[bookmark.pair_bytes :])
+        bookmark.pair_bytes = len(self._pairs)
+        unread = self.findings[bookmark.findings :]
+        orders.findings = [finding for finding, finder in unread if finder != bookmark.worker]
+        bookmark.findings = len(self.findings)
+
+        while bookmark.inputs < len(self.inputs) and room > 0:
+            source, keep, finder = self.inputs[bookmark.inputs]
+            bookmark.inputs += 1
+            if finder != bookmark.worker:
+                with suppress(OSError):  # Another fuzzer, or the user, may have removed the file.
+                    orders.inputs.append((_content(source), keep))
+                    room -= max(len(orders.inputs[-1][0]), TURN_BYTES // MAX_INPUTS_A_TURN)
+
+
+def _content(source: bytes | Path | Entry) -> bytes:
+    if isinstance(source, Entry):
+        return _queue_file(source.folder, source.name)
+    return source if isinstance(source, bytes) else source.read_bytes()
+
+
+@lru_cache(maxsize=256)
+def _queue_file(folder: Path, name: str) -> bytes:
+    """A new input goes to every worker within a turn, and its file never changes."""
+    return (folder / name).read_bytes()

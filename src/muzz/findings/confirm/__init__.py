@@ -1,0 +1,1 @@
+"""Decides whether a failure is real, and whether the user wants to hear of it."""

@@ -1,0 +1,267 @@
+"""Makes a failure happen again in a fresh process on real threads, and settles its kind."""
+
+import errno
+import os
+import signal
+from dataclasses import dataclass, replace
+from enum import Enum
+
+import msgspec
+
+from muzz.executor.observation import FAILURES, Observation
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
+from muzz.findings.exploring import Explorer
+from muzz.findings.model import Identity
+from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag, Threading
+from muzz.schedule.record import Schedule
+
+# A hang must outlast this many time limits at full speed, and then this many on a fair schedule.
+PLAIN_TIME_LIMITS = 6
+FAIR_TIME_LIMITS = 3
+BUSY_TIME_LIMITS = 30
+MIN_TIME_LIMIT_MS = 250
+CAPTURE_WORK = 3000
+RATE_RUNS = 100
+RATE_WORK = 20_000
+_STEPS_OF_A_SPIN = 20_000
+_WORDS_OF_A_SPIN = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A symptom, the run that shows it, and how to make that run again."""
+
+    trial: Trial
+    symptom: Symptom
+    schedule: Schedule | None
+    rate: float | None = None
+    aliases: tuple[str, ...] = ()
+    """The marks of the other ways in which the same run failed."""
+
+    @property
+    def identity(self) -> Identity:
+        """The symptom's, with the aliases."""
+        marks = tuple(sorted({*self.symptom.identity.marks, *self.aliases}))
+        return msgspec.structs.replace(self.symptom.identity, marks=marks)
+
+
+class Dismissal(Enum):
+    """Why there is no case. Each value is a reason that users read."""
+
+    SLOW = "It ended when it was given more time."
+    GONE = "It did not recur in a fresh process on real threads."
+    NEVER = "It recurred neither under muzz's scheduler nor under the kernel's."
+    ONLY_HELGRIND = "Only Helgrind reports it, and that sees no order in atomics or OpenMP."
+    REFUSED = (
+        "It shows only where the kernel schedules, and there muzz refuses writes to existing files "
+        "and outside the working folder, which may be its cause."
+    )
+    STARVED = (
+        "A thread loops where muzz cannot preempt it, and so kept the others from running. Under "
+        "the kernel's scheduler the program ends."
+    )
+    BUSY = "It was still computing after 30 times the time limit. It may be endless, or only slow."
+    TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
+
+
+def confirm(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
+    """What a symptom comes to. That may be another kind: a crash can prove a memory error."""
+    result: Case | Dismissal
+    if seen.threading == Threading.KERNEL:
+        result = _capture(pool, seen, symptom) or _by_chance(pool, seen, symptom)
+    elif seen.schedule is None and symptom.kind != "hang":
+        result = _capture(pool, seen, symptom) or Dismissal.TOO_LONG
+    else:
+        result = _exactly(pool, seen, symptom)
+    if isinstance(result, Case):
+        return replace(result, aliases=(*result.aliases, *symptom.identity.marks))
+    return result
+
+
+def replay_rate(
+    pool: ExecutorPool, setup: Setup, data: bytes, bug: Identity
+) -> tuple[Trial | None, float]:
+    """A run in which the kernel's scheduling shows `bug`, and the share of runs that do."""
+    end = pool.work + RATE_WORK
+    shown: list[Trial] = []
+    runs = 0
+    while runs < RATE_RUNS and (pool.work < end or runs < 2):
+        trial = pool.run(setup, data)
+        runs += 1
+        shown += [trial] if trial.showing(bug) else []
+    return next(iter(shown), None), len(shown) / runs
+
+
+def needs_patience(seen: Observation, symptom: Symptom) -> bool:
+    """Whether the run might have ended well, had it been given longer."""
+    return symptom.kind == "hang" or (symptom.kind == "deadlock" and _polls(seen))
+
+
+def patient(pool: ExecutorPool, setup: Setup, time_limits: int) -> Setup:
+    """The same setup with several times the time limit."""
+    return replace(setup, timeout_ms=max(pool.target.timeout_ms, MIN_TIME_LIMIT_MS) * time_limits)
+
+
+def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
+    schedule = seen.schedule or Schedule()
+    if needs_patience(seen, symptom):
+        return _outlast(pool, seen, symptom, schedule)
+
+    def attempt(variant: str) -> Trial:
+        setup = setup_for(variant, symptom.kind)
+        # Real threads take longer than fibers. Sanitizers get more time from the executor.
+        setup = patient(pool, setup, PLAIN_TIME_LIMITS) if variant == "fast" else setup
+        if symptom.kind == "deadlock":
+            return pool.run(setup, seen.input, schedule)
+        return pool.run_for(symptom.identity, setup, seen.input, schedule)
+
+    if symptom.kind in ("crash", "memory"):
+        trial = attempt("asan")
+        for error in trial.symptoms[:1]:
+            if error.kind == "memory" and not _is_beside_the_point(pool, seen, symptom, error):
+                return Case(trial, error, trial.seen.schedule or schedule)
+    for variant in dict.fromkeys(
+        [seen.variant] if symptom.kind == "race" else ["fast", seen.variant]
+    ):
+        trial = attempt(variant)
+        if again := trial.showing(symptom.identity):
+            return Case(trial, again, trial.seen.schedule or schedule)
+    # Damaged memory can bring a program down in another place on real threads than on fibers.
+    for other in trial.symptoms[:1]:
+        ends = {other.kind, symptom.kind} <= {"crash", "memory"}
+        if ends and attempt(seen.variant).showing(other.identity):
+            return Case(trial, other, trial.seen.schedule or schedule)
+    return Dismissal.GONE
+
+
+def _is_beside_the_point(
+    pool: ExecutorPool, seen: Observation, crash: Symptom, error: Symptom
+) -> bool:
+    """An error that passing runs make too must not hide every assertion that comes after it."""
+    if crash.kind != "crash" or seen.code != signal.SIGABRT or crash.place.name == error.place.name:
+        return False
+    calm = msgspec.structs.replace(seen.schedule or Schedule(), decisions=())
+    return any(
+        pool.run(Setup("asan"), data, calm).showing(error.identity)
+        and not pool.run(FIBERS, data, calm).symptoms
+        for data in dict.fromkeys([seen.input, b""])
+    )
+
+
+def _outlast(
+    pool: ExecutorPool, seen: Observation, symptom: Symptom, schedule: Schedule
+) -> Case | Dismissal:
+    """Tells a run that never ends from one that is slow, or that the schedule starves."""
+    # Points at every access and real threads both slow a run down, so fibers go first.
+    plain = patient(pool, FIBERS.adding(RunFlag.PATIENT), PLAIN_TIME_LIMITS)
+    real = Setup("fast", flags=RunFlag.PATIENT | RunFlag.ALL_POINTS)
+    if symptom.kind == "deadlock":
+        real = Setup("fast", hasty=True)
+    marks = list(symptom.identity.marks)
+    for setup in (plain, patient(pool, real, FAIR_TIME_LIMITS)):
+        trial = pool.run(setup, seen.input, schedule)
+        if trial.seen.outcome not in FAILURES or not trial.symptoms:
+            return Dismissal.SLOW
+        if not needs_patience(trial.seen, trial.symptoms[0]):
+            return _exactly(pool, trial.seen, trial.symptoms[0])
+        marks += trial.symptoms[0].identity.marks
+        if setup is plain and _is_computing(pool, trial, schedule):
+            # The schedule may have a point at every access, which makes it many times slower.
+            swift = msgspec.structs.replace(schedule, sites=())
+            last = pool.run(patient(pool, plain, BUSY_TIME_LIMITS), seen.input, swift)
+            if last.seen.outcome == Outcome.TIMEOUT:
+                return Dismissal.BUSY
+            return _exactly(pool, last.seen, last.symptoms[0]) if last.symptoms else Dismissal.SLOW
+    if _starves_others(trial.seen):
+        by_kernel = patient(pool, Setup("fast", Threading.KERNEL), FAIR_TIME_LIMITS)
+        if pool.run(by_kernel, seen.input).seen.outcome == Outcome.OK:
+            return Dismissal.STARVED
+    # Where a run is ended is chance, so a verdict that the runtime comes to by itself is better.
+    flags = RunFlag.ALL_POINTS if seen.outcome == Outcome.TIMEOUT else 0
+    brief = pool.run(Setup("fast", flags=flags, hasty=True), seen.input, schedule)
+    if (
+        brief.gave_up
+        and brief.seen.schedule
+        and brief.symptoms[0].shows(Identity("", tuple(marks)))
+    ):
+        return Case(brief, brief.symptoms[0], brief.seen.schedule, aliases=tuple(marks))
+    if seen.outcome != Outcome.TIMEOUT:
+        return Case(Trial(FIBERS, seen, pool.code), symptom, schedule, aliases=tuple(marks))
+    return Case(trial, trial.symptoms[0], schedule, aliases=tuple(marks))
+
+
+def _is_computing(pool: ExecutorPool, trial: Trial, schedule: Schedule) -> bool:
+    """Whether the latest run timed out with its memory widely changed since an earlier moment."""
+    if trial.seen.outcome != Outcome.TIMEOUT:
+        return False
+    executor = pool.executor(trial.setup)
+    late = executor.sketch()
+    pool.run(patient(pool, trial.setup, 1), trial.seen.input, schedule)
+    return int((executor.sketch() != late).sum()) > _WORDS_OF_A_SPIN
+
+
+def _starves_others(seen: Observation) -> bool:
+    """Whether a run timed out in a loop with no scheduling point, while others could have run."""
+    others = (each for each in seen.survivors if each.thread != seen.failing_thread)
+    stepless = seen.outcome == Outcome.TIMEOUT and seen.result["steps"] < _STEPS_OF_A_SPIN
+    return bool(stepless) and any(not each.waiting for each in others)
+
+
+def _capture(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | None:
+    """Looks for a schedule of ours under which the same thing happens."""
+
+    def wanted(trial: Trial) -> Symptom | None:
+        if symptom.kind != "hang":
+            return trial.showing(symptom.identity)
+        # To the kernel's scheduler a deadlock is just a run that takes too long.
+        return next((s for s in trial.symptoms if s.kind in ("deadlock", "hang")), None)
+
+    variant = "tsan" if symptom.kind == "race" else seen.variant
+    setup = Setup(variant) if variant in ("asan", "tsan") else FIBERS
+    places = [trace.place.name for trace in symptom.traces]
+    explorer = Explorer(pool, setup, seen.input, pool.work + CAPTURE_WORK)
+    for trial in explorer.anywhere(Schedule(), places):
+        if trial.seen.outcome == Outcome.UNCONTROLLED:
+            break
+        if trial.seen.schedule and (found := wanted(trial)):
+            case = _exactly(pool, trial.seen, found)
+            return case if isinstance(case, Case) else None
+    return None
+
+
+def _by_chance(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
+    setup = Setup(seen.variant, Threading.KERNEL)
+    bug = symptom.identity
+    program = pool.program
+    by_helgrind = seen.variant == "helgrind" and symptom.kind == "race"
+    if by_helgrind and (program.openmp or program.sites.of_kind("atomic")):
+        return Dismissal.ONLY_HELGRIND
+    if symptom.kind == "hang":
+        setup = patient(pool, setup, PLAIN_TIME_LIMITS)
+    elif symptom.kind == "crash":
+        checked = pool.run(Setup("asan", Threading.KERNEL), seen.input)
+        if checked.symptoms and checked.symptoms[0].kind == "memory":
+            setup, bug = checked.setup, checked.symptoms[0].identity
+    trial, rate = replay_rate(pool, setup, seen.input, bug)
+    if trial and (again := trial.showing(bug)):
+        if again.kind != "race" and _may_come_of_refusal(pool, trial.seen, rate):
+            return Dismissal.REFUSED
+        return Case(trial, again, None, rate=rate)
+    if symptom.kind != "hang":
+        return Dismissal.NEVER
+    # If the input is not slow, something was stuck.
+    quick = replace(setup, timeout_ms=max(pool.target.timeout_ms // 10, 1))
+    slow = pool.run(quick, seen.input).seen.outcome == Outcome.TIMEOUT
+    return Dismissal.SLOW if slow else Dismissal.NEVER
+
+
+def _may_come_of_refusal(pool: ExecutorPool, seen: Observation, rate: float) -> bool:
+    """Our scheduler gives a run its own view of the files. The kernel's can only forbid writes."""
+    if os.strerror(errno.EACCES).encode() in seen.output:
+        return True
+    return rate == 1 and pool.run(FIBERS, seen.input, Schedule()).seen.outcome == Outcome.OK
+
+
+def _polls(seen: Observation) -> bool:
+    return bool(seen.result["flags"] & ResultFlag.POLLING)

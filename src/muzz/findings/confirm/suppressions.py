@@ -1,0 +1,75 @@
+"""ThreadSanitizer's suppression files, matched on symbolized frames."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from muzz.errors import MuzzError
+from muzz.findings.model import Kind
+from muzz.findings.symbols.symbolizer import Location
+
+# As in ThreadSanitizer, `deadlock` is about lock order: a real deadlock cannot be suppressed.
+_KINDS: dict[str, Kind | None] = {
+    "race": "race",
+    "race_top": "race",
+    "called_from_lib": "race",
+    "mutex": "misuse",
+    "thread": "thread-leak",
+    "deadlock": "lock-order",
+    "signal": None,
+}
+
+
+class Suppressions:
+    """The rules of one file: `type:pattern` lines, with `*`, `^` and `$` in patterns."""
+
+    def __init__(self, text: str, name: str = "The suppression file") -> None:
+        self._rules: list[tuple[str, str]] = []
+        for number, line in enumerate(text.removeprefix("\ufeff").splitlines(), 1):
+            line = line.strip()
+            if not line or line.startswith("#"):
+                continue
+            rule, _, pattern = line.partition(":")
+            rule, pattern = rule.strip().lower(), pattern.strip()
+            if rule not in _KINDS or not pattern:
+                raise MuzzError(
+                    f"{name}, line {number}: `{line[:80]}` is no suppression. Write TYPE:PATTERN, "
+                    f"where TYPE is one of {', '.join(_KINDS)}."
+                )
+            self._rules.append((rule, pattern))
+
+    def match(self, kind: Kind, stacks: Sequence[Sequence[Location]], variable: str = "") -> bool:
+        """Whether a rule covers a finding with these stacks, on this global variable."""
+        return any(
+            _matches(pattern, name)
+            for rule, pattern in self._rules
+            if _KINDS[rule] == kind
+            for name in _names(rule, stacks, variable)
+            if name
+        )
+
+
+def _names(rule: str, stacks: Sequence[Sequence[Location]], variable: str) -> Iterable[str]:
+    if rule == "called_from_lib":
+        for stack in stacks:
+            yield next((frame.module for frame in stack if frame.module or frame.own), "")
+        return
+    yield variable
+    for stack in stacks:
+        # An interceptor's caller counts as the top, which spares users our own frames.
+        top = [*stack[:1], *[frame for frame in stack if frame.own][:1]]
+        for frame in top if rule == "race_top" else stack:
+            yield from (frame.function, frame.function.partition("(")[0], frame.file, frame.module)
+
+
+def _matches(pattern: str, name: str) -> bool:
+    """Takes each piece at its first chance, so that no pattern can take long."""
+    pattern = pattern[1:] if pattern.startswith("^") else "*" + pattern
+    pattern = pattern[:-1] if pattern.endswith("$") else pattern + "*"
+    first, *rest = re.split(r"\*+", pattern)
+    if not rest:
+        return name == first
+    position = len(first) if name.startswith(first) else -1
+    for piece in rest[:-1]:
+        found = name.find(piece, position) if position >= 0 else -1
+        position = found + len(piece) if found >= 0 else -1
+    return position >= 0 and name[position:].endswith(rest[-1])

@@ -1,0 +1,1 @@
+"""Reads one recorded run, and lists what went wrong in it."""

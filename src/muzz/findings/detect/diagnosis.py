@@ -1,0 +1,43 @@
+"""Everything that went wrong in one recorded run."""
+
+from muzz.executor.observation import Observation
+from muzz.findings.detect.failures import (
+    allocator_symptom,
+    crash_symptom,
+    fault_symptom,
+    memory_symptom,
+)
+from muzz.findings.detect.races import race_symptom
+from muzz.findings.detect.sanitizers import Report, parse_reports
+from muzz.findings.detect.stuck import Standstill
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.symbols.code import Code
+from muzz.runtime.protocol import Outcome
+
+# AddressSanitizer's words for fatal signals and for running out of memory.
+_NO_INVALID_ACCESS = ("SEGV", "BUS", "FPE", "ILL", "ABRT", "stack-overflow", "requested", "allocat")
+
+
+def diagnose(seen: Observation, code: Code) -> list[Symptom]:
+    """A run's symptoms, with the one that ended it, if any, first."""
+    reported = [s for each in parse_reports(seen.report) if (s := report_symptom(each, seen, code))]
+    symptoms = [*reported, *(fault_symptom(fault, seen, code) for fault in seen.faults)]
+    if seen.outcome == Outcome.CRASH:
+        symptoms.insert(0, crash_symptom(seen, code))
+    elif seen.outcome == Outcome.MEMORY and "AddressSanitizer: " not in seen.report:
+        symptoms.insert(0, allocator_symptom(seen, code))
+    elif seen.outcome == Outcome.DEADLOCK:
+        symptoms.insert(0, Standstill(seen, code).deadlock())
+    elif seen.outcome in (Outcome.LIVELOCK, Outcome.TIMEOUT):
+        symptoms.insert(0, Standstill(seen, code).hang())
+    return symptoms
+
+
+def report_symptom(report: Report, seen: Observation, code: Code) -> Symptom | None:
+    """What one of a sanitizer's reports shows, if it is a bug of a kind that we report."""
+    if report.error.startswith("data race"):
+        return race_symptom(report, seen, code)
+    invalid = report.sanitizer == "Address" and not report.error.startswith(_NO_INVALID_ACCESS)
+    if invalid or report.error == "heap-use-after-free":
+        return memory_symptom(report, seen, code)
+    return None

@@ -1,0 +1,206 @@
+"""Crashes, memory errors, misuses and thread leaks."""
+
+import re
+import signal
+from collections import Counter
+
+from muzz.executor.observation import Fault, Observation
+from muzz.findings.detect.races import access_trace, access_verb
+from muzz.findings.detect.sanitizers import Report
+from muzz.findings.detect.symptom import Symptom, Trace, identify, within
+from muzz.findings.model import thread_label
+from muzz.findings.symbols.code import Code, innermost, responsible
+from muzz.findings.symbols.symbolizer import Location
+from muzz.runtime.protocol import Limit, Misuse
+
+_NULL_PAGE = 4096
+_ASSERTION = re.compile(r"Assertion [`'](.{1,200})' failed")
+_EXCEPTION = re.compile(
+    r"terminat\w+ (?:called after throwing an instance of '(.{1,200})'"
+    r"|(?:due to|with) uncaught exception of type (\S{1,200}?)(?:: |$))",
+    re.MULTILINE,
+)
+_SIGNALS: dict[int, str] = {
+    signal.SIGABRT: "aborts",
+    signal.SIGFPE: "divides by zero, or overflows in a division",
+    signal.SIGILL: "runs into a trap or an illegal instruction",
+    signal.SIGTRAP: "runs into a trap",
+    signal.SIGPIPE: "writes to a pipe or socket that is closed",
+}
+_BAD_ACCESSES = {
+    "heap-use-after-free": "in memory that was freed",
+    "heap-buffer-overflow": "outside its heap block",
+    "stack-buffer-overflow": "outside its variable on the stack",
+    "stack-buffer-underflow": "outside its variable on the stack",
+    "global-buffer-overflow": "outside its global variable",
+    "stack-use-after-return": "on the stack of a function that has returned",
+    "stack-use-after-scope": "in a variable whose scope has ended",
+}
+_BAD_CALLS = {
+    "double-free": "frees memory that was freed already",
+    "free": "frees memory that was never allocated",
+}
+_MISUSES = {
+    Misuse.UNLOCK_UNLOCKED: ("unlocks {}, which is not locked", "a lock"),
+    Misuse.UNLOCK_FOREIGN: ("unlocks {}, which another thread holds", "a lock"),
+    Misuse.DESTROY_LOCKED: ("destroys {} while it is locked", "a lock"),
+    Misuse.DESTROY_AWAITED: ("destroys {} while a thread waits on it", "an object"),
+    Misuse.USE_DESTROYED: ("uses {} after it was destroyed", "an object"),
+    Misuse.WAIT_UNLOCKED: ("waits on {} without holding the mutex", "a condition variable"),
+    Misuse.WAIT_TWO_MUTEXES: (
+        "waits on {} with another mutex than its other waiters use",
+        "a condition variable",
+    ),
+    Misuse.JOIN_INVALID: ("joins {}, which cannot be joined", "a thread"),
+    Misuse.DETACH_INVALID: ("detaches {}, which is joined or detached already", "a thread"),
+}
+
+
+def crash_symptom(seen: Observation, code: Code) -> Symptom:
+    """The fatal signal that ended a run."""
+    frames = _failing_stack(seen, code)
+    aborted = seen.code == signal.SIGABRT
+    place = responsible(frames) if aborted else innermost(frames)
+    key = code.sources.anchor(place)
+    action = _signal_action(seen)
+    if recursion := _recursion(seen, frames):
+        place, key, action = recursion, f"recursion:{recursion.name}", "overflows its stack"
+    return Symptom(
+        kind="crash",
+        identity=identify("crash", [key], [], [place]),
+        summary=_sentence(seen.failing_thread, action, place),
+        place=place,
+        traces=(Trace(signal.strsignal(seen.code) or "crash", seen.failing_thread, frames),),
+        action=action,
+    )
+
+
+def allocator_symptom(seen: Observation, code: Code) -> Symptom:
+    """A memory error that came with no sanitizer's report."""
+    frames = _failing_stack(seen, code)
+    place = responsible(frames)
+    action = f"makes a memory error ({seen.message})" if seen.message else "makes a memory error"
+    return Symptom(
+        kind="memory",
+        identity=identify("memory", [code.sources.anchor(place)], [], [place]),
+        summary=_sentence(seen.failing_thread, action, place),
+        place=place,
+        traces=(Trace(seen.message or "memory error", seen.failing_thread, frames),),
+        action=action,
+        address=seen.address,
+    )
+
+
+def memory_symptom(report: Report, seen: Observation, code: Code) -> Symptom:
+    """An invalid access or free that a sanitizer reported."""
+    stacked = [section for section in report.sections if section.frames]
+    first = stacked[0] if stacked else report.sections[0]
+    thread = seen.failing_thread if first.thread is None else first.thread
+    if first.access:
+        failure = access_trace(first, code)
+        place = failure.place
+        name = code.sources.accessed(place)
+        where = _BAD_ACCESSES.get(report.error, f"where it may not ({report.error})")
+        action = f"{access_verb(failure)} {name + ' ' if name else ''}{where}"
+    else:
+        failure = Trace(report.error, thread, code.stack(first.frames))
+        place, name = responsible(failure.frames), ""
+        action = _BAD_CALLS.get(report.error, f"makes a memory error ({report.error})")
+
+    freed = report.section("freed by") or report.section("Previous write")
+    allocated = report.section("allocated by")
+    history = [
+        Trace(label, section.thread, code.stack(section.frames))
+        for label, section in (("freed", freed), ("allocated", allocated))
+        if section and section.frames
+    ]
+    key, marks, end = [code.sources.anchor(place)], [code.sources.anchor(place)], ""
+    if freed and freed.frames:
+        # One early free harms every later use, so the free names the bug.
+        release = responsible(history[0].frames)
+        key = [f"freed:{code.sources.anchor(release)}"]
+        end = f" by {thread_label(freed.thread or 0)}{within(release)}"
+    return Symptom(
+        kind="memory",
+        identity=identify("memory", key, marks, [place]),
+        summary=_sentence(thread, action, place, end),
+        place=place,
+        traces=(failure, *history),
+        action=action,
+        address=first.access.address if first.access else seen.address,
+        variable=name,
+    )
+
+
+def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
+    """A misuse or a thread leak."""
+    frames = code.stack(fault.stack)
+    if fault.misuse is None:
+        birth = seen.threads[fault.thread]
+        place = code.site(birth.created_at)
+        routine = innermost(code.stack([birth.routine] if birth.routine else []))
+        key = [code.sources.anchor(place), f"runs:{routine.name}"]
+        return Symptom(
+            kind="thread-leak",
+            identity=identify("thread-leak", key, [], [place]),
+            summary=f"{thread_label(fault.thread)}, which was started{within(place)}, "
+            "ends and is neither joined nor detached.",
+            place=place,
+            traces=(Trace("started here", fault.thread, (place,)),),
+            action="is never joined or detached",
+        )
+    frames = frames if innermost(frames).own else (code.site(fault.site), *frames)
+    place = responsible(frames)
+    name = code.sources.operand(place)
+    template, unnamed = _MISUSES[fault.misuse]
+    action = template.format(name or unnamed)
+    return Symptom(
+        kind="misuse",
+        identity=identify("misuse", [code.sources.anchor(place)], [], [place]),
+        summary=_sentence(fault.thread, action, place),
+        place=place,
+        traces=(Trace(action, fault.thread, frames),),
+        action=action,
+        step=fault.step,
+        address=fault.object,
+        variable=name,
+    )
+
+
+def _failing_stack(seen: Observation, code: Code) -> tuple[Location, ...]:
+    survivor = next((s for s in seen.survivors if s.thread == seen.failing_thread), None)
+    if survivor is None:
+        return ()
+    frames = code.stack(survivor.stack)
+    place, site = innermost(frames), code.site(survivor.site)
+    if not place.line and site.line and (site.name == place.name or not place.own):
+        # The compiler made one call of several, and could give it no line.
+        return tuple(site if frame is place else frame for frame in frames) or (site,)
+    return frames
+
+
+def _signal_action(seen: Observation) -> str:
+    if seen.code == signal.SIGABRT:
+        last_words = seen.output[-4096:].decode(errors="replace")
+        if assertions := _ASSERTION.findall(last_words):
+            return f"fails the assertion `{assertions[-1]}`"
+        if exceptions := _EXCEPTION.findall(last_words):
+            return f"throws a {''.join(exceptions[-1])} that nothing catches"
+    if seen.code in (signal.SIGSEGV, signal.SIGBUS):
+        null = 0 < seen.address < _NULL_PAGE or (not seen.address and seen.code == signal.SIGSEGV)
+        return "follows a null or wild pointer" if null else "accesses an invalid address"
+    return _SIGNALS.get(seen.code, f"is killed by signal {seen.code}")
+
+
+def _recursion(seen: Observation, frames: tuple[Location, ...]) -> Location | None:
+    """Where a stack overflows is chance, so the function that fills it names the bug."""
+    if seen.code != signal.SIGSEGV or seen.address < _NULL_PAGE or len(frames) < Limit.MAX_FRAMES:
+        return None
+    counts = Counter(frame.name for frame in frames if frame.own)
+    repeated = [frame for frame in frames if frame.own and counts[frame.name] > 4]
+    return min(repeated, key=lambda frame: (frame.name, frame.line), default=None)
+
+
+def _sentence(thread: int, action: str, place: Location, end: str = "") -> str:
+    who = f"{thread_label(thread)},{within(place)}," if within(place) else thread_label(thread)
+    return f"{who} {action}{end}."

@@ -1,0 +1,56 @@
+"""Which locks each thread holds, worked out from a run's traced steps."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from muzz.executor.observation import Records
+from muzz.findings.detect.actions import LOCKINGS
+from muzz.runtime.protocol import Op
+
+
+class Hold(NamedTuple):
+    """One taking of a lock."""
+
+    lock: int
+    thread: int
+    step: int
+    site: int
+    op: int
+
+
+class Holdings:
+    """Goes through a run once, from its start."""
+
+    def __init__(self, steps: Records) -> None:
+        ops = [*LOCKINGS, Op.TRY_LOCK, Op.UNLOCK, Op.WAIT]
+        indices = np.flatnonzero(np.isin(steps["op"], ops))
+        rows = steps[indices][["op", "thread", "object", "site", "value"]].tolist()
+        self._events = list(zip(indices.tolist(), rows, strict=True))[::-1]
+        self._by_thread: dict[int, list[Hold]] = defaultdict(list)
+        self._by_lock: dict[int, list[Hold]] = defaultdict(list)
+
+    def held(self, thread: int) -> tuple[Hold, ...]:
+        """What a thread holds at the point reached, oldest first."""
+        return tuple(self._by_thread[thread])
+
+    def advance(self, stop: int) -> Iterator[Hold]:
+        """Goes on to just before step `stop`, and yields each taking just before it counts."""
+        while self._events and self._events[-1][0] < stop:
+            index, (op, thread, lock, site, value) = self._events.pop()
+            if op in (Op.UNLOCK, Op.WAIT):
+                self._release(value if op == Op.WAIT else lock, thread)
+            elif all(op == each.op == Op.READ_LOCK for each in self._by_lock[lock]):
+                hold = Hold(lock, thread, index, site, op)
+                yield hold
+                self._by_lock[lock].append(hold)
+                self._by_thread[thread].append(hold)
+
+    def _release(self, lock: int, thread: int) -> None:
+        holds = self._by_lock[lock]
+        if holds:
+            hold = next((each for each in holds if each.thread == thread), holds[0])
+            holds.remove(hold)
+            self._by_thread[hold.thread].remove(hold)

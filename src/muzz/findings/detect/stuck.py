@@ -1,0 +1,172 @@
+"""Deadlocks and hangs: which threads are to blame, and which only wait for those."""
+
+from collections.abc import Iterable
+
+from muzz.executor.observation import Observation, Survivor
+from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, awaiting
+from muzz.findings.detect.symptom import Stuck, Symptom, Trace, identify, within
+from muzz.findings.model import Identity, Kind, thread_label
+from muzz.findings.symbols.code import Code, innermost, is_helper, responsible
+from muzz.findings.symbols.naming import Names
+from muzz.findings.symbols.symbolizer import Location
+from muzz.runtime.protocol import Op, Outcome
+
+_MAX_STACKS = 8
+_FEW_STEPS = 10_000
+_MAX_NAMED_IN_SUMMARY = 3
+
+
+class Standstill:
+    """The threads that were left when a run could not end."""
+
+    def __init__(self, seen: Observation, code: Code) -> None:
+        self._code = code
+        self._names = Names(code, seen)
+        self._threads = {survivor.thread: survivor for survivor in seen.survivors}
+        self._seen = seen
+        self._names.expect({s.object: self._place(s) for s in seen.survivors if _wants_lock(s)})
+
+    def deadlock(self) -> Symptom:
+        """Blames a cycle, else a lock that was never released, else a wake-up that never came."""
+        if not self._threads:
+            return self._symptom("deadlock", identify("deadlock", [], [], []), [], "No thread runs")
+        chains = [self._chain(survivor) for survivor in self._threads.values()]
+        if cycles := [self._cycle(chain) for chain in chains if self._holder(chain[-1])]:
+            return self._cyclic(min(cycles, key=len))
+        blocked = [(s, chain) for chain in chains for s in chain if _wants_lock(s)]
+        if abandoned := [s for s, _ in blocked if s.holder not in self._threads]:
+            victim = abandoned[0]
+            end = f", which {thread_label(victim.holder or 0)} did not unlock before it ended"
+            identity = self._identify([self._left_locked(victim)], [], [victim])
+            return self._symptom("deadlock", identity, [victim], self._deed(victim) + end)
+        if blocked:
+            victim, chain = blocked[0]
+            culprits = chain[chain.index(victim) :]
+            end = f", which {thread_label(victim.holder or 0)} holds while {self._deed(chain[-1])}"
+            marks = [f"wait:{self._anchor(chain[-1])}"]
+            identity = self._identify([self._left_locked(victim)], marks, [victim])
+            return self._symptom("deadlock", identity, culprits, self._deed(victim) + end)
+        # Idle workers wait for ever too, but the wait that matters keeps the program from ending.
+        lost = next((c[-1] for c in chains if c[-1].op != Op.DRAIN), chains[0][-1])
+        alike = [s for s in self._threads.values() if (s.op, s.object) == (lost.op, lost.object)]
+        marks = [f"wait:{self._anchor(survivor)}" for survivor in alike]
+        identity = self._identify([f"wait:{self._anchor(lost)}"], marks, [lost])
+        culprits = [lost, *(survivor for survivor in alike if survivor is not lost)]
+        text = f"{self._deed(lost)}, and no thread is left to end the wait"
+        return self._symptom("deadlock", identity, culprits, text)
+
+    def hang(self) -> Symptom:
+        """Blames the functions that loop. At which of their lines the run was ended is chance."""
+        busy = [s for s in self._threads.values() if not s.waiting or s.timed]
+        # In a loop with no scheduling point, one thread keeps the others from their turns.
+        timed_out = self._seen.outcome == Outcome.TIMEOUT
+        if not busy or (timed_out and self._seen.result["steps"] < _FEW_STEPS):
+            busy = [s for s in self._threads.values() if s.thread == self._seen.failing_thread]
+        busy.sort(key=lambda survivor: survivor.waiting)
+        places = [self._place(survivor) for survivor in busy]
+        functions = [place.name for place in places]
+        names = _listed(thread_label(survivor.thread) for survivor in busy) or "The program"
+        verb = "run" if len(busy) > 1 else "runs"
+        text = f"{names} {verb} without end{within(places[0]) if places else ''}"
+        identity = identify("hang", functions, functions, places)
+        return self._symptom("hang", identity, busy, text)
+
+    def _cyclic(self, cycle: list[Survivor]) -> Symptom:
+        lockers = [survivor for survivor in cycle if _wants_lock(survivor)]
+        if len(lockers) == 1:
+            # Whoever comes next gets stuck, and wherever: the fault is where the lock was taken.
+            key = [self._left_locked(lockers[0])]
+            cycle = [lockers[0], *(survivor for survivor in cycle if survivor is not lockers[0])]
+        else:
+            key = [self._anchor(survivor) for survivor in lockers or cycle]
+        if len(cycle) == 1:
+            text = f"{self._deed(cycle[0])}{', which it holds itself' if lockers else ''}"
+        elif len(cycle) <= _MAX_NAMED_IN_SUMMARY:
+            text = f"Threads wait for each other: {_listed(map(self._deed, cycle))}"
+        else:
+            text = f"{len(cycle)} threads wait for each other in a ring: {self._deed(cycle[0])}"
+            text += ", and so on"
+        return self._symptom("deadlock", self._identify(key, [], lockers or cycle), cycle, text)
+
+    def _chain(self, survivor: Survivor) -> list[Survivor]:
+        """A thread, the one that it waits for, and so on."""
+        chain = {survivor.thread: survivor}
+        while (holder := self._holder(survivor)) and holder.thread not in chain:
+            survivor = chain[holder.thread] = holder
+        return list(chain.values())
+
+    def _cycle(self, chain: list[Survivor]) -> list[Survivor]:
+        return chain[[each.thread for each in chain].index(chain[-1].holder or 0) :]
+
+    def _holder(self, survivor: Survivor) -> Survivor | None:
+        return None if survivor.holder is None else self._threads.get(survivor.holder)
+
+    def _left_locked(self, victim: Survivor) -> str:
+        taken = self._code.site(victim.holder_site)
+        if taken.own and not is_helper(taken):
+            return f"held:{self._code.sources.anchor(taken)}"
+        if symbol := self._code.variable(victim.object, self._seen):
+            return f"held:{self._code.sources.anchor(taken)}:{symbol.name}+{symbol.offset}"
+        return f"wanted:{self._anchor(victim)}"
+
+    def _identify(self, key: list[str], marks: list[str], blamed: list[Survivor]) -> Identity:
+        return identify("deadlock", key, marks, map(self._place, blamed))
+
+    def _frames(self, survivor: Survivor) -> tuple[Location, ...]:
+        frames = self._code.stack(survivor.stack)
+        return frames if innermost(frames).line else (self._code.site(survivor.site), *frames)
+
+    def _place(self, survivor: Survivor) -> Location:
+        return responsible(self._frames(survivor))
+
+    def _anchor(self, survivor: Survivor) -> str:
+        return self._code.sources.anchor(self._place(survivor))
+
+    def _name(self, survivor: Survivor) -> str:
+        if survivor.op in ON_THREADS:
+            return ""
+        place = self._place(survivor)
+        if survivor.op in ACCESSES:
+            return self._names.memory(survivor.object, place)
+        return self._names.object(survivor.object, place, lock=survivor.op in LOCKINGS)
+
+    def _deed(self, survivor: Survivor) -> str:
+        action = awaiting(survivor.op, survivor.object, self._name(survivor))
+        return f"{thread_label(survivor.thread)} {action}{within(self._place(survivor))}"
+
+    def _symptom(
+        self, kind: Kind, identity: Identity, culprits: list[Survivor], text: str
+    ) -> Symptom:
+        blamed = {survivor.thread for survivor in culprits}
+        others = [s for s in self._threads.values() if s.thread not in blamed]
+        stuck = tuple(
+            Stuck(s, self._place(s), self._name(s), s.thread in blamed) for s in culprits + others
+        )
+        shown = culprits
+        if not any(map(_wants_lock, culprits)):
+            # Whoever should have ended the wait may be stuck too. Alike threads count once.
+            unlike = {self._frames(s): s for s in reversed(others) if s.op not in ON_THREADS}
+            shown = culprits[: _MAX_STACKS // 2] + list(unlike.values())
+        return Symptom(
+            kind=kind,
+            identity=identity,
+            summary=f"{text}.",
+            place=stuck[0].place if stuck else Location(),
+            traces=tuple(
+                Trace("waiting" if s.waiting else "running", s.thread, self._frames(s))
+                for s in shown[:_MAX_STACKS]
+            ),
+            variable=stuck[0].name if stuck else "",
+            stuck=stuck,
+        )
+
+
+def _wants_lock(survivor: Survivor) -> bool:
+    return survivor.op in LOCKINGS and survivor.holder is not None
+
+
+def _listed(parts: Iterable[str]) -> str:
+    items = list(parts)
+    if len(items) > _MAX_NAMED_IN_SUMMARY:
+        items[_MAX_NAMED_IN_SUMMARY - 1 :] = [f"{len(items) - _MAX_NAMED_IN_SUMMARY + 1} more"]
+    return " and ".join(filter(None, (", ".join(items[:-1]), *items[-1:])))

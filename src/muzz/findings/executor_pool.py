@@ -1,0 +1,199 @@
+"""Runs for confirming, shrinking and explaining, which are kept apart from the search's own."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from muzz.build.program import Program
+from muzz.executor.executor import PATIENCE, Executor
+from muzz.executor.helgrind import HelgrindExecutor
+from muzz.executor.observation import Observation, Records
+from muzz.executor.target import Target
+from muzz.findings.detect.diagnosis import diagnose
+from muzz.findings.detect.lock_order import lock_order_symptoms
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.model import Identity
+from muzz.findings.symbols.code import Code
+from muzz.runtime.protocol import Level, Outcome, ResultFlag, RunFlag, Threading
+from muzz.schedule.record import Schedule
+
+CHEAP_COST = 2_000_000
+"""Up to this `cost`, a run can afford a scheduling point at every access."""
+
+# A budget's unit is a recorded run of a small program on fibers, which takes about this long.
+_UNIT_NS = 250_000
+# On real threads: a fork, and how many times slower the program's own work goes.
+_OVERHEADS = {"asan": (10, 5), "tsan": (14, 15), "helgrind": (400, 100)}
+_PLAIN_OVERHEAD = (4, 3)
+_UNITS_A_DECISION = 0.02
+_UNITS_A_THREAD = 0.05
+_UNITS_A_FAILURE = 0.2
+_BATCH_SLOWNESS = 3
+_STEP_NS = {Threading.FIBERS: 50, Threading.REAL: 2000}
+_LITTLE_PATIENCE = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """How a run is made."""
+
+    variant: str
+    threading: int = Threading.REAL
+    flags: int = 0
+    timeout_ms: int | None = None
+    hasty: bool = False
+    """Give up early on threads that only poll, though they might get somewhere in the end."""
+    lock_order: bool = False
+    """Trace the run, and look for cycles in the order of its locks."""
+
+    def adding(self, flags: int) -> "Setup":
+        """The same with more `RunFlag`s."""
+        return replace(self, flags=self.flags | flags)
+
+
+def setup_for(variant: str, kind: str) -> Setup:
+    """How to show a bug of this kind on real threads."""
+    return Setup(variant, lock_order=kind == "lock-order")
+
+
+FIBERS = Setup("fast", Threading.FIBERS)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recorded run, and what is wrong with it."""
+
+    setup: Setup
+    seen: Observation
+    code: Code
+    work: float = 0
+    """What it added to `ExecutorPool.work`."""
+
+    @cached_property
+    def symptoms(self) -> list[Symptom]:
+        """The one that ended the run, if any, comes first."""
+        found = diagnose(self.seen, self.code)
+        return found + lock_order_symptoms(self.seen, self.code) if self.setup.lock_order else found
+
+    def showing(self, bug: Identity, kind: str | None = None) -> Symptom | None:
+        """The symptom of `bug`, of this kind if one is given."""
+        return next((s for s in self.symptoms if s.shows(bug) and kind in (None, s.kind)), None)
+
+    @property
+    def gave_up(self) -> bool:
+        """Whether the run was ended while threads were still polling."""
+        return bool(self.seen.result["flags"] & ResultFlag.POLLING)
+
+    @property
+    def is_cheap(self) -> bool:
+        """Whether the run could afford a scheduling point at every access."""
+        return self.seen.outcome != Outcome.TIMEOUT and int(self.seen.result["cost"]) <= CHEAP_COST
+
+
+class ExecutorPool:
+    """One program's executors, each started on first use, and a count of the work they did."""
+
+    def __init__(self, program: Program, target: Target) -> None:
+        self.program = program
+        self.target = target
+        self.code = Code(program)
+        self.runs = 0
+        self.work = 0.0
+        """In runs of a small program. It is counted and never timed, so that campaigns repeat."""
+        self._executors: dict[tuple[str, int], Executor] = {}
+        self._open = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def executor(self, setup: Setup) -> Executor:
+        """The executor for a setup."""
+        key = setup.variant, setup.threading
+        if key not in self._executors:
+            executor = (
+                HelgrindExecutor(self.program, self.target)
+                if setup.variant == "helgrind"
+                else Executor(self.program, setup.variant, self.target, setup.threading)
+            )
+            self._executors[key] = self._open.enter_context(executor)
+        return self._executors[key]
+
+    def run(
+        self, setup: Setup, data: bytes, schedule: Schedule | None = None, plan: Any = None
+    ) -> Trial:
+        """One run. With a plan too, `schedule` gives only the scheduling points."""
+        seen = self._tuned(setup).observe(
+            data,
+            schedule,
+            plan=plan,
+            flags=setup.flags | RunFlag.QUIET | (RunFlag.TRACE if setup.lock_order else 0),
+            follow_steps=0 if plan is not None and schedule else None,
+            timeout_ms=setup.timeout_ms,
+        )
+        fixed, slowness = (1, 1)
+        if setup.threading != Threading.FIBERS:
+            fixed, slowness = _OVERHEADS.get(setup.variant, _PLAIN_OVERHEAD)
+        self.runs += 1
+        before = self.work
+        self.work += fixed * (1 + max(len(seen.threads) - 8, 0) * _UNITS_A_THREAD)
+        self.work += self._nanoseconds(setup, seen.result, slowness) / _UNIT_NS
+        if seen.outcome != Outcome.TIMEOUT:
+            self.work += len(seen.decision_steps) * _UNITS_A_DECISION
+        return Trial(setup, seen, self.code, self.work - before)
+
+    def run_for(self, bug: Identity, setup: Setup, data: bytes, schedule: Schedule) -> Trial:
+        """A run that is made to show `bug`, and need not go on for long once it has."""
+        hasty = self.run(replace(setup, hasty=True), data, schedule)
+        if hasty.showing(bug) or not hasty.gave_up:
+            return hasty
+        return self.run(setup, data, schedule)
+
+    def failing_plans(
+        self, setup: Setup, data: bytes, points: Schedule, plans: Records
+    ) -> Iterator[Any]:
+        """Those plans under which the run fails on fibers. Unrecorded runs are far faster."""
+        executor = self._tuned(setup)
+        sites = [site for key in points.sites if (site := self.program.sites.find(key))]
+        while len(plans):
+            executor.set_levels(np.array(sites, np.uint32), Level.POINT)
+            executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
+            runs = executor.runs[: len(plans)]
+            runs[:] = np.zeros((), runs.dtype)
+            runs["input_size"] = len(data)
+            runs["flags"] = RunFlag.QUIET | (RunFlag.REUSE if points.reuse_memory else 0)
+            runs["plan"] = plans
+            results = executor.results[: executor.run_batch(len(plans))].copy()
+            executor.set_levels(np.array(sites, np.uint32), Level.OFF)
+            failed = np.flatnonzero(results["outcome"] > Outcome.REJECTED)
+            self.runs += len(results)
+            timed_out = results["outcome"] == Outcome.TIMEOUT
+            self.work += int(results["cost"][~timed_out].sum()) * _BATCH_SLOWNESS / _UNIT_NS
+            self.work += 1 + len(failed) * _UNITS_A_FAILURE
+            self.work += int(timed_out.sum()) * self.target.timeout_ms * 1e6 / _UNIT_NS
+            yield from plans[failed]
+            plans = plans[max(len(results), 1) :]
+
+    def close(self) -> None:
+        """Ends every process. Those that are needed later start again."""
+        self._executors.clear()
+        self._open.close()
+        self.code.close()
+
+    def _tuned(self, setup: Setup) -> Executor:
+        executor = self.executor(setup)
+        executor.control["patience"] = _LITTLE_PATIENCE if setup.hasty else PATIENCE
+        return executor
+
+    def _nanoseconds(self, setup: Setup, result: Any, slowness: int) -> int:
+        if result["outcome"] == Outcome.TIMEOUT:
+            return (setup.timeout_ms or self.target.timeout_ms) * 1_000_000 * slowness
+        return int(result["cost"]) * slowness + int(result["steps"]) * _STEP_NS.get(
+            setup.threading, 0
+        )

@@ -1,0 +1,1 @@
+"""Tells a failing run in words and source lines."""

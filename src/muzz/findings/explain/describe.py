@@ -1,0 +1,191 @@
+"""Makes a finding of a case, with all that reports need of the program and its source."""
+
+import dataclasses
+import hashlib
+import zlib
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from muzz.executor.observation import Observation
+from muzz.findings.confirm.rerun import Case
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.executor_pool import ExecutorPool, Trial
+from muzz.findings.explain.timeline import Timeline
+from muzz.findings.exploring import Explorer
+from muzz.findings.model import (
+    MAX_OUTPUT_CHARACTERS,
+    Finding,
+    Frame,
+    Origin,
+    Stack,
+    Thread,
+    thread_label,
+)
+from muzz.findings.symbols.code import Code, innermost
+from muzz.findings.symbols.source import squeeze
+from muzz.findings.symbols.symbolizer import Location
+from muzz.runtime.protocol import Outcome, RunFlag
+
+_ID_DIGITS = 8
+_QUOTED_AROUND = 3
+_REMEMBERED_AROUND = 60
+_MAX_ENDED_THREADS = 8
+_MAX_FUNCTION_CHARACTERS = 300
+_MAX_REMOVALS = 12
+_REMOVAL_WORK = 2000
+
+
+def describe(
+    pool: ExecutorPool, case: Case, *, thorough: bool = False, rerun: bool = True
+) -> Finding:
+    """`rerun` allows a run that lists the steps; `thorough`, more that find the critical switch."""
+    traced, symptom = _traced(pool, case) if rerun else (case.trial, case.symptom)
+    seen = traced.seen
+    thorough = thorough and seen.schedule is not None and len(seen.steps) > 0
+    calm, critical = _critical(pool, traced, case) if thorough else (False, None)
+    frames = _Frames(pool.code, symptom)
+    timeline = Timeline(seen, symptom, pool.code, frames.frame, critical)
+    stacks = tuple(
+        Stack(trace.label, trace.thread, tuple(map(frames.frame, trace.frames)))
+        for trace in symptom.traces
+    )
+    switch = timeline.switch
+    pivots = timeline.pivots if thorough and symptom.kind != "race" else []
+    named = {stack.thread for stack in stacks} | {step.thread for step in timeline.steps}
+    named |= {each for wait in timeline.waits for each in (wait.thread, wait.holder)}
+    named |= {switch.target if switch else None}
+    identity = replace(case.identity, surroundings=_surroundings(pool.code, symptom))
+    digest = hashlib.sha256(identity.key.encode(errors="replace")).hexdigest()
+    return Finding(
+        id=f"{symptom.kind}-{digest[:_ID_DIGITS]}",
+        kind=symptom.kind,
+        summary=symptom.summary,
+        place=frames.frame(symptom.place),
+        identity=identity,
+        origin=Origin(
+            program=pool.program.path.name,
+            digest=pool.program.digest,
+            variant=case.trial.setup.variant,
+            target=pool.target,
+        ),
+        input=seen.input,
+        schedule=case.schedule,
+        replay_rate=case.rate,
+        threaded=bool(seen.result["threads"]) or len(seen.threads) > 1,
+        variable=symptom.variable,
+        stacks=stacks,
+        threads=_threads(seen, named, bool(timeline.waits), frames),
+        steps=timeline.steps,
+        total_steps=int(seen.result["steps"]),
+        waits=timeline.waits,
+        switch=switch,
+        calm=calm or not (case.schedule is None or case.schedule.decisions),
+        stall_ns=0 if symptom.kind == "hang" else seen.stall_ns,
+        pivots=tuple(f"race|{pool.code.sources.fine_anchor(place)}" for place in pivots),
+        root=frames.root,
+        sources=frames.sources,
+        output=seen.output[-MAX_OUTPUT_CHARACTERS:].decode(errors="replace"),
+    )
+
+
+def checksum(line: str) -> str:
+    """How `Identity.surroundings` holds a line."""
+    return f"{zlib.crc32(squeeze(line).encode(errors='replace')):08x}"
+
+
+class _Frames:
+    """Turns locations into frames, and quotes the source around each."""
+
+    def __init__(self, code: Code, symptom: Symptom) -> None:
+        self.code = code
+        own = [frame.file for trace in symptom.traces for frame in trace.frames if frame.own]
+        self.root = code.root([*filter(None, [symptom.place.file]), *own])
+        self.sources: dict[str, dict[int, str]] = {}
+
+    def frame(self, place: Location) -> Frame:
+        file = place.file
+        if self.root and not place.folded and Path(file).is_relative_to(self.root):
+            file = str(Path(file).relative_to(self.root))
+        if place.own and place.line:
+            last = min(place.line + _QUOTED_AROUND, len(self.code.sources.lines(place.file)))
+            for number in range(max(place.line - _QUOTED_AROUND, 1), last + 1):
+                self.sources.setdefault(file, {})[number] = self.code.sources.line(
+                    place.file, number
+                )
+        function = place.function[:_MAX_FUNCTION_CHARACTERS]
+        if place.folded:
+            # Where a library or muzz is installed says nothing, and differs between machines.
+            return Frame(function, Path(file).name, place.line, place.module, folded=True)
+        return Frame(function, file, place.line, "" if file else place.module)
+
+
+def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom]:
+    """The same run with its steps listed, and if it can be, with a step for every access."""
+    endless = case.trial.seen.outcome == Outcome.TIMEOUT
+    if case.schedule is None or (endless and case.symptom.kind != "hang"):
+        return case.trial, case.symptom
+    data, setup = case.trial.seen.input, case.trial.setup.adding(RunFlag.TRACE)
+    if endless:
+        setup = dataclasses.replace(setup, timeout_ms=None)
+    functions = [trace.place.name for trace in case.symptom.traces]
+    wide = Explorer(pool, setup, data, 0).widened(case.schedule, functions, case.trial)
+    for schedule in dict.fromkeys([wide, case.schedule]):
+        trial = pool.run(setup, data, schedule)
+        if symptom := trial.showing(case.symptom.identity, case.symptom.kind):
+            exact = [s for s in trial.symptoms if s.identity == case.symptom.identity]
+            return trial, exact[0] if exact else symptom
+    return case.trial, case.symptom
+
+
+def _critical(pool: ExecutorPool, trial: Trial, case: Case) -> tuple[bool, int | None]:
+    """Whether the bug needs no decision at all, or else one that it cannot do without."""
+    schedule = trial.seen.schedule
+    assert schedule
+    script = schedule.decisions
+
+    def shows(index: int, stop: int) -> bool:
+        shorter = replace(schedule, decisions=script[:index] + script[stop:])
+        return bool(pool.run(trial.setup, trial.seen.input, shorter).showing(case.identity))
+
+    if shows(0, len(script)):
+        return True, None
+    unusual_first = sorted(range(len(script)), key=lambda i: (script[i].kind == "forced", -i))
+    if script and script[unusual_first[0]].kind == "forced":
+        unusual_first.reverse()
+    removals = min(_MAX_REMOVALS, 1 + int(_REMOVAL_WORK / max(trial.work, 1)))
+    return False, next((i for i in unusual_first[:removals] if not shows(i, i + 1)), None)
+
+
+def _threads(
+    seen: Observation, named: set[int | None], with_ended: bool, frames: _Frames
+) -> tuple[Thread, ...]:
+    ended = [number for number, thread in enumerate(seen.threads) if thread.ended and with_ended]
+    threads = []
+    for number in sorted({n for n in named if n is not None} | set(ended[-_MAX_ENDED_THREADS:])):
+        name = thread_label(number)
+        if number >= len(seen.threads):
+            threads.append(Thread(number=number, path="", name=name))
+            continue
+        thread = seen.threads[number]
+        routine = innermost(frames.code.stack([thread.routine] if thread.routine else [])[::-1])
+        birthplace = frames.code.site(thread.created_at)
+        threads.append(
+            Thread(
+                number=number,
+                path=thread.path,
+                name=f"{name} ({routine.name})" if number and routine.name else name,
+                created_at=frames.frame(birthplace) if birthplace.line else None,
+                ended=thread.ended,
+            )
+        )
+    return tuple(threads)
+
+
+def _surroundings(code: Code, symptom: Symptom) -> str:
+    sums = {
+        checksum(code.sources.line(place.file, number))
+        for place in symptom.places
+        for number in range(place.line - _REMEMBERED_AROUND, place.line + _REMEMBERED_AROUND)
+    }
+    return " ".join(sorted(sums - {checksum("")}))

@@ -1,0 +1,180 @@
+"""Picks the few steps of a traced run that explain its symptom."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+
+from muzz.executor.observation import Observation
+from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, READS
+from muzz.findings.detect.symptom import Symptom, Trace
+from muzz.findings.symbols.code import Code
+from muzz.runtime.protocol import Op
+from muzz.schedule.record import Decision
+
+_KEY_STEPS = 9
+_MAX_INTERVENTIONS = 6
+_MAX_CULPRITS = 6
+_LOOK_BACK = 2000
+_LAST_READS = 2
+_RECENT_STEPS = 8
+_CHANGES = [*(ACCESSES - READS), Op.FREE]
+
+
+@dataclass(frozen=True, slots=True)
+class Intervention:
+    """A decision that no calm run would make, and where it falls among the steps."""
+
+    decision: Decision
+    step: int
+    """The first step after it."""
+    thread: int
+    target: int
+    before: int | None
+    """The last step of `thread` before it."""
+    pending: tuple[int, int] | None
+    """The operation that `thread` was about to do, and its object."""
+
+
+class Selection:
+    """The steps that matter, by their indices."""
+
+    def __init__(self, seen: Observation, symptom: Symptom, code: Code) -> None:
+        self._seen, self._code, self._steps = seen, code, seen.steps
+        self.accesses = self._racing(symptom) if symptom.kind == "race" else []
+        """A race's two steps; None for one that was no scheduling point."""
+        self.end = len(seen.steps) if symptom.step is None else min(symptom.step, len(seen.steps))
+        """The symptom has shown before this step."""
+        if self.accesses and self.accesses[1] is not None:
+            self.end = self.accesses[1] + 1
+        unusual = [
+            index
+            for index, decision in enumerate(seen.schedule.decisions if seen.schedule else ())
+            if decision.kind != "forced" and seen.decision_steps[index] < max(self.end, 1)
+        ]
+        self.interventions = [self.intervention(index) for index in unusual[-_MAX_INTERVENTIONS:]]
+        self.last_reads = self._last_reads(symptom)
+        """What the failing thread last learnt from other threads."""
+        self.key = self._choose(symptom)
+
+    def intervention(self, index: int) -> Intervention:
+        """Describes one of the run's decisions."""
+        seen = self._seen
+        assert seen.schedule
+        decision, step = seen.schedule.decisions[index], seen.decision_steps[index]
+        numbers = {thread.path: number for number, thread in enumerate(seen.threads)}
+        thread = numbers.get(decision.thread, 0)
+        own = np.flatnonzero(self._steps["thread"] == thread)
+        before, after = own[own < step][-1:], own[own >= step][:1]
+        left = [(s.op, s.object) for s in seen.survivors if s.thread == thread]
+        pending = [*self._steps[after][["op", "object"]].tolist(), *left, None][0]
+        target = numbers.get(decision.target, 0)
+        return Intervention(decision, step, thread, target, [*before.tolist(), None][0], pending)
+
+    def _choose(self, symptom: Symptom) -> set[int]:
+        if symptom.steps:
+            return set(symptom.steps)
+        steps = self._steps
+        needed = {index for index in self.accesses if index is not None} | set(self.last_reads)
+        telling = self._telling()
+        for each in self.interventions[-3:] if symptom.kind != "race" else ():
+            recent = np.flatnonzero(steps["thread"][: each.step] == each.thread)[-_RECENT_STEPS:]
+            needed.update(recent[telling[recent]][-1:].tolist())
+        objects = {symptom.address, *(int(steps[index]["object"]) for index in needed)}
+        objects |= {each.pending[1] for each in self.interventions if each.pending}
+        cast = {trace.thread for trace in symptom.traces}
+        cast |= {each.thread for each in self.interventions}
+        for trace in symptom.traces[1:] if symptom.kind == "memory" else ():
+            needed.update(self._at(trace, steps["op"] == Op.FREE)[-1:])
+        for stuck in [each for each in symptom.stuck if each.culprit][:_MAX_CULPRITS]:
+            wait = stuck.survivor
+            if wait.op in LOCKINGS and wait.holder is not None:
+                holder = steps["thread"] == wait.holder
+                taken = holder & (steps["object"] == wait.object) & (steps["op"] != Op.UNLOCK)
+                needed.update(np.flatnonzero(taken)[-1:].tolist())
+                needed.update(np.flatnonzero(holder & (steps["op"] == Op.END)).tolist())
+            else:
+                objects.add(wait.object)
+                needed.update(np.flatnonzero(steps["op"] == Op.END)[-1:].tolist())
+        if symptom.kind == "thread-leak":
+            own = np.isin(steps["op"], list(ON_THREADS)) & (
+                steps["object"] == symptom.traces[0].thread
+            )
+            needed.update(np.flatnonzero(own).tolist())
+        if symptom.kind == "race":
+            return needed
+
+        related = np.isin(steps["object"][: self.end], np.array(sorted(objects - {0}), np.uint64))
+        related &= telling[: self.end]
+        told = set()
+        for index in np.flatnonzero(related)[: -_LOOK_BACK - 1 : -1].tolist():
+            op, thread, site, target = steps[index][["op", "thread", "site", "object"]].item()
+            # Bystanders count only for what they change, and a crowd of them only once.
+            likeness = site, target, thread if thread in cast else None
+            routine = thread not in cast and op in READS | LOCKINGS
+            if len(needed) < _KEY_STEPS and likeness not in told and not routine:
+                needed.add(index)
+            told.add(likeness)
+        return needed
+
+    def _telling(self) -> npt.NDArray[np.bool_]:
+        """The steps that could matter to another thread, and that have a line to show."""
+        steps = self._steps
+        # What comes before the first thread only sets the scene.
+        started = np.cumsum(np.isin(steps["op"], (Op.CREATE, Op.START))) > 0
+        started |= not started.any()
+        changed = steps["object"][started & np.isin(steps["op"], _CHANGES)]
+        constant = np.isin(steps["op"], list(READS)) & ~np.isin(steps["object"], changed)
+        nowhere = [s for s in np.unique(steps["site"]).tolist() if not self._code.site(s).line]
+        dull = np.isin(steps["op"], [*ON_THREADS, Op.UNLOCK]) | np.isin(steps["site"], nowhere)
+        telling: npt.NDArray[np.bool_] = started & ~constant & ~dull
+        return telling
+
+    def _last_reads(self, symptom: Symptom) -> list[int]:
+        if symptom.kind in ("race", "thread-leak") or not symptom.traces:
+            return []
+        if symptom.stuck and symptom.stuck[0].survivor.op in LOCKINGS:
+            return []
+        steps = self._steps[: self.end]
+        own = steps["thread"] == symptom.traces[0].thread
+        changed = steps["object"][~own & np.isin(steps["op"], _CHANGES)]
+        reads = own & np.isin(steps["op"], [*READS, Op.ATOMIC_UPDATE])
+        if symptom.stuck:
+            # Only what it read last made it wait.
+            reads[: np.flatnonzero(own)[-_RECENT_STEPS:].min(initial=len(steps))] = False
+        shared = reads & np.isin(steps["object"], changed) & self._telling()[: self.end]
+        # A wait may turn on something that nobody changed, when somebody should have.
+        chosen = reads if symptom.stuck and not shared.any() else shared
+        found: dict[int, int] = {}
+        for index in np.flatnonzero(chosen)[:-20:-1].tolist():
+            found.setdefault(int(steps[index]["object"]), index)
+        return list(found.values())[:_LAST_READS]
+
+    def _racing(self, symptom: Symptom) -> list[int | None]:
+        """Of the steps that could be the two accesses, the pair that lies closest."""
+        found = []
+        for trace in symptom.traces[:2]:
+            assert trace.access
+            reading = np.isin(self._steps["op"], list(READS)) == ("read" in trace.access.verb)
+            there = reading & (self._steps["object"] == trace.access.address)
+            # The compiler may have merged the access with one on another line.
+            anywhere = np.flatnonzero(there & (self._steps["thread"] == trace.thread)).tolist()
+            found.append(self._at(trace, there) or anywhere or self._at(trace, reading))
+        earlier, later = found
+        previous = np.searchsorted(earlier, later) - 1
+        pairs = [(earlier[i], j) for i, j in zip(previous.tolist(), later, strict=True) if i >= 0]
+        if pairs:
+            return list(min(pairs, key=lambda pair: pair[1] - pair[0]))
+        return [earlier[-1] if earlier and not later else None, later[0] if later else None]
+
+    def _at(self, trace: Trace, wanted: npt.NDArray[np.bool_]) -> list[int]:
+        """The `wanted` steps that a trace's thread took on its line."""
+        wanted = wanted & (self._steps["thread"] == trace.thread)
+        line = trace.place.file, trace.place.line
+        sites = [
+            site
+            for site in np.unique(self._steps["site"][wanted]).tolist()
+            if (self._code.site(site).file, self._code.site(site).line) == line
+        ]
+        found: list[int] = np.flatnonzero(wanted & np.isin(self._steps["site"], sites)).tolist()
+        return found

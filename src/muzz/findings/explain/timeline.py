@@ -1,0 +1,225 @@
+"""Tells a traced run in words: its steps, its waits, and the switch that it turns on."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from muzz.executor.observation import Observation
+from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, READS, awaiting, doing
+from muzz.findings.detect.locks import Holdings
+from muzz.findings.detect.races import access_verb, accessed_by
+from muzz.findings.detect.symptom import Stuck, Symptom
+from muzz.findings.explain.selection import Intervention, Selection
+from muzz.findings.model import MAX_TIMELINE_STEPS, Frame, Step, Switch, Wait, thread_label
+from muzz.findings.symbols.code import Code
+from muzz.findings.symbols.naming import Names
+from muzz.findings.symbols.symbolizer import Location
+from muzz.runtime.protocol import Op
+
+_MAX_WAIT_STEPS = 16
+_SPIN_STEPS = 8
+_CONTEXT_STEPS = MAX_TIMELINE_STEPS - 80
+_LARGEST_SHOWN_VALUE = 1 << 20
+# Where a line goes among those with the same index.
+_SWITCH, _ORDINARY, _ENDING = range(3)
+
+
+class Timeline:
+    """`frame` turns a location into what the finding stores."""
+
+    def __init__(
+        self,
+        seen: Observation,
+        symptom: Symptom,
+        code: Code,
+        frame: Callable[[Location], Frame],
+        critical: int | None,
+    ) -> None:
+        """`critical` is the index of the decision without which the run passes."""
+        self._seen, self._symptom, self._code, self._frame = seen, symptom, code, frame
+        self._selection = Selection(seen, symptom, code)
+        self._critical = None if critical is None else self._selection.intervention(critical)
+        self._names = Names(code, seen)
+        for stuck in symptom.stuck:
+            self._names.adopt(stuck.survivor.object, stuck.name)
+        self._holdings = Holdings(seen.steps)
+        takings = list(Holdings(seen.steps).advance(len(seen.steps)))
+        self._takings = {hold.step for hold in takings}
+        for hold in takings[:MAX_TIMELINE_STEPS]:
+            self._name(hold.op, hold.lock, hold.site)  # A lock goes by its name at first use.
+        lines = sorted(self._lines(), key=lambda line: line[:2])
+        self.steps = tuple(self._step(index, **parts) for index, _, parts in lines)
+        self.waits = tuple(self._waits())
+
+    @property
+    def switch(self) -> Switch | None:
+        """The critical decision."""
+        if not (critical := self._critical):
+            return None
+        thread, target = thread_label(critical.thread), thread_label(critical.target)
+        place = self._frame(self._place_of(critical))
+        where = f" at {Path(place.file).name}:{place.line}" if place.line else ""
+        event = {
+            "preempt": f"{thread} is preempted{where}{self._pending(critical, ',')}",
+            "forced": f"{target} is the one to run when {thread} has to stop{where}",
+            "timeout": f"{target}'s sleep or timeout{where} ends while others could still run",
+            "spurious": f"{target} wakes without a signal{where}, as POSIX allows",
+            "waiter": f"{thread}'s signal{where} wakes {target}, and not the longest waiter",
+        }[critical.decision.kind]
+        text = f"The run passes unless {event}."
+        return Switch(text=text, thread=critical.thread, target=critical.target, place=place)
+
+    @property
+    def pivots(self) -> list[Location]:
+        """The accesses on which the failure turns."""
+        critical, steps = self._critical, self._seen.steps
+        indices = self._selection.last_reads[:1]
+        places = [self._symptom.place]
+        if critical and critical.decision.kind == "preempt":
+            places.append(self._place_of(critical))
+            indices = [] if critical.before is None else [critical.before]
+            if critical.pending and critical.pending[0] in (Op.READ, Op.WRITE):
+                indices = []
+        return places + [self._code.site(int(steps[index]["site"])) for index in indices]
+
+    def _lines(self) -> Iterator[tuple[int, int, dict[str, Any]]]:
+        selection, critical = self._selection, self._critical
+        interventions = dict.fromkeys([*selection.interventions, *filter(None, [critical])])
+        for each in interventions:
+            thread = each.target if each.decision.kind == "timeout" else each.thread
+            parts = {"thread": thread, "place": self._place_of(each), "role": "switch"}
+            yield each.step, _SWITCH, parts | {"action": self._intervened(each), "key": True}
+        replaced = {*selection.accesses, self._failing_step()}
+        for index in self._shown([each.step for each in interventions]):
+            if index not in replaced:
+                yield index, _ORDINARY, self._ordinary(index) | {"key": index in selection.key}
+        yield from self._endings()
+
+    def _endings(self) -> Iterator[tuple[int, int, dict[str, Any]]]:
+        symptom, selection = self._symptom, self._selection
+        end = selection.end if self._failing_step() is None else selection.end - 1
+        if symptom.kind == "race":
+            later = selection.accesses[1]
+            for trace, index in zip(symptom.traces, selection.accesses, strict=False):
+                name = symptom.variable if symptom.symbol else accessed_by(trace, self._code)
+                parts = {"thread": trace.thread or 0, "place": trace.place, "variable": name}
+                parts |= {"action": f"{access_verb(trace)} {name or 'memory'}", "role": "access"}
+                # Without its step, nothing is known of the locks around an access.
+                unknown = {"locks": (), "role": "step"} if index is None else {}
+                index = index if index is not None else end if later is None else later
+                yield index, _ORDINARY, parts | unknown | {"key": True}
+        elif symptom.action:
+            parts = {"thread": symptom.traces[0].thread or 0, "place": symptom.place}
+            parts |= {"action": symptom.action, "variable": symptom.variable}
+            yield end, _ENDING, parts | {"role": "failure", "key": True}
+        for stuck in [each for each in symptom.stuck if each.culprit][:_MAX_WAIT_STEPS]:
+            wait = stuck.survivor
+            parts = {"thread": wait.thread, "place": stuck.place, "variable": stuck.name}
+            parts |= {"action": awaiting(wait.op, wait.object, stuck.name)}
+            yield end, _ENDING, parts | {"role": "wait", "key": True}
+
+    def _failing_step(self) -> int | None:
+        """The step that is itself the failure, if one is."""
+        end, symptom = self._selection.end, self._symptom
+        if not end or not symptom.action or not symptom.address:
+            return None
+        last = self._seen.steps[end - 1]
+        same_line = self._code.site(int(last["site"])).line == symptom.place.line
+        is_failure = last["object"] == symptom.address or (same_line and symptom.kind == "memory")
+        return end - 1 if is_failure and last["thread"] == symptom.traces[0].thread else None
+
+    def _shown(self, switches: list[int]) -> list[int]:
+        """All steps of a short run. Of a long one, those around the ones that matter."""
+        end, key = self._selection.end, self._selection.key
+        if end <= _CONTEXT_STEPS:
+            return list(range(end))
+        centres = {*key, *switches, end - 1}
+        radius = max(_CONTEXT_STEPS // len(centres) - 1, 0) // 2
+        near = {i for centre in centres for i in range(centre - radius, centre + radius + 1)}
+        return sorted(index for index in near if 0 <= index < end)
+
+    def _ordinary(self, index: int) -> dict[str, Any]:
+        step = self._seen.steps[index]
+        thread, site, op, target, value = step[["thread", "site", "op", "object", "value"]].item()
+        name = self._name(op, target, site)
+        action = doing(op, target, name)
+        if op in LOCKINGS | {Op.TRY_LOCK} and index not in self._takings:
+            action = f"finds {name or 'a lock'} locked"
+        elif op in READS or op == Op.ATOMIC_UPDATE:
+            signed = [
+                v for v in (value, value - 2**32, value - 2**64) if abs(v) < _LARGEST_SHOWN_VALUE
+            ]
+            action += f" ({'' if op in READS else 'from '}{signed[0]})" if signed else ""
+        place = Location() if op == Op.START else self._code.site(site)
+        return {"thread": thread, "action": action, "place": place, "variable": name}
+
+    def _step(self, index: int, *, thread: int, place: Location, **parts: Any) -> Step:
+        for _ in self._holdings.advance(index):
+            pass
+        locks = tuple(name for name in self._locks(thread) if parts["action"] != f"unlocks {name}")
+        parts.setdefault("locks", locks)
+        return Step(index=index, thread=thread, place=self._frame(place), **parts)
+
+    def _waits(self) -> Iterator[Wait]:
+        for stuck in self._symptom.stuck:
+            wait = stuck.survivor
+            action = awaiting(wait.op, wait.object, stuck.name)
+            if self._symptom.kind == "hang" and not wait.waiting and not self._spins(stuck):
+                action = "runs on"
+            taken = self._frame(self._code.site(wait.holder_site)) if wait.holder_site else None
+            yield Wait(
+                thread=wait.thread,
+                action=action,
+                place=self._frame(stuck.place),
+                holder=wait.holder,
+                holder_place=taken,
+                locks=self._locks(wait.thread),
+                culprit=stuck.culprit,
+            )
+
+    def _spins(self, stuck: Stuck) -> bool:
+        """Whether a thread does little but repeat one read."""
+        wait, steps = stuck.survivor, self._seen.steps
+        last = steps["site"][steps["thread"] == wait.thread][-_SPIN_STEPS:]
+        return wait.op in READS and int((last == wait.site).sum()) > 1
+
+    def _locks(self, thread: int) -> tuple[str, ...]:
+        held = self._holdings.held(thread)
+        return tuple(self._name(hold.op, hold.lock, hold.site) or "a lock" for hold in held)
+
+    def _name(self, op: int, target: int, site: int) -> str:
+        if op in ON_THREADS or op in (Op.IO, Op.POLL) or not target:
+            return ""
+        place = self._code.site(site)
+        if op == Op.FREE:
+            return self._code.sources.operand(place)
+        if op in ACCESSES:
+            return self._names.memory(target, place) or self._code.accessed_at(site)
+        return self._names.object(target, place, lock=op in LOCKINGS)
+
+    def _site_of(self, intervention: Intervention) -> int:
+        return self._code.program.sites.find(intervention.decision.site) or 0
+
+    def _place_of(self, intervention: Intervention) -> Location:
+        if intervention.decision.kind != "timeout":
+            return self._code.site(self._site_of(intervention))
+        later = self._seen.steps[intervention.step :]
+        woken = later["site"][later["thread"] == intervention.target][:1]
+        return self._code.site(int(woken[0])) if len(woken) else Location()
+
+    def _pending(self, intervention: Intervention, comma: str = "") -> str:
+        if intervention.pending is None:
+            return ""
+        op, target = intervention.pending
+        action = doing(op, target, self._name(op, target, self._site_of(intervention)))
+        return f"{comma} {'as' if op == Op.CREATE else 'just before'} it {action}"
+
+    def _intervened(self, intervention: Intervention) -> str:
+        target = thread_label(intervention.target)
+        return {
+            "preempt": f"is preempted{self._pending(intervention)}",
+            "forced": f"has to stop, and {target} runs",
+            "timeout": "comes to the end of its sleep or timeout while others could still run",
+            "spurious": "wakes from its wait without a signal, as POSIX allows",
+            "waiter": f"wakes {target} of the threads that wait",
+        }[intervention.decision.kind]

@@ -1,0 +1,166 @@
+"""Runs a finding again: exactly in the build that showed it, and by a search in any other."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from muzz.build.program import Program
+from muzz.errors import MuzzError
+from muzz.executor.target import Target
+from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm, needs_patience
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
+from muzz.findings.explain.describe import checksum, describe
+from muzz.findings.exploring import Explorer
+from muzz.findings.model import Finding
+from muzz.findings.shrink.shrinking import functions_of
+from muzz.findings.symbols.code import Code
+from muzz.findings.symbols.source import squeeze
+from muzz.findings.symbols.symbolizer import bare_name
+from muzz.runtime.protocol import Outcome, ResultFlag, Threading
+from muzz.schedule.record import Schedule
+
+SEARCH_WORK = 8000
+"""For each variant that is searched, in runs of a small program on fibers."""
+
+_MAX_FALSE_LEADS = 3
+_KERNEL_EFFORT = 4
+
+
+@dataclass
+class Replayed:
+    """What came of running a finding again."""
+
+    case: Case | None = None
+    """The bug, if it recurred."""
+    runs: int = 0
+    exact: bool = False
+    """The finding's own schedule showed it."""
+    others: dict[str, Symptom] = field(default_factory=dict)
+    """Whatever else went wrong meanwhile, by its key."""
+    threaded: bool = False
+    read_input: bool = False
+    """Whether any run did. If none did, the program was probably started wrongly."""
+
+
+def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Replayed:
+    """Follows the schedule as far as it applies, and then searches around it."""
+    result = Replayed()
+    false_leads = 0
+    for count, trial in enumerate(_trials(pool, finding, work)):
+        seen = trial.seen
+        if not count and seen.outcome in (Outcome.LIMIT, Outcome.LOST) and not trial.symptoms:
+            raise MuzzError(
+                f"The run of {finding.id} was cut short ({seen.message or 'it was killed'}), so "
+                "nothing can be said of the bug. Check that the program runs with these arguments."
+            )
+        result.threaded |= len(seen.threads) > 1 or bool(seen.result["threads"])
+        result.read_input |= pool.program.harness or bool(
+            seen.result["flags"] & ResultFlag.READ_INPUT
+        )
+        for symptom in trial.symptoms:
+            if not _resembles(symptom, finding, pool.code):
+                if not needs_patience(seen, symptom):
+                    result.others.setdefault(symptom.identity.key, symptom)
+            elif case := _confirmed(pool, finding, trial, symptom, first=not count):
+                result.case = case
+                result.exact = not count and (not seen.diverged or seen.outcome == Outcome.TIMEOUT)
+                break
+            else:
+                false_leads += 1
+        if result.case or false_leads >= _MAX_FALSE_LEADS:
+            break
+    result.runs = pool.runs
+    return result
+
+
+def renewed(pool: ExecutorPool, finding: Finding, case: Case) -> Finding:
+    """A finding as it shows in `case`, under its old id."""
+    new = describe(pool, case, thorough=True)
+    marks = tuple(sorted({*finding.identity.marks, *new.identity.marks}))
+    return replace(
+        new,
+        id=finding.id if new.kind == finding.kind else new.id,
+        identity=replace(new.identity, marks=marks),
+        first_run=finding.first_run,
+        first_seconds=finding.first_seconds,
+        consequences=finding.consequences,
+    )
+
+
+def recheck(finding: Finding, program: Program, target: Target) -> Finding | None:
+    """The finding as it is in another build, or None if the bug does not recur there."""
+    with ExecutorPool(program, target) as pool:
+        case = replay(pool, finding).case
+        return replace(renewed(pool, finding, case), id=finding.id) if case else None
+
+
+def _confirmed(
+    pool: ExecutorPool, finding: Finding, trial: Trial, symptom: Symptom, *, first: bool
+) -> Case | None:
+    seen, origin = trial.seen, finding.origin
+    fresh = seen.threading != Threading.FIBERS and symptom.kind == finding.kind
+    # The very run that was confirmed once need not be waited for again.
+    same = first and (pool.program.digest, pool.target) == (origin.digest, origin.target)
+    waited = same and seen.outcome != Outcome.TIMEOUT
+    if fresh and (waited or not needs_patience(seen, symptom)):
+        return Case(trial, symptom, seen.schedule, None if seen.schedule else finding.replay_rate)
+    case = confirm(pool, seen, symptom)
+    return case if isinstance(case, Case) else None
+
+
+def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
+    variant, schedule = finding.origin.variant, finding.schedule
+    if schedule is None:
+        yield from _by_kernel(pool, finding)
+        variant = variant if variant in ("asan", "tsan") else "fast"
+    own = setup_for(variant, finding.kind)
+    first = pool.run_for(finding.identity, own, finding.input, schedule or Schedule())
+    yield first
+    if first.seen.outcome == Outcome.UNCONTROLLED:
+        yield from _by_kernel(pool, finding) if schedule else ()
+        return
+    # Fibers try many times as many schedules, but a sanitizer sees more.
+    setups = (
+        [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
+    )
+    for setup in setups:
+        hasty = first.gave_up and finding.kind not in ("deadlock", "hang")
+        explorer = Explorer(
+            pool, dataclasses.replace(setup, hasty=hasty), finding.input, pool.work + work
+        )
+        yield from explorer.anywhere(schedule or Schedule(), functions_of(finding))
+
+
+def _by_kernel(pool: ExecutorPool, finding: Finding) -> Iterator[Trial]:
+    """Enough runs that a bug is unlikely to be missed in all of them."""
+    setup = Setup(finding.origin.variant, Threading.KERNEL)
+    end = pool.work + RATE_WORK * _KERNEL_EFFORT
+    for _ in range(math.ceil(_KERNEL_EFFORT * 2 / max(finding.replay_rate or 0, 1 / RATE_RUNS))):
+        if pool.work < end:
+            yield pool.run(setup, finding.input)
+
+
+def _resembles(symptom: Symptom, finding: Finding, code: Code) -> bool:
+    """Whether this is the finding's bug, perhaps on a line that was edited or moved elsewhere."""
+    if symptom.shows(finding.identity):
+        return True
+    kinds = {symptom.kind, finding.kind}
+    if len(kinds) > 1 and kinds not in ({"crash", "memory"}, {"deadlock", "hang"}):
+        return False
+    lines = [code.sources.line(place.file, place.line) for place in symptom.places]
+    if symptom.identity.outline.partition("|")[2] == finding.identity.outline.partition("|")[2]:
+        # A line that was there before, and was not to blame, belongs to another bug.
+        known = finding.identity.surroundings.split()
+        blamed = {squeeze(finding.source_line(stack.place)) for stack in finding.stacks}
+        return all(checksum(line) not in known or squeeze(line) in blamed for line in lines)
+    line = squeeze(finding.source_line(finding.place))
+    if not line or line not in map(squeeze, lines):
+        return False
+    # The same line in another function has moved there only if it has left the old one.
+    old_function = code.sites_in([bare_name(finding.place.function)])
+    places = map(code.site, old_function)
+    return all(squeeze(code.sources.line(place.file, place.line)) != line for place in places)

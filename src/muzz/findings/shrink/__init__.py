@@ -1,0 +1,1 @@
+"""Makes the input and the schedule of a failing run as simple as it can."""

@@ -1,0 +1,184 @@
+"""Shrinks a failing run: its input, then its schedule, until neither gives."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from muzz.findings.executor_pool import ExecutorPool, Trial
+from muzz.findings.exploring import Explorer
+from muzz.findings.shrink import reductions
+from muzz.findings.shrink.reductions import Script
+from muzz.runtime.protocol import RunFlag
+from muzz.schedule.record import Schedule
+
+_MOVES = (reductions.merged_turns, reductions.without_threads, reductions.reordered_turns)
+_FRUITLESS_RESTARTS = 24
+_MAX_SLIDE_STEPS = 32
+
+
+class Shrinker:
+    """Takes a simpler run only if it shows the same bug, so `best` always does."""
+
+    def __init__(
+        self, pool: ExecutorPool, start: Trial, shows: Callable[[Trial], bool], end: float
+    ) -> None:
+        """`start` must have a schedule. The work stops when the lab's count reaches `end`."""
+        self.best = start
+        self._pool = pool
+        self._setup = start.setup
+        self._shows = shows
+        self._end = end
+        self._tried: set[int] = set()
+        self._points = self.schedule.sites
+
+    @property
+    def schedule(self) -> Schedule:
+        """That of the best run so far."""
+        assert self.best.seen.schedule
+        return self.best.seen.schedule
+
+    def shrink(self, functions: Sequence[str]) -> None:
+        """Does all that the budget allows. `functions` are where the bug is thought to be."""
+        self._attempt(self._data, ())
+        self._descend()
+        if self.schedule.preemptions and self._has_time():
+            self._search(functions)
+            self._descend()
+
+    def settle(self, end: float) -> None:
+        """Moves each preemption as late as it can be: to just before the step that matters."""
+        self._end = end
+        traced = self._setup.adding(RunFlag.TRACE)
+        for rank in range(self.schedule.preemptions):
+            seen = self._pool.run(traced, self._data, self.schedule).seen
+            if not self._has_time() or seen.schedule != self.schedule:
+                return
+            script = self.schedule.decisions
+            index = [i for i, each in enumerate(script) if each.kind == "preempt"][rank]
+            # What the thread would have gone on to do shows when the preemption is left out.
+            head = replace(self.schedule, decisions=script[:index])
+            steps = self._pool.run(traced, self._data, head).seen.steps[
+                seen.decision_steps[index] :
+            ]
+            for step in steps[1:_MAX_SLIDE_STEPS]:
+                site = self._pool.code.site_key(int(step["site"]))
+                moved = replace(script[index], site=site, occurrence=int(step["occurrence"]))
+                if step["thread"] != steps[0]["thread"] or not self._attempt(
+                    self._data, (*script[:index], moved, *script[index + 1 :]), or_equal=True
+                ):
+                    break
+            if rank + 1 >= self.schedule.preemptions:
+                return
+
+    @property
+    def _data(self) -> bytes:
+        return self.best.seen.input
+
+    def _has_time(self) -> bool:
+        return self._pool.work < self._end
+
+    def _descend(self) -> None:
+        before = None
+        while before is not self.best and self._has_time():
+            before = self.best
+            # A long input must not use up what the schedule needs.
+            end = self._end
+            self._end -= (end - self._pool.work) * (0.7 if self.schedule.preemptions else 0)
+            self._shrink_input()
+            self._end = end
+            self._shrink_schedule()
+
+    def _shrink_input(self) -> None:
+        def delete(start: int, stop: int) -> bool:
+            data, script = self._data[:start] + self._data[stop:], self.schedule.decisions
+            shifted = reductions.earlier(script) if self.schedule.preemptions < 4 else ()
+            return any(self._attempt(data, each) for each in (script, *shifted))
+
+        reductions.delete_spans(lambda: self._data, delete, self._has_time)
+
+    def _shrink_schedule(self) -> None:
+        def delete(start: int, stop: int) -> bool:
+            script = self.schedule.decisions
+            if len(script) > 16 and all(each.kind == "forced" for each in script[start:stop]):
+                return False
+            return self._first_of(reductions.without(script, start, stop))
+
+        before = None
+        while before is not self.best and self._has_time():
+            before = self.best
+            reductions.delete_spans(lambda: self.schedule.decisions, delete, self._has_time)
+            for simpler in _MOVES:
+                while self._first_of(simpler(self.schedule.decisions)):
+                    pass
+            while self._first_of(self._waiting_instead()):
+                pass
+
+    def _waiting_instead(self) -> Iterator[Script]:
+        """Scripts in which a thread is not preempted, but goes on until it has to stop."""
+        schedule = replace(self.schedule, sites=self._points)
+        script = schedule.decisions
+        for index, decision in enumerate(script):
+            if decision.kind == "preempt" and self._has_time():
+                head = replace(schedule, decisions=script[:index])
+                made = self._pool.run(self._setup, self._data, head).seen.schedule
+                for stop in made.decisions[index : index + 1] if made else ():
+                    stop = replace(stop, target=decision.target)
+                    yield (*script[:index], stop, *script[index + 1 :])
+
+    def _search(self, functions: Sequence[str]) -> None:
+        """Small changes are stuck, so this starts afresh: first in order, then at random."""
+        halfway = (self._pool.work + self._end) / 2
+        explorer = Explorer(self._pool, self._setup, self._data, halfway)
+        wide = explorer.widened(self.schedule, functions, self.best)
+        while self.schedule.preemptions:
+            known = replace(wide, decisions=self.schedule.decisions)
+            if not any(map(self._consider, explorer.near(known, self.schedule.preemptions - 1))):
+                break
+            self._shrink_schedule()
+        if explorer.has_time or self.schedule.preemptions < 2:
+            return  # Every schedule with fewer was tried, or would have none, unlike PCT's.
+        explorer.end = self._end
+        choices = int(self.best.seen.result["choices"])
+        fruitless = 0
+        for trial in explorer.at_random(wide, choices, self.schedule.preemptions):
+            if trial.seen.schedule and self._shows(trial):
+                rival = Shrinker(self._pool, trial, self._shows, self._end)
+                rival._shrink_schedule()
+                fruitless = 0 if self._consider(rival.best) else fruitless + 1
+                if fruitless > _FRUITLESS_RESTARTS or not self.schedule.preemptions:
+                    return
+
+    def _first_of(self, scripts: Iterable[Script]) -> bool:
+        for script in scripts:
+            if not self._has_time():
+                break
+            if self._attempt(self._data, script):
+                return True
+        return False
+
+    def _attempt(self, data: bytes, script: Script, or_equal: bool = False) -> bool:
+        fingerprint = hash((data, script))
+        if not self._has_time() or (fingerprint in self._tried and not or_equal):
+            return False
+        self._tried.add(fingerprint)
+        schedule = replace(self.schedule, decisions=script, sites=self._points)
+        return self._consider(self._pool.run(self._setup, data, schedule), or_equal)
+
+    def _consider(self, trial: Trial, or_equal: bool = False) -> bool:
+        if trial.seen.schedule is None:
+            return False
+        new, old = _complexity(trial), _complexity(self.best)
+        if (new[:3] <= old[:3] if or_equal else new < old) and self._shows(trial):
+            self.best = trial
+            # A run records only the points that it came to.
+            self._points = tuple({*self._points, *trial.seen.schedule.sites})
+            return True
+        return False
+
+
+def _complexity(trial: Trial) -> tuple[int, int, int, int]:
+    """What "simpler" means."""
+    schedule = trial.seen.schedule
+    assert schedule
+    unusual = sum(each.kind != "forced" for each in schedule.decisions)
+    return schedule.preemptions, len(trial.seen.input), unusual, len(schedule.decisions)

@@ -1,0 +1,65 @@
+"""From a finding to the simplest confirmed case of it."""
+
+from functools import partial
+
+from muzz.findings.confirm.rerun import Case, Dismissal, confirm, needs_patience
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Trial, setup_for
+from muzz.findings.model import Finding
+from muzz.findings.shrink.shrinker import Shrinker
+from muzz.findings.symbols.symbolizer import bare_name
+
+DEFAULT_WORK = 8000
+"""In runs of a small program on fibers: two or three seconds."""
+
+_MIN_RUNS = 60
+_MAX_WORK_FACTOR = 3
+_SETTLING_SHARE = 0.15
+
+
+def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
+    """The simplest case that `work` runs can find. None if the finding does not replay."""
+    if finding.schedule is None:
+        return None
+    functions = functions_of(finding)
+    # Fibers are many times faster, but what shows there need not on the finding's own variant.
+    own = setup_for(finding.origin.variant, finding.kind)
+    for setup in [own] if finding.kind in ("race", "lock-order") else [FIBERS, own]:
+        start = pool.run_for(finding.identity, setup, finding.input, finding.schedule)
+        symptoms = [each for each in start.symptoms if each.shows(finding.identity)]
+        if start.seen.schedule is None or not symptoms:
+            continue
+        model = min(symptoms, key=lambda each: each.summary != finding.summary)
+        # A large program gets a few dozen runs, even if that takes somewhat longer.
+        budget = min(max(work, start.work * _MIN_RUNS), work * _MAX_WORK_FACTOR)
+        shrinker = Shrinker(pool, start, partial(_shows, model), pool.work + budget)
+        shrinker.shrink(functions)
+        shrinker.settle(pool.work + budget * _SETTLING_SHARE)
+        best = shrinker.best
+        symptom = next(each for each in best.symptoms if _is_alike(each, model))
+        if best is start and needs_patience(best.seen, symptom):
+            return Case(start, symptom, finding.schedule)  # It has had its long wait already.
+        case = confirm(pool, best.seen, symptom)
+        if isinstance(case, Dismissal):
+            continue
+        if case.symptom.kind == finding.kind and case.symptom.shows(finding.identity):
+            return case
+    return None
+
+
+def functions_of(finding: Finding) -> list[str]:
+    """The bare names of the functions that a finding has to do with."""
+    frames = [frame for stack in finding.stacks for frame in stack.frames if not frame.folded]
+    frames += [step.place for step in finding.steps if step.key]
+    return [bare_name(frame.function) for frame in frames if frame.function]
+
+
+def _shows(model: Symptom, trial: Trial) -> bool:
+    return any(_is_alike(each, model) for each in trial.symptoms)
+
+
+def _is_alike(symptom: Symptom, model: Symptom) -> bool:
+    """Stricter than grouping, so that a finding still says what it said when it was announced."""
+    if model.kind == "race":
+        return symptom.kind == "race" and set(symptom.places) == set(model.places)
+    return symptom.identity.key == model.identity.key

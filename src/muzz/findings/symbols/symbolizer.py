@@ -1,0 +1,136 @@
+"""Turns addresses into source locations and the names of variables."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+import msgspec
+
+from muzz.executor.observation import Address
+from muzz.findings.symbols.symbolizer_host import SymbolizerHost
+
+_SYSTEM_MODULE = re.compile(
+    r"(ld-linux|linux-vdso|\[vdso\]|lib(c|m|dl|rt|pthread|gcc_s|unwind|atomic|omp|archer)[.-]"
+    r"|lib(std)?c\+\+)"
+)
+_SYSTEM_FILE = re.compile(
+    r"^/usr/(include|lib|lib64)/|/include/c\+\+/|/lib/clang/|compiler-rt/|muzz/runtime/"
+)
+_OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+| \w+(?:\[\])?)", re.ASCII)
+_BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}|\[[^][]*\]")
+_QUALIFIERS = re.compile(r"( const| volatile| &+)+(?=::|$)")
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in source code, with all that is known of it."""
+
+    function: str = ""
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    function_line: int = 0
+    module: str = ""
+    """Given for a shared library only."""
+
+    @cached_property
+    def folded(self) -> bool:
+        """Whether this is the C or C++ library, a sanitizer or our runtime."""
+        if self.file:
+            return bool(_SYSTEM_FILE.search(self.file))
+        return not self.module or bool(_SYSTEM_MODULE.match(self.module))
+
+    @property
+    def own(self) -> bool:
+        """Whether this is in the user's source."""
+        return bool(self.file) and not self.folded
+
+    @property
+    def name(self) -> str:
+        """The function's bare name."""
+        return bare_name(self.function)
+
+
+@cache
+def bare_name(function: str) -> str:
+    """A name without scope and types, which is the same with and without debug information."""
+    # Operators are hidden meanwhile, as their brackets enclose nothing.
+    text, removed = _OPERATOR.sub(lambda found: found[0].encode().hex().join("@@"), function), 1
+    while removed:
+        text, removed = _BRACKETED.subn("", text)
+    name = re.split(r"::|\s", _QUALIFIERS.sub("", text).strip())[-1].partition(".")[0]
+    return re.sub(r"@((?:[0-9a-f]{2})+)@", lambda found: bytes.fromhex(found[1]).decode(), name)
+
+
+@dataclass(frozen=True, slots=True)
+class Global:
+    """A variable with static storage, and a position in it."""
+
+    name: str
+    offset: int
+    size: int
+
+
+class _Code(msgspec.Struct, rename="pascal"):
+    function_name: str = ""
+    file_name: str = ""
+    line: int = 0
+    column: int = 0
+    start_line: int = 0
+
+
+class _Data(msgspec.Struct, rename="pascal"):
+    name: str = ""
+    start: str = ""
+    size: str = ""
+
+
+class _Answer(msgspec.Struct, rename="pascal"):
+    symbol: list[_Code] = []
+    data: _Data | None = None
+
+
+class Symbolizer:
+    """Remembers every answer."""
+
+    def __init__(self, home: SymbolizerHost) -> None:
+        self._host = home
+        self._locations: dict[Address, tuple[Location, ...]] = {}
+        self._globals: dict[Address, Global | None] = {}
+
+    def locations(self, address: Address) -> tuple[Location, ...]:
+        """The function at `address`, then those that it was inlined into."""
+        if address not in self._locations:
+            name = Path(address.module).name
+            module = name if ".so" in name else ""
+            system = bool(_SYSTEM_MODULE.match(module))
+            self._locations[address] = tuple(
+                _location(code, module, system)
+                for code in self._ask("CODE", address).symbol or [_Code()]
+            )
+        return self._locations[address]
+
+    def variable(self, address: Address) -> Global | None:
+        """The global or static variable at `address`."""
+        if address not in self._globals:
+            data = self._ask("DATA", address).data
+            self._globals[address] = None
+            if data and data.name and data.start and data.size:
+                offset, size = address.offset - int(data.start, 16), int(data.size, 16)
+                if 0 <= offset < size:
+                    self._globals[address] = Global(data.name, offset, size)
+        return self._globals[address]
+
+    def _ask(self, kind: str, address: Address) -> _Answer:
+        answer = self._host.symbolize(kind, address).decode(errors="replace")
+        return msgspec.json.decode(answer, type=_Answer)
+
+
+def _location(code: _Code, module: str, system: bool) -> Location:
+    # Without debug information the symbol table may still name an object file.
+    if system or not (code.line or code.start_line):
+        return Location(code.function_name, module=module)
+    file = os.path.normpath(code.file_name)
+    return Location(code.function_name, file, code.line, code.column, code.start_line, module)

@@ -1,0 +1,46 @@
+"""The report as JUnit XML: each finding is a failed test."""
+
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+from muzz.campaign.folder.reader import Campaign
+from muzz.findings.model import Finding
+from muzz.report import overview
+from muzz.report.explanation import explanation
+from muzz.report.printable import one_line
+from muzz.report.terminal import plain
+
+
+def render(campaign: Campaign) -> str:
+    """The report, in ASCII. One passing test stands for the search, so a suite is never empty."""
+    name = one_line(overview.program_name(campaign))
+    seconds = f"{campaign.totals.seconds:.3f}"
+    suite = Element("testsuite", name=f"muzz.{name}")
+    search = SubElement(suite, "testcase", name="search", classname=f"muzz.{name}", time=seconds)
+    account = [overview.verdict(campaign), *overview.caveats(campaign)]
+    SubElement(search, "system-out").text = plain([line] for line in account)
+    for filed in overview.gravest_first(campaign):
+        finding = filed.item
+        failure = SubElement(_case(suite, finding), "failure", type=finding.kind)
+        failure.set("message", one_line(finding.summary))
+        failure.text = plain(explanation(finding, filed.path))
+    for each in campaign.unconfirmed:
+        message = f"Unconfirmed: {each.item.finding.summary} {each.item.reason}"
+        SubElement(_case(suite, each.item.finding), "skipped", message=one_line(message))
+    for filed in campaign.fixed:
+        _case(suite, filed.item)
+
+    counts = {"tests": str(len(suite)), "failures": str(len(campaign.findings)), "errors": "0"}
+    suite.attrib.update(counts, skipped=str(len(campaign.unconfirmed)), time=seconds)
+    root = Element("testsuites", counts, name="muzz", time=seconds)
+    root.append(suite)
+    ElementTree.indent(root)
+    body = ElementTree.tostring(root, encoding="us-ascii").decode()
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n'
+
+
+def _case(suite: Element, finding: Finding) -> Element:
+    case = SubElement(suite, "testcase", name=finding.id, classname=suite.attrib["name"], time="0")
+    if finding.place.file:
+        case.attrib.update(file=one_line(finding.place.file), line=str(finding.place.line))
+    return case

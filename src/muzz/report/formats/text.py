@@ -1,0 +1,73 @@
+"""The report for a terminal."""
+
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+
+from muzz.campaign.folder.reader import Campaign, read_campaign
+from muzz.findings.model import Finding
+from muzz.report import overview
+from muzz.report.explanation import explanation, headline
+from muzz.report.terminal import Line, show
+from muzz.report.wording import counted, shorten
+
+EXPLAINED_AT_THE_END = 3
+MAX_UNTRIED_LINES = 10
+
+
+def print_finding(finding: Finding, path: Path | None = None) -> None:
+    """Explain one finding on standard output."""
+    show(explanation(finding, path))
+
+
+def print_report(campaign: Campaign) -> None:
+    """Explain every finding, then sum up."""
+    show(_explanations(campaign, len(campaign.findings)))
+    show(_summary(campaign))
+    show(_untried(campaign))
+
+
+def print_ending(out: Path) -> None:
+    """What is shown when a search stops: the gravest findings, the sum, and what to do next."""
+    campaign = read_campaign(out)
+    show([[], *_explanations(campaign, EXPLAINED_AT_THE_END), *_summary(campaign)])
+    report = shlex.join(["muzz", "report", str(out)])
+    show(
+        [[], ["The whole report: ", (report, "bold"), " (as a page: --format html > report.html)"]]
+    )
+
+
+def _explanations(campaign: Campaign, most: int) -> Iterator[Line]:
+    for filed in overview.gravest_first(campaign)[:most]:
+        yield from explanation(filed.item, filed.path)
+        yield []
+
+
+def _summary(campaign: Campaign) -> Iterator[Line]:
+    colour = "red" if campaign.findings else "yellow" if campaign.unconfirmed else "green"
+    yield [(overview.command_line(campaign), "bold")]
+    yield [(overview.verdict(campaign), f"bold {colour}")]
+    if len(campaign.findings) > 1:
+        yield from (["  ", *headline(filed.item)] for filed in overview.gravest_first(campaign))
+    for failure in campaign.unconfirmed:
+        yield [("  Unconfirmed: ", "yellow"), *headline(failure.item.finding)]
+        yield [(f"    {failure.item.reason} Kept in {failure.path}", "dim")]
+    for filed in campaign.fixed:
+        yield [(f"  No longer shows: {filed.item.id}", "green"), ": ", filed.item.summary]
+    yield []
+    for name, figure, words in overview.reach(campaign):
+        yield [(f"  {name:<15}", "dim"), f"{figure} {words}"]
+    for caveat in overview.caveats(campaign):
+        yield [("Note: ", "yellow"), caveat]
+
+
+def _untried(campaign: Campaign) -> Iterator[Line]:
+    untried = [line for line in campaign.shared_lines if not line.tried]
+    if untried:
+        yield []
+        yield ["Shared lines that have been run in one order only:"]
+    for line in untried[:MAX_UNTRIED_LINES]:
+        yield [f"  {shorten(line.file)}:{line.line}  ", (line.function, "dim")]
+    if len(untried) > MAX_UNTRIED_LINES:
+        rest = counted(len(untried) - MAX_UNTRIED_LINES, "more line")
+        yield [(f"  and {rest}, which the HTML report shows", "dim")]

@@ -1,0 +1,133 @@
+"""The live status of a campaign: a dashboard on a terminal, plain lines anywhere else."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from muzz.campaign.events import Totals
+from muzz.findings.model import Finding, Kind
+from muzz.report.explanation import headline
+from muzz.report.terminal import console, show
+from muzz.report.wording import counted, duration, share, tally
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+REDRAW_SECONDS = 0.25
+FIRST_LINE_SECONDS = 1.0
+LONGEST_SILENCE_SECONDS = 60.0
+SPEED_SAMPLES = 32
+
+
+class Status:
+    """Follows a search on standard error. It starts no thread, and draws only when it is told."""
+
+    def __init__(
+        self, title: str, *, max_seconds: float | None = None, max_runs: int | None = None
+    ) -> None:
+        """The limits are counted from the totals of the first `update`."""
+        self._title = title
+        self._max_seconds = max_seconds
+        self._max_runs = max_runs
+        self._kinds: dict[str, Kind] = {}
+        self._live: Live | None = None
+        self._first: tuple[int, float] | None = None
+        self._last = 0, 0.0
+        self._speeds: deque[float] = deque(maxlen=SPEED_SAMPLES)
+        self._reach = 0, 0
+        self._news_seconds = 0.0
+        self._gap = FIRST_LINE_SECONDS
+        self._due = 0.0
+
+    def __enter__(self) -> Self:
+        screen = console(stderr=True)
+        if screen.is_interactive:
+            from rich.live import Live
+
+            self._live = Live(
+                console=screen,
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=console().is_terminal,
+            )
+            self._live.start()
+        else:
+            show([[f"Searching {self._title}"]], stderr=True)
+            self._due = time.monotonic() + self._gap
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._live:
+            self._live.stop()
+
+    def known(self, findings: Iterable[Finding]) -> None:
+        """Count findings of earlier searches, without announcing them."""
+        self._kinds.update((finding.id, finding.kind) for finding in findings)
+
+    def found(self, finding: Finding, path: Path) -> None:
+        """Announce a finding, unless it is known."""
+        if finding.id not in self._kinds:
+            self.known([finding])
+            show([["Found ", *headline(finding)], [(f"  kept in {path}", "dim")]], stderr=True)
+
+    def notice(self, text: str) -> None:
+        """Say something that stays on the screen."""
+        show([[("Note: ", "yellow"), text]], stderr=True)
+
+    def update(self, totals: Totals, workers: int = 1) -> None:
+        """Take the campaign's sums. Most calls return at once."""
+        if self._first is None:
+            self._first = self._last = totals.runs, totals.seconds
+        now = time.monotonic()
+        if now < self._due:
+            return
+        if self._live:
+            from muzz.report.live.dashboard import dashboard
+
+            self._measure(totals)
+            view = dashboard(
+                self._title,
+                totals,
+                speeds=self._speeds,
+                kinds=self._kinds.values(),
+                workers=workers,
+                done=self._done(totals),
+                quiet_seconds=totals.seconds - self._news_seconds,
+            )
+            self._live.update(view, refresh=True)
+            self._due = now + REDRAW_SECONDS
+        elif totals.seconds - self._last[1] >= FIRST_LINE_SECONDS / 2:
+            # Time spent confirming and shrinking moves the clock, and none of these figures.
+            self._measure(totals)
+            show([[self._line(totals)]], stderr=True)
+            # A log of days stays readable, and a short run still shows that it is alive.
+            self._gap = min(2 * self._gap, LONGEST_SILENCE_SECONDS)
+            self._due = now + self._gap
+
+    def _measure(self, totals: Totals) -> None:
+        runs, seconds = self._last
+        if totals.runs > runs and totals.seconds > seconds:
+            self._speeds.append((totals.runs - runs) / (totals.seconds - seconds))
+            self._last = totals.runs, totals.seconds
+        if (totals.edges, totals.interleavings) != self._reach:
+            self._reach = totals.edges, totals.interleavings
+            self._news_seconds = totals.seconds
+
+    def _done(self, totals: Totals) -> float | None:
+        """The share of the nearer limit that is used up, if there is a limit."""
+        runs, seconds = self._first or (0, 0.0)
+        spent = (totals.runs - runs, self._max_runs), (totals.seconds - seconds, self._max_seconds)
+        return max((used / limit for used, limit in spent if limit), default=None)
+
+    def _line(self, totals: Totals) -> str:
+        return (
+            f"[{duration(round(totals.seconds))}] {counted(totals.runs, 'run')}, "
+            f"{self._speeds[-1] if self._speeds else 0:,.0f}/s; "
+            f"{totals.edges:,} of {counted(totals.total_edges, 'edge')}, "
+            f"{counted(totals.interleavings, 'interleaving')}; "
+            f"{counted(totals.corpus, 'input')}, "
+            f"{share(totals.threaded_corpus, totals.corpus)} threaded; "
+            f"{tally(self._kinds.values())}"
+        )

@@ -1,0 +1,245 @@
+/* Waiting for descriptors. The kernel says what is ready, and never sleeps for the target: after
+ * each change to a stream we ask it again on behalf of every thread that waits. */
+#include "os/layer.h"
+
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <sys/socket.h>
+
+#define MILLISECOND (OS_SECOND / 1000)
+
+/* epoll does not say which descriptor an event is from, so it follows a change to any stream. */
+static char any_stream;
+
+bool os_ready(int fd, short events) {
+  return muzz_syscall(SYS_poll, &((struct pollfd){fd, events, 0}), 1, 0) > 0;
+}
+
+bool os_blocking(int fd) { return !(muzz_syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK); }
+
+void os_publish(int fd) {
+  muzz_release(os_channel(fd));
+  muzz_release(&any_stream);
+}
+
+static struct muzz_os_thread *watcher(const struct muzz_thread *thread) {
+  bool waits = thread->op == MUZZ_OP_IO || thread->op == MUZZ_OP_POLL;
+  return waits && thread->state == MUZZ_WAITING ? thread->os : NULL;
+}
+
+static bool can_go_on(const struct muzz_os_thread *state) {
+  if (state->attempt)
+    return (state->attempt->result = state->attempt->make(state->attempt)) != -EAGAIN;
+  if (!state->watched_count || muzz_syscall(SYS_poll, state->watched, state->watched_count, 0) <= 0)
+    return false;
+  /* The kernel lets a thread sleep on in a descriptor that another has closed. */
+  for (uint32_t i = 0; i < state->watched_count; i++)
+    if (state->watched[i].revents & ~POLLNVAL) return true;
+  return false;
+}
+
+void os_recheck(void) {
+  if (!os.watchers || muzz_os_forked) return;
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    const struct muzz_os_thread *state = watcher(muzz_live[i]);
+    if (state && can_go_on(state)) muzz_wake(muzz_live[i], MUZZ_WOKEN);
+  }
+}
+
+long os_persist(const struct call *call, struct attempt attempt) {
+  long error = 0;
+  while (!error && (attempt.result = attempt.make(&attempt)) == -EAGAIN) {
+    os_thread()->attempt = &attempt;
+    os_thread()->watched_count = 0;
+    os.watchers++;
+    error = os_wait(call, MUZZ_OP_IO, (void *)-1, MUZZ_NEVER, true);
+    os.watchers--;
+    if (attempt.result != -EAGAIN) break;
+  }
+  return attempt.result == -EAGAIN ? error : attempt.result;
+}
+
+const char *os_waiting_for_outside(void) {
+  for (uint32_t i = 0; i < muzz_live_count && os.watchers; i++) {
+    const struct muzz_os_thread *state = watcher(muzz_live[i]);
+    for (uint32_t j = 0; state && j < state->watched_count; j++)
+      if (os_descriptor(state->watched[j].fd)->flags & OS_PUBLIC) return state->waiting_in;
+  }
+  return NULL;
+}
+
+static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, uint32_t count,
+                  int64_t deadline) {
+  /* Even with a timeout: virtual time would pass before the real world could answer. */
+  for (uint32_t i = 0; i < count; i++)
+    if (os_descriptor(set[i].fd)->kind == OS_FOREIGN) os_uncontrolled(call);
+  struct muzz_os_thread *state = os_thread();
+  state->attempt = NULL;
+  state->watched = set;
+  state->watched_count = count;
+  state->waiting_in = os_name(call);
+  os.watchers++;
+  intptr_t object = count ? os_descriptor(set->fd)->channel : -1;
+  bool restartable = op == MUZZ_OP_IO && deadline == MUZZ_NEVER;
+  long result = os_wait(call, op, (void *)object, deadline, restartable);
+  os.watchers--;
+  return result;
+}
+
+long os_await(const struct call *call, int fd, short events) {
+  if (!os_blocking(fd)) {
+    muzz_observe(os_channel(fd), 0);
+    return -EAGAIN;
+  }
+  struct timeval limit = {0};
+  if (os_descriptor(fd)->kind == OS_SOCKET)
+    muzz_syscall(SYS_getsockopt, fd, SOL_SOCKET, events & POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO,
+                 &limit, &(socklen_t){sizeof limit});
+  struct timespec span = {limit.tv_sec, limit.tv_usec * 1000};
+  int64_t deadline = os_after(os_nanoseconds(&span) ? &span : NULL);
+  long result = watch(call, MUZZ_OP_IO, &(struct pollfd){fd, events, 0}, 1, deadline);
+  return result == -ETIMEDOUT ? -EAGAIN : result;
+}
+
+/* One of the calls that wait for any of several descriptors. */
+struct query {
+  struct pollfd *set;
+  uint32_t count;
+  int64_t deadline;
+  const uint64_t *mask;
+  long (*ask)(const struct call *, const struct query *);
+};
+
+static long answer(const struct call *call, struct query *query) {
+  for (uint32_t i = 0; i < query->count; i++)
+    if ((unsigned)query->set[i].fd < MUZZ_FIRST_FD) os_use(query->set[i].fd);
+  intptr_t object = query->count ? os_descriptor(query->set->fd)->channel : -1;
+  muzz_point(MUZZ_OP_POLL, (void *)object);
+  if (os.touched & OS_TOUCHED_CHILDREN) os_settle();
+  uint64_t mask = muzz_current->signal_mask;
+  long result = query->ask(call, query);
+  if (!result && query->mask && os_wait_with_mask(query->mask)) result = -EINTR;
+  if (!result && query->deadline <= muzz_now) muzz_observe(&any_stream, 0);
+  while (!result && query->deadline > muzz_now) {
+    result = watch(call, MUZZ_OP_POLL, query->set, query->count, query->deadline);
+    if (result != -EINTR) result = query->ask(call, query);
+  }
+  if (query->mask) os_set_mask(mask);
+  return result;
+}
+
+static int64_t after_milliseconds(int count) {
+  return count < 0 ? MUZZ_NEVER : muzz_now + count * MILLISECOND;
+}
+
+static long ask_poll(const struct call *call, const struct query *query) {
+  (void)call;
+  long result = os_kernel(SYS_poll, query->set, query->count, 0);
+  for (uint32_t i = 0; result > 0 && i < query->count; i++)
+    if (query->set[i].revents & (POLLIN | POLLHUP)) muzz_acquire(os_channel(query->set[i].fd));
+  return result;
+}
+
+static long poll_set(struct call *call) {
+  struct query query = {(struct pollfd *)call->a[0], call->a[1], after_milliseconds(call->a[2]),
+                        NULL, ask_poll};
+  if (call->number == SYS_ppoll) {
+    const struct timespec *span = (struct timespec *)call->a[2];
+    if (span && !os_valid_time(span)) return -EINVAL;
+    query.deadline = os_after(span);
+    query.mask = (uint64_t *)call->a[3];
+  }
+  return answer(call, &query);
+}
+
+/* For select's three sets, in order: what to ask poll for, and what in its answer counts. */
+static const short asked[] = {POLLIN, POLLOUT, POLLPRI};
+static const short counted[] = {POLLIN | POLLHUP | POLLERR, POLLOUT | POLLERR, POLLPRI};
+
+static uint64_t *word_of(const struct call *call, int set, int fd) {
+  return (uint64_t *)call->a[1 + set] + fd / 64;
+}
+
+static long ask_select(const struct call *call, const struct query *query) {
+  long found = 0;
+  if (ask_poll(call, query) <= 0) return 0;
+  for (struct pollfd *entry = query->set; entry < query->set + query->count; entry++) {
+    if (entry->revents & POLLNVAL) return -EBADF;
+    long before = found;
+    for (int set = 0; set < 3; set++)
+      found += entry->events & asked[set] && entry->revents & counted[set];
+    /* poll reports a hang-up whatever it was asked, and would go on doing so. */
+    if (entry->revents && found == before) entry->fd = ~entry->fd;
+  }
+  return found;
+}
+
+static long select_sets(struct call *call) {
+  int end = OS_MIN((int)call->a[0], MUZZ_FIRST_FD);
+  long *time = (long *)call->a[4], unit = call->number == SYS_select ? 1000 : 1;
+  if (end < 0 || (time && (time[0] < 0 || time[1] < 0))) return -EINVAL;
+  struct pollfd entries[end + 1];
+  struct query query = {entries, 0, MUZZ_NEVER, NULL, ask_select};
+  if (time) query.deadline = os_after(&(struct timespec){time[0], time[1] * unit});
+  if (call->number == SYS_pselect6 && call->a[5]) query.mask = *(uint64_t **)call->a[5];
+  for (int fd = 0; fd < end; fd++) {
+    short events = 0;
+    for (int set = 0; set < 3; set++)
+      if (call->a[1 + set] && *word_of(call, set, fd) >> fd % 64 & 1) events |= asked[set];
+    if (events) entries[query.count++] = (struct pollfd){fd, events, 0};
+  }
+
+  long result = answer(call, &query);
+  if (time && query.deadline != MUZZ_NEVER) {
+    struct timespec left = os_timespec(query.deadline - muzz_now);
+    time[0] = left.tv_sec;
+    time[1] = left.tv_nsec / unit;
+  }
+  for (const struct pollfd *entry = entries; result >= 0 && entry < entries + query.count;
+       entry++) {
+    int fd = entry->fd < 0 ? ~entry->fd : entry->fd;
+    for (int set = 0; set < 3; set++)
+      if (entry->events & asked[set] && !(entry->revents & counted[set]))
+        *word_of(call, set, fd) &= ~(1UL << fd % 64);
+  }
+  return result;
+}
+
+static long ask_epoll(const struct call *call, const struct query *query) {
+  (void)query;
+  long result = muzz_syscall(SYS_epoll_wait, call->a[0], call->a[1], call->a[2], 0);
+  if (result > 0) muzz_acquire(&any_stream);
+  return result;
+}
+
+static long wait_in_epoll(struct call *call) {
+  struct query query = {&(struct pollfd){call->a[0], POLLIN, 0}, 1, after_milliseconds(call->a[3]),
+                        call->number == SYS_epoll_wait ? NULL : (uint64_t *)call->a[4], ask_epoll};
+  if (call->number == SYS_epoll_pwait2) query.deadline = os_after((struct timespec *)call->a[3]);
+  return answer(call, &query);
+}
+
+static long change_epoll(struct call *call) {
+  if ((unsigned)call->a[2] >= MUZZ_FIRST_FD) return -EBADF;
+  os_point(call, call->a[0]);
+  os_publish(call->a[0]);
+  long result = os_pass(call);
+  /* An epoll is as open to the world as what it watches. */
+  const struct descriptor *member = os_descriptor(call->a[2]);
+  if (result == 0 && (member->flags & OS_PUBLIC || member->kind == OS_FOREIGN))
+    os_descriptor(call->a[0])->flags |= OS_PUBLIC;
+  os_recheck();
+  return result;
+}
+
+const struct rule os_readiness_rules[] = {
+    RULE(poll, poll_set, OS_CANCEL),
+    RULE(ppoll, poll_set, OS_CANCEL),
+    RULE(select, select_sets, OS_CANCEL),
+    RULE(pselect6, select_sets, OS_CANCEL),
+    RULE(epoll_wait, wait_in_epoll, OS_FD | OS_CANCEL),
+    RULE(epoll_pwait, wait_in_epoll, OS_FD | OS_CANCEL),
+    RULE(epoll_pwait2, wait_in_epoll, OS_FD | OS_CANCEL),
+    RULE(epoll_ctl, change_epoll, OS_FD),
+    {0},
+};

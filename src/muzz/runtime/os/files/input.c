@@ -1,0 +1,54 @@
+/* Puts the input in its file, but only once the run asks for it, and only if it has changed. */
+#include "os/layer.h"
+
+/* In about nanoseconds. */
+#define DELIVERY_COST 1500
+
+/* Differs from run to run, so it is lasting: the reset would only waste time on it. */
+static struct offer {
+  const uint8_t *bytes;
+  size_t size;
+} *offer;
+
+void os_offer_input(const uint8_t *input, size_t size) {
+  if (!offer) offer = muzz_lasting(sizeof *offer);
+  *offer = (struct offer){input, size};
+}
+
+uint64_t os_hash(const void *data, size_t size) {
+  typedef uint64_t word __attribute__((aligned(1), may_alias));
+  const uint8_t *bytes = data;
+  uint64_t hash = size;
+  size_t at = 0;
+  for (; at + 8 <= size; at += 8) hash = muzz_mix(hash, 0) + muzz_mix(at, *(word *)(bytes + at));
+  for (; at < size; at++) hash = muzz_mix(hash, 0) + bytes[at];
+  return muzz_mix(hash, 0) | 1;
+}
+
+void os_deliver_input(void) {
+  muzz_end_prologue();
+  uint32_t delivery = muzz_shared->setup.delivery;
+  if (delivery == MUZZ_DELIVERY_HARNESS || os.touched & OS_TOUCHED_INPUT) return;
+  os.touched |= OS_TOUCHED_INPUT;
+  if (delivery == MUZZ_DELIVERY_FILE && os_stages()) return;
+  muzz_result->cost += DELIVERY_COST + offer->size / 4;
+  if (delivery == MUZZ_DELIVERY_STDIN) muzz_syscall(SYS_lseek, OS_STDIN_FD, 0, SEEK_SET);
+  uint64_t hash = os_hash(offer->bytes, offer->size), old_size = os_ledger->input_size;
+  if (hash == os_ledger->input_hash) return;
+
+  os_forget_input();
+  long fd = delivery == MUZZ_DELIVERY_STDIN
+                ? OS_STDIN_FD
+                : muzz_syscall(SYS_open, muzz_shared->setup.input_path, O_WRONLY | O_CREAT, 0600);
+  bool written = muzz_syscall(SYS_pwrite64, fd, offer->bytes, offer->size, 0) == (long)offer->size;
+  if (offer->size < old_size) muzz_syscall(SYS_ftruncate, fd, offer->size);
+  if (fd != OS_STDIN_FD) muzz_syscall(SYS_close, fd);
+  if (!written) os_limit("its input could not be written to the scratch folder");
+  os_ledger->input_size = offer->size;
+  os_ledger->input_hash = hash;
+}
+
+void os_forget_input(void) {
+  os_ledger->input_hash = 0;
+  os_ledger->input_size = UINT64_MAX;
+}

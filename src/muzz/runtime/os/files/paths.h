@@ -1,0 +1,104 @@
+/* The target's view of the file system.
+ *
+ * Inside the scratch folder it sees and changes the real files. Everything else is the user's, and
+ * lies under an overlay: a file is copied to SCRATCH/.o/PATH before it is changed, and a file at
+ * SCRATCH/.w/PATH says that the user's PATH, and all below it, has been removed. All of this is on
+ * disk, so that the target's children share it, or else staged in memory: see staged.h. */
+#pragma once
+#include "os/layer.h"
+#include "os/text.h"
+
+/* A link with this beginning only stands for the user's file: see os_mirror. */
+#define OS_MIRROR_MARK "/./"
+
+enum area { OS_IN_USERS, OS_IN_SCRATCH, OS_IN_SYSTEM /* /dev, /proc and /sys */ };
+
+/* What the scratch folder may hold, in the ledger. */
+enum litter {
+  OS_LITTER = 1,
+  OS_LITTER_OVERLAY = 2,
+  OS_LITTER_LINKS = 4,
+  OS_LITTER_MIRROR = 8,
+  OS_LITTER_REMOVALS = 16
+};
+
+struct facts {
+  mode_t mode; /* of the file that the target sees, or 0; unknown in the scratch folder */
+  int error;   /* why there is none */
+  bool copied; /* the overlay has it */
+  bool hidden; /* the user's file of this name, if any, has been removed */
+  bool merged; /* a folder of the user's, of which the overlay has a part */
+  bool housed; /* the overlay has the folder that it is in */
+};
+
+struct place {
+  char *path; /* absolute, and without links: the end of `buffer` */
+  size_t length;
+  enum area area;
+  struct facts is;
+  char buffer[PATH_MAX];
+};
+
+struct entry {
+  uint64_t inode;
+  int64_t next;
+  uint16_t size;
+  uint8_t type;
+  char name[];
+};
+
+#pragma GCC visibility push(hidden)
+
+/* We delete whatever is in the scratch folder, so its path is on a page that the target's stray
+ * writes cannot reach. It has no links, and no final slash. */
+extern struct __attribute__((aligned(MUZZ_PAGE))) sealed {
+  size_t length;
+  char path[PATH_MAX / 2 + 1];
+} os_sealed;
+#define os_scratch (os_sealed.path)
+#define os_scratch_length (os_sealed.length)
+
+/* paths.c */
+long os_resolve(struct place *place, int folder, const char *path, bool follow);
+/* Steps down to `name`, which is not followed if it is a link; and back up. */
+long os_descend(struct place *place, const char *name, size_t length);
+void os_ascend(struct place *place);
+/* Where the file is to be found now; where its copy belongs; and where its removal is noted. The
+ * last two share their memory. */
+const char *os_real_path(struct place *place);
+char *os_copy_path(struct place *place);
+char *os_removal_path(struct place *place);
+/* For when a folder has been made, moved or removed; and for when the working one has changed. */
+void os_forget_folders(void);
+void os_forget_working_folder(void);
+/* Makes `place` the working folder, or what a descriptor is open on. */
+long os_locate(struct place *place, int folder);
+
+/* files.c and opening.c */
+/* As os_resolve, and puts the input in place if the path may lead to it. */
+long os_reach(struct place *place, int folder, const char *path, bool follow);
+/* Until something is changed, the kernel sees the user's files as the target should. */
+bool os_is_plain(int folder, const char *path);
+long os_open(struct call *call);
+
+/* overlay.c. After os_prepare_*, os_real_path is safe to change. */
+bool os_exists(struct place *place);
+long os_prepare_creation(struct place *place);
+long os_prepare_change(struct place *place, bool keep_content);
+long os_remove(struct place *place, bool folder);
+long os_rename(struct place *from, struct place *to, unsigned flags);
+/* Does the target see an entry of this name that is, or is a copy of, one of the user's? */
+bool os_sees_users(struct place *folder, const char *name);
+/* Gives the overlay's part of a folder a link to each of the user's files there, so that a process
+ * which we cannot trap can work in it. */
+void os_mirror(struct place *place);
+
+/* scratch.c */
+void os_litter(enum litter what);
+/* Calls `visit` for each entry of a folder but "." and "..", until it returns false. Returns false
+ * in that case. */
+bool os_each_entry(int base, const char *path,
+                   bool (*visit)(int folder, const struct entry *, void *), void *argument);
+void os_remove_tree(const char *path);
+
+#pragma GCC visibility pop

@@ -1,0 +1,181 @@
+/* fork, exec, wait and exit.
+ *
+ * A child runs under the kernel's scheduler. Until it calls exec it is still trapped, for the sake
+ * of its paths and sockets; from then on it is only confined. */
+#include "os/files/paths.h"
+
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+bool muzz_os_forked;
+/* In a child that believes that it shares its parent's memory: where the parent's stack is. */
+static char *parents_stack;
+
+void os_become_child(void) {
+  if (muzz_os_forked) return;
+  muzz_os_forked = true;
+  muzz_scheduling = false;
+  if (!(muzz_run->flags & MUZZ_RUN_RECORD) && !muzz_starting) os_silence();
+  /* Whatever the child does from here on, Python must hear only from its parent. */
+  size_t kept = MUZZ_ROUND_UP(sizeof muzz_shared->setup, MUZZ_PAGE);
+  muzz_syscall(SYS_mmap, (char *)muzz_shared + kept, sizeof *muzz_shared - kept,
+               PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1);
+  for (int fd = MUZZ_FIRST_FD; fd <= MUZZ_LAST_FD; fd++) muzz_syscall(SYS_close, fd);
+}
+
+/* Takes the parent's real signal mask, and returns the child's. */
+static uint64_t start_child(uint64_t mask) {
+  if (!muzz_os_forked) {
+    mask = muzz_current->signal_mask & ~OS_BIT(SIGSYS);
+    os_become_child();
+    for (int signal = 1; signal <= 64; signal++) os_apply_action(signal);
+  }
+  muzz_os_enter_thread();
+  return mask;
+}
+
+static long fork_with(long flags, long parent_id, long child_id, ucontext_t *context) {
+  muzz_end_prologue();
+  os_need_real_files();
+  if (__atomic_add_fetch(&os_ledger->forks, 1, __ATOMIC_RELAXED) > OS_MAX_FORKS)
+    os_limit("it started more than 256 processes");
+  if (!muzz_os_forked) os_expect_children();
+  /* A signal for the child must wait until the child has the target's handlers in place of ours. */
+  uint64_t mask = 0;
+  muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, &mask, sizeof mask);
+  long child = muzz_syscall(SYS_clone, flags, 0, parent_id, child_id);
+  if (!child)
+    mask = start_child(mask);
+  else if (child > 0 && !muzz_os_forked)
+    os_note_child(child);
+  if (context) *(uint64_t *)&context->uc_sigmask = mask;
+  muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, 0, sizeof mask);
+  return child;
+}
+
+/* A child that shared our memory would share this layer's too, so it gets a copy. It reports to
+ * its parent through the top of the parent's stack, as posix_spawn does, so that is copied back. */
+static void return_stack(void) {
+  size_t first = OS_MIN(MUZZ_PAGE - (uintptr_t)parents_stack % MUZZ_PAGE, sizeof os_ledger->stack);
+  struct iovec to = {os_ledger->stack, sizeof os_ledger->stack};
+  struct iovec from[] = {{parents_stack, first}, {parents_stack + first, to.iov_len - first}};
+  os_ledger->stack_size =
+      muzz_syscall(SYS_process_vm_readv, muzz_syscall(SYS_getpid), &to, 1, from, 2, 0);
+}
+
+static long clone_process(struct call *call) {
+  bool plain = call->number != SYS_clone;
+  long flags = !plain ? call->a[0] : call->number == SYS_fork ? SIGCHLD : CLONE_VFORK | SIGCHLD;
+  long stack = plain ? 0 : call->a[1];
+  bool borrows = flags & CLONE_VFORK;
+  /* A thread that libc starts for itself, or one that the target makes by hand. */
+  if (flags & (CLONE_FILES | CLONE_FS | CLONE_SIGHAND) || (flags & CLONE_VM && !borrows)) {
+    return muzz_os_forked && call->a[1] ? os_clone_thread(call) : os_uncontrolled(call);
+  }
+  if (!muzz_os_forked) os_point(call, -1);
+  greg_t *saved = call->context ? call->context->uc_mcontext.gregs : NULL;
+  os_ledger->stack_size = 0;
+  long child = fork_with(flags & ~CLONE_VM, call->a[2], call->a[3], call->context);
+  if (!saved) return child;
+  if (!child) {
+    parents_stack = borrows ? (char *)saved[REG_RSP] : NULL;
+    if (stack) saved[REG_RSP] = stack;
+  } else if (borrows && os_ledger->stack_size > 0) {
+    muzz_copy((void *)saved[REG_RSP], os_ledger->stack, os_ledger->stack_size);
+  }
+  return child;
+}
+
+static long become(struct call *call) {
+  os_enter_mirror();
+  os_confine(OS_MAX_FORKS);
+  return os_pass(call);
+}
+
+static long find_program(struct call *call, struct place *place) {
+  bool relative = call->number == SYS_execveat;
+  const char *path = (char *)call->a[relative];
+  if (relative && !*path) return 0;
+  long result = os_resolve(place, relative ? call->a[0] : AT_FDCWD, path, true);
+  if (result) return result;
+  /* A script sees the name by which it was called, so that stays wherever it still holds. */
+  if (*path != '/' || place->is.copied) call->a[relative] = (long)os_real_path(place);
+  return muzz_syscall(SYS_access, os_real_path(place), X_OK);
+}
+
+/* The worker has to outlive the run, so a child becomes the new program, and we wait for it. */
+static long execute(struct call *call) {
+  muzz_end_prologue();
+  os_need_real_files();
+  os_point(call, -1);
+  struct place place;
+  long result = find_program(call, &place);
+  if (result || muzz_os_forked) return result ? result : become(call);
+  os_ledger->exec_error = 0;
+  long child = fork_with(CLONE_VFORK | SIGCHLD, 0, 0, NULL);
+  if (child < 0) return child;
+  if (!child) {
+    os_ledger->exec_error = become(call);
+    muzz_syscall(SYS_exit_group, 127);
+  }
+  for (uint32_t fd = 3; fd < os.descriptor_end && !os_ledger->exec_error; fd++)
+    muzz_syscall(SYS_close, fd);
+  int status = 0;
+  while (muzz_syscall(SYS_wait4, child, &status, 0, 0) == -EINTR) continue;
+  if (os_ledger->exec_error) return os_ledger->exec_error;
+  muzz_end_run(MUZZ_OUTCOME_OK, WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status),
+               NULL);
+}
+
+static long wait_for_child(struct call *call) {
+  bool by_id = call->number == SYS_waitid;
+  long *options = &call->a[by_id ? 3 : 2], *which = &call->a[by_id];
+  bool blocks = !(*options & WNOHANG);
+  siginfo_t unwanted;
+  if (by_id && !call->a[2]) call->a[2] = (long)&unwanted;
+  /* Children only seem to have process groups of their own. */
+  bool any = !by_id && (int)*which <= 0;
+  *options |= WNOHANG;
+  muzz_point(MUZZ_OP_CHILD_WAIT, NULL);
+  if (!(os.touched & OS_TOUCHED_CHILDREN)) return -ECHILD;
+  for (;;) {
+    os_settle();
+    /* The kernel would prefer the children of this kernel thread, which fibers share. */
+    if (any) *which = os_oldest_ended_child();
+    long result = os_pass(call);
+    if (result || (by_id && ((siginfo_t *)call->a[2])->si_pid)) {
+      muzz_progress();
+      return result;
+    }
+    if (!blocks)
+      muzz_observe(os_ledger, 0);
+    else
+      result = os_wait(call, MUZZ_OP_CHILD_WAIT, NULL, MUZZ_NEVER, true);
+    if (!blocks || result) return result;
+  }
+}
+
+static long leave(struct call *call) {
+  if (muzz_os_forked) {
+    if (parents_stack) return_stack();
+    return os_pass(call);
+  }
+  muzz_os_check_fault();
+  muzz_point(MUZZ_OP_EXIT, NULL);
+  muzz_end_run(MUZZ_OUTCOME_OK, call->a[0] & 255, NULL);
+}
+
+static long leave_thread(struct call *call) {
+  return muzz_os_forked || muzz_live_count == 1 ? leave(call) : os_uncontrolled(call);
+}
+
+const struct rule os_process_rules[] = {
+    RULE(clone, clone_process, OS_CHILD),    RULE(fork, clone_process, OS_CHILD),
+    RULE(vfork, clone_process, OS_CHILD),    RULE(execve, execute, OS_CHILD),
+    RULE(execveat, execute, OS_CHILD),       RULE(wait4, wait_for_child, OS_CANCEL),
+    RULE(waitid, wait_for_child, OS_CANCEL), RULE(exit_group, leave, OS_CHILD),
+    RULE(exit, leave_thread, OS_CHILD),      {0},
+};

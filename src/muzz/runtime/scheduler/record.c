@@ -1,0 +1,214 @@
+/* The explicit schedule: writing it down, following one, and describing how a run ended. */
+#include "core.h"
+
+#include <unwind.h>
+
+/* A table from 64-bit keys, which are hashes already, to numbers. */
+struct table {
+  struct entry {
+    uint64_t key;
+    uint32_t value;
+  } *entries;
+  uint32_t room, used;
+};
+
+static struct table occurrences, script;
+static int64_t start_time;
+
+static struct entry *slot_for(const struct table *table, uint64_t key) {
+  uint32_t i = key & (table->room - 1);
+  while (table->entries[i].key && table->entries[i].key != key) i = (i + 1) & (table->room - 1);
+  return &table->entries[i];
+}
+
+static uint32_t *value_for(struct table *table, uint64_t key) {
+  if (table->used * 2 >= table->room) {
+    struct table old = *table;
+    table->room = old.room ? old.room * 4 : 128;
+    table->entries = muzz_allocate(table->room * sizeof *table->entries);
+    for (uint32_t i = 0; i < old.room; i++)
+      if (old.entries[i].key) *slot_for(table, old.entries[i].key) = old.entries[i];
+  }
+  struct entry *entry = slot_for(table, key);
+  table->used += !entry->key;
+  entry->key = key;
+  return &entry->value;
+}
+
+/* Whether a switch is forced depends on the decisions before it, so both kinds are found alike. */
+static uint64_t key_of(uint64_t thread, uint32_t site, uint32_t kind, uint32_t occurrence) {
+  if (kind == MUZZ_DECISION_PREEMPT) kind = MUZZ_DECISION_FORCED;
+  return muzz_mix(muzz_mix(thread, kind), (uint64_t)site << 32 | occurrence) | 1UL << 63;
+}
+
+static bool recording(void) { return muzz_flags & MUZZ_RUN_RECORD; }
+
+void muzz_begin_record(void) {
+  start_time = muzz_now;
+  muzz_shared->record.step_count = 0;
+  for (uint32_t i = 0; muzz_flags & MUZZ_RUN_FOLLOW && i < muzz_shared->control.script_count; i++) {
+    const struct muzz_decision *d = &muzz_shared->script[i];
+    *value_for(&script, key_of(d->thread, d->site, d->kind, d->occurrence)) = i;
+  }
+  if (!recording()) return;
+  struct muzz_record *record = &muzz_shared->record;
+  muzz_fill(record, 0, offsetof(struct muzz_record, faults));
+  /* The births of start-up's threads are there already. */
+  record->birth_count = muzz_thread_count;
+  for (uint32_t i = 0; i < muzz_live_count; i++)
+    if (muzz_live[i]->number < MUZZ_MAX_THREADS) record->births[muzz_live[i]->number].ended = false;
+}
+
+uint32_t muzz_count_occurrence(const struct muzz_thread *thread, enum muzz_decision_kind kind) {
+  return (*value_for(&occurrences, key_of(thread->key, thread->site, kind, 0)))++;
+}
+
+/* The live thread that the script names for the current thread's decision, if any. */
+struct muzz_thread *muzz_scripted(enum muzz_decision_kind kind, uint32_t occurrence) {
+  if (!script.room) return NULL;
+  const struct entry *entry =
+      slot_for(&script, key_of(muzz_current->key, muzz_current->site, kind, occurrence));
+  for (uint32_t i = 0; entry->key && i < muzz_live_count; i++)
+    if (muzz_live[i]->key == muzz_shared->script[entry->value].target) return muzz_live[i];
+  return NULL;
+}
+
+void muzz_record_decision(enum muzz_decision_kind kind, uint32_t occurrence,
+                          const struct muzz_thread *target) {
+  struct muzz_record *record = &muzz_shared->record;
+  if (!recording()) return;
+  if (record->decision_count == MUZZ_MAX_DECISIONS) {
+    record->overflowed = true;
+    return;
+  }
+  record->decisions[record->decision_count++] = (struct muzz_decision){
+      muzz_current->key, target->key, muzz_current->site, occurrence, kind, muzz_steps};
+}
+
+void muzz_record_step(const struct muzz_thread *thread) {
+  struct muzz_record *record = &muzz_shared->record;
+  if (record->step_count == (recording() ? MUZZ_MAX_STEPS : MUZZ_PROFILE_STEPS)) return;
+  record->steps[record->step_count++] = (struct muzz_step){
+      .object = (uintptr_t)thread->object,
+      .time = muzz_now - start_time,
+      .thread = thread->number,
+      .site = thread->site & ~MUZZ_START_SITE,
+      .occurrence = thread->occurrence,
+      .op = thread->op,
+  };
+}
+
+/* A condition wait lets go of its mutex within one step. The trace names the mutex there. */
+void muzz_record_release(const void *mutex) {
+  struct muzz_record *record = &muzz_shared->record;
+  record->steps[record->step_count - 1].value = (uintptr_t)mutex;
+}
+
+void muzz_record_birth(const struct muzz_thread *thread, uint32_t parent, uint32_t ordinal) {
+  struct muzz_record *record = &muzz_shared->record;
+  if (!recording() && !muzz_starting) return;
+  if (thread->number >= MUZZ_MAX_THREADS) {
+    record->overflowed = true;
+    return;
+  }
+  record->births[thread->number] = (struct muzz_birth){
+      thread->key, (uintptr_t)thread->routine, parent, ordinal, thread->created_at, false};
+  record->birth_count = thread->number + 1;
+}
+
+void muzz_record_end(const struct muzz_thread *thread) {
+  if ((recording() || muzz_starting) && thread->number < MUZZ_MAX_THREADS)
+    muzz_shared->record.births[thread->number].ended = true;
+}
+
+struct walk {
+  struct muzz_stack *stack;
+  uintptr_t pc; /* until it is reached, the frames are those of our signal handler */
+  uint32_t skipped;
+};
+
+static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argument) {
+  struct walk *walk = argument;
+  uintptr_t address = _Unwind_GetIP(context);
+  if (walk->pc) {
+    if (address == walk->pc) walk->pc = 0;
+    return ++walk->skipped < MUZZ_MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+  }
+  if (address) walk->stack->frames[walk->stack->depth++] = address;
+  return walk->stack->depth < MUZZ_MAX_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/* The unwinder itself faults on a damaged stack. The frames that it had found by then will do. */
+static __thread void **unwinder_escape;
+
+void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc) {
+  stack->frames[0] = pc;
+  stack->depth = stack->exact = pc != 0;
+  struct walk walk = {.stack = stack, .pc = pc};
+  void *escape[5];
+  unwinder_escape = escape;
+  if (!__builtin_setjmp(escape)) _Unwind_Backtrace(add_frame, &walk);
+  unwinder_escape = NULL;
+}
+
+void muzz_abandon_unwinding(void) {
+  if (unwinder_escape) __builtin_longjmp(unwinder_escape, 1);
+}
+
+void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
+                       const struct muzz_thread *thread, const void *object) {
+  struct muzz_record *record = &muzz_shared->record;
+  uint32_t site = kind == MUZZ_PAIR_LEAK ? thread->created_at : __muzz_site;
+  muzz_note_pair(kind, site, misuse);
+  if (!recording() || record->fault_count == MUZZ_MAX_FAULTS) return;
+  for (uint32_t i = 0; i < record->fault_count; i++) {
+    const struct muzz_fault *known = &record->faults[i];
+    /* What follows a misuse of an object is only its aftermath. */
+    bool same = (known->misuse == misuse && known->site == site) ||
+                (object && known->object == (uintptr_t)object);
+    if (known->kind == kind && same) return;
+  }
+  struct muzz_fault *fault = &record->faults[record->fault_count++];
+  *fault = (struct muzz_fault){.object = (uintptr_t)object,
+                               .kind = kind,
+                               .misuse = misuse,
+                               .thread = thread->number,
+                               .site = site,
+                               .step = muzz_steps};
+  if (kind != MUZZ_PAIR_MISUSE) return;
+  muzz_scheduling = false; /* the unwinder's own locks are no steps of the run */
+  muzz_capture_stack(&fault->stack, 0);
+  muzz_scheduling = true;
+  muzz_on_failure();
+}
+
+static void capture_own_stack(void *stack) { muzz_capture_stack(stack, 0); }
+
+void muzz_record_survivors(const struct muzz_stack *failing) {
+  struct muzz_record *record = &muzz_shared->record;
+  record->failing_thread = muzz_current->number;
+  record->survivor_count = muzz_live_count;
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    const struct muzz_thread *thread = muzz_live[i];
+    bool waiting = thread->state == MUZZ_WAITING;
+    struct muzz_survivor *survivor = &record->survivors[i];
+    *survivor = (struct muzz_survivor){
+        .object = (uintptr_t)thread->object,
+        .thread = thread->number,
+        .site = thread->site & ~MUZZ_START_SITE,
+        .op = thread->op,
+        .waiting = waiting,
+        .timed = waiting && thread->deadline != MUZZ_NEVER,
+        .holder = -1,
+    };
+    if (thread != muzz_current) continue;
+    survivor->stack = *failing;
+    if (!waiting) survivor->site = __muzz_site;
+  }
+  /* A damaged program can make any of this crash, so the surest part came first. */
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    if (muzz_live[i]->state == MUZZ_WAITING) muzz_find_holder(muzz_live[i], &record->survivors[i]);
+    if (muzz_live[i] != muzz_current)
+      muzz_visit(muzz_live[i], capture_own_stack, &record->survivors[i].stack);
+  }
+}

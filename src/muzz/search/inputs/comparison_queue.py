@@ -1,0 +1,162 @@
+"""Decides which entries to study and when, and feeds the studies' rounds into batches."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from muzz.executor.observation import Records
+from muzz.runtime.protocol import News, Outcome
+from muzz.search.corpus import Entry
+from muzz.search.inputs.comparison_stage import ComparisonStage, Round, colour, replace, trim
+from muzz.search.inputs.comparisons import Solver
+from muzz.search.inputs.havoc import Havoc
+
+Trace = Callable[[bytes, Entry], Records | None]
+"""The comparisons of an input's run under an entry's plan, or None if it cannot be made now."""
+
+_AT_ONCE = 4
+_MOST_OPERANDS = 512
+_RUNS_OF_A_STUDY = 64
+# Costs, in about nanoseconds, of the work that no result accounts for.
+_TRACE_COST = 3_000_000
+_COMPARISON_COST = 2_000
+_ROUND_COST = 200_000
+_INPUT_COST = 5_000
+_FIRST_CREDIT = 200_000_000
+_SHARE = 0.2
+"""Of the cost of havoc, which studies may spend on top of it."""
+_REWARD = 20_000_000
+"""For a round that reaches new code."""
+
+
+class Running:
+    """A study, and how far its round has got."""
+
+    def __init__(self, entry: Entry, rounds: ComparisonStage) -> None:
+        self.entry = entry
+        self.finished = False
+        self._rounds = rounds
+        self._inputs: Iterator[bytes] | None = iter(next(rounds, ()))
+        self._unanswered: list[bytes] = []
+        self._results: list[Records] = []
+
+    def take(self, count: int, room: int) -> list[bytes]:
+        """The round's next inputs, beginning with those that the last batch did not get to."""
+        taken: list[bytes] = []
+        while len(taken) < count and room >= 0:
+            if len(taken) == len(self._unanswered):
+                data = None if self._inputs is None else next(self._inputs, None)
+                if data is None:
+                    self._inputs = None
+                    break
+                self._unanswered.append(data)
+            taken.append(self._unanswered[len(taken)])
+            room -= len(taken[-1])
+        return taken
+
+    def answer(self, results: Records) -> None:
+        """Takes the results of the first inputs taken, and goes on if that ends the round."""
+        del self._unanswered[: len(results)]
+        self._results.append(results.copy())
+        if len(results) and results["outcome"][-1] >= Outcome.TIMEOUT:
+            self._inputs, self._unanswered = None, []
+        if self._inputs is None and not self._unanswered:
+            following: Round | None = None
+            try:
+                following = self._rounds.send(np.concatenate(self._results))
+            except StopIteration:
+                self.finished = True
+            self._inputs = None if following is None else iter(following)
+            self._results = []
+
+
+class ComparisonQueue:
+    """The studies under way, and the entries that wait for one."""
+
+    def __init__(
+        self, havoc: Havoc, rng: np.random.Generator, max_length: int, trace: Trace | None
+    ) -> None:
+        self._operands = havoc.operands
+        self._known_operands: set[bytes] = set()
+        self._rng = rng
+        self._trace = trace
+        self._solver = Solver([*havoc.constants.items, *havoc.dictionary.items], max_length)
+        self._running: list[Running] = []
+        self._waiting: list[Entry] = []
+        self._credit: float = _FIRST_CREDIT
+
+    def admit(self, entry: Entry) -> None:
+        """Takes a new entry. The newest favoured one is the frontier, and is studied first."""
+        if entry.favoured and not entry.costly:
+            self._waiting.append(entry)
+
+    def suggest(self, entry: Entry) -> None:
+        """If nothing else waits, has an entry studied, or coloured once havoc has had its turn."""
+        if self._waiting or len(self._running) >= _AT_ONCE:
+            return
+        if entry.costly and entry.runs < _RUNS_OF_A_STUDY:
+            return
+        if not entry.studied:
+            self._waiting.append(entry)
+        elif self._trace and entry.favoured and entry.spent > _TRACE_COST << 3 * entry.colourings:
+            self._running.append(Running(entry, self._coloured_study(entry)))
+
+    def due(self) -> list[Running]:
+        """The studies that get runs in the next batch."""
+        self._running = [running for running in self._running if not running.finished]
+        while len(self._waiting) > 1 and not self._waiting[-1].favoured:
+            self._waiting.pop()
+        if self._waiting and len(self._running) < _AT_ONCE and self._credit > 0:
+            entry = self._waiting.pop()
+            if not entry.studied:
+                log = self._traced(entry, entry.data)
+                if log is None and self._trace:
+                    self._waiting.append(entry)
+                else:
+                    entry.studied = True
+                    self._running.insert(0, Running(entry, self._first_study(entry, log)))
+        return self._running if self._credit > 0 else []
+
+    def answer(self, running: Running, results: Records) -> None:
+        """Hands a study its results, and charges for them."""
+        self._credit -= int(results["cost"].sum()) + len(results) * _INPUT_COST + _ROUND_COST
+        self._credit += _REWARD * bool((results["news"] & int(News.EDGE)).any())
+        running.answer(results)
+
+    def earn(self, havoc_cost: int) -> None:
+        """Credits the studies with their share."""
+        self._credit = min(_FIRST_CREDIT, self._credit + _SHARE * havoc_cost)
+
+    def _first_study(self, entry: Entry, log: Records | None) -> ComparisonStage:
+        if log is not None:
+            yield from replace(entry, entry.data, log, self._solver, self._learn, self._rng)
+        yield from trim(entry)
+        # In an input of a few repeated bytes every operand matched nearly everywhere.
+        data = entry.trimmed or entry.data
+        if log is not None and entry.favoured and len(set(data[:64])) * 3 < len(data[:64]):
+            yield from self._coloured_study(entry)
+
+    def _coloured_study(self, entry: Entry) -> ComparisonStage:
+        entry.colourings += 1
+        data = yield from colour(entry, self._rng)
+        if (log := self._traced(entry, data)) is not None:
+            yield from replace(entry, data, log, self._solver, self._learn, self._rng)
+
+    def _traced(self, entry: Entry, data: bytes) -> Records | None:
+        log = self._trace(data, entry) if self._trace else None
+        if log is not None:
+            self._credit -= _TRACE_COST + 8 * entry.cost + len(log) * _COMPARISON_COST
+            for token in self._solver.note(data, log):
+                self._learn(token)
+        return log
+
+    def _learn(self, token: bytes) -> None:
+        if token in self._known_operands:
+            return
+        self._known_operands.add(token)
+        if len(self._operands) < _MOST_OPERANDS:
+            self._operands.append(token)
+        else:
+            index = int(self._rng.integers(_MOST_OPERANDS))
+            self._known_operands.remove(self._operands.items[index])
+            self._operands[index] = token

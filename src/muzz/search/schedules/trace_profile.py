@@ -1,0 +1,114 @@
+"""What one input's threads do, as counted in a traced run: the material for rules."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import islice, product
+
+import numpy as np
+import numpy.typing as npt
+
+from muzz.executor.observation import Records
+from muzz.runtime.protocol import Limit, Op
+from muzz.search.schedules.sharing import Pair, Sharing
+
+START = 1 << 31
+"""Marks the site of a new thread's first step, as MUZZ_START_SITE does."""
+VARIABLE_WORDS = 1024
+"""Each variable has this much of the shared `weights`, so that any focus finds a valid entry."""
+
+_MOST_PAIRS = 4096
+_MOST_SITES_A_VARIABLE = 48
+_UNLOCK, _WRITE, _CREATE, _START, _END = map(
+    int, (Op.UNLOCK, Op.WRITE, Op.CREATE, Op.START, Op.END)
+)
+
+Numbers = npt.NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class TraceProfile:
+    """Sites are listed with the most promising places to hold a thread first."""
+
+    choices: int
+    sites: Numbers
+    counts: Numbers
+    """How many steps were taken at each site."""
+    contested: int
+    """The first so many sites conflict with another thread's."""
+    pairs: Numbers
+    """Rows of two indices into `sites`, which conflict."""
+    variables: npt.NDArray[np.uint32]
+    """Rows for the shared `weights`."""
+
+
+def take_census(steps: Records, choices: int, sharing: Sharing) -> TraceProfile:
+    """From the `muzz_step`s of a run that made so many choices."""
+    counts: Counter[int] = Counter()
+    visits: defaultdict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
+    writers: set[int] = set()
+    threaded = False
+    begun: set[int] = set()
+    inner: set[int] = set()
+    for (place, thread, site, op), count in Counter(
+        steps[["object", "thread", "site", "op"]].tolist()
+    ).items():
+        threaded |= op >= _CREATE or thread > 0
+        if op == _END or not threaded:
+            continue
+        counts[site | START if op == _START else site] += count
+        if op < _CREATE and op != _UNLOCK:
+            visits[place][site, thread] += count
+            if thread in begun or count > 1:
+                inner.add(site)
+            begun.add(thread)
+            if op >= _WRITE:
+                writers.add(site)
+
+    # Objects that the same sites use, such as a table's rows, are one variable.
+    variables: defaultdict[tuple[int, ...], Counter[int]] = defaultdict(Counter)
+    for visit in visits.values():
+        sites = tuple(dict.fromkeys(site for site, _ in visit))
+        if len({thread for _, thread in visit}) > 1 and not writers.isdisjoint(sites):
+            for (_, thread), count in visit.items():
+                variables[tuple(sorted(sites))][thread] += count
+
+    reached = counts.keys()
+    known = [pair for pair in (*sharing.races, *sharing.nested) if reached >= set(pair)]
+    conflicts = (
+        pair
+        for sites in variables
+        for pair in product(sites, sites)
+        if not writers.isdisjoint(pair)
+    )
+    races = [pair for pair in known if pair in sharing.races]
+    pairs: dict[Pair, None] = dict.fromkeys(
+        islice((*races, *((b, a) for a, b in races), *conflicts), _MOST_PAIRS)
+    )
+    contested = {site for pair in (*pairs, *known) for site in pair}
+    # A window opens after a thread's first step on shared state, so later sites come first.
+    order = sorted(counts, key=lambda site: (site in contested, site in inner))[::-1]
+    index = {site: i for i, site in enumerate(order)}
+    return TraceProfile(
+        choices=max(choices, 1),
+        sites=np.array(order, np.int64),
+        counts=np.array([counts[site] for site in order], np.int64),
+        contested=len(contested),
+        pairs=np.array([(index[a], index[b]) for a, b in pairs], np.int64).reshape(-1, 2),
+        variables=_weights(variables),
+    )
+
+
+def _weights(variables: dict[tuple[int, ...], Counter[int]]) -> npt.NDArray[np.uint32]:
+    chosen = list(variables.items())
+    every_site = tuple(sorted({site for sites in variables for site in sites}))
+    if len(chosen) > 1 and len(every_site) <= _MOST_SITES_A_VARIABLE:
+        # Some bugs span variables. Half of the plans take them all as one.
+        chosen += [(every_site, sum(variables.values(), Counter[int]()))] * len(chosen)
+    del chosen[Limit.MAX_WEIGHTS // VARIABLE_WORDS :]
+    rows = np.zeros((len(chosen), VARIABLE_WORDS), np.uint32)
+    for row, (all_sites, by_thread) in zip(rows, chosen, strict=True):
+        sites = all_sites[:_MOST_SITES_A_VARIABLE]
+        threads = min(max(by_thread) + 1, VARIABLE_WORDS - len(sites) - 2)
+        words = [len(sites), *sites, threads, *(by_thread[thread] for thread in range(threads))]
+        row[: len(words)] = words
+    return rows
