@@ -11,6 +11,7 @@ from muzz.errors import MuzzError
 
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
+# A failed link can print thousands of lines, and the first ones name the cause.
 _SHOWN_LINES = 30
 
 
@@ -25,7 +26,7 @@ class ToolError(MuzzError):
 
 
 def run(*command: Path | str, stdin: bytes = b"", cwd: Path | None = None) -> bytes:
-    """What a tool writes to standard output."""
+    """Runs a tool and returns its standard output. Its messages are in English, for parsing."""
     untranslated = os.environ | {"LC_ALL": "C"}
     done = subprocess.run(
         command, input=stdin, capture_output=True, cwd=cwd, env=untranslated, check=False
@@ -41,6 +42,9 @@ def processors() -> int:
 
 
 def in_parallel(job: Callable[[_Item], _Result], items: Iterable[_Item]) -> list[_Result]:
-    """Maps a job that spends its time in a tool or in libLLVM."""
+    """Applies `job` to each item, on threads.
+
+    That helps only if the job spends its time in a tool or in libLLVM, which release the GIL.
+    """
     with ThreadPoolExecutor(processors()) as pool:
         return list(pool.map(job, items))

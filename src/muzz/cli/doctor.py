@@ -13,7 +13,7 @@ def command() -> None:
 
     The exit status is 2 if something is missing that muzz cannot work without.
     """
-    from muzz.build.health import requirements
+    from muzz.build.requirements import requirements
     from muzz.report.printable import one_line
 
     ready = True

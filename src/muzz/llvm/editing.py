@@ -53,8 +53,8 @@ LLVMErrorRef LLVMRunPasses(LLVMModuleRef, const char *, LLVMTargetMachineRef,
 char *LLVMGetErrorMessage(LLVMErrorRef), *LLVMGetModuleInlineAsm(LLVMModuleRef, size_t *);
 void LLVMParseCommandLineOptions(int, char **, const char *);
 """
-_ON_FUNCTION = -1
-_HIDDEN = 1
+_ON_FUNCTION = -1  # LLVMAttributeFunctionIndex
+_HIDDEN = 1  # LLVMHiddenVisibility
 
 
 class EditableModule(Module):
@@ -86,7 +86,7 @@ class EditableModule(Module):
         return text(self.api.LLVMGetModuleInlineAsm(self.handle, length), length[0])
 
     def declare(self, name: str, *parameters: Type) -> Value:
-        """An external function that returns nothing and never throws."""
+        """Declares an external function that returns nothing and never throws."""
         api = self.api
         void = api.LLVMVoidTypeInContext(self.context)
         signature = api.LLVMFunctionType(void, list(parameters), len(parameters), False)
@@ -95,7 +95,7 @@ class EditableModule(Module):
         return function
 
     def declare_array(self, name: str, element: Type) -> Value:
-        """An array that another object of the same executable defines."""
+        """Declares an array that another object of the same executable defines."""
         array = self.api.LLVMArrayType(element, 0)
         variable: Value = self.api.LLVMAddGlobal(self.handle, array, name.encode())
         self.api.LLVMSetVisibility(variable, _HIDDEN)
@@ -125,7 +125,7 @@ class EditableModule(Module):
         )
 
     def before(self, instruction: Value) -> None:
-        """Builds in front of an instruction from now on, at its place in the source."""
+        """Has the builder insert before `instruction`, and give new code its source location."""
         self.api.LLVMPositionBuilderBefore(self.builder, instruction)
 
     def call(self, function: Value, arguments: Sequence[Value]) -> Value:
@@ -175,7 +175,10 @@ class EditableModule(Module):
             self.api.LLVMSetComdat(symbol, 0)
 
     def bind_locally(self, symbol: Value) -> None:
-        """Lets code reach a definition directly. The C API sets this only through visibility."""
+        """Marks a definition `dso_local`, so that code reaches it directly and not through the GOT.
+
+        The C API has no setter for that, but making a symbol hidden sets it for good.
+        """
         if self.linkage(symbol) in (Linkage.INTERNAL, Linkage.PRIVATE, Linkage.APPENDING):
             return
         visibility = self.api.LLVMGetVisibility(symbol)

@@ -57,7 +57,7 @@ const char *LLVMGetValueName2(LLVMValueRef, size_t *),
     *LLVMGetDebugLocDirectory(LLVMValueRef, unsigned *);
 char *LLVMPrintValueToString(LLVMValueRef);
 """
-_SEVERITY_ERROR = 0
+_SEVERITY_ERROR = 0  # LLVMDSError
 _POINTER_CASTS = (Opcode.BIT_CAST, Opcode.ADDR_SPACE_CAST)
 
 
@@ -143,7 +143,7 @@ class Module:
         return int(module[0])
 
     def link(self, bitcode: bytes) -> None:
-        """Link another module into this one. Handles taken earlier may no longer be valid."""
+        """Links another module into this one. Handles taken earlier may no longer be valid."""
         if self._api.LLVMLinkModules2(self.handle, self._parse(bitcode)):
             raise self._failure("link the program's bitcode")
 
@@ -156,7 +156,7 @@ class Module:
         return data
 
     def message(self, pointer: Any) -> str:
-        """Read and free a string that LLVM allocated."""
+        """Reads and frees a string that LLVM allocated."""
         data = ffi.string(pointer)
         assert isinstance(data, bytes)
         self._api.LLVMDisposeMessage(pointer)
@@ -193,7 +193,7 @@ class Module:
         return _chain(self._api.LLVMGetFirstBasicBlock(function), self._api.LLVMGetNextBasicBlock)
 
     def instructions(self, block: Block) -> list[Value]:
-        """A block's instructions in order, as a list that editing leaves alone."""
+        """A block's instructions in order. The list is a copy, so the block may be edited."""
         return _chain(self._api.LLVMGetFirstInstruction(block), self._api.LLVMGetNextInstruction)
 
     def successors(self, block: Block) -> list[Block]:

@@ -24,7 +24,7 @@ const char *LLVMGetMDString(LLVMValueRef, unsigned *),
     *LLVMDIFileGetDirectory(LLVMMetadataRef, unsigned *),
     *LLVMDIFileGetFilename(LLVMMetadataRef, unsigned *);
 """
-_TBAA = 1
+_TBAA = 1  # LLVM fixes this number for `!tbaa` metadata.
 
 
 class NodeKind:
@@ -69,7 +69,7 @@ class Metadata:
         return directory, text(self.api.LLVMDIFileGetFilename(file, length), length[0])
 
     def variable(self, variable: Value) -> Node:
-        """The description of a global variable."""
+        """The debug information of a global variable."""
         count = ffi.new("size_t *")
         entries = self.api.LLVMGlobalCopyAllMetadata(variable, count)
         nodes = [self.api.LLVMValueMetadataEntriesGetMetadata(entries, i) for i in range(count[0])]

@@ -11,12 +11,13 @@ from muzz.llvm.metadata import Metadata, Node, NodeKind
 
 # The system's headers, and those of a compiler or C++ library wherever it is installed.
 _SYSTEM_HEADER = re.compile(r"^/usr/include/|/include/c\+\+/|/lib(64)?/(clang|gcc)/.*/include/")
+# Where a debug information node keeps its enclosing scope and its name, among its operands.
 _SCOPE, _NAME = 1, 2
 _NAMED_SCOPES = (NodeKind.SUBPROGRAM, NodeKind.COMPOSITE_TYPE, NodeKind.NAMESPACE)
 
 
 class Place(NamedTuple):
-    """One frame of source."""
+    """A line of source, and the function that it belongs to."""
 
     file: str
     line: int
@@ -36,7 +37,7 @@ class Places:
         self._name = cache(self._read_name)
 
     def of(self, instruction: Value) -> Place:
-        """The innermost frame outside system headers, if there is one."""
+        """Where an instruction is. Code inlined from a system header counts as its caller's."""
         location = self._api.LLVMInstructionGetDebugLoc(instruction)
         if location:
             return self._place(location)
@@ -47,14 +48,14 @@ class Places:
         return self._start_of(subprogram)
 
     def lend_line(self, instruction: Value, neighbours: list[Value]) -> None:
-        """Gives an instruction that the optimiser left with no line that of the first neighbour."""
+        """Copies the first source location among `neighbours` to an instruction that has none."""
         located = next((each for each in neighbours if self._module.line(each)), None)
         if located:
             location = self._api.LLVMInstructionGetDebugLoc(located)
             self._api.LLVMInstructionSetDebugLoc(instruction, location)
 
     def in_system_header(self, scope: Node) -> bool:
-        """Whether a function's or a type's description comes from a system header."""
+        """Whether the debug information of a function or a type places it in a system header."""
         return bool(scope) and self._file(self._api.LLVMDIScopeGetFile(scope))[1]
 
     def is_system_function(self, function: Value) -> bool:
@@ -95,7 +96,7 @@ class Places:
             return ""
         name = self.metadata.string(scope, _NAME)
         if kind == NodeKind.SUBPROGRAM and not name:
-            name = self.metadata.string(scope, _NAME + 1)  # Code that the compiler made.
+            name = self.metadata.string(scope, _NAME + 1)  # It has only a linkage name.
         if not name.startswith(("operator<", "operator>")):
             name = name.partition("<")[0]
         return "::".join(filter(None, (self._name(self.metadata.operand(scope, _SCOPE)), name)))

@@ -115,6 +115,7 @@ def installed_toolchains() -> list[Toolchain]:
 
 
 def _best(toolchains: list[Toolchain]) -> Toolchain:
+    """The most complete installation. They come newest first, so the newest wins a tie."""
     if not toolchains:
         raise MuzzError(
             f"No clang from {OLDEST} to {NEWEST} is on PATH. Run `sudo apt-get install clang llvm "
@@ -146,6 +147,7 @@ def _chosen(name: str) -> Toolchain:
 
 
 def _from_layout(clang: Path) -> Toolchain | None:
+    """Finds clang's resource folder in its usual place, `PREFIX/lib/clang/VERSION`."""
     real = clang.resolve()
     if not real.name.startswith("clang"):
         return None

@@ -10,12 +10,14 @@ import struct
 from collections.abc import Iterator
 from pathlib import Path
 
+# Layouts and numbers are those of the ELF-64 specification, and of `<elf.h>`.
 _MAGIC = b"\x7fELF\x02\x01"
 _RELOCATABLE, _MACHINE = 1, 62
 _HEADER = struct.Struct("<16sHHI16xQ4xH4xHHH")
 _X86_64 = struct.Struct("<6s12xH")
 _ENTRY_AT = 0x18
 _SEGMENTS = struct.Struct("<32xQ16xH")
+_SEGMENT_BYTES = 56
 _PT_INTERP = (3).to_bytes(4, "little")
 _TABLE_OFFSET = struct.Struct("<Q")
 _TABLE_OFFSET_AT = 0x28
@@ -54,14 +56,14 @@ def is_relocatable(data: memoryview) -> bool:
 
 
 def is_shared_library(data: memoryview) -> bool:
-    """Whether a linked file has no entry point."""
+    """Whether a linked file is a library, which shows in its having no entry point."""
     return not any(data[_ENTRY_AT : _ENTRY_AT + 8])
 
 
 def is_dynamic(data: memoryview) -> bool:
     """Whether an executable is started by the dynamic loader."""
     offset, count = _SEGMENTS.unpack_from(data)
-    return any(data[offset + 56 * index :][:4] == _PT_INTERP for index in range(count))
+    return any(data[offset + _SEGMENT_BYTES * i :][:4] == _PT_INTERP for i in range(count))
 
 
 def is_archive(data: memoryview) -> bool:
@@ -100,7 +102,7 @@ def undefined_symbols(data: memoryview, weak: bool) -> Iterator[bytes]:
 
 
 def empty_object() -> bytes:
-    """An object with no code, that asks for no executable stack."""
+    """An object with no code. Its `.note.GNU-stack` keeps the program's stack non-executable."""
     names = b"\0.shstrtab\0.note.GNU-stack\0".ljust(32, b"\0")
     sections = [
         (0,) * 10,
@@ -120,7 +122,8 @@ def append_notes(path: Path, name: bytes, content: bytes) -> None:
     names = bytes(_content(data, old_names))
     tail = bytearray(-len(data) % 8)
     start = len(data) + len(tail)
-    # llvm-strip removes every section that is not allocated. These pages are never touched.
+    # llvm-strip removes every section that is not allocated, so the note is marked as allocated.
+    # That costs no memory, since a running program never touches those pages.
     table.append([len(names), _SHT_NOTE, _SHF_ALLOC, 0, start, len(content), 0, 0, 4, 0])
     tail += content
     names += name + b"\0"
@@ -141,7 +144,7 @@ def append_notes(path: Path, name: bytes, content: bytes) -> None:
 
 
 def archive_defines(data: memoryview, symbol: bytes) -> bool:
-    """Whether this is a static library whose index has a symbol."""
+    """Whether this is a static library whose symbol index lists `symbol`."""
     start = len(_ARCHIVE) + _MEMBER.size
     if not is_archive(data) or len(data) < start:
         return False

@@ -14,7 +14,7 @@ from muzz.errors import MuzzError
 _LOADER = "/lib64/ld-linux-x86-64.so.2"
 _LOADED = re.compile(r"^\t(?:(?P<name>.+?) => )?(?P<path>not found|.+(?= \(0x))", re.MULTILINE)
 _LIBTOOL_MARK = b"temporary wrapper script for"
-# Every variant gets these from the compiler.
+# The compiler links these into every variant, so they need not be listed.
 _IMPLIED = ("linux-vdso", "ld-linux", "libc.so", "libgcc_s", "libclang_rt")
 _REBUILD = "CC=muzz-cc CXX=muzz-c++"
 
@@ -27,12 +27,13 @@ class Library(NamedTuple):
 
 
 class Images(NamedTuple):
-    """A program's files. Libraries are in the order in which the loader searches them."""
+    """A program's executable and shared libraries, in the order in which the loader searches."""
 
     executable: Path
     own: list[Library]
-    """Built by muzz."""
+    """The libraries that muzz-cc built. Their bitcode is merged into each variant."""
     foreign: list[Library]
+    """The prebuilt libraries. They have no bitcode, so each variant loads them as they are."""
 
 
 def find_program(name: Path | str) -> Path:
@@ -66,6 +67,7 @@ def find_images(program: Path) -> Images:
 
 
 def _behind_libtool(script: Path) -> tuple[Path, list[str]] | None:
+    """The executable that a libtool script starts, and the library folders that it adds."""
     if _LIBTOOL_MARK not in bytes(elf.view(script)[:1024]):
         return None
     text = os.fsdecode(script.read_bytes())
@@ -78,7 +80,10 @@ def _behind_libtool(script: Path) -> tuple[Path, list[str]] | None:
 
 
 def loaded_libraries(executable: Path, folders: Sequence[str] = ()) -> list[Library]:
-    """What the loader would load, but for glibc and libgcc. It looks in `folders` first."""
+    """The libraries that the loader would load, except glibc and libgcc.
+
+    The loader looks in `folders` before the usual places.
+    """
     search = ":".join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))
     environment = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_LIBRARY_PATH": search}
     if not elf.is_dynamic(elf.view(executable)):

@@ -24,12 +24,13 @@ _OWNER = b"muzz\0\0\0\0"
 # The sizes of the owner and the content, the note's type, the owner; then the size of the fields.
 _HEADER = struct.Struct("<III8sI")
 _CONTENT_AT = _HEADER.size - 4
-# The type holds the format. Tools take small types for the notes of core dumps.
+# The note's type holds the format's version. It starts high ("MZ"), because tools such as
+# readelf take notes with small types for those of a core dump.
 _TYPE = 0x4D5A0000 + FORMAT
 
 
 class Record:
-    """Named fields and a payload."""
+    """One embedded item: its kind, some fields that JSON can hold, and a payload of bytes."""
 
     def __init__(self, kind: str, payload: bytes | memoryview = b"", /, **fields: object) -> None:
         self.kind = kind

@@ -39,7 +39,9 @@ _SOURCE_LANGUAGES = frozenset(("c", "c++", "cpp-output", "c++-cpp-output", "c++-
 _ASSEMBLY_SUFFIXES = frozenset((".s", ".S", ".sx"))
 _HEADER_SUFFIXES = frozenset((".h", ".hh", ".hpp", ".hxx", ".H"))
 _FUZZERS = ("fuzzer", "fuzzer-no-link")
+# Fuzzing engines that a build may link. Naming one makes the program a harness.
 _ENGINES = ("libFuzzingEngine.a", "libFuzzer.a", "libclang_rt.fuzzer")
+# Builds nest response files once or twice at most, so a depth like this means a cycle.
 _DEEPEST_RESPONSE_FILE = 20
 
 
@@ -79,7 +81,7 @@ class Argument:
 
 
 class Command:
-    """A command line, less the options that are meant for muzz."""
+    """A clang command line, without the options that are meant for muzz or for libFuzzer."""
 
     def __init__(self, words: Iterable[str]) -> None:
         self.arguments: list[Argument] = []
@@ -120,7 +122,7 @@ class Command:
         return levels[-1] if levels else "-O0"
 
     def has(self, starts: tuple[str, ...]) -> bool:
-        """Whether an option starts in one of these ways."""
+        """Whether any option has one of these prefixes."""
         return any(option.startswith(starts) for option in self.options)
 
     def dependency_options(self, source: Argument) -> list[str]:
@@ -143,7 +145,7 @@ class Command:
         return Path([default, *self.values("-o")][-1])
 
     def words(self, without: tuple[str, ...] = ()) -> list[str]:
-        """The words for clang, less the options that start in one of the given ways."""
+        """The words to pass to clang, leaving out options with a prefix in `without`."""
         kept = (each for each in self.arguments if not each.option.startswith(without))
         return [word for argument in kept for word in argument.words]
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from muzz.build.compiler.command import join_response
 
 _DESCRIPTORS = "/proc/self/fd/"
+# Linux always allows 128 KiB of arguments and environment. This leaves room for the latter.
 _LONGEST_COMMAND = 100_000
 
 
@@ -17,15 +18,18 @@ def memory_file(content: bytes = b"") -> Path:
     return path
 
 
-def forget_memory_files(rules: Path) -> None:
-    """Takes them out of a linker's dependency file, or `make` would link again every time."""
+def remove_memory_files(rules: Path) -> None:
+    """Removes the paths of memory files from a dependency file that the linker wrote.
+
+    They are gone once this process ends, so `make` would otherwise link again every time.
+    """
     mention = rf"( \\\n)? *{_DESCRIPTORS}\d+:?".encode()
     if rules.is_file():
         rules.write_bytes(re.sub(mention, b"", rules.read_bytes()))
 
 
-def fitted(words: list[str]) -> list[str]:
-    """A command that is short enough for the kernel."""
+def shortened(words: list[str]) -> list[str]:
+    """The command, with its arguments in a response file if they are too long for the kernel."""
     if sum(map(len, words)) <= _LONGEST_COMMAND:
         return words
     return [words[0], f"@{memory_file(os.fsencode(join_response(words[1:])))}"]
@@ -39,7 +43,7 @@ class Job:
         if capture:
             self._files |= {1: memory_file(), 2: memory_file()}
         actions = [(os.POSIX_SPAWN_DUP2, int(file.name), to) for to, file in self._files.items()]
-        self._pid = os.posix_spawn(words[0], fitted(words), os.environ, file_actions=actions)
+        self._pid = os.posix_spawn(words[0], shortened(words), os.environ, file_actions=actions)
         self.output = self.errors = b""
 
     def wait(self) -> int:

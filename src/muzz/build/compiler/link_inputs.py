@@ -1,7 +1,8 @@
-"""Keeps what a later link needs from this one, so that it can do without the build folder.
+"""Collects from the user's link what is needed to link a variant without the build folder.
 
 Objects that muzz built bring their own records, and shared libraries are found again through the
-dynamic loader. That leaves foreign machine code, the system's libraries and a few options.
+dynamic loader. That leaves machine code from other compilers, the system's libraries and a few
+options.
 """
 
 from collections.abc import Iterator
@@ -22,17 +23,21 @@ _LINKER_OPTIONS_WITH_VALUES = word_set(
 
 
 def is_system_file(path: Path) -> bool:
-    """Whether a library is the system's, and so outlives the build."""
+    """Whether a library belongs to the system, and so will outlast the build folder."""
     return str(path.resolve()).startswith(_SYSTEM_FOLDERS)
 
 
 class LinkInputs:
-    """The inputs of one link command."""
+    """The inputs of one link command.
+
+    `flags` are the options to repeat when a variant is linked, and `wrapped` the symbols of
+    `--wrap`.
+    """
 
     def __init__(self, command: Command) -> None:
         self.flags: list[str] = []
         self.wrapped: list[str] = []
-        self.discards = False
+        self.gc_sections = False
         self.dependency_file: Path | None = None
         self._files: dict[Path, bool] = {}  # Whether all of an archive is linked.
         self._whole = False
@@ -75,7 +80,7 @@ class LinkInputs:
         elif name == "z" and value.startswith(("execstack", "stack-size", "muldefs")):
             self.flags.append(f"-Wl,-z,{value}")
         elif name == "gc-sections":
-            self.discards = True
+            self.gc_sections = True
 
     def _add_library(self, name: str) -> None:
         shared = [] if self._static else [f"lib{name}.so"]

@@ -11,7 +11,7 @@ from pathlib import Path
 from muzz.build.binary import elf, records
 from muzz.build.binary.records import Record
 from muzz.build.compiler.command import Argument, Command
-from muzz.build.compiler.jobs import Job, fitted, forget_memory_files, memory_file
+from muzz.build.compiler.jobs import Job, memory_file, remove_memory_files, shortened
 from muzz.build.compiler.link_inputs import LinkInputs
 from muzz.build.compiler.translation import LTO, Translator
 from muzz.errors import MuzzError
@@ -37,9 +37,9 @@ def _main(cxx: bool) -> int:
     try:
         command, toolchain = Command(sys.argv[1:]), find_toolchain()
         driver = str(toolchain.clangxx if cxx else toolchain.clang)
-        probe = all(_PROBE.search(each.value) for each in command.inputs) and not command.fuzzer
-        if probe or not command.makes_code or command.is_for_another_machine:
-            os.execv(driver, fitted([driver, *command.words()]))
+        is_probe = all(_PROBE.search(each.value) for each in command.inputs) and not command.fuzzer
+        if is_probe or not command.makes_code or command.is_for_another_machine:
+            os.execv(driver, shortened([driver, *command.words()]))
         return _Build(command, toolchain, driver, cxx).run()
     except (MuzzError, OSError) as error:
         print(f"{'muzz-c++' if cxx else 'muzz-cc'}: {error}", file=sys.stderr)
@@ -49,7 +49,7 @@ def _main(cxx: bool) -> int:
 
 
 class _Build:
-    """A command that makes code."""
+    """Carries out a command that compiles or links, and embeds records in what it writes."""
 
     def __init__(self, command: Command, toolchain: Toolchain, driver: str, cxx: bool) -> None:
         self._command = command
@@ -95,23 +95,25 @@ class _Build:
             if made := self._object_of(source):
                 source.words = ["-Xlinker", str(made), "-Qunused-arguments"]
             elif record := self._translator.record(source):
-                source.words += _carrier([record])
-        options = {"flags": inputs.flags, "wrapped": inputs.wrapped, "discards": inputs.discards}
+                source.words += _records_object([record])
+        options = {"flags": inputs.flags, "wrapped": inputs.wrapped, "discards": inputs.gc_sections}
         link = Record(records.LINK, cxx=self._cxx, fuzzer=command.fuzzer, **options, **self._fields)
-        words = [*command.words(), *main, *_carrier([*inputs.foreign_code(), link])]
+        words = [*command.words(), *main, *_records_object([*inputs.foreign_code(), link])]
         if status := Job([self._driver, *words], self._stdin).wait():
             return status
         if inputs.dependency_file:
-            forget_memory_files(inputs.dependency_file)
+            remove_memory_files(inputs.dependency_file)
         if command.configuration and not command.options & _NO_PROGRAM:
             _write_statistics(command.output())
         return 0
 
     def _object_of(self, source: Argument) -> Path | None:
+        """The object for a C++ source, made from its bitcode so that it is parsed only once."""
         worthwhile = source.is_cxx and self._command.values("-o") != ["-"]
         return self._translator.object_by_way_of_bitcode(source) if worthwhile else None
 
     def _may_be_harness(self, files: list[Path]) -> bool:
+        """Whether the link makes a program that may need a `main` to call its fuzz target."""
         if self._command.options & _NO_PROGRAM:
             return False
         mention = re.compile(_ENTRY_POINT.encode()).search
@@ -125,7 +127,8 @@ class _Build:
         if job.wait():
             raise MuzzError(f"cannot compile {source}:\n{os.fsdecode(job.errors)}")
         words = ["-Xlinker", str(memory_file(job.output))]
-        # A weak reference takes nothing out of an archive, and a strong one must be resolved.
+        # standalone.c refers to the entry point weakly, which takes nothing out of an archive.
+        # `-u` does, but it is only safe to add where some archive has the symbol.
         if any(elf.archive_defines(elf.view(file), _ENTRY_POINT.encode()) for file in inputs.files):
             words.insert(0, f"-Wl,-u,{_ENTRY_POINT}")
         if self._command.fuzzer:
@@ -133,11 +136,11 @@ class _Build:
         return words
 
 
-def _carrier(content: list[Record]) -> list[str]:
+def _records_object(content: list[Record]) -> list[str]:
     """Link options for an object that holds only these records."""
-    carrier = memory_file(elf.empty_object())
-    records.embed(carrier, content)
-    return ["-Xlinker", str(carrier)]
+    path = memory_file(elf.empty_object())
+    records.embed(path, content)
+    return ["-Xlinker", str(path)]
 
 
 def _write_statistics(program: Path) -> None:

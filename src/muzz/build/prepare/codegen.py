@@ -11,19 +11,25 @@ from muzz.llvm.toolchain import Toolchain
 
 _FLAGS = (
     *("-O2", "-fno-pic", "-w", "-Xclang", "-disable-llvm-passes"),
-    # Merging the like ends of branches would blur their lines.
+    # Merging the identical ends of two branches would leave them with no source line to report.
     *("-mllvm", "-enable-tail-merge=0"),
-    # Following variables through the largest functions takes a quarter of the time.
+    # Tracking where variables live through the largest functions takes a quarter of the time, so
+    # those functions go without.
     *("-mllvm", "-livedebugvalues-input-bb-limit=200"),
     *("-mllvm", "-livedebugvalues-input-dbg-value-limit=200"),
 )
-# The number of parts does not depend on the machine, so that addresses do not either.
+# A module is split by its size alone. If the number of processors counted, the same program would
+# have different addresses on different machines.
 _PART_BYTES = 2 << 20
 _MOST_PARTS = 8
 
 
 def generate(toolchain: Toolchain, module: EditableModule, output: Path, hurry: bool) -> None:
-    """Writes an object. With `hurry`, a large module takes more work, spread over processors."""
+    """Writes an object file.
+
+    With `hurry`, a large module is split and its parts are compiled in parallel. That ends sooner,
+    but takes more processor time in all.
+    """
     bitcode = module.bitcode()
     parts = min(len(bitcode) // _PART_BYTES, _MOST_PARTS)
     command = (toolchain.clang, *_FLAGS, "-c", "-x", "ir")

@@ -11,7 +11,7 @@ from muzz.build.prepare.merge import Image
 from muzz.build.tools import run
 from muzz.llvm.toolchain import Toolchain
 
-# The name under which a variant's executable answers for the libraries merged into it.
+# A variant's executable has this soname, so that the stubs of merged libraries can depend on it.
 SONAME = "muzz-program"
 
 
@@ -19,7 +19,7 @@ def gather(toolchain: Toolchain, found: Images, images: list[Image], folder: Pat
     """Fills a program's folder with objects and libraries, and returns the words that link them."""
     (folder / store.LIBRARIES).mkdir()
     words = _objects(toolchain, images, folder)
-    words += ["-Wl,--no-as-needed", *_stand_ins(toolchain, found.own, folder)]
+    words += ["-Wl,--no-as-needed", *_stub_libraries(toolchain, found.own, folder)]
     for library in found.foreign:
         if store.travels_along(library):
             words.append(_copy(library, folder))
@@ -29,13 +29,15 @@ def gather(toolchain: Toolchain, found: Images, images: list[Image], folder: Pat
             _copy(Library(archer.name, archer), folder)
         if library.name.startswith("libc++.so"):
             words.append("-stdlib=libc++")
-    # A variant is one object, so the order of its static libraries may no longer be right.
+    # A variant is one object, so the user's order of static libraries may no longer resolve its
+    # symbols. In a group, the order does not matter.
     flags = [flag for image in images for flag in image.listed("flags")]
     words += ["-Wl,--as-needed", "-Wl,--start-group", *flags, "-Wl,--end-group"]
     return [*words, *(f"-Wl,-rpath,{path}" for path in search_path(found.executable))]
 
 
 def _objects(toolchain: Toolchain, images: list[Image], folder: Path) -> list[str]:
+    """Writes out the machine code that has no bitcode. What came from archives goes into one."""
     (folder / store.OBJECTS).mkdir()
     needed: list[str] = []
     optional: list[str] = []
@@ -57,13 +59,16 @@ def _objects(toolchain: Toolchain, images: list[Image], folder: Path) -> list[st
 
 
 def _copy(library: Library, folder: Path) -> str:
-    """Returns the option that links the copy by its bare name, whether or not it has a soname."""
+    """Copies a library into the program's folder, and returns the option that links the copy.
+
+    The option uses the bare name, so that no path is recorded even if the library has no soname.
+    """
     shutil.copyfile(library.path, folder / store.LIBRARIES / library.name)
     return f"-l:{library.name}"
 
 
-def _stand_ins(toolchain: Toolchain, merged: list[Library], folder: Path) -> list[str]:
-    """Empty libraries under the names of the merged ones.
+def _stub_libraries(toolchain: Toolchain, merged: list[Library], folder: Path) -> list[str]:
+    """Makes an empty library under the name of each one that was merged into the executable.
 
     A plugin or a foreign library that needs one then uses the executable's code and data, not a
     second copy. They depend on the executable, so that `dlsym` on one of them looks there.

@@ -31,7 +31,7 @@ class Image:
         return [record for record in self.records if record.kind == kind]
 
     def listed(self, field: str) -> list[str]:
-        """A list that the link command left."""
+        """The items of a list, such as `flags`, in the records of this image's link command."""
         return [item for link in self.links for item in cast(list[str], link.fields[field])]
 
 
@@ -77,7 +77,11 @@ def _link(toolchain: Toolchain, files: list[Path]) -> bytes:
 def _resolve_clashes(
     toolchain: Toolchain, images: list[Image], bitcodes: list[bytes]
 ) -> list[bytes]:
-    """What an image does not export stays its own; of exported definitions, the first wins."""
+    """Settles symbols that several images define, as the dynamic loader would.
+
+    A definition that an image does not export stays private to it. Of the exported ones, the
+    first in search order wins.
+    """
     modules = [EditableModule(toolchain.libllvm, bitcode) for bitcode in bitcodes]
     symbols = [_linked_by_name(module) for module in modules]
     mentions = Counter(name for its_symbols in symbols for name in its_symbols)

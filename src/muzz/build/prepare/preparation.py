@@ -70,7 +70,7 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
 
 
 def _toolchain_of(program: Path, images: list[Image]) -> Toolchain:
-    """LLVM reads what older versions wrote, so the newest clang that took part does the work."""
+    """The newest clang that compiled any unit, since LLVM can read only older bitcode."""
     versions = [cast(int, unit.fields["clang"]) for image in images for unit in image.units]
     if not versions:
         raise MuzzError(

@@ -31,9 +31,14 @@ def foreign_references(toolchain: Toolchain, found: Images, images: list[Image])
 
 
 def prune(module: EditableModule, found: Images, images: list[Image], foreign: set[str]) -> None:
-    """Keeps what the entry points, `foreign` references, assembly and `dlsym` can lead to."""
+    """Removes what cannot be reached from an entry point, prebuilt code, assembly or `dlsym`.
+
+    `foreign` holds the symbols that prebuilt code refers to.
+    """
     if not elf.is_dynamic(elf.view(found.executable)):
-        return  # Nothing tells which of its functions replace those of the C library.
+        # A static executable exports nothing, so there is no telling which of its functions
+        # replace those of the C library.
+        return
     kept = foreign | exports(found.executable)
     if _LOOK_UP_BY_NAME & foreign or any(map(module.function, _LOOK_UP_BY_NAME)):
         kept = kept.union(*(exports(library.path) for library in found.own))
@@ -50,6 +55,7 @@ def prune(module: EditableModule, found: Images, images: list[Image], foreign: s
         and not module.is_declaration(symbol)
         and is_removable(module.name(symbol))
     }
+    # LLVM removes an unused definition only if its linkage allows that, so relax it for one pass.
     for symbol in removable.values():
         module.api.LLVMSetLinkage(symbol, Linkage.LINK_ONCE)
     module.run_passes("globaldce")

@@ -9,9 +9,12 @@ from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
 from muzz.llvm.toolchain import Toolchain
 
-# Merging the like instructions of two branches would leave them with no line to report.
+# Merging the identical instructions of two branches would leave them with no line to report.
 _KEEP_LINES = ("-mllvm", "-simplifycfg-sink-common=0", "-mllvm", "-simplifycfg-hoist-common=0")
-_TIDY = "cgscc(inline,function(sroa,early-cse,instsimplify,simplifycfg))"
+# Inlines and simplifies the system's functions among themselves, to see their true size.
+_SIMPLIFY = "cgscc(inline,function(sroa,early-cse,instsimplify,simplifycfg))"
+# Thin wrappers such as `std::lock_guard` are far below this size. Inlining whole containers into
+# each caller would only make the program larger.
 _SMALL_INSTRUCTIONS = 100
 
 
@@ -42,7 +45,7 @@ def _inline_system_functions(module: EditableModule) -> None:
         module.remove_attribute(function, "optnone")
         module.remove_attribute(function, "noinline")
     if system:
-        module.run_passes(_TIDY)
+        module.run_passes(_SIMPLIFY)
     for function in filter(places.is_system_function, module.definitions()):
         size = sum(len(module.instructions(block)) for block in module.blocks(function))
         if size <= _SMALL_INSTRUCTIONS:
@@ -50,7 +53,10 @@ def _inline_system_functions(module: EditableModule) -> None:
 
 
 def _wrap(module: EditableModule, wrapped: list[str]) -> None:
-    """The linker redirects only undefined symbols, and a merged program has few of those left."""
+    """Applies the linker's `--wrap` to one unit.
+
+    The linker itself redirects only undefined symbols, and merging leaves few of those.
+    """
     for name in wrapped:
         for old, new in ((name, f"__wrap_{name}"), (f"__real_{name}", name)):
             function = module.function(old)

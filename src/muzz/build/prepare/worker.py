@@ -1,6 +1,6 @@
 """The process that prepares a program or builds a variant.
 
-LLVM's memory and its process-wide options stay out of the fuzzer that way.
+It is a process of its own so that LLVM's memory and process-wide options stay out of the fuzzer.
 """
 
 import os
@@ -31,7 +31,10 @@ def _variant(folder: str, name: str, executable: str) -> None:
 
 
 def _end_with_parent() -> None:
-    """Standard input closes when the parent ends, however it does. The tools must end too."""
+    """Kills this process and the tools that it started once the parent has gone.
+
+    The parent holds the other end of standard input, which closes however the parent ends.
+    """
     os.read(0, 1)
     os.killpg(os.getpid(), signal.SIGKILL)
 

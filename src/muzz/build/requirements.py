@@ -1,4 +1,4 @@
-"""What this machine has and lacks for building and fuzzing."""
+"""Tests whether this machine has what muzz needs, for `muzz doctor`."""
 
 import platform
 import re
@@ -21,17 +21,17 @@ _OPENMP = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }"
 
 
 class Requirement(NamedTuple):
-    """One thing that muzz uses."""
+    """One thing that muzz needs, whether the machine has it, and how to get it."""
 
     subject: str
     passed: bool
     remedy: str
     needed_for: str = ""
-    """Empty if muzz cannot work without it."""
+    """The feature that depends on it. Empty if muzz cannot work at all without it."""
 
 
 def requirements() -> Iterator[Requirement]:
-    """Every check, as soon as it has been made."""
+    """Yields each requirement as soon as it has been tested, since some tests take a while."""
     system = (platform.system(), platform.machine())
     yield Requirement("Linux on x86-64", system == ("Linux", "x86_64"), "Use such a machine.")
     kernel = tuple(map(int, re.findall(r"\d+", platform.release())[:2]))
