@@ -3,9 +3,11 @@
  * Ordinary variables of the runtime are part of the snapshot: each run finds them as they were
  * when the program had started up. Only memory from muzz_lasting() outlives a run. */
 #pragma once
+#include "arch/arch.h"
 #include "hooks.h"
 #include "protocol.h"
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/syscall.h>
@@ -14,7 +16,6 @@
 #define MUZZ_SANITIZED 1
 #endif
 
-#define MUZZ_PAGE 4096UL
 #define MUZZ_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define MUZZ_ROUND_UP(value, unit) (((value) + (unit) - 1) & ~((uintptr_t)(unit) - 1))
 #define muzz_likely(condition) __builtin_expect(!!(condition), 1)
@@ -33,20 +34,11 @@ extern bool muzz_scheduling;
 /* The program is still starting up: no run has begun. */
 extern bool muzz_starting;
 
-/* Enters the kernel from our own code, where no trap follows. Returns -errno on failure. */
-static inline long muzz_syscall6(long number, long a, long b, long c, long d, long e, long f) {
-  register long r10 __asm__("r10") = d;
-  register long r8 __asm__("r8") = e;
-  register long r9 __asm__("r9") = f;
-  __asm__ volatile("syscall"
-                   : "+a"(number)
-                   : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                   : "rcx", "r11", "memory");
-  return number;
-}
 #define MUZZ_SYSCALL_(number, a, b, c, d, e, f, ...)                                               \
   muzz_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
 #define muzz_syscall(...) MUZZ_SYSCALL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+/* Takes a path, flags and perhaps a mode. Use only calls that every architecture has. */
+#define muzz_open(...) muzz_syscall(SYS_openat, AT_FDCWD, __VA_ARGS__)
 
 /* The function that ours replaced: the sanitizer's interceptor if there is one, else libc's. */
 void *muzz_replaced(const char *name);
@@ -62,14 +54,6 @@ void *muzz_replaced(const char *name);
 void *muzz_lasting(size_t size);
 /* Zeroed memory for the rest of this run. */
 void *muzz_allocate(size_t size);
-
-/* The sanitizers watch memcpy and memset, and our own memory is none of their business. */
-static inline void muzz_copy(void *to, const void *from, size_t size) {
-  __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
-}
-static inline void muzz_fill(void *to, uint8_t byte, size_t size) {
-  __asm__ volatile("rep stosb" : "+D"(to), "+c"(size) : "a"(byte) : "memory");
-}
 
 static inline uint64_t muzz_mix(uint64_t hash, uint64_t value) {
   __uint128_t product = (__uint128_t)((hash + 1) * 0x2d358dccaa6c78a5 ^ value) * 0x9e3779b97f4a7c15;

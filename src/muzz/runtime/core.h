@@ -128,18 +128,8 @@ void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool write
 void muzz_count_check(uint32_t site);
 void muzz_rearm_checks(void);
 
-/* unguarding.c */
-void muzz_prepare_guards(void);
-/* The levels are about to change. */
-void muzz_restore_guards(void);
-/* After a run, in a worker that will make another. */
-void muzz_consider_guards(void);
-
 /* sketch.c */
 void muzz_sketch_memory(void);
-
-/* processor.c */
-void muzz_prepare_processor(void);
 
 /* accesses.c. The current thread uses a lock or the like: it must exist, and not be in flux. */
 void muzz_touch(const void *object, bool writes);
@@ -161,16 +151,6 @@ void muzz_find_holder(const struct muzz_thread *thread, struct muzz_survivor *su
 /* Debuggers break on these. */
 __attribute__((visibility("default"))) void muzz_on_switch(void);
 __attribute__((visibility("default"))) void muzz_on_failure(void);
-
-/* Assembly for a function that calls the one in `register`, and whose frame has the unwinder call
- * `personality`: the way for C to act when an exception or pthread_exit passes through. */
-#define MUZZ_CALLER_WITH_PERSONALITY(name, personality, register)                                  \
-  ".text; .globl " #name "; .hidden " #name "; .type " #name ", @function\n" #name ":\n"           \
-  "  .cfi_startproc; .cfi_personality 0x1b, " #personality "\n"                                    \
-  "  push %rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16; mov %rsp, %rbp\n"                    \
-  "  call *%" #register "\n"                                                                       \
-                        "  pop %rbp; .cfi_def_cfa_offset 8; ret\n"                                 \
-                        "  .cfi_endproc; .size " #name ", . - " #name "\n"
 
 /* Names a thread by its creation path, which no schedule changes. The main thread's key is 1. */
 static inline uint64_t muzz_child_key(uint64_t parent, uint32_t ordinal) {

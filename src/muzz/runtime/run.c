@@ -156,7 +156,7 @@ static void claim_ending(void) {
                                   __ATOMIC_ACQUIRE))
     return;
   while (first != self && muzz_shared->setup.threading == MUZZ_THREADING_KERNEL)
-    muzz_syscall(SYS_pause);
+    muzz_syscall(SYS_ppoll);
   /* Describing the failure failed too. Its outcome stands. */
   muzz_taint();
   muzz_leave_run();

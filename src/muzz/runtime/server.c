@@ -64,7 +64,7 @@ void muzz_fork_workers(void) {
   long server = muzz_syscall(SYS_getpid);
   for (;;) {
     /* glibc's fork would hand the stacks of the parked threads out again. */
-    long worker = muzz_syscall(SYS_fork);
+    long worker = muzz_syscall(SYS_clone, SIGCHLD);
     if (worker < 0) muzz_fail("muzz could not fork: the machine is out of memory or processes");
     if (!worker) break;
     int status = 0;

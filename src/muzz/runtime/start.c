@@ -59,7 +59,7 @@ static void attach(char **environment) {
     if (path) environment[0] = environment[1];
   }
   if (!path) muzz_fail("This is one of muzz's own variants of a program. Run it through muzz.");
-  long file = muzz_syscall(SYS_open, path, O_RDWR);
+  long file = muzz_open(path, O_RDWR);
   long block =
       muzz_syscall(SYS_mmap, 0, sizeof *muzz_shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (block < 0) muzz_fail("muzz could not share memory with the program");

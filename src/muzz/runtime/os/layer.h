@@ -184,9 +184,6 @@ void os_set_action(int signal, const struct action *action);
 long os_clone_thread(const struct call *call);
 static inline bool os_in_charge(void) { return muzz_scheduling && os_selector; }
 
-/* diversion.c */
-void os_divert_libc(void);
-
 /* calls.c */
 extern bool os_needs_no_trap[OS_KNOWN_CALLS];
 void os_join_tables(void);

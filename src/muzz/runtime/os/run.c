@@ -23,7 +23,7 @@ mode_t os_permitted(mode_t mode) {
 static void remember_surroundings(void) {
   first_umask = muzz_syscall(SYS_umask, 0);
   muzz_syscall(SYS_umask, first_umask);
-  long home = muzz_syscall(SYS_open, ".", O_PATH | O_DIRECTORY);
+  long home = muzz_open(".", O_PATH | O_DIRECTORY);
   muzz_syscall(SYS_dup3, home, OS_HOME_FD, O_CLOEXEC);
   muzz_syscall(SYS_close, home);
 }
@@ -41,7 +41,7 @@ void muzz_os_start(void) {
   set_limit(RLIMIT_FSIZE, OS_MAX_WRITTEN);
   muzz_syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1);
   os_join_tables();
-  os_divert_libc();
+  os_patch_libc();
   os_install_handlers();
   os_start_descriptors();
   os_offer_input(NULL, 0);

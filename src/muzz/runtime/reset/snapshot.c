@@ -49,7 +49,7 @@ static struct {
 static const uintptr_t no_top = UINTPTR_MAX - 2 * MUZZ_PAGE;
 
 static void open_pagemap(void) {
-  long file = muzz_syscall(SYS_open, "/proc/self/pagemap", O_RDONLY);
+  long file = muzz_open("/proc/self/pagemap", O_RDONLY);
   if (file < 0) muzz_fail("muzz needs /proc/self/pagemap: mount /proc");
   muzz_syscall(SYS_dup3, file, MUZZ_PAGEMAP_FD, O_CLOEXEC);
   muzz_syscall(SYS_close, file);
@@ -112,7 +112,7 @@ static void add_region(uintptr_t start, uintptr_t end, bool of_file) {
 
 static void find_regions(void) {
   char *maps = muzz_lasting(MAPS_BYTES);
-  long file = muzz_syscall(SYS_open, "/proc/self/maps", O_RDONLY), size = 0, received;
+  long file = muzz_open("/proc/self/maps", O_RDONLY), size = 0, received;
   while ((received = muzz_syscall(SYS_read, file, maps + size, MAPS_BYTES - 1 - size)) > 0)
     size += received;
   muzz_syscall(SYS_close, file);

@@ -7,18 +7,16 @@
 #include "core.h"
 #include "os/os.h"
 
-#include <asm/prctl.h>
 #include <errno.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <unwind.h>
 
 /* A stack that the program provides is used only if it has room for our own frames too. */
 enum { SMALLEST_STACK = 256 << 10 };
-enum { GUARD_BYTES = 64 << 10, RED_ZONE = 256, HAS_FSGSBASE = 2 };
+enum { GUARD_BYTES = 64 << 10 };
 
 /* Slot 0 is the main thread's stack. */
 struct slot {
@@ -32,39 +30,12 @@ bool muzz_on_fibers;
 uintptr_t muzz_stacks_top;
 static struct slot *slots;
 static uint32_t slots_used = 1, *free_slots, free_count;
-static bool can_write_fs;
 static void *worker_stack, *paused_main;
 static struct muzz_thread *departed, *visitor_thread;
 static void (*visit)(void *);
 static void *visit_argument;
 
-/* What muzz_swap_stacks keeps on a stack that it leaves. */
-struct saved {
-  uint32_t mxcsr, x87_control;
-  uintptr_t r15, r14, r13, r12;
-  void (*rbx)(void);
-  uintptr_t rbp;
-  void (*resume)(void);
-};
-__attribute__((visibility("hidden"))) void muzz_swap_stacks(void **save, void *load);
-__attribute__((visibility("hidden"))) void muzz_stack_bottom(void);
-__asm__(".text\n"
-        ".globl muzz_swap_stacks, muzz_stack_bottom\n"
-        ".hidden muzz_swap_stacks, muzz_stack_bottom\n"
-        "muzz_swap_stacks:\n"
-        "  push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15\n"
-        "  sub $8, %rsp; stmxcsr (%rsp); fnstcw 4(%rsp); movw $0, 6(%rsp)\n"
-        "  mov (%rsp), %eax; movzwl 4(%rsp), %ecx\n"
-        "  mov %rsp, (%rdi); mov %rsi, %rsp\n"
-        "  cmp (%rsp), %eax; je 1f; ldmxcsr (%rsp)\n"
-        "1:cmp 4(%rsp), %cx; je 2f; fldcw 4(%rsp)\n"
-        "2:add $8, %rsp\n"
-        "  pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret\n"
-        "muzz_stack_bottom:\n"
-        "  .cfi_startproc; .cfi_undefined rip\n"
-        "  call *%rbx; ud2\n"
-        "  .cfi_endproc\n");
-__asm__(MUZZ_CALLER_WITH_PERSONALITY(muzz_call_guarded, muzz_personality, rsi));
+MUZZ_CALLER_WITH_PERSONALITY(muzz_call_guarded, muzz_personality);
 
 /* The unwinder calls this once pthread_exit has run every clean-up above muzz_call_guarded. */
 __attribute__((used)) _Unwind_Reason_Code muzz_personality(int version, _Unwind_Action actions) {
@@ -74,20 +45,6 @@ __attribute__((used)) _Unwind_Reason_Code muzz_personality(int version, _Unwind_
 }
 
 __attribute__((noinline)) void muzz_on_switch(void) { __asm__ volatile(""); }
-
-static void *prepare_stack(char *top, void (*entry)(void)) {
-  struct saved *saved = (struct saved *)((uintptr_t)top & ~15UL) - 1;
-  *saved = (struct saved){.rbx = entry, .resume = muzz_stack_bottom};
-  __asm__("stmxcsr %0; fnstcw %1" : "=m"(saved->mxcsr), "=m"(saved->x87_control));
-  return saved;
-}
-
-static void set_thread_pointer(pthread_t handle) {
-  if (muzz_likely(can_write_fs))
-    __asm__ volatile("wrfsbase %0" : : "r"(handle) : "memory");
-  else
-    muzz_syscall(SYS_arch_prctl, ARCH_SET_FS, handle);
-}
 
 static void give(uint32_t *baton) {
   __atomic_store_n(baton, 1, __ATOMIC_RELEASE);
@@ -130,7 +87,7 @@ static void *park(void *argument) {
   uint64_t all = UINT64_MAX;
   uint32_t never = 0;
   muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &all, 0, sizeof all);
-  slot->fiber_top = (char *)__builtin_frame_address(0) - RED_ZONE;
+  slot->fiber_top = (char *)__builtin_frame_address(0) - 2 * MUZZ_RED_ZONE;
   give(&slot->parked);
   take(&never);
   return NULL;
@@ -142,7 +99,7 @@ void muzz_prepare_contexts(void) {
   uint32_t count = muzz_shared->setup.pool + 1;
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL) return;
   muzz_on_fibers = muzz_shared->setup.threading == MUZZ_THREADING_FIBERS;
-  can_write_fs = getauxval(AT_HWCAP2) & HAS_FSGSBASE;
+  muzz_prepare_thread_pointer();
   slots = muzz_lasting(count * sizeof *slots);
   slots[0].handle = pthread_self();
   muzz_reserve(MUZZ_STACKS_START, count * slot_bytes());
@@ -182,7 +139,7 @@ void muzz_call_main(void) {
   if (!slots) muzz_run_program();
   muzz_current->stack = slot_stack(0);
   muzz_current->stack_bytes = muzz_shared->setup.stack_bytes;
-  muzz_swap_stacks(&worker_stack, paused_main ?: prepare_stack(slot_end(0), muzz_run_program));
+  muzz_swap_stacks(&worker_stack, paused_main ?: muzz_prepare_stack(slot_end(0), muzz_run_program));
 }
 
 void muzz_pause_main(void) { muzz_swap_stacks(&paused_main, worker_stack); }
@@ -191,14 +148,14 @@ bool muzz_main_is_paused(void) { return paused_main; }
 
 _Noreturn void muzz_return_to_worker(void) {
   void *unused;
-  set_thread_pointer(slots[0].handle);
+  muzz_set_thread_pointer(slots[0].handle);
   muzz_swap_stacks(&unused, worker_stack);
   __builtin_unreachable();
 }
 
 static void hand_over(struct muzz_thread *self, struct muzz_thread *next) {
   if (muzz_likely(muzz_on_fibers)) {
-    set_thread_pointer(next->handle);
+    muzz_set_thread_pointer(next->handle);
     muzz_swap_stacks(&self->stack_pointer, next->stack_pointer);
   } else {
     muzz_shared->control.thread = next->kernel_id;
@@ -305,7 +262,7 @@ int muzz_open_context(struct muzz_thread *thread) {
     const struct slot *slot = &slots[thread->slot];
     char *top = thread->stack ? thread->stack + thread->stack_bytes : slot->fiber_top;
     thread->handle = slot->handle;
-    thread->stack_pointer = prepare_stack(top, enter_fiber);
+    thread->stack_pointer = muzz_prepare_stack(top, enter_fiber);
     return 0;
   }
   char *stack = thread->stack;

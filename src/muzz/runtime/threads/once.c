@@ -25,8 +25,8 @@ __attribute__((used)) _Unwind_Reason_Code muzz_once_personality(int version,
   return _URC_CONTINUE_UNWIND;
 }
 
-__attribute__((visibility("hidden"))) void muzz_attempt(void (*routine)(void));
-__asm__(MUZZ_CALLER_WITH_PERSONALITY(muzz_attempt, muzz_once_personality, rdi));
+__attribute__((visibility("hidden"))) void muzz_attempt(void *unused, void (*routine)(void));
+MUZZ_CALLER_WITH_PERSONALITY(muzz_attempt, muzz_once_personality);
 
 int pthread_once(pthread_once_t *once, void (*routine)(void)) {
   /* The unwinder calls this once scheduling has ended, and ThreadSanitizer would take our DONE,
@@ -43,7 +43,7 @@ int pthread_once(pthread_once_t *once, void (*routine)(void)) {
   *once = (int)(muzz_current->number << OWNER_SHIFT | RUNNING);
   struct attempt attempt = {once, innermost};
   innermost = &attempt;
-  muzz_attempt(routine);
+  muzz_attempt(NULL, routine);
   innermost = attempt.outer;
   *once = DONE;
   muzz_release(once);

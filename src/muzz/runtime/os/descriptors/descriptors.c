@@ -109,7 +109,7 @@ void os_point(const struct call *call, int fd) {
   enum kind kind = os_descriptor(fd)->kind;
   if (kind < OS_PIPE && muzz_live_count == 1) return;
   /* The loader holds locks that the rest of the runtime needs. */
-  if (call->context && call->context->uc_mcontext.gregs[REG_RIP] - loader < LOADER_BYTES) return;
+  if (call->context && MUZZ_PC(call->context) - loader < LOADER_BYTES) return;
   muzz_point(MUZZ_OP_IO, (void *)(intptr_t)(kind ? os_descriptor(fd)->channel : fd));
   if (os.touched & OS_TOUCHED_CHILDREN) os_settle();
 }

@@ -63,7 +63,7 @@ static bool remove_entry(int folder, const struct entry *entry, void *argument) 
   struct removal *removal = argument;
   if (removal->depth < MAX_DEPTH) return remove_tree(folder, entry->name, removal), true;
   char name[32];
-  long top = muzz_syscall(SYS_open, os_scratch, O_PATH);
+  long top = muzz_open(os_scratch, O_PATH);
   if (muzz_syscall(SYS_unlinkat, folder, entry->name, 0) == -EISDIR)
     muzz_syscall(SYS_fchmodat, folder, entry->name, 0700);
   removal->lifted |= !muzz_syscall(SYS_renameat, folder, entry->name, top,
@@ -89,7 +89,7 @@ void os_empty_scratch(void) {
 
 void os_start_scratch(void) {
   char name[32];
-  long folder = muzz_syscall(SYS_open, muzz_shared->setup.scratch, O_PATH | O_DIRECTORY);
+  long folder = muzz_open(muzz_shared->setup.scratch, O_PATH | O_DIRECTORY);
   long length = muzz_syscall(SYS_readlink, os_spell(name, "/proc/self/fd/", folder, ""), os_scratch,
                              PATH_MAX / 2);
   muzz_syscall(SYS_close, folder);
@@ -121,7 +121,7 @@ static void allow(long rules, const char *path, uint64_t access) {
   struct __attribute__((packed)) {
     uint64_t access;
     int32_t fd;
-  } rule = {access, muzz_syscall(SYS_open, path, O_PATH)};
+  } rule = {access, muzz_open(path, O_PATH)};
   muzz_syscall(ADD_RULE, rules, BENEATH, &rule, 0);
   muzz_syscall(SYS_close, rule.fd);
 }
@@ -144,7 +144,7 @@ static void forbid_writing(void) {
 static void forbid_leaving(void) {
   struct sock_filter program[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, arch)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, AUDIT_ARCH_X86_64, 0, 4),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, MUZZ_AUDIT_ARCH, 0, 4),
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setsid, 1, 0),
       BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_setpgid, 0, 1),

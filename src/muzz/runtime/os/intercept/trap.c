@@ -7,7 +7,6 @@
 
 #define SA_RESTORER 0x04000000
 #define CODE_DISPATCHED 2
-#define SOFTWARE_BYTES 464 /* where the kernel describes the saved vector registers */
 /* Room for the largest signal frame, for the unwinder, and for a handler of the target's own. */
 #define FAULT_STACK_BYTES (128UL << 10)
 #define FAULT_STACKS (MUZZ_MAX_LIVE_THREADS + 1)
@@ -18,35 +17,10 @@ volatile char os_selector;
 static char *fault_stacks;
 static bool *fault_stack_taken;
 
-/* Handlers return here. The unwind table says where the kernel saved each register, as an offset
- * into the ucontext at the stack pointer, so that stack traces and cancellation pass through. */
-__attribute__((visibility("hidden"))) void os_restore(void);
-#define SLEB(offset) "(" #offset " & 0x7f) | 0x80, " #offset " >> 7"
-#define SAVED(column, offset) ".cfi_escape 0x10, " #column ", 3, 0x77, " SLEB(offset) "\n"
-/* clang-format off */
-__asm__(".pushsection .text\n"
-        ".cfi_startproc simple\n"
-        ".cfi_signal_frame\n"
-        ".cfi_escape 0x0f, 4, 0x77, " SLEB(160) ", 0x06\n"
-        SAVED(8, 40) SAVED(9, 48) SAVED(10, 56) SAVED(11, 64) SAVED(12, 72) SAVED(13, 80)
-        SAVED(14, 88) SAVED(15, 96) SAVED(5, 104) SAVED(4, 112) SAVED(6, 120) SAVED(3, 128)
-        SAVED(1, 136) SAVED(0, 144) SAVED(2, 152) SAVED(7, 160) SAVED(16, 168)
-        "nop\n"
-        ".globl os_restore\n"
-        ".hidden os_restore\n"
-        ".type os_restore, @function\n"
-        "os_restore:\n"
-        "movq $15, %rax\n"
-        "syscall\n"
-        ".size os_restore, . - os_restore\n"
-        ".cfi_endproc\n"
-        ".popsection\n");
-/* clang-format on */
-
 void os_set_action(int signal, const struct action *action) {
   struct action real = *action;
   real.flags |= SA_RESTORER;
-  real.restorer = os_restore;
+  real.restorer = muzz_return_from_signal;
   muzz_syscall(SYS_rt_sigaction, signal, &real, 0, 8);
 }
 
@@ -64,34 +38,11 @@ static void on_fault(int signal, siginfo_t *info, void *context) {
   os_fault(signal, info, context);
 }
 
-/* What sigreturn does, without entering the kernel: no trap changes the mask or the stack for
- * faults, and a system call may leave any value in rcx and r11. */
-static void resume(const ucontext_t *context) {
-  const struct _fpx_sw_bytes *extent =
-      (const void *)((char *)context->uc_mcontext.fpregs + SOFTWARE_BYTES);
-  if (extent->magic1 != FP_XSTATE_MAGIC1) return;
-  __asm__ volatile("xrstor64 (%%rsi)\n"
-                   "mov 0(%%rcx), %%r8; mov 8(%%rcx), %%r9; mov 16(%%rcx), %%r10\n"
-                   "mov 32(%%rcx), %%r12; mov 40(%%rcx), %%r13; mov 48(%%rcx), %%r14\n"
-                   "mov 56(%%rcx), %%r15; mov 64(%%rcx), %%rdi; mov 72(%%rcx), %%rsi\n"
-                   "mov 80(%%rcx), %%rbp; mov 88(%%rcx), %%rbx; mov 96(%%rcx), %%rdx\n"
-                   "mov 104(%%rcx), %%rax; mov 128(%%rcx), %%r11; mov 120(%%rcx), %%rsp\n"
-                   "jmp *%%r11"
-                   :
-                   : "S"(context->uc_mcontext.fpregs), "c"(context->uc_mcontext.gregs),
-                     "a"((uint32_t)extent->xstate_bv), "d"((uint32_t)(extent->xstate_bv >> 32))
-                   : "memory");
-}
-
-static void on_trap(int signal, siginfo_t *info, void *context) {
+static void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
   if (info->si_code != CODE_DISPATCHED) return on_fault(signal, info, context);
-  greg_t *saved = ((ucontext_t *)context)->uc_mcontext.gregs;
-  struct call call = {info->si_syscall,
-                      {saved[REG_RDI], saved[REG_RSI], saved[REG_RDX], saved[REG_R10],
-                       saved[REG_R8], saved[REG_R9]},
-                      context};
-  saved[REG_RAX] = os_emulate(&call);
-  if (!muzz_os_forked) resume(context);
+  struct call call = {info->si_syscall, MUZZ_CALL_ARGUMENTS(context), context};
+  MUZZ_CALL_RESULT(context) = os_emulate(&call);
+  if (!muzz_os_forked) muzz_resume_after_trap(context);
 }
 
 static void on_stop(void) {
@@ -151,22 +102,8 @@ void muzz_os_enter_thread(void) {
                  "this kernel cannot trap system calls (that takes Linux 5.11 or later)");
 }
 
-/* The new thread starts on a copy of the trap's context, and returns from it as a handler would. */
 long os_clone_thread(const struct call *call) {
-  ucontext_t *copy = (ucontext_t *)((call->a[1] - sizeof *copy) & ~63UL);
-  muzz_copy(copy, call->context, offsetof(ucontext_t, uc_sigmask) + sizeof(uint64_t));
-  copy->uc_stack = (stack_t){.ss_flags = SS_DISABLE};
-  copy->uc_mcontext.fpregs = NULL;
-  copy->uc_mcontext.gregs[REG_RSP] = call->a[1];
-  copy->uc_mcontext.gregs[REG_RAX] = 0;
-  long result = SYS_clone;
-  register long child_id __asm__("r10") = call->a[3], locals __asm__("r8") = call->a[4];
-  __asm__ volatile("syscall; test %%rax, %%rax; jnz 1f; call *%%rbx; jmp os_restore; 1:"
-                   : "+a"(result)
-                   : "D"(call->a[0]), "S"(copy), "d"(call->a[2]), "r"(child_id), "r"(locals),
-                     "b"(muzz_os_enter_thread)
-                   : "rcx", "r11", "memory");
-  return result;
+  return muzz_clone_from_trap(call->a, call->context, muzz_os_enter_thread);
 }
 
 void muzz_os_leave_thread(void) {

@@ -76,15 +76,14 @@ static long clone_process(struct call *call) {
     return muzz_os_forked && call->a[1] ? os_clone_thread(call) : os_uncontrolled(call);
   }
   if (!muzz_os_forked) os_point(call, -1);
-  greg_t *saved = call->context ? call->context->uc_mcontext.gregs : NULL;
   os_ledger->stack_size = 0;
   long child = fork_with(flags & ~CLONE_VM, call->a[2], call->a[3], call->context);
-  if (!saved) return child;
+  if (!call->context) return child;
   if (!child) {
-    parents_stack = borrows ? (char *)saved[REG_RSP] : NULL;
-    if (stack) saved[REG_RSP] = stack;
+    parents_stack = borrows ? (char *)MUZZ_SP(call->context) : NULL;
+    if (stack) MUZZ_SP(call->context) = stack;
   } else if (borrows && os_ledger->stack_size > 0) {
-    muzz_copy((void *)saved[REG_RSP], os_ledger->stack, os_ledger->stack_size);
+    muzz_copy((void *)MUZZ_SP(call->context), os_ledger->stack, os_ledger->stack_size);
   }
   return child;
 }

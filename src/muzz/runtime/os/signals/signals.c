@@ -169,24 +169,17 @@ void muzz_os_attend(void) {
   self->attention = false;
 }
 
-/* A call through a bad pointer leaves nothing to unwind by, so it is blamed on the call itself. */
-static uintptr_t undo_call(ucontext_t *context) {
-  greg_t *saved = context->uc_mcontext.gregs;
-  saved[REG_RIP] = *(greg_t *)saved[REG_RSP] - 1;
-  saved[REG_RSP] += sizeof(greg_t);
-  return saved[REG_RIP];
-}
-
 __attribute__((disable_tail_calls)) void os_fault(int signal, siginfo_t *info,
                                                   ucontext_t *context) {
   bool raised = info->si_code <= 0;
   uintptr_t address = raised ? 0 : (uintptr_t)info->si_addr;
-  uintptr_t pc = raised ? 0 : context->uc_mcontext.gregs[REG_RIP];
+  uintptr_t pc = raised ? 0 : MUZZ_PC(context);
   void *handler = os_actions[signal].handler;
+  /* A call through a bad pointer leaves nothing to unwind by, so it is blamed on the call. */
   if (!os_in_charge() || handler == SIG_DFL || handler == SIG_IGN ||
       muzz_current->signal_mask & OS_BIT(signal))
     muzz_crash(signal, address,
-               signal == SIGSEGV && pc == address && !raised ? undo_call(context) : pc);
+               signal == SIGSEGV && pc == address && !raised ? muzz_undo_call(context) : pc);
   muzz_acquire(&os_actions[signal]);
   handle_fatal(info, context, address, pc);
 }

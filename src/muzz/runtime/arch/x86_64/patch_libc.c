@@ -123,7 +123,7 @@ static int visit_library(struct dl_phdr_info *library, size_t size, void *stubs)
   return false;
 }
 
-void os_divert_libc(void) {
+void os_patch_libc(void) {
   /* Reserved in any case, so that later mappings have the same addresses on real threads. */
   long stubs = muzz_syscall(SYS_mmap, 0, STUBS_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
   if (muzz_shared->setup.threading == MUZZ_THREADING_FIBERS && !OS_FAILED(stubs))

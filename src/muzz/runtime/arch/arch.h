@@ -1,0 +1,52 @@
+/* All that the runtime needs from the processor and from its kernel ABI. A second architecture is
+ * a folder beside x86_64/ that defines the same names. */
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+#include <ucontext.h>
+
+/* Defines, as macros or inline functions:
+ *   muzz_syscall6, muzz_copy, muzz_fill   a raw system call, memcpy and memset
+ *   MUZZ_PAGE, MUZZ_RED_ZONE              the page size, and the bytes below the stack pointer that
+ *                                         a function may use
+ *   MUZZ_AUDIT_ARCH                       what a seccomp filter sees as the architecture
+ *   MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers in a ucontext_t
+ *   MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as an initialiser
+ *   MUZZ_CALLER_WITH_PERSONALITY          a way for C to act when an exception passes through */
+#include "x86_64/inline.h"
+
+#pragma GCC visibility push(hidden)
+
+/* stacks.c */
+/* Stores the stack pointer in *save, and resumes the stack that `load` came from. */
+void muzz_swap_stacks(void **save, void *load);
+/* Returns what to give muzz_swap_stacks so that it calls entry(), which must not return. */
+void *muzz_prepare_stack(char *top, void (*entry)(void));
+void muzz_prepare_thread_pointer(void);
+/* Takes a pthread_t, and makes that thread's thread-local storage the current one. */
+void muzz_set_thread_pointer(uintptr_t handle);
+
+/* signal_frames.c */
+/* Where a real signal handler returns to. */
+void muzz_return_from_signal(void);
+/* Returns from the handler of a trapped system call without entering the kernel, if it can. */
+void muzz_resume_after_trap(const ucontext_t *context);
+/* Makes a trapped clone call. The new thread calls first(), and then returns from the trap too. */
+long muzz_clone_from_trap(const long *arguments, const ucontext_t *context, void (*first)(void));
+/* Rewinds a context that has called a bad address to the call instruction, and returns its pc. */
+uintptr_t muzz_undo_call(ucontext_t *context);
+
+/* processor.c */
+void muzz_prepare_processor(void);
+
+/* patch_guards.c */
+void muzz_prepare_guards(void);
+/* Call this before the levels of the sites change. */
+void muzz_restore_guards(void);
+/* Call this after a run, in a worker that will make another. */
+void muzz_consider_guards(void);
+
+/* patch_libc.c */
+void os_patch_libc(void);
+
+#pragma GCC visibility pop
