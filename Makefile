@@ -35,6 +35,7 @@ lint-python: .venv/.installed-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 lint-c: lint-tools $(FLAVOURS:%=tidy-%)
 	@echo clang-format

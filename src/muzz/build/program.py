@@ -13,6 +13,7 @@ import msgspec
 
 from muzz.build import store
 from muzz.build.binary.images import find_images, find_program
+from muzz.build.variants import VARIANTS
 from muzz.errors import MuzzError
 from muzz.instrument.sites import SiteTable
 from muzz.llvm.toolchain import Toolchain, toolchain_of_version
@@ -145,7 +146,7 @@ class Program:
         return store.runtime_digest()
 
     def _executable(self, name: str) -> Path:
-        if name not in store.VARIANTS:
+        if name not in VARIANTS:
             raise ValueError(f"no variant is called {name}")
         return store.variant_folder(self.folder, name) / self._runtime / store.EXECUTABLE
 
@@ -157,9 +158,7 @@ class Program:
             # Archer tells ThreadSanitizer and our own checker about OpenMP's synchronisation.
             archer = self.folder / store.LIBRARIES / "libarcher.so"
             tool = {"OMP_TOOL": "enabled", "OMP_TOOL_LIBRARIES": str(archer)}
-            environment |= _OPENMP | (
-                {"OMP_TOOL": "disabled"} if name in store.PAPER_VARIANTS else tool
-            )
+            environment |= _OPENMP | ({"OMP_TOOL": "disabled"} if VARIANTS[name].paper else tool)
         return environment
 
 

@@ -13,6 +13,7 @@ import msgspec
 from muzz.build.binary import elf, records
 from muzz.build.binary.images import Images, Library
 from muzz.build.compiler.link_inputs import is_system_file
+from muzz.build.variants import VARIANTS
 from muzz.cache import cache_directory
 
 PACKAGE = Path(__file__).parent.parent
@@ -30,8 +31,6 @@ CODE = "code"
 COVERAGE = "coverage.msgpack"
 EXECUTABLE = "program"
 
-PAPER_VARIANTS = ("afl", "mafl", "muzz", "helgrind")
-VARIANTS = ("fast", "asan", "tsan", *PAPER_VARIANTS)
 _KEPT_SECONDS = 30 * 24 * 3600
 # These come with clang, so a machine that only runs the program lacks them.
 _COMPILER_LIBRARIES = ("libomp", "libarcher", "libc++", "libunwind.so.1")
@@ -65,7 +64,7 @@ def program_folder(digest: str) -> Path:
 
 def variant_folder(program: Path, name: str) -> Path:
     """Where a variant's code is kept. The paper's depend on code that the others do not."""
-    return program / (f"{name}-{_paper_digest()}" if name in PAPER_VARIANTS else name)
+    return program / (f"{name}-{_paper_digest()}" if VARIANTS[name].paper else name)
 
 
 def travels_along(library: Library) -> bool:

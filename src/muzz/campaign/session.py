@@ -11,6 +11,7 @@ from typing import Any, Protocol
 import msgspec
 
 from muzz.build.program import Program, prepare
+from muzz.build.variants import SCHEDULED
 from muzz.campaign.afl.neighbours import Neighbours
 from muzz.campaign.afl.view import AflView
 from muzz.campaign.folder import layout
@@ -58,11 +59,11 @@ class Request:
     @property
     def variants(self) -> tuple[str, ...]:
         """Those that the search runs, first the one that it cannot start without."""
-        mode, ours = self.settings.mode, ("fast", "asan", "tsan")
+        mode = self.settings.mode
         if mode is None:
-            return ours
+            return SCHEDULED
         # Confirming a finding may need any other. On a cluster it cannot be built on demand.
-        return (mode, "asan") if self.cluster is None else (mode, *ours)
+        return (mode, "asan") if self.cluster is None else (mode, *SCHEDULED)
 
 
 def run(

@@ -3,7 +3,7 @@
 import msgspec
 
 from muzz.executor.target import Target
-from muzz.findings.model import KINDS
+from muzz.findings.kinds import DEFAULT_KINDS
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
@@ -17,7 +17,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """One of the paper's modes, or None for the best that we have."""
     strategy: str | None = None
     """The only schedule strategy to use, or None for the portfolio."""
-    detect: frozenset[str] = frozenset(KINDS)
+    detect: frozenset[str] = DEFAULT_KINDS
     """The kinds of finding to report."""
     dictionary: tuple[bytes, ...] = ()
     max_length: int | None = None

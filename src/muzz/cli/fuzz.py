@@ -12,6 +12,7 @@ from typer import Option
 
 from muzz.cli import running
 from muzz.errors import MuzzError
+from muzz.findings.kinds import DEFAULT_KINDS, KINDS
 
 EXAMPLES = """
 muzz fuzz -V 60 -- ./unit_test                       # no input: a minute of schedules
@@ -72,8 +73,7 @@ def command(
         Option(
             "--detect",
             metavar="KIND,...",
-            help="Report only these: memory, crash, deadlock, hang, race, misuse, thread-leak, "
-            "lock-order.",
+            help=f"Report only these: {', '.join(KINDS)}. Or `all`.",
         ),
     ] = None,
     suppressions: Annotated[
@@ -176,13 +176,11 @@ def _check_exclusive(options: dict[str, object]) -> None:
 
 
 def _kinds(lists: list[str] | None) -> frozenset[str]:
-    from muzz.findings.model import KINDS
-
-    asked = ",".join(lists or KINDS).lower().replace(",", " ").split()
+    asked = ",".join(lists or DEFAULT_KINDS).lower().replace(",", " ").split()
     for kind in asked or [""]:
-        if kind not in KINDS:
+        if kind not in (*KINDS, "all"):
             raise MuzzError(f"--detect: {kind!r} is no kind. Choose from {', '.join(KINDS)}.")
-    return frozenset(asked)
+    return frozenset(KINDS if "all" in asked else asked)
 
 
 def _strategy(name: str | None) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from muzz.build.program import Program
+from muzz.build.variants import VARIANTS
 from muzz.errors import MuzzError
 from muzz.executor.addresses import AddressMap
 from muzz.executor.launch import Launch, describe_launch
@@ -24,10 +25,6 @@ from muzz.runtime.protocol import Delivery, Level, Limit, Outcome, RunFlag, Thre
 from muzz.schedule.plan import calm_plan
 from muzz.schedule.record import Schedule
 
-_SANITIZED = ("asan", "tsan")
-# How much more time and memory the same run may take under a sanitizer.
-_SANITIZER_SLOWDOWN = 10
-_SANITIZER_GROWTH = 4
 _FIRST_POOL = 16
 _STACK_BYTES = 8 << 20
 PATIENCE = 1000
@@ -46,7 +43,7 @@ class Executor:
         self, program: Program, variant: str, target: Target, threading: int | None = None
     ) -> None:
         self.program, self.variant, self.target = program, variant, target
-        usual = Threading.REAL if variant in _SANITIZED else Threading.KERNEL
+        usual = Threading.KERNEL if VARIANTS[variant].paper else Threading.REAL
         self.threading: int = Threading.FIBERS if variant == "fast" else usual
         if threading is not None:
             self.threading = threading
@@ -234,9 +231,9 @@ class Executor:
     def _serve(self, first: int, end: int, timeout_ms: int) -> int:
         """Returns the index of the first run that was not made."""
         results, control = self._block["results"], self.control
-        seconds, memory = timeout_ms / 1000, self.target.memory_mb << 20
-        if self.variant in _SANITIZED:
-            seconds, memory = seconds * _SANITIZER_SLOWDOWN, memory * _SANITIZER_GROWTH
+        kind = VARIANTS[self.variant]
+        seconds = timeout_ms / 1000 * kind.time_factor
+        memory = (self.target.memory_mb << 20) * kind.memory_factor
         control["pair_count"] = 0
         while True:
             self._aim(first, end)

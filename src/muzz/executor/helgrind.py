@@ -6,8 +6,6 @@ import re
 import shutil
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from muzz.build.program import Program
 from muzz.errors import MuzzError
 from muzz.executor.executor import Executor
@@ -18,8 +16,6 @@ from muzz.schedule.record import Schedule
 
 VARIANT = "helgrind"
 
-_SLOWDOWN = 50
-_GROWTH = 8
 # Our own runtime finds lock cycles. Full paths tell its frames from the program's.
 _OPTIONS = (
     *("--tool=helgrind", "--quiet", "--track-lockorders=no", "--fair-sched=yes"),
@@ -42,10 +38,7 @@ class HelgrindExecutor(Executor):
         valgrind = shutil.which("valgrind")
         if not valgrind:
             raise MuzzError("Helgrind is not installed. Run `sudo apt install valgrind`.")
-        limits = {"timeout_ms": target.timeout_ms * _SLOWDOWN}
-        super().__init__(
-            program, VARIANT, replace(target, memory_mb=target.memory_mb * _GROWTH, **limits)
-        )
+        super().__init__(program, VARIANT, target)
         self._log = Capture()
         log = f"--log-file=/proc/{os.getpid()}/fd/{self._log.descriptor}"
         command = [valgrind, *_OPTIONS, log, *self._launch.command]

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from muzz.build.program import Program
+from muzz.build.variants import VARIANTS
 from muzz.executor.executor import PATIENCE, Executor
 from muzz.executor.helgrind import HelgrindExecutor
 from muzz.executor.observation import Observation, Records
@@ -26,9 +27,6 @@ CHEAP_COST = 2_000_000
 
 # A budget's unit is a recorded run of a small program on fibers, which takes about this long.
 _UNIT_NS = 250_000
-# On real threads: a fork, and how many times slower the program's own work goes.
-_OVERHEADS = {"asan": (10, 5), "tsan": (14, 15), "helgrind": (400, 100)}
-_PLAIN_OVERHEAD = (4, 3)
 _UNITS_A_DECISION = 0.02
 _UNITS_A_THREAD = 0.05
 _UNITS_A_FAILURE = 0.2
@@ -137,9 +135,10 @@ class ExecutorPool:
             follow_steps=0 if plan is not None and schedule else None,
             timeout_ms=setup.timeout_ms,
         )
-        fixed, slowness = (1, 1)
+        fixed, slowness = 1.0, 1
         if setup.threading != Threading.FIBERS:
-            fixed, slowness = _OVERHEADS.get(setup.variant, _PLAIN_OVERHEAD)
+            kind = VARIANTS[setup.variant]
+            fixed, slowness = kind.start_cost / _UNIT_NS, kind.slowdown
         self.runs += 1
         before = self.work
         self.work += fixed * (1 + max(len(seen.threads) - 8, 0) * _UNITS_A_THREAD)

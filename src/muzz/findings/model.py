@@ -4,16 +4,13 @@ Reports are drawn from these structs alone, with no program or source at hand. E
 hold a user's text, markup and terminal escapes included.
 """
 
-from typing import Literal, get_args
+from typing import Literal
 
 import msgspec
 
 from muzz.executor.target import Target
+from muzz.findings.kinds import Kind
 from muzz.schedule.record import Schedule
-
-Kind = Literal["memory", "crash", "deadlock", "hang", "race", "misuse", "thread-leak", "lock-order"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-"""The gravest first."""
 
 MAX_TIMELINE_STEPS = 400
 MAX_OUTPUT_CHARACTERS = 8192

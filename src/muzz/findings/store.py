@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from muzz.build.store import VARIANTS
+from muzz.build.variants import VARIANTS
 from muzz.cache import cache_directory
 from muzz.errors import MuzzError
 from muzz.executor.target import MAX_INPUT_BYTES

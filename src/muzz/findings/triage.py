@@ -14,11 +14,11 @@ from muzz.findings.confirm.suppressions import Suppressions
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
-from muzz.findings.model import KINDS, Consequence, Finding, Unconfirmed, merge
+from muzz.findings.kinds import KINDS
+from muzz.findings.model import Consequence, Finding, Unconfirmed, merge
 from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 
 _MAX_MARKS = 256
-_CAUSED_BY_RACES = ("memory", "crash", "deadlock", "hang")
 
 
 class Triage:
@@ -124,7 +124,7 @@ class Triage:
         known = self._known(symptom)
         if known and (known.schedule or not trial.seen.schedule):
             # A race or an early free shows in many places, and each may lead to more.
-            if symptom.kind == known.kind in ("race", "memory"):
+            if symptom.kind == known.kind and KINDS[known.kind].spreads:
                 self._add_marks(known, symptom.identity.marks)
             return None
         if self._is_unwanted(symptom):
@@ -172,9 +172,7 @@ class Triage:
             deadlock = symptom.identity.key.replace("lock-order", "deadlock", 1)
             if deadlock in self._ids:
                 return True
-        # These can turn out to be of another kind.
-        possible = {"crash": {"memory"}, "hang": {"deadlock"}}.get(symptom.kind, set())
-        if self._detect.isdisjoint({symptom.kind, *possible}):
+        if self._detect.isdisjoint({symptom.kind, KINDS[symptom.kind].may_prove}):
             return True
         stacks = [trace.frames for trace in symptom.traces]
         return not self._unwanted.isdisjoint(symptom.identity.marks) or self._suppressions.match(
@@ -204,7 +202,7 @@ class Triage:
         for other in everything:
             race, failure = (changed, other) if changed.kind == "race" else (other, changed)
             race = self._findings[race.id]
-            if race.kind != "race" or failure.kind not in _CAUSED_BY_RACES:
+            if race.kind != "race" or not KINDS[failure.kind].ending:
                 continue
             consequence = Consequence(failure.id, failure.kind, failure.summary)
             if consequence not in race.consequences and set(failure.pivots) & set(

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from muzz.campaign.folder.ledger import Filed
 from muzz.campaign.folder.reader import Campaign
-from muzz.findings.model import KINDS, Finding
+from muzz.findings.kinds import gravity
+from muzz.findings.model import Finding
 from muzz.report.wording import counted, duration, share, tally
 
 
@@ -22,7 +23,7 @@ def command_line(campaign: Campaign) -> str:
 
 def gravest_first(campaign: Campaign) -> list[Filed[Finding]]:
     """The findings by kind, and within a kind as they were found."""
-    return sorted(campaign.findings, key=lambda filed: KINDS.index(filed.item.kind))
+    return sorted(campaign.findings, key=lambda filed: gravity(filed.item.kind))
 
 
 def speed(campaign: Campaign) -> float:

@@ -7,18 +7,8 @@ from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 
-from muzz.findings.model import KINDS, Finding, Frame, Kind, Stack, Step, Wait, thread_label
-
-MEANINGS: dict[Kind, str] = {
-    "memory": "An invalid access to memory, or an invalid free",
-    "crash": "A fatal signal, abort, failed assertion or uncaught exception",
-    "deadlock": "No thread can ever run again",
-    "hang": "The program runs without end under a fair schedule",
-    "race": "Two threads access the same memory with no order between them, and one writes",
-    "misuse": "A threading call that breaks its contract",
-    "thread-leak": "A thread that finished and was neither joined nor detached",
-    "lock-order": "Locks are taken in an order that could deadlock",
-}
+from muzz.findings.kinds import KINDS, Kind
+from muzz.findings.model import Finding, Frame, Stack, Step, Wait, thread_label
 
 
 def counted(number: int, noun: str) -> str:

@@ -4,7 +4,6 @@ import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -15,6 +14,7 @@ from muzz.build.prepare.linking import SONAME
 from muzz.build.prepare.runtime import runtime_object
 from muzz.build.program import Program
 from muzz.build.tools import ToolError, run
+from muzz.build.variants import VARIANTS, VariantKind
 from muzz.errors import MuzzError
 from muzz.instrument import lowering
 from muzz.llvm.editing import EditableModule
@@ -35,22 +35,9 @@ _LAST_LIBRARIES = ("-lm", "-ldl", "-Wl,--no-as-needed", "-lgcc_s")
 _UNDEFINED = re.compile(r"undefined (?:reference to `|symbol: )([\w.$]+)")
 
 
-class _Kind(NamedTuple):
-    macro: str
-    sanitizer: str = ""
-
-
-_KINDS = {
-    "fast": _Kind("MUZZ_FAST"),
-    "asan": _Kind("MUZZ_ASAN", "address"),
-    "tsan": _Kind("MUZZ_TSAN", "thread"),
-    **dict.fromkeys(store.PAPER_VARIANTS, _Kind("MUZZ_PLAIN")),
-}
-
-
 def build_variant(program: Program, name: str, executable: Path) -> None:
     """Compiles a variant unless that is done, and links it with today's runtime."""
-    kind, toolchain = _KINDS[name], program.toolchain
+    kind, toolchain = VARIANTS[name], program.toolchain
     if kind.sanitizer and not toolchain.has_sanitizers:
         remedy = toolchain.install("libclang-rt-{}-dev")
         raise MuzzError(f"The sanitizer runtimes of {toolchain.clang} are missing. Run `{remedy}`.")
@@ -67,7 +54,7 @@ def build_variant(program: Program, name: str, executable: Path) -> None:
 
 
 def _compile(program: Program, name: str, folder: Path) -> None:
-    toolchain, paper = program.toolchain, name in store.PAPER_VARIANTS
+    toolchain, paper = program.toolchain, VARIANTS[name].paper
     source = program.folder / (store.LINKED if paper else store.MARKED)
     module = EditableModule(toolchain.libllvm, source.read_bytes())
     first_edges = [0]
@@ -84,7 +71,7 @@ def _compile(program: Program, name: str, folder: Path) -> None:
         first_edges = [0, paper_modes.MAP_SIZE]
     compile_c = (toolchain.clang, "-O2", "-fno-pic", "-I", store.RUNTIME, "-c")
     if not paper:
-        options = (f"-D{_KINDS[name].macro}", "-emit-llvm", "-o", "-")
+        options = (f"-D{VARIANTS[name].macro}", "-emit-llvm", "-o", "-")
         lowering.inline_guards(module, run(*compile_c, *options, _INSTRUMENT / "guards.c"))
     lowering.stub_sanitizer_interface(module)
     # The search waits for `fast`, while the others are built beside it.
@@ -102,7 +89,7 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     (folder / store.COVERAGE).write_bytes(msgspec.msgpack.encode(first_edges))
 
 
-def _link(program: Program, kind: _Kind, objects: list[Path], output: Path) -> None:
+def _link(program: Program, kind: VariantKind, objects: list[Path], output: Path) -> None:
     toolchain, manifest = program.toolchain, program.manifest
     command: list[Path | str] = [toolchain.clangxx if manifest.cxx else toolchain.clang, *_LINK]
     if kind.sanitizer:

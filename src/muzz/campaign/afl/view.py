@@ -10,6 +10,7 @@ from typing import Self
 from muzz.campaign.folder import disk
 from muzz.campaign.folder.queue import numbered_files
 from muzz.campaign.folder.writer import Folder
+from muzz.findings.kinds import KINDS
 from muzz.findings.model import Finding
 
 PLOT_HEADER = (
@@ -65,7 +66,7 @@ class AflView:
     def add_finding(self, finding: Finding) -> None:
         """Puts a copy of a finding's input where AFL++ would have saved it."""
         if finding.id not in self._copies:
-            name = "hangs" if finding.kind in ("hang", "deadlock") else "crashes"
+            name = "hangs" if KINDS[finding.kind].ending == "stuck" else "crashes"
             number = max((int(each.name[3:9]) for each in self._saved(name)), default=-1) + 1
             file = self._instance / name / f"id:{number:06}{_FINDING}{finding.id}"
             self._copies[finding.id] = file

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from muzz.build.program import Program
+from muzz.build.variants import VARIANTS
 from muzz.campaign.events import Learned, Totals
 from muzz.campaign.loop.followup import Followup
 from muzz.campaign.loop.health import Health
@@ -38,8 +39,7 @@ class Runner:
     def __init__(self, program: Program, settings: Settings) -> None:
         self.totals = Totals(total_edges=program.variant(settings.mode or "fast").edges)
         self.sharing = Sharing(program.sites)
-        wanted = {"asan": {"memory", "crash"}, "tsan": {"race"}}
-        variants = [name for name, kinds in wanted.items() if kinds & settings.detect]
+        variants = [name for name, kind in VARIANTS.items() if kind.finds & settings.detect]
         self.sanitizers = SanitizerRuns(
             program, settings.target, variants, self.totals, lambda: self.executor
         )

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from muzz.build.program import Program
+from muzz.build.variants import VARIANTS
 from muzz.campaign.events import Totals
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation
@@ -17,8 +18,6 @@ from muzz.schedule.record import Schedule
 from muzz.search.corpus import is_costly
 from muzz.search.schedules.trace_profile import VARIABLE_WORDS
 
-# A sanitizer run costs a fork and real threads, and then so many times the fast run's work.
-_COSTS = {"asan": (2_000_000, 6), "tsan": (3_000_000, 12)}
 _THREAD_COST = 150_000
 # Of the fast runs' cost, while checks of each urgency are waiting.
 SUSPECT, NEW_CODE, NEW_ORDER, SAMPLE, _COSTLY = range(5)
@@ -51,8 +50,8 @@ class SanitizerRun(NamedTuple):
     @property
     def price(self) -> int:
         """What the check is likely to cost."""
-        start, factor = _COSTS[self.variant]
-        return start + factor * self.cost
+        kind = VARIANTS[self.variant]
+        return kind.start_cost + kind.slowdown * self.cost
 
 
 class SanitizerRuns:

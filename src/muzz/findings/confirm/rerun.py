@@ -8,10 +8,12 @@ from enum import Enum
 
 import msgspec
 
+from muzz.build.variants import SANITIZED
 from muzz.executor.observation import FAILURES, Observation
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
 from muzz.findings.exploring import Explorer
+from muzz.findings.kinds import KINDS
 from muzz.findings.model import Identity
 from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag, Threading
 from muzz.schedule.record import Schedule
@@ -116,7 +118,7 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
             return pool.run(setup, seen.input, schedule)
         return pool.run_for(symptom.identity, setup, seen.input, schedule)
 
-    if symptom.kind in ("crash", "memory"):
+    if KINDS[symptom.kind].ending == "dies":
         trial = attempt("asan")
         for error in trial.symptoms[:1]:
             if error.kind == "memory" and not _is_beside_the_point(pool, seen, symptom, error):
@@ -129,7 +131,7 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
             return Case(trial, again, trial.seen.schedule or schedule)
     # Damaged memory can bring a program down in another place on real threads than on fibers.
     for other in trial.symptoms[:1]:
-        ends = {other.kind, symptom.kind} <= {"crash", "memory"}
+        ends = KINDS[other.kind].ending == KINDS[symptom.kind].ending == "dies"
         if ends and attempt(seen.variant).showing(other.identity):
             return Case(trial, other, trial.seen.schedule or schedule)
     return Dismissal.GONE
@@ -215,10 +217,10 @@ def _capture(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
         if symptom.kind != "hang":
             return trial.showing(symptom.identity)
         # To the kernel's scheduler a deadlock is just a run that takes too long.
-        return next((s for s in trial.symptoms if s.kind in ("deadlock", "hang")), None)
+        return next((s for s in trial.symptoms if KINDS[s.kind].ending == "stuck"), None)
 
     variant = "tsan" if symptom.kind == "race" else seen.variant
-    setup = Setup(variant) if variant in ("asan", "tsan") else FIBERS
+    setup = Setup(variant) if variant in SANITIZED else FIBERS
     places = [trace.place.name for trace in symptom.traces]
     explorer = Explorer(pool, setup, seen.input, pool.work + CAPTURE_WORK)
     for trial in explorer.anywhere(Schedule(), places):

@@ -4,19 +4,11 @@ import re
 from collections.abc import Iterable, Sequence
 
 from muzz.errors import MuzzError
-from muzz.findings.model import Kind
+from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.symbols.symbolizer import Location
 
-# As in ThreadSanitizer, `deadlock` is about lock order: a real deadlock cannot be suppressed.
-_KINDS: dict[str, Kind | None] = {
-    "race": "race",
-    "race_top": "race",
-    "called_from_lib": "race",
-    "mutex": "misuse",
-    "thread": "thread-leak",
-    "deadlock": "lock-order",
-    "signal": None,
-}
+# ThreadSanitizer's `signal` is accepted, and applies to no kind of ours.
+_TYPES = (*(name for traits in KINDS.values() for name in traits.suppressed_by), "signal")
 
 
 class Suppressions:
@@ -30,10 +22,10 @@ class Suppressions:
                 continue
             rule, _, pattern = line.partition(":")
             rule, pattern = rule.strip().lower(), pattern.strip()
-            if rule not in _KINDS or not pattern:
+            if rule not in _TYPES or not pattern:
                 raise MuzzError(
                     f"{name}, line {number}: `{line[:80]}` is no suppression. Write TYPE:PATTERN, "
-                    f"where TYPE is one of {', '.join(_KINDS)}."
+                    f"where TYPE is one of {', '.join(_TYPES)}."
                 )
             self._rules.append((rule, pattern))
 
@@ -42,7 +34,7 @@ class Suppressions:
         return any(
             _matches(pattern, name)
             for rule, pattern in self._rules
-            if _KINDS[rule] == kind
+            if rule in KINDS[kind].suppressed_by
             for name in _names(rule, stacks, variable)
             if name
         )

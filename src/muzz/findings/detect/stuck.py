@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from muzz.executor.observation import Observation, Survivor
 from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, awaiting
 from muzz.findings.detect.symptom import Stuck, Symptom, Trace, identify, within
-from muzz.findings.model import Identity, Kind, thread_label
+from muzz.findings.kinds import Kind
+from muzz.findings.model import Identity, thread_label
 from muzz.findings.symbols.code import Code, innermost, is_helper, responsible
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from muzz.executor.observation import Survivor
 from muzz.findings.detect.sanitizers import Access
-from muzz.findings.model import Identity, Kind
+from muzz.findings.kinds import Kind
+from muzz.findings.model import Identity
 from muzz.findings.symbols.code import innermost
 from muzz.findings.symbols.symbolizer import Location
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from muzz.build.program import Program
+from muzz.build.variants import SANITIZED
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm, needs_patience
@@ -15,6 +16,7 @@ from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
 from muzz.findings.explain.describe import checksum, describe
 from muzz.findings.exploring import Explorer
+from muzz.findings.kinds import KINDS, may_be_one_bug
 from muzz.findings.model import Finding
 from muzz.findings.shrink.shrinking import functions_of
 from muzz.findings.symbols.code import Code
@@ -116,7 +118,7 @@ def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
     variant, schedule = finding.origin.variant, finding.schedule
     if schedule is None:
         yield from _by_kernel(pool, finding)
-        variant = variant if variant in ("asan", "tsan") else "fast"
+        variant = variant if variant in SANITIZED else "fast"
     own = setup_for(variant, finding.kind)
     first = pool.run_for(finding.identity, own, finding.input, schedule or Schedule())
     yield first
@@ -128,7 +130,7 @@ def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
         [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
     )
     for setup in setups:
-        hasty = first.gave_up and finding.kind not in ("deadlock", "hang")
+        hasty = first.gave_up and KINDS[finding.kind].ending != "stuck"
         explorer = Explorer(
             pool, dataclasses.replace(setup, hasty=hasty), finding.input, pool.work + work
         )
@@ -148,8 +150,7 @@ def _resembles(symptom: Symptom, finding: Finding, code: Code) -> bool:
     """Whether this is the finding's bug, perhaps on a line that was edited or moved elsewhere."""
     if symptom.shows(finding.identity):
         return True
-    kinds = {symptom.kind, finding.kind}
-    if len(kinds) > 1 and kinds not in ({"crash", "memory"}, {"deadlock", "hang"}):
+    if not may_be_one_bug(symptom.kind, finding.kind):
         return False
     lines = [code.sources.line(place.file, place.line) for place in symptom.places]
     if symptom.identity.outline.partition("|")[2] == finding.identity.outline.partition("|")[2]:

@@ -18,6 +18,7 @@ import msgspec
 from markupsafe import Markup
 
 from muzz.campaign.folder.reader import Campaign
+from muzz.findings.kinds import KINDS
 from muzz.findings.model import Finding, Frame, thread_label
 from muzz.report import overview, wording
 from muzz.report.formats import plot, sharing
@@ -55,6 +56,7 @@ def render(campaign: Campaign) -> str:
         listings=sharing.listings(campaign),
         overview=overview,
         wording=wording,
+        kinds=KINDS,
         width=plot.WIDTH,
         height=plot.HEIGHT,
         version=version("muzz"),

@@ -9,7 +9,8 @@ from typing import Any
 from urllib.parse import quote
 
 from muzz.campaign.folder.reader import Campaign
-from muzz.findings.model import KINDS, Finding, Frame, Stack, Step, Wait, thread_label
+from muzz.findings.kinds import KINDS, gravity
+from muzz.findings.model import Finding, Frame, Stack, Step, Wait, thread_label
 from muzz.report import overview, wording
 from muzz.report.printable import one_line
 
@@ -20,7 +21,6 @@ SCHEMA = (
 )
 MAX_FRAMES = 32
 _ROOT = "SRCROOT"
-_WARNINGS = ("thread-leak", "lock-order")
 
 
 def render(campaign: Campaign) -> str:
@@ -48,12 +48,12 @@ def _rules() -> list[Json]:
     return [
         {
             "id": kind,
-            "shortDescription": {"text": wording.MEANINGS[kind]},
-            "fullDescription": {"text": f"{wording.MEANINGS[kind]}."},
+            "shortDescription": {"text": traits.meaning},
+            "fullDescription": {"text": f"{traits.meaning}."},
             "help": {"text": "Run the finding again with `muzz replay FINDING -- PROGRAM`."},
-            "defaultConfiguration": {"level": "warning" if kind in _WARNINGS else "error"},
+            "defaultConfiguration": {"level": traits.level},
         }
-        for kind in KINDS
+        for kind, traits in KINDS.items()
     ]
 
 
@@ -81,8 +81,8 @@ class _Result:
         stacks = [stack for stack in finding.stacks if stack.frames]
         result = {
             "ruleId": finding.kind,
-            "ruleIndex": KINDS.index(finding.kind),
-            "level": "note" if doubt else "warning" if finding.kind in _WARNINGS else "error",
+            "ruleIndex": gravity(finding.kind),
+            "level": "note" if doubt else KINDS[finding.kind].level,
             "message": _message(" ".join(sentences)),
             "locations": [self._location(place)],
             "relatedLocations": [

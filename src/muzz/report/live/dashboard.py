@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from muzz.campaign.events import Totals
-from muzz.findings.model import Kind
+from muzz.findings.kinds import Kind
 from muzz.report.printable import one_line
 from muzz.report.terminal import console
 from muzz.report.wording import counted, duration, share, tally

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from muzz.campaign.events import Totals
-from muzz.findings.model import Finding, Kind
+from muzz.findings.kinds import Kind
+from muzz.findings.model import Finding
 from muzz.report.explanation import headline
 from muzz.report.terminal import console, show
 from muzz.report.wording import counted, duration, share, tally
