@@ -19,7 +19,9 @@ const char *LLVMGetAsString(LLVMValueRef, size_t *);
 unsigned LLVMGetNumSuccessors(LLVMValueRef);
 """
 _WIDTHS = (8, 16, 32, 64)
+# In a larger dictionary each entry would hardly ever be tried.
 _MOST_CONSTANTS = 4096
+# Longer strings are messages rather than keywords.
 _LONGEST_TOKEN = 64
 _NO_LIMIT = 2**64 - 1
 # std::string's compare and find, which take the text to look for as a `const char *`.
@@ -89,6 +91,7 @@ class Comparisons:
             return b""
         number = self._module.integer(value)
         size = abs(number)
+        # Mutation reaches bytes, powers of two and masks by itself.
         if (
             size < 256
             or size.bit_count() == 1

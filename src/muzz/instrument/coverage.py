@@ -32,7 +32,7 @@ def insert_counters(module: EditableModule) -> list[int]:
 
 
 def _calls_by_function(module: EditableModule) -> list[list[Value]]:
-    """The pass's calls in the order that it made them, which starts at a function's entry."""
+    """The calls that the pass inserted in each function. The one at the entry comes first."""
     callback = module.function(_CALLBACK)
     calls = defaultdict(list)
     for call in reversed(module.users(callback) if callback else []):

@@ -10,6 +10,7 @@
 
 #define PAGE 4096
 #define FUNCTIONS (sizeof first_edge / sizeof first_edge[0] - 1)
+/* The reset leaves these arrays alone, so no other data may share a page with them. */
 #define WHOLE_PAGES(type, name, count)                                                             \
   __attribute__((visibility("hidden"), aligned(PAGE))) type                                        \
       name[((count) * sizeof(type) / PAGE + 1) * PAGE / sizeof(type)]

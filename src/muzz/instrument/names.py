@@ -11,6 +11,7 @@ from muzz.llvm.kinds import ValueKind
 from muzz.llvm.metadata import Node, NodeKind
 from muzz.llvm.places import Places
 
+# The positions of operands in the nodes of debug information, which the C API does not name.
 _SCOPE, _NAME = 1, 2
 _VARIABLE_NAME, _VARIABLE_TYPE = 1, 3
 _SIGNATURE, _LOCALS = 4, 7

@@ -19,8 +19,10 @@ from muzz.instrument.points import instrumentable
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Opcode
+from muzz.runtime.hooks import ContextClass
 
 MAP_SIZE = 1 << 16
+"""The number of counters, which is AFL's."""
 
 _DECLARATIONS = """
 LLVMValueRef LLVMBuildXor(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, const char *),
@@ -29,9 +31,14 @@ LLVMValueRef LLVMBuildXor(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, const char
 void LLVMSetVolatile(LLVMValueRef, LLVMBool), LLVMSetThreadLocalMode(LLVMValueRef, int);
 LLVMBool LLVMIsTailCall(LLVMValueRef);
 """
-_LOCAL_EXEC = 4
-# enum context_class in runtime/paper.c.
-_CLASSES = {Role.LOCK: 0, Role.TRY_LOCK: 0, Role.UNLOCK: 1, Role.JOIN: 2, Role.END: 2}
+_LOCAL_EXEC = 4  # In LLVMThreadLocalMode.
+_CLASSES = {
+    Role.LOCK: ContextClass.LOCK,
+    Role.TRY_LOCK: ContextClass.LOCK,
+    Role.UNLOCK: ContextClass.UNLOCK,
+    Role.JOIN: ContextClass.JOIN,
+    Role.END: ContextClass.JOIN,
+}
 
 
 def instrument(

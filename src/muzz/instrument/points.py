@@ -17,13 +17,14 @@ from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage, Opcode, Ordering, ValueKind
 from muzz.llvm.places import Places
+from muzz.runtime.hooks import AtomicFlag
 
 _DECLARATIONS = """
 LLVMBool LLVMGetVolatile(LLVMValueRef), LLVMIsAtomicSingleThread(LLVMValueRef);
 int LLVMGetCmpXchgSuccessOrdering(LLVMValueRef), LLVMGetCmpXchgFailureOrdering(LLVMValueRef);
 """
-# enum muzz_atomic_flags in hooks.h.
-_READS, _WRITES, _ACQUIRES, _RELEASES = 1, 2, 4, 8
+_READS, _WRITES = AtomicFlag.READS, AtomicFlag.WRITES
+_ACQUIRES, _RELEASES = AtomicFlag.ACQUIRES, AtomicFlag.RELEASES
 _ORDERED = _ACQUIRES | _RELEASES
 _ORDERINGS = {
     Ordering.ACQUIRE: _ACQUIRES,
@@ -37,6 +38,9 @@ _FENCE = re.compile(r"(?i)\b(lock|[mls]fence)\b")
 _PAUSE = re.compile(r"(?i)\b(pause|rep[; ]*nop)\b")
 # The linker and the optimiser tell functions of one name apart by a number that is not stable.
 _SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
+# An instruction that lost its line borrows one from at most this far away, which is likely to be
+# the same statement.
+_NEARBY = 16
 
 
 def instrumentable(module: EditableModule) -> list[Value]:
@@ -110,8 +114,8 @@ class _Points:
     ) -> Value:
         """Numbers a site, and moves the builder to it."""
         if not self._module.line(instruction):
-            index = self._index
-            nearby = self._block[index : index + 16] + self._block[max(index - 16, 0) : index][::-1]
+            block, index = self._block, self._index
+            nearby = block[index : index + _NEARBY] + block[max(index - _NEARBY, 0) : index][::-1]
             self._places.lend_line(instruction, nearby)
         self._module.before(instruction)
         place = self._places.of(instruction)

@@ -1,7 +1,8 @@
 /* The contract between instrumented code and the runtime.
  *
- * Sites are numbered from 1, once, before the variants part, so a site means the same place in
- * every variant. Each hook is called just before the operation that it announces. */
+ * Sites are numbered from 1 in the module that all variants derive from, so a site means the same
+ * place in each. A hook is called just before the operation that it announces. Python reads the
+ * enums from this file. */
 #pragma once
 #include <stdint.h>
 
@@ -59,3 +60,12 @@ struct muzz_reading {
 };
 struct muzz_reading __muzz_ticks(void);
 struct muzz_reading __muzz_random(void);
+
+/* In the paper's variants, before each call that locks, unlocks or joins. */
+enum muzz_context_class {
+  MUZZ_CONTEXT_LOCK,
+  MUZZ_CONTEXT_UNLOCK,
+  MUZZ_CONTEXT_JOIN,
+  MUZZ_CONTEXT_CLASSES,
+};
+void __muzz_context(uint32_t class);

@@ -41,6 +41,10 @@ enum muzz_descriptors {
   MUZZ_LAST_FD = 1015,
 };
 
+/* In the paper's modes, the real-time priority of the thread that ends real-time scheduling. The
+ * target's threads get lower ones. Only their order matters. */
+enum muzz_priorities { MUZZ_WATCHDOG_PRIORITY = 16 };
+
 /* ---- Set once, before the program starts ---- */
 
 enum muzz_threading {
@@ -364,9 +368,12 @@ struct muzz_record {
   struct muzz_step steps[MUZZ_MAX_STEPS];
 };
 
+/* What a comparison compares. Integers are logged little-endian. */
+enum muzz_operands { MUZZ_OPERANDS_INTEGERS, MUZZ_OPERANDS_MEMORY, MUZZ_OPERANDS_STRINGS };
+
 struct muzz_comparison {
   uint32_t id;
-  uint8_t bytes; /* 0 for integers, which are little-endian; 1 for memory; 2 for strings */
+  uint8_t operands;
   uint8_t left_size;
   uint8_t right_size;
   uint8_t unused;

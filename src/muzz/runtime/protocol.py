@@ -1,16 +1,13 @@
 """Python's view of `protocol.h`: its constants, and its structs as NumPy types."""
 
-import enum
-import re
-from importlib import resources
 from typing import Any
 
-import cffi
 import numpy as np
 
-_ffi = cffi.FFI()
-_header = resources.files("muzz.runtime").joinpath("protocol.h").read_text()
-_ffi.cdef(re.sub(r"^#.*", "", _header, flags=re.MULTILINE))
+from muzz.runtime.headers import Header
+
+_header = Header("protocol.h")
+_ffi, constants = _header.ffi, _header.constants
 
 
 def _dtype(ctype: Any) -> np.dtype[Any]:
@@ -36,12 +33,6 @@ def struct(name: str) -> np.dtype[Any]:
     return _dtype(_ffi.typeof(f"struct muzz_{name}"))
 
 
-def constants(name: str, prefix: str) -> Any:
-    """`enum muzz_<name>`, with `MUZZ_<prefix>` cut from its members' names."""
-    members = _ffi.typeof(f"enum muzz_{name}").relements
-    return enum.IntEnum(name, {k.removeprefix(f"MUZZ_{prefix}"): v for k, v in members.items()})
-
-
 Limit = constants("limits", "")
 Descriptor = constants("descriptors", "")
 Threading = constants("threading", "THREADING_")
@@ -56,6 +47,8 @@ ResultFlag = constants("result_flags", "RESULT_")
 PairKind = constants("pair_kind", "PAIR_")
 Op = constants("op", "OP_")
 DecisionKind = constants("decision_kind", "DECISION_")
+Operands = constants("operands", "OPERANDS_")
+Priority = constants("priorities", "")
 Misuse = constants("misuse", "MISUSE_")
 
 PLAN = struct("plan")

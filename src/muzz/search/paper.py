@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from muzz.runtime.protocol import Priority
 from muzz.search.corpus import Corpus, Entry
 
 N0 = 8
@@ -17,8 +18,7 @@ NV = 32
 P_NEW_TRACE, P_OLD_WHILE_NEW_WAIT, P_NOTHING_NEW = 0.95, 0.01, 0.15
 # AFL's havoc stage makes this many mutants of a seed.
 _MUTANTS = 256
-# WATCHDOG_PRIORITY in runtime/paper.c.
-_HIGHEST_PRIORITY = 16
+_HIGHEST_PRIORITY = int(Priority.WATCHDOG_PRIORITY)
 
 
 class Novelty(NamedTuple):

@@ -1,10 +1,11 @@
 /* Logs the operands of a run's comparisons, so that the search can write them into the input. */
 #include "base.h"
 
-/* A loop's counter must not fill the log. A search through a table of keywords is also one
- * comparison with many operands, but each of those is worth having. */
-enum { INTEGERS_PER_ID = 24, STRINGS_PER_ID = 200, SLOTS = 1 << 15 };
-enum { INTEGER, MEMORY, STRING };
+/* How often one comparison is logged. A loop's counter must not fill the log, so integers get few
+ * entries. A search through a table of keywords needs one entry for each keyword. */
+enum { INTEGERS_PER_ID = 24, STRINGS_PER_ID = 200 };
+/* Twice the log's length, so that the tables below are at most half full. */
+enum { SLOTS = 2 * MUZZ_MAX_COMPARISONS };
 
 uint8_t __muzz_comparing;
 
@@ -24,12 +25,12 @@ static bool is_repeat(uint64_t hash) {
   return false;
 }
 
-static void append(uint32_t id, uint8_t kind, const void *left, size_t left_size, const void *right,
-                   size_t right_size) {
+static void append(uint32_t id, uint8_t operands, const void *left, size_t left_size,
+                   const void *right, size_t right_size) {
   struct muzz_comparison *entry = &muzz_shared->comparisons[muzz_shared->control.comparison_count];
   muzz_fill(entry, 0, sizeof *entry);
   entry->id = id;
-  entry->bytes = kind;
+  entry->operands = operands;
   entry->left_size = (uint8_t)left_size;
   entry->right_size = (uint8_t)right_size;
   muzz_copy(entry->left, left, left_size);
@@ -41,7 +42,7 @@ static void append(uint32_t id, uint8_t kind, const void *left, size_t left_size
 void __muzz_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width) {
   if (width > sizeof left || is_full(id, INTEGERS_PER_ID)) return;
   if (is_repeat(muzz_mix(muzz_mix(muzz_mix(0, id), left), right))) return;
-  append(id, INTEGER, &left, width, &right, width);
+  append(id, MUZZ_OPERANDS_INTEGERS, &left, width, &right, width);
 }
 
 /* Adds an operand to `hash` and returns its size, which leaves out a string's NUL. */
@@ -60,5 +61,6 @@ void __muzz_compare_bytes(uint32_t id, const void *left, const void *right, uint
   uint64_t hash = muzz_mix(0, id);
   size_t left_size = measure(left, limit, strings, &hash);
   size_t right_size = measure(right, limit, strings, &hash);
-  if (!is_repeat(hash)) append(id, strings ? STRING : MEMORY, left, left_size, right, right_size);
+  uint8_t operands = strings ? MUZZ_OPERANDS_STRINGS : MUZZ_OPERANDS_MEMORY;
+  if (!is_repeat(hash)) append(id, operands, left, left_size, right, right_size);
 }

@@ -1,9 +1,16 @@
 /* What is new about a run: edges, pairs of sites, interleavings and failures. */
 #include "core.h"
 
-enum { OBJECTS = 2048, PROBES = 8, FAILURE = 0xff, LISTING_COST = 10 };
+/* Few programs synchronise on more objects than this at a time, and the table fits in the cache. */
+enum { OBJECTS = 2048 };
+/* How many slots of the table of sightings are tried before one is overwritten. */
+enum { PROBES = 8 };
+/* Failures share that table with pairs. This is no muzz_pair_kind, so their hashes differ. */
+enum { FAILURE = 0xff };
+/* What collecting one edge's counter adds to a run's cost, in about nanoseconds. */
+enum { LISTING_COST = 10 };
 
-/* The latest steps on one object. Objects that share a slot just forget each other. */
+/* The latest steps on one object. A collision overwrites the slot, which only loses feedback. */
 static struct object {
   const void *address;
   uint32_t epoch;
@@ -11,7 +18,8 @@ static struct object {
   uint32_t site, thread;
   uint32_t write_site, write_thread;
 } *objects;
-/* The functions that start-up's threads, or the prologue, may be in the middle of. */
+/* The functions that a thread may be inside when a run begins. They can take edges without being
+ * entered again, so their counters are always read. */
 static uint8_t *always_entered;
 
 void muzz_prepare_feedback(void) { objects = muzz_lasting(OBJECTS * sizeof *objects); }
@@ -83,7 +91,8 @@ void muzz_collect_coverage(bool learn) {
   if (control->edge_count + program.edges > MUZZ_MAX_EDGES) control->halted = true;
 }
 
-/* How many runs have shown this, or 0 if this run has done so before. A crowded table forgets. */
+/* Counts this run as one that showed `hash`, and returns how many have. Returns 0 if this run was
+ * counted before. A crowded table overwrites old entries, which then seem new again. */
 static uint32_t count_sighting(uint64_t hash) {
   struct muzz_seen *seen = &muzz_shared->seen;
   uint32_t tag = (uint32_t)(hash >> 32) | 1, slot = hash % MUZZ_SEEN_SLOTS;
@@ -100,6 +109,7 @@ static uint32_t count_sighting(uint64_t hash) {
   return seen->pair_counts[slot] += seen->pair_counts[slot] != UINT32_MAX;
 }
 
+/* What keeps recurring is reported ever more rarely, so that it does not halt every batch. */
 static bool is_power_of_four(uint32_t count) {
   return !(count & (count - 1)) && count & 0x55555555;
 }
@@ -130,8 +140,8 @@ static bool is_new_interleaving(uint64_t hash) {
   return true;
 }
 
-/* A step is known by its site and by the site of another thread's step that it conflicts with. An
- * interleaving is such a step together with the thread's, or the object's, one before. */
+/* Pairs the step's site with that of the latest conflicting step of another thread. An interleaving
+ * is that pair together with the previous pair of the same thread, or of the same object. */
 void muzz_note_step(struct muzz_thread *thread) {
   enum muzz_op op = thread->op;
   if (op >= MUZZ_OP_CREATE || op == MUZZ_OP_UNLOCK) return;

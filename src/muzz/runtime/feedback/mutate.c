@@ -10,7 +10,8 @@ __attribute__((weak)) size_t LLVMFuzzerCustomCrossOver(const uint8_t *first, siz
                                                        uint8_t *out, size_t capacity,
                                                        unsigned seed);
 
-/* The search's own havoc: see muzz/search/inputs/native/exports.py. */
+/* The search's own mutator, which LLVMFuzzerMutate calls: see muzz/search/inputs/native/exports.py.
+ */
 static size_t (*havoc)(uint8_t *data, size_t size, size_t capacity, uint64_t seed,
                        const uint8_t *tokens);
 static uint64_t havoc_seed;
@@ -31,7 +32,8 @@ __attribute__((visibility("default"))) size_t LLVMFuzzerMutate(uint8_t *data, si
   return havoc(data, size, capacity, havoc_seed, havoc_tokens);
 }
 
-/* A MUTATE run's other input is a table of tokens. Capacity 0 answers that the hook is missing. */
+/* For a MUTATE run, the other input is the dictionary. If the harness lacks the hook that the run
+ * asks for, setting `capacity` to 0 tells Python so. */
 void muzz_custom_mutate(struct muzz_run *run) {
   uint8_t *data = muzz_shared->inputs + run->input_offset;
   const uint8_t *other = muzz_shared->inputs + run->other_offset;

@@ -9,11 +9,6 @@
 #include <sys/resource.h>
 #include <time.h>
 
-enum context_class { CONTEXT_LOCK, CONTEXT_UNLOCK, CONTEXT_JOIN, CONTEXT_CLASSES };
-
-/* Only the order of real-time priorities matters. The watchdog's is above them all, and
- * search/paper.py tries that one to tell the user which intervention is in use. */
-#define WATCHDOG_PRIORITY 16
 /* Real-time threads that spin would keep every processor from the fuzzer, so after this long a
  * run goes on under the ordinary policy. */
 #define REAL_TIME_NS 50000000
@@ -25,7 +20,7 @@ _Thread_local uint32_t __muzz_last_deputy;
 
 static _Thread_local uint32_t thread_number; /* 0 for the main thread */
 static atomic_uint numbered, interventions;
-static _Atomic uint64_t sequences[CONTEXT_CLASSES];
+static _Atomic uint64_t sequences[MUZZ_CONTEXT_CLASSES];
 
 enum watchdog_state { WATCHDOG_ABSENT, WATCHDOG_STARTING, WATCHDOG_ON, WATCHDOG_OFF };
 static atomic_int watchdog;
@@ -68,8 +63,8 @@ static void *end_real_time(void *unused) {
 
 /* This fails for a user who may not use SCHED_RR. */
 static bool start_watchdog(void) {
-  struct sched_param highest = {.sched_priority = WATCHDOG_PRIORITY};
-  if (set_policy(0, SCHED_RR, WATCHDOG_PRIORITY) != 0) return false;
+  struct sched_param highest = {.sched_priority = MUZZ_WATCHDOG_PRIORITY};
+  if (set_policy(0, SCHED_RR, MUZZ_WATCHDOG_PRIORITY) != 0) return false;
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
@@ -97,7 +92,7 @@ static bool take_real_time_priority(uint64_t chance) {
   while (watchdog == WATCHDOG_STARTING) muzz_syscall(SYS_sched_yield);
   if (watchdog != WATCHDOG_ON || thread_number >= MUZZ_COUNT(real_time_threads)) return false;
   real_time_threads[thread_number] = (int)muzz_syscall(SYS_gettid);
-  set_policy(0, SCHED_RR, 1 + (int)(chance % (WATCHDOG_PRIORITY - 1)));
+  set_policy(0, SCHED_RR, 1 + (int)(chance % (MUZZ_WATCHDOG_PRIORITY - 1)));
   /* The watchdog may have passed this thread in the meantime. */
   if (watchdog != WATCHDOG_ON) set_policy(0, SCHED_OTHER, 0);
   return true;
@@ -111,7 +106,7 @@ void rt_schedule_intervene(void) {
   if (!thread_number && self != muzz_syscall(SYS_getpid)) thread_number = ++numbered;
   uint64_t chance = muzz_mix(muzz_run->plan.seed, (uint64_t)++interventions << 32);
   if (take_real_time_priority(chance)) return;
-  /* What any user may do: lower the thread's priority, change its policy, give way. */
+  /* Without real-time priorities, do what any user may: change the policy, be nicer, yield. */
   set_policy(0, chance >> 32 & 1 ? SCHED_BATCH : SCHED_OTHER, 0);
   long nice = 20 - muzz_syscall(SYS_getpriority, PRIO_PROCESS, muzz_syscall(SYS_getppid));
   muzz_syscall(SYS_setpriority, PRIO_PROCESS, self, nice + (long)(chance % NICE_LEVELS));

@@ -1,11 +1,13 @@
-/* The prologue: what main does before it first meets its input, chance, a thread or a wait.
+/* The prologue: what main does before it first reads its input, draws a random number, starts a
+ * thread or waits.
  *
  * That is the same in every run, so the search makes it once, in the server, and each run goes on
  * from a snapshot of its end. Sanitizers and replays still start at main. */
 #include "core.h"
 #include "os/os.h"
 
-/* The snapshot is a second copy of the heap, and a worker is charged for both. */
+/* The snapshot copies the prologue's heap, and both copies count against -m. So the prologue is
+ * skipped only if its heap is a small part of that limit. */
 enum { SHARE_OF_MEMORY = 8 };
 
 bool muzz_in_prologue;
@@ -32,7 +34,8 @@ void muzz_begin_prologue(void) {
   if (muzz_in_prologue) muzz_call_main();
   muzz_os_trap(false);
   if (muzz_main_is_paused() && muzz_os_is_as_started()) return;
-  /* It has not gone as it did when it was tried: a file that it reads may have changed. */
+  /* The prologue went otherwise than in the trial run, perhaps because a file that it reads has
+   * changed. Start again, and let every run begin at main. */
   muzz_shared->setup.skip_prologue = false;
   muzz_shared->startup.outcome = MUZZ_OUTCOME_RESTART;
   muzz_syscall(SYS_exit_group, 0);

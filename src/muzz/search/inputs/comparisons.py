@@ -14,11 +14,11 @@ from operator import itemgetter
 import numpy as np
 
 from muzz.executor.observation import Records
+from muzz.runtime.protocol import Operands
 from muzz.search.inputs import edits
 from muzz.search.inputs.edits import OPERAND_BYTES, Column, Edit, Goals, Ranked
 
 _SLOTS = 1 << 16
-_INTEGER, _MEMORY, _STRING = range(3)
 _SOLVED = 16
 _HOPELESS = 4096
 _MOST_GOALS = 2048
@@ -109,7 +109,9 @@ class Solver:
             if wanted and seen != wanted:
                 rank = (1 + self._attacks[slot] / 4) * (4 if wanted in self._matched else 0.5)
                 wanted = self._long.get(wanted, wanted)
-                for factor, edit in edits.string_edits(folded, seen, wanted, kind == _STRING):
+                for factor, edit in edits.string_edits(
+                    folded, seen, wanted, kind == Operands.STRINGS
+                ):
                     yield rank * factor, slot, edit
 
 
@@ -144,7 +146,9 @@ def _joined(data: bytes, parts: list[Edit]) -> Iterator[Edit]:
 
 def _integers(log: Records) -> tuple[Column, Column, Column, Column]:
     """The sign-extended operands of integer comparisons, their widths, and their slots."""
-    which = (log["bytes"] == _INTEGER) & (log["left_size"] >= 1) & (log["left_size"] <= 8)
+    which = (
+        (log["operands"] == Operands.INTEGERS) & (log["left_size"] >= 1) & (log["left_size"] <= 8)
+    )
     width = log["left_size"][which].astype(np.int64)
     spare = 64 - 8 * width
     left, right = (log[side][which, :8].copy().view(np.int64)[:, 0] for side in ("left", "right"))
@@ -158,9 +162,9 @@ def _outcomes(left: Column, right: Column) -> tuple[Column, Column]:
 
 def _strings(log: Records) -> Iterator[tuple[int, int, bytes, bytes]]:
     """The slot, kind and operands of each comparison of memory, both ways round."""
-    for entry in log[log["bytes"] != _INTEGER][:_MOST_STRINGS]:
+    for entry in log[log["operands"] != Operands.INTEGERS][:_MOST_STRINGS]:
         left = entry["left"][: entry["left_size"]].tobytes()
         right = entry["right"][: entry["right_size"]].tobytes()
-        slot, kind = int(entry["id"]) % _SLOTS, int(entry["bytes"])
+        slot, kind = int(entry["id"]) % _SLOTS, int(entry["operands"])
         yield slot, kind, left, right
         yield slot, kind, right, left

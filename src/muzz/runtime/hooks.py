@@ -1,0 +1,8 @@
+"""Python's view of `hooks.h`: the constants that instrumented code passes to the runtime."""
+
+from muzz.runtime.headers import Header
+
+_header = Header("hooks.h")
+
+AtomicFlag = _header.constants("atomic_flags", "ATOMIC_")
+ContextClass = _header.constants("context_class", "CONTEXT_")
