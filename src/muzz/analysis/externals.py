@@ -19,15 +19,19 @@ class Role(Enum):
     UNLOCK = auto()
     # A call of a lock function that may return without the lock.
     TRY_LOCK = auto()
-    # Counted with the joins in a thread's context, though no thread is known to be over after it.
+    # The paper counts these calls as joins, but they do not prove that any thread has ended.
     END = auto()
     OTHER = auto()
 
 
 class Model(NamedTuple):
-    """`arguments` has a letter an argument, the last repeating: (r)eads or (w)rites from there
-    on, (s)ynchronises on it, (f)rees it, or (-) leaves it alone. `flow` names the method of
-    `analysis.flows.Flows` that says where pointers go."""
+    """What a library function does with its arguments.
+
+    `arguments` has one letter for each argument, and the last letter also covers any further ones.
+    The function (r)eads or (w)rites the memory that the argument points to, (s)ynchronises on it,
+    (f)rees it, or (-) leaves it alone. `flow` names the method of `analysis.flows.Flows` that says
+    where pointers go.
+    """
 
     arguments: str
     flow: str = ""
@@ -137,7 +141,7 @@ _NOT_PLAIN = re.compile(r"clone|syscall|dl.*|timer_create|mq_notify|aio_.*|lio_.
 
 
 def symbol(name: str) -> str:
-    """A function's name without the number that linking adds to tell static namesakes apart."""
+    """A function's name without the number that linking adds to static functions of one name."""
     return re.sub(r"(\.\d+)+$", "", name)
 
 

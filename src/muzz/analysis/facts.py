@@ -53,7 +53,7 @@ class ThreadingCall(NamedTuple):
 
 @dataclass
 class Facts:
-    """Functions are keys of `callees` exactly when they are reachable."""
+    """The results of the pointer analysis. The keys of `callees` are the reachable functions."""
 
     module: Module
     solver: Solver

@@ -8,15 +8,20 @@ from muzz.analysis.solver import WORD, Object, Pointer, Storage
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import TypeKind, ValueKind
 
-# Enough of a lock or a handle to meet whatever overwrites or frees it.
+# A threading call counts as touching the first bytes of its lock or handle. That is enough for it
+# to conflict with any access that overwrites or frees the object.
 _SYNCHRONISED_BYTES = 4
 # The virtual functions of libstdc++'s `thread::_State`, as offsets in its table.
 _STATE_DELETE, _STATE_RUN = 1 * WORD, 2 * WORD
+# No method below looks at more arguments than this.
 _MOST_ARGUMENTS = 8
 
 
 class Flows:
-    """Each public method takes a call, and may return the lock or thread that it acts on."""
+    """Adds the pointer constraints of library calls.
+
+    Each public method handles one kind of call, and may return the lock or thread that it acts on.
+    """
 
     def __init__(
         self,

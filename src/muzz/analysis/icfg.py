@@ -35,7 +35,7 @@ class Icfg:
         return self._facts.targets.get(call, ())
 
     def inherited(self, own: Iterable[tuple[Value, int]]) -> dict[Value, int]:
-        """Given bits for some functions, the bits that each has together with all it calls."""
+        """Propagates bits up the call graph: a function gets its own and those of its callees."""
         result: dict[Value, int] = {}
         work = list(own)
         while work:
@@ -68,7 +68,10 @@ class Icfg:
         step: Callable[[Value, int], int],
         backward: bool = False,
     ) -> dict[Value, int]:
-        """The bits that arrive at each instruction on some path. `step` carries them across one."""
+        """Solves a dataflow problem in one function, and returns the bits before each instruction.
+
+        Paths are merged by union. `step` is the transfer function of one instruction.
+        """
         blocks, successors, predecessors = self._body(function)
         edges = predecessors if backward else successors
         arriving = dict.fromkeys(range(len(blocks)) if backward else [0], start)

@@ -18,13 +18,18 @@ _Lock = frozenset[tuple[Object, int | None]]
 
 
 class Locksets:
-    """A function is summed up by the locks it releases for its caller and those it keeps."""
+    """Computes locksets bottom-up along the call graph.
+
+    A function's summary is the locks that it releases for its caller, and those that it still holds
+    when it returns.
+    """
 
     def __init__(self, facts: Facts, icfg: Icfg) -> None:
         self._facts, self._icfg = facts, icfg
         bits: dict[_Lock, int] = {}
-        self._effects: dict[Value, tuple[int, int]] = {}  # (released, taken), for calls
-        self._summaries: dict[Value, tuple[int, int]] = {}  # The same, for functions
+        # These hold the bits of the locks (released, taken), by call and by function.
+        self._effects: dict[Value, tuple[int, int]] = {}
+        self._summaries: dict[Value, tuple[int, int]] = {}
         self._states: dict[Value, int] = {}
         for site, call in facts.sites(Role.LOCK).items():
             self._effects[site] = 0, bits.setdefault(self._lock(call.subject), 2 << len(bits))

@@ -10,12 +10,13 @@ from muzz.analysis.icfg import Icfg
 from muzz.analysis.solver import Object
 from muzz.llvm.ir import Value
 
-# Threads that nothing joins: the thread itself in forked code, and any that unseen code starts.
+# This bit stands for threads that no join ends: the current thread when forked code is analysed,
+# and any thread that unseen code starts.
 ALWAYS = 1
 
 
 class LiveThreads:
-    """Answers for one function at a time, given what is running when it is entered."""
+    """Finds the live threads within a function, given those that are live on entry to it."""
 
     def __init__(self, facts: Facts, icfg: Icfg) -> None:
         self._icfg = icfg

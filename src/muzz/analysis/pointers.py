@@ -24,7 +24,7 @@ ENTRY_POINTS = (
     "LLVMFuzzerCustomCrossOver",
 )
 CALLS = (Opcode.CALL, Opcode.INVOKE, Opcode.CALL_BR)
-# What these load or look up may use any public symbol.
+# A program that calls one of these may reach any of its public symbols by name.
 _LOADERS = ("dlopen", "dlmopen", "dlsym", "dlvsym")
 _LOCAL = (Linkage.INTERNAL, Linkage.PRIVATE, Linkage.APPENDING)
 _DECLARATIONS = """
@@ -41,7 +41,8 @@ class _Interface(NamedTuple):
 
 def analyze_pointers(module: Module, exported: Collection[str]) -> Facts:
     """Solve the program. `exported` names the symbols that code without bitcode may use."""
-    # Millions of small sets and no garbage: the collector would take a third of the time.
+    # The solver makes millions of small sets and no garbage, so the collector is paused. It would
+    # take a third of the time.
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -87,7 +88,8 @@ class _Analysis:
             if name == "llvm.global_ctors":
                 constructors = [module.operand(row, 1) for row in module.operands(initializer)]
             elif initializer and (name.startswith("llvm.") or self._in_section(variable)):
-                # Destructors, and what the linker gathers or assembly names.
+                # Destructors, and variables that the linker collects by section or that assembly
+                # names, are used by code that we cannot see.
                 solver.assign(solver.sink, values.pointer(variable))
         if any(map(module.function, _LOADERS)):
             definitions = [*module.functions(), *module.globals()]
@@ -97,7 +99,7 @@ class _Analysis:
             if (value := module.symbol(name)) and not module.is_declaration(value):
                 self._facts.has_unseen_callers = True
                 solver.assign(solver.sink, values.pointer(value))
-        # The arguments of an entry point: argv and its strings, or a harness's input.
+        # One object stands for an entry point's arguments: argv and its strings, or the input.
         arguments = solver.address(Object(Storage.DYNAMIC)).anywhere()
         solver.store(arguments, arguments)
         for entry in [*constructors, *map(module.function, ENTRY_POINTS)]:

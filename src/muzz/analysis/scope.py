@@ -38,7 +38,7 @@ class Summary(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Lm as (absolute file, line), and Ffork as symbols, both sorted."""
+    """The scope Lm as (absolute file, line), and the forked functions Ffork as symbols, sorted."""
 
     lines: list[tuple[str, int]]
     forked: list[str]
@@ -46,8 +46,11 @@ class Scope(NamedTuple):
 
 
 def find_scope(module: Module, exported: Collection[str] = ()) -> Scope:
-    """The statements that run beside another thread (C1), outside any lock (C2), and use
-    something shared that is written meanwhile (C3)."""
+    """Finds the statements that meet the paper's three conditions.
+
+    They may run beside another thread (C1), hold no lock (C2), and use shared memory that is
+    written meanwhile (C3).
+    """
     facts = analyze_pointers(module, exported)
     icfg = Icfg(facts)
     parallel, unlocked = _regions(facts, icfg)
@@ -197,7 +200,7 @@ def _variables(facts: Facts, accesses: list[Access], objects: set[Object]) -> se
 
 
 def _forked(facts: Facts, icfg: Icfg) -> set[Value]:
-    """Ffork. For `std::thread`, these are the user's functions behind the library's own."""
+    """The functions that threads start in. For `std::thread`, the user's and not the library's."""
     module = facts.module
     roots = set(facts.forked)
     if facts.forks_unknown_function:

@@ -1,4 +1,4 @@
-"""Which accesses may conflict: TShareVar, the read-only filter, and the scheduling points.
+"""Decides which accesses may conflict, and so may need a scheduling point.
 
 Two accesses conflict if they may touch the same bytes of an object that two threads can reach,
 one of them writes or frees, and one of them may run outside the main thread.
@@ -55,7 +55,7 @@ def conflicting(facts: Facts) -> set[Value]:
 
 
 def shared_objects(facts: Facts) -> set[Object]:
-    """TShareVar: the globals, what forks pass on, and all that can be reached from those."""
+    """The paper's TShareVar: the globals, the arguments of threads, and all that those point to."""
     solver = facts.solver
     found = {target for target in facts.values.globals if target.storage is Storage.GLOBAL}
     found = found.union(*(solver.objects(pointer.node) for pointer in facts.handed_over))
@@ -75,7 +75,8 @@ def conflicts(facts: Facts, accesses: list[Access]) -> Conflicts:
     if not facts.may_have_threads():
         return Conflicts([], set())
     threaded, shared = facts.reachable(facts.thread_roots()), shared_objects(facts)
-    # Accesses through one node are judged together, as (on a thread, writes) -> mask.
+    # Accesses through one pointer node are judged together. A `use` numbers the four kinds of
+    # access: 0 and 1 are the main thread's reads and writes, and 2 and 3 are any other thread's.
     groups: defaultdict[Node, list[tuple[Access, int, int]]] = defaultdict(list)
     for access in accesses:
         if access.address:
@@ -122,7 +123,7 @@ def is_unseen(target: Object) -> bool:
 
 
 def _rivals(main_reads: int, main_writes: int, reads: int, writes: int) -> tuple[int, ...]:
-    """The bytes on which each of the four kinds of access meets a rival."""
+    """For each of the four kinds of access, the bytes on which it would conflict with another."""
     return writes, reads | writes, main_writes | writes, main_reads | main_writes | reads | writes
 
 

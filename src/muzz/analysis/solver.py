@@ -23,10 +23,12 @@ WORD = 8
 # Offsets could grow for ever in a cycle such as `p = p + 1`. Past these, a location is "anywhere".
 _MAX_SHIFTS = 3
 _MAX_PLACES_IN_OBJECT = 32
-# So is one of many that a set holds in the same object. Small sets are left as they are.
+# A set that holds more fields of one object than this holds "anywhere in the object" instead.
+# Small sets are cheap, so they keep their precision.
 _MAX_FIELDS_IN_SET = 4
 _SMALL_SET = 8
-# The limit on a set starts high, and halves each time this many constraints have been applied.
+# The limit on a set's size starts high and halves each time this many constraints have been
+# applied. Small programs thus keep their precision, and large ones still finish.
 _LARGEST_SET = 512
 _WORK_PER_HALVING = 600_000
 
@@ -79,7 +81,7 @@ Rule: TypeAlias = Callable[[Iterable[Place]], None]
 
 
 class Solver:
-    """Takes constraints at any time, also from the rules that it calls while solving."""
+    """Solves the constraints. They may be added at any time, even by rules during solving."""
 
     def __init__(self, on_escape: Callable[[Object], None]) -> None:
         self._on_escape = on_escape
@@ -204,7 +206,7 @@ class Solver:
             self._pending[node] = new
 
     def _compact(self, node: Node, new: set[Place]) -> set[Place]:
-        """Say what a node holds in fewer locations, and return those still to be propagated."""
+        """Merges a node's locations into fewer, and returns those still to be propagated."""
         points = self.points[node]
         if node == self.sink:
             return new
@@ -212,7 +214,8 @@ class Solver:
         if not points.isdisjoint(self._absorbed):
             points = points - self._absorbed | {OUTSIDE}
         if len(points) > _SMALL_SET or node in self._large:
-            self._large.add(node)  # For good, or what is dropped here could come round again.
+            # The node stays large, or a cycle could bring back the fields that are merged here.
+            self._large.add(node)
             counts = Counter(self.locations[place][0] for place in points)
             for target, count in counts.items():
                 blurred = count > _MAX_FIELDS_IN_SET or target.places.get((0, 1)) in points

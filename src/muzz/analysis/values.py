@@ -1,4 +1,4 @@
-"""What each IR value may point to, as constraints for the solver. Made on demand.
+"""What each IR value may point to, as constraints for the solver, which are made on demand.
 
 Integers and vectors of a word or more are followed like pointers: clang turns atomic operations
 on pointers and small copies into integer ones, and lock-free code tags its pointers.
@@ -27,7 +27,7 @@ _UNSEEN = (Opcode.LANDING_PAD, Opcode.VA_ARG)
 _MAX_WORDS = 64
 # Deeper chains of operands are put off, to stay within Python's stack.
 _MAX_DEPTH = 100
-# Variables of the standard libraries through which those publish nothing of the program's.
+# The standard libraries never pass the program's pointers to other code through these variables.
 _STREAMS = re.compile(r"std(in|out|err)")
 _INERT = re.compile(r"_ZTVNSt6thread6_StateE|_ZTVN10__cxxabiv1.*|__libc_single_threaded")
 _ONCE_SLOTS = re.compile(r"_ZSt11__once_call|_ZSt15__once_callable")
@@ -83,7 +83,8 @@ class Values:
                 continue
             for incoming in map(self.pointer, self._module.operands(value)):
                 if incoming and incoming.node in self._merges:
-                    # Probably a loop's pointer: all its steps at once, not one after another.
+                    # This is probably a pointer that a loop advances. Turning its offset into a
+                    # stride covers every iteration at once.
                     incoming = Pointer(incoming.node, 0, gcd(incoming.offset, incoming.stride))
                 self._solver.assign(node, incoming)
         return any_left

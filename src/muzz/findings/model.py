@@ -12,6 +12,7 @@ from muzz.executor.target import Target
 from muzz.findings.kinds import Kind
 from muzz.schedule.record import Schedule
 
+# These limits keep a stored finding small enough to commit, and its page quick to draw.
 MAX_TIMELINE_STEPS = 400
 MAX_OUTPUT_CHARACTERS = 8192
 
@@ -50,7 +51,7 @@ class Thread(msgspec.Struct, frozen=True, kw_only=True):
     number: int
     """In order of creation; the main thread's is 0."""
     path: str
-    """As schedules name it."""
+    """Its creation path, such as "0.2.1", by which schedules name it."""
     name: str
     """For display, such as "main" or "T2 (worker)". The short form is `thread_label(number)`."""
     created_at: Frame | None = None
@@ -64,7 +65,7 @@ class Step(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Its position in the whole run. A gap between two steps stands for steps left out."""
     thread: int
     action: str
-    """Reads on from the thread's name: "locks queue_lock", "reads count (0)"."""
+    """Follows the thread's name: "locks queue_lock", "reads count (0)"."""
     place: Frame
     variable: str = ""
     locks: tuple[str, ...] = ()
@@ -80,7 +81,7 @@ class Wait(msgspec.Struct, frozen=True, kw_only=True):
 
     thread: int
     action: str
-    """Reads on from the thread's name: "waits for mutex b", "waits to join T1"."""
+    """Follows the thread's name: "waits for mutex b", "waits to join T1"."""
     place: Frame
     holder: int | None = None
     """The thread that it waits for. `Finding.threads` says whether that one has ended."""
@@ -115,7 +116,7 @@ class Identity(msgspec.Struct, frozen=True):
     key: str
     """Hashed into the id."""
     marks: tuple[str, ...] = ()
-    """Two findings of one kind are the same bug if their keys are equal or they share a mark."""
+    """Other keys of the bug. Findings of one kind that share a key or a mark are one bug."""
     outline: str = ""
     """Holds only names of functions, and so outlasts an edit to the lines themselves."""
     surroundings: str = ""
@@ -207,7 +208,7 @@ class Unconfirmed(msgspec.Struct, frozen=True):
 
 
 def thread_label(number: int) -> str:
-    """How sentences name a thread."""
+    """A thread's short name: "main", "T1", "T2" and so on."""
     return f"T{number}" if number else "main"
 
 
@@ -220,7 +221,7 @@ def same_bug(one: Finding, other: Finding) -> bool:
 
 
 def merge(known: Finding, new: Finding) -> Finding:
-    """All that two findings of one bug show, under the id and first sighting of the known one."""
+    """Combines two findings of one bug: the simpler run, with the known id and first sighting."""
     simpler = min(new, known, key=lambda each: (each.complexity, not each.shrunk))
     marks = tuple(sorted({*known.identity.marks, *new.identity.marks}))
     consequences = {each.id: each for each in (*known.consequences, *new.consequences)}

@@ -21,6 +21,7 @@ from muzz.schedule import record
 FORMAT = 1
 DESCRIPTION = "finding.json"
 INPUT = "input"
+# This has room for the largest input in base64 and for the longest schedule that a run can record.
 MAX_DESCRIPTION_BYTES = 512 << 20
 _ID = re.compile(r"[a-z][a-z-]*-[0-9a-f]+")
 
@@ -82,8 +83,8 @@ def load(path: Path) -> Finding | Unconfirmed:
     finding = stored.finding
     if finding.schedule:
         _check_format(file, finding.schedule.format, record.FORMAT)
-    if flaw := _flaw(finding):
-        raise _damaged(file, f"{flaw} is not valid")
+    if field := _invalid_field(finding):
+        raise _damaged(file, f"{field} is not valid")
     return finding if stored.unconfirmed is None else Unconfirmed(finding, stored.unconfirmed)
 
 
@@ -112,10 +113,10 @@ def _receipt(finding: Finding) -> Path:
     return cache_directory() / "findings" / digest.hexdigest()
 
 
-def _flaw(finding: Finding) -> str:
-    """What a finding holds that no run could be given."""
+def _invalid_field(finding: Finding) -> str:
+    """Names the first field whose value could not be passed to a run, or returns ""."""
     target, schedule = finding.origin.target, finding.schedule or record.Schedule()
-    sound = {
+    valid = {
         "its id": _ID.fullmatch(finding.id),
         "its variant": finding.origin.variant in VARIANTS,
         "the size of its input": len(finding.input) <= MAX_INPUT_BYTES,
@@ -125,7 +126,7 @@ def _flaw(finding: Finding) -> str:
         "a stall": all(0 <= stall < 2**63 for stall in (target.stall_ns, schedule.stall_limit_ns)),
         "its entropy": 0 <= schedule.entropy < 2**32,
     }
-    return next((what for what, holds in sound.items() if not holds), "")
+    return next((what for what, holds in valid.items() if not holds), "")
 
 
 def _check_format(file: Path, found: int, known: int) -> None:

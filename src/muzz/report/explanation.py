@@ -7,6 +7,7 @@ from muzz.findings.model import Finding, Frame, Stack, thread_label
 from muzz.report import wording
 from muzz.report.terminal import Line
 
+# These limits keep an explanation to about one screen. The HTML report shows more.
 MAX_FRAMES = 8
 MAX_WAITS = 8
 MAX_OUTPUT_LINES = 4
@@ -28,7 +29,7 @@ def headline(finding: Finding) -> Line:
 
 
 def explanation(finding: Finding, path: Path | None = None) -> Iterator[Line]:
-    """The whole account. With the finding's folder, it ends in the command that replays it."""
+    """The full explanation. Given the finding's folder, it ends with the replay command."""
     yield [(finding.id, "bold red"), ("  " + wording.whereabouts(finding.place)).rstrip()]
     yield [(finding.summary, "bold")]
     sections: tuple[tuple[str, Iterator[Line]], ...] = (

@@ -66,7 +66,7 @@ def key_steps(finding: Finding) -> list[Step]:
 
 
 def deed(step: Step | Wait) -> str:
-    """What a thread does or waits for, with the locks that it holds. It reads on from a name."""
+    """What a thread does or waits for, with the locks that it holds. It follows a name."""
     if locks := [lock for lock in step.locks if step.action != f"unlocks {lock}"]:
         return f"{step.action}, holding {', '.join(locks)}"
     racing = isinstance(step, Step) and step.role == "access"
@@ -74,7 +74,7 @@ def deed(step: Step | Wait) -> str:
 
 
 def obstacle(finding: Finding, wait: Wait) -> str:
-    """What the thread that is waited for has to do with it, where the wait does not say."""
+    """Says which thread took the awaited lock, and whether that thread has ended."""
     if wait.holder is None:
         return ""
     holder = thread_label(wait.holder)
@@ -86,7 +86,7 @@ def obstacle(finding: Finding, wait: Wait) -> str:
 
 
 def ended_threads(finding: Finding) -> str:
-    """A sentence on the threads that can no longer come to the help of those that wait."""
+    """A sentence that names the threads which have ended, and so cannot wake any other."""
     names = [thread.name for thread in finding.threads if thread.ended]
     return f"Already ended: {', '.join(names)}." if names and finding.waits else ""
 

@@ -1,4 +1,4 @@
-"""What threads do and wait for, in words. Each phrase reads on from a thread's name."""
+"""What threads do and wait for, in words. Each phrase follows a thread's name."""
 
 from muzz.findings.model import thread_label
 from muzz.runtime.protocol import Op
@@ -8,7 +8,8 @@ ACCESSES = READS | {Op.WRITE, Op.ATOMIC_WRITE, Op.ATOMIC_UPDATE}
 LOCKINGS = frozenset({Op.LOCK, Op.READ_LOCK, Op.WRITE_LOCK})
 ON_THREADS = frozenset({Op.CREATE, Op.START, Op.JOIN, Op.END, Op.CANCEL})
 
-# Doing it, waiting to do it, and what the object is called if it has no name.
+# Each row has the phrase for a step, the phrase for a thread that is stuck at that step, and what
+# the object is called if it has no name.
 _PHRASES = {
     Op.READ: ("reads {}", "keeps reading {}", "memory"),
     Op.ATOMIC_READ: ("atomically reads {}", "keeps reading {}", "memory"),
@@ -49,12 +50,12 @@ _PHRASES = {
 
 
 def doing(op: int, target: int, name: str) -> str:
-    """A step: "locks queue_lock"."""
+    """The phrase for a step, such as "locks queue_lock"."""
     return _phrase(0, op, target, name)
 
 
 def awaiting(op: int, target: int, name: str) -> str:
-    """A step that never ends: "waits to lock queue_lock"."""
+    """The phrase for a step that never ends, such as "waits to lock queue_lock"."""
     return _phrase(1, op, target, name)
 
 

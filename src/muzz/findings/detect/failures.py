@@ -1,4 +1,4 @@
-"""Crashes, memory errors, misuses and thread leaks."""
+"""Builds the symptoms of crashes, memory errors, misuses and thread leaks."""
 
 import re
 import signal
@@ -13,6 +13,7 @@ from muzz.findings.symbols.code import Code, innermost, responsible
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Limit, Misuse
 
+# A fault in the first page comes from a null pointer plus the offset of a field.
 _NULL_PAGE = 4096
 _ASSERTION = re.compile(r"Assertion [`'](.{1,200})' failed")
 _EXCEPTION = re.compile(
@@ -193,7 +194,7 @@ def _signal_action(seen: Observation) -> str:
 
 
 def _recursion(seen: Observation, frames: tuple[Location, ...]) -> Location | None:
-    """Where a stack overflows is chance, so the function that fills it names the bug."""
+    """The recursive function, if a stack overflowed. The frame that faults varies between runs."""
     if seen.code != signal.SIGSEGV or seen.address < _NULL_PAGE or len(frames) < Limit.MAX_FRAMES:
         return None
     counts = Counter(frame.name for frame in frames if frame.own)

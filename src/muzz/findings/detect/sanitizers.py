@@ -39,7 +39,7 @@ class Section:
 
     @property
     def access(self) -> Access | None:
-        """The access that the stack made, if that is what the title tells of."""
+        """The access that the stack made, if the title describes one."""
         found = _ACCESS.match(self.title)
         return Access(found[1].lower(), int(found[2]), int(found[3], 16)) if found else None
 
@@ -52,7 +52,7 @@ class Section:
 
 @dataclass(frozen=True, slots=True)
 class Report:
-    """One error."""
+    """One error that a sanitizer printed."""
 
     sanitizer: str
     """"Address" or "Thread"."""

@@ -1,1 +1,1 @@
-"""Tells a failing run in words and source lines."""
+"""Explains a failing run in words and source lines."""

@@ -1,4 +1,8 @@
-"""Makes a finding of a case, with all that reports need of the program and its source."""
+"""Turns a confirmed failure into a `Finding`.
+
+A finding quotes all that reports need of the program and its source, so that it can be shown on a
+machine that has neither.
+"""
 
 import dataclasses
 import hashlib
@@ -27,11 +31,18 @@ from muzz.findings.symbols.source import squeeze
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Outcome, RunFlag
 
+# With 32 bits, a thousand findings of one kind have a chance of 1 in 8,600 that two ids collide.
 _ID_DIGITS = 8
+# The source pane of the HTML report shows this many lines on each side of a frame's line.
 _QUOTED_AROUND = 3
+# Lines this near to the bug are checksummed, which should cover the rest of its function.
 _REMEMBERED_AROUND = 60
+# A deadlock names the threads that have ended, in a sentence that must stay readable.
 _MAX_ENDED_THREADS = 8
+# The name of a C++ template's instance can run to many kilobytes.
 _MAX_FUNCTION_CHARACTERS = 300
+# Each decision that is tested for being critical costs a run. These limit the number of such
+# runs, and their total work, which is counted as in `ExecutorPool.work`.
 _MAX_REMOVALS = 12
 _REMOVAL_WORK = 2000
 
@@ -39,7 +50,11 @@ _REMOVAL_WORK = 2000
 def describe(
     pool: ExecutorPool, case: Case, *, thorough: bool = False, rerun: bool = True
 ) -> Finding:
-    """`rerun` allows a run that lists the steps; `thorough`, more that find the critical switch."""
+    """Builds the finding for a case.
+
+    With `rerun`, the case is run again to list its steps. With `thorough`, further runs look for
+    the critical decision, which is one that the failure cannot do without.
+    """
     traced, symptom = _traced(pool, case) if rerun else (case.trial, case.symptom)
     seen = traced.seen
     thorough = thorough and seen.schedule is not None and len(seen.steps) > 0
@@ -90,7 +105,7 @@ def describe(
 
 
 def checksum(line: str) -> str:
-    """How `Identity.surroundings` holds a line."""
+    """The checksum of a source line, in the form that `Identity.surroundings` stores."""
     return f"{zlib.crc32(squeeze(line).encode(errors='replace')):08x}"
 
 
@@ -121,7 +136,7 @@ class _Frames:
 
 
 def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom]:
-    """The same run with its steps listed, and if it can be, with a step for every access."""
+    """Runs the case again with a trace, which includes plain accesses if the bug still shows."""
     endless = case.trial.seen.outcome == Outcome.TIMEOUT
     if case.schedule is None or (endless and case.symptom.kind != "hang"):
         return case.trial, case.symptom
@@ -139,7 +154,7 @@ def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom]:
 
 
 def _critical(pool: ExecutorPool, trial: Trial, case: Case) -> tuple[bool, int | None]:
-    """Whether the bug needs no decision at all, or else one that it cannot do without."""
+    """Returns whether the bug shows with no decisions, and if not, the index of a critical one."""
     schedule = trial.seen.schedule
     assert schedule
     script = schedule.decisions

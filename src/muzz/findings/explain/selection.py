@@ -12,18 +12,22 @@ from muzz.findings.symbols.code import Code
 from muzz.runtime.protocol import Op
 from muzz.schedule.record import Decision
 
+# A step takes two lines in the terminal, and these limits keep an explanation to about one screen.
 _KEY_STEPS = 9
 _MAX_INTERVENTIONS = 6
 _MAX_CULPRITS = 6
+# Related steps are examined one by one in Python, so only the latest of a long run are.
 _LOOK_BACK = 2000
+# A failing condition usually compares two values, so the last two shared reads are shown.
 _LAST_READS = 2
+# A step more than this far back in its thread is unlikely to be why it was stopped or waits.
 _RECENT_STEPS = 8
 _CHANGES = [*(ACCESSES - READS), Op.FREE]
 
 
 @dataclass(frozen=True, slots=True)
 class Intervention:
-    """A decision that no calm run would make, and where it falls among the steps."""
+    """A decision that departs from the default schedule, and its position among the steps."""
 
     decision: Decision
     step: int
@@ -37,7 +41,7 @@ class Intervention:
 
 
 class Selection:
-    """The steps that matter, by their indices."""
+    """Holds the indices, in the trace, of the steps that an explanation shows."""
 
     def __init__(self, seen: Observation, symptom: Symptom, code: Code) -> None:
         self._seen, self._code, self._steps = seen, code, seen.steps
@@ -54,7 +58,7 @@ class Selection:
         ]
         self.interventions = [self.intervention(index) for index in unusual[-_MAX_INTERVENTIONS:]]
         self.last_reads = self._last_reads(symptom)
-        """What the failing thread last learnt from other threads."""
+        """The failing thread's last reads of memory that other threads changed."""
         self.key = self._choose(symptom)
 
     def intervention(self, index: int) -> Intervention:
@@ -76,14 +80,14 @@ class Selection:
             return set(symptom.steps)
         steps = self._steps
         needed = {index for index in self.accesses if index is not None} | set(self.last_reads)
-        telling = self._telling()
+        informative = self._informative()
         for each in self.interventions[-3:] if symptom.kind != "race" else ():
             recent = np.flatnonzero(steps["thread"][: each.step] == each.thread)[-_RECENT_STEPS:]
-            needed.update(recent[telling[recent]][-1:].tolist())
+            needed.update(recent[informative[recent]][-1:].tolist())
         objects = {symptom.address, *(int(steps[index]["object"]) for index in needed)}
         objects |= {each.pending[1] for each in self.interventions if each.pending}
-        cast = {trace.thread for trace in symptom.traces}
-        cast |= {each.thread for each in self.interventions}
+        involved = {trace.thread for trace in symptom.traces}
+        involved |= {each.thread for each in self.interventions}
         for trace in symptom.traces[1:] if symptom.kind == "memory" else ():
             needed.update(self._at(trace, steps["op"] == Op.FREE)[-1:])
         for stuck in [each for each in symptom.stuck if each.culprit][:_MAX_CULPRITS]:
@@ -105,30 +109,30 @@ class Selection:
             return needed
 
         related = np.isin(steps["object"][: self.end], np.array(sorted(objects - {0}), np.uint64))
-        related &= telling[: self.end]
-        told = set()
+        related &= informative[: self.end]
+        shown = set()
         for index in np.flatnonzero(related)[: -_LOOK_BACK - 1 : -1].tolist():
             op, thread, site, target = steps[index][["op", "thread", "site", "object"]].item()
-            # Bystanders count only for what they change, and a crowd of them only once.
-            likeness = site, target, thread if thread in cast else None
-            routine = thread not in cast and op in READS | LOCKINGS
-            if len(needed) < _KEY_STEPS and likeness not in told and not routine:
+            # Of threads with no part in the failure, show only changes, and each change only once.
+            likeness = site, target, thread if thread in involved else None
+            routine = thread not in involved and op in READS | LOCKINGS
+            if len(needed) < _KEY_STEPS and likeness not in shown and not routine:
                 needed.add(index)
-            told.add(likeness)
+            shown.add(likeness)
         return needed
 
-    def _telling(self) -> npt.NDArray[np.bool_]:
-        """The steps that could matter to another thread, and that have a line to show."""
+    def _informative(self) -> npt.NDArray[np.bool_]:
+        """Marks the steps that could matter to another thread and that have a source line."""
         steps = self._steps
-        # What comes before the first thread only sets the scene.
+        # Steps before the first thread starts are initialisation, which no schedule affects.
         started = np.cumsum(np.isin(steps["op"], (Op.CREATE, Op.START))) > 0
         started |= not started.any()
         changed = steps["object"][started & np.isin(steps["op"], _CHANGES)]
         constant = np.isin(steps["op"], list(READS)) & ~np.isin(steps["object"], changed)
         nowhere = [s for s in np.unique(steps["site"]).tolist() if not self._code.site(s).line]
         dull = np.isin(steps["op"], [*ON_THREADS, Op.UNLOCK]) | np.isin(steps["site"], nowhere)
-        telling: npt.NDArray[np.bool_] = started & ~constant & ~dull
-        return telling
+        informative: npt.NDArray[np.bool_] = started & ~constant & ~dull
+        return informative
 
     def _last_reads(self, symptom: Symptom) -> list[int]:
         if symptom.kind in ("race", "thread-leak") or not symptom.traces:
@@ -140,9 +144,9 @@ class Selection:
         changed = steps["object"][~own & np.isin(steps["op"], _CHANGES)]
         reads = own & np.isin(steps["op"], [*READS, Op.ATOMIC_UPDATE])
         if symptom.stuck:
-            # Only what it read last made it wait.
+            # Only the thread's most recent reads can have made it wait.
             reads[: np.flatnonzero(own)[-_RECENT_STEPS:].min(initial=len(steps))] = False
-        shared = reads & np.isin(steps["object"], changed) & self._telling()[: self.end]
+        shared = reads & np.isin(steps["object"], changed) & self._informative()[: self.end]
         # A wait may turn on something that nobody changed, when somebody should have.
         chosen = reads if symptom.stuck and not shared.any() else shared
         found: dict[int, int] = {}

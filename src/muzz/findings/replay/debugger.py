@@ -1,4 +1,4 @@
-"""Makes a failing run under gdb."""
+"""Replays a failing run under gdb."""
 
 import shutil
 import signal

@@ -1,4 +1,4 @@
-"""Which program a stored finding is run in, and how.
+"""Decides which program and arguments a stored finding is replayed with.
 
 A finding may come from anyone. So nothing in it chooses what is started: without a command from
 the user, it must be one that this user's own muzz wrote.

@@ -28,7 +28,10 @@ from muzz.schedule.record import Schedule
 SEARCH_WORK = 8000
 """For each variant that is searched, in runs of a small program on fibers."""
 
+# Confirming can take seconds, so the search ends once this many look-alikes have failed it.
 _MAX_FALSE_LEADS = 3
+# Under the kernel's scheduler, replay makes twice this many times the runs that one sighting takes
+# on average. The chance of missing a bug that is still there is then about e^-8, or 1 in 3,000.
 _KERNEL_EFFORT = 4
 
 
@@ -80,7 +83,7 @@ def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Rep
 
 
 def renewed(pool: ExecutorPool, finding: Finding, case: Case) -> Finding:
-    """A finding as it shows in `case`, under its old id."""
+    """Describes a finding anew from `case`, and keeps its id and its history."""
     new = describe(pool, case, thorough=True)
     marks = tuple(sorted({*finding.identity.marks, *new.identity.marks}))
     return replace(
@@ -138,7 +141,7 @@ def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
 
 
 def _by_kernel(pool: ExecutorPool, finding: Finding) -> Iterator[Trial]:
-    """Enough runs that a bug is unlikely to be missed in all of them."""
+    """Runs under the kernel's scheduler, often enough that a bug is unlikely to be missed."""
     setup = Setup(finding.origin.variant, Threading.KERNEL)
     end = pool.work + RATE_WORK * _KERNEL_EFFORT
     for _ in range(math.ceil(_KERNEL_EFFORT * 2 / max(finding.replay_rate or 0, 1 / RATE_RUNS))):

@@ -1,4 +1,4 @@
-"""From a finding to the simplest confirmed case of it."""
+"""Shrinks a stored finding, and confirms the result in a fresh process."""
 
 from functools import partial
 
@@ -12,8 +12,11 @@ from muzz.findings.symbols.symbolizer import bare_name
 DEFAULT_WORK = 8000
 """In runs of a small program on fibers: two or three seconds."""
 
+# The budget would give a slow program too few runs to get anywhere. It gets this many, unless that
+# is more than `_MAX_WORK_FACTOR` times the budget.
 _MIN_RUNS = 60
 _MAX_WORK_FACTOR = 3
+# `Shrinker.settle` gets a budget of its own, since shrinking usually spends all that it is given.
 _SETTLING_SHARE = 0.15
 
 
@@ -22,7 +25,8 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
     if finding.schedule is None:
         return None
     functions = functions_of(finding)
-    # Fibers are many times faster, but what shows there need not on the finding's own variant.
+    # Fibers are many times faster, so they go first. If their result does not recur on the
+    # finding's own variant, shrinking starts again there.
     own = setup_for(finding.origin.variant, finding.kind)
     for setup in [own] if finding.kind in ("race", "lock-order") else [FIBERS, own]:
         start = pool.run_for(finding.identity, setup, finding.input, finding.schedule)
@@ -30,7 +34,6 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
         if start.seen.schedule is None or not symptoms:
             continue
         model = min(symptoms, key=lambda each: each.summary != finding.summary)
-        # A large program gets a few dozen runs, even if that takes somewhat longer.
         budget = min(max(work, start.work * _MIN_RUNS), work * _MAX_WORK_FACTOR)
         shrinker = Shrinker(pool, start, partial(_shows, model), pool.work + budget)
         shrinker.shrink(functions)
@@ -38,7 +41,7 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
         best = shrinker.best
         symptom = next(each for each in best.symptoms if _is_alike(each, model))
         if best is start and needs_patience(best.seen, symptom):
-            return Case(start, symptom, finding.schedule)  # It has had its long wait already.
+            return Case(start, symptom, finding.schedule)  # Confirming again would be slow.
         case = confirm(pool, best.seen, symptom)
         if isinstance(case, Dismissal):
             continue

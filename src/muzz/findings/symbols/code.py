@@ -1,4 +1,4 @@
-"""One program's code as findings speak of it: sites, stacks, variables and source lines."""
+"""Looks up one program's sites, stacks, variables and source lines."""
 
 import os
 import re
@@ -35,7 +35,7 @@ class Code:
         self._stacks: dict[tuple[Address, ...], tuple[Location, ...]] = {}
 
     def site(self, number: int) -> Location:
-        """Where a site is. Site 0 is nowhere."""
+        """The source location of a site. That of site 0, the unknown site, is empty."""
         if number not in self._sites:
             place = Location()
             if 0 < number < len(self.program.sites):
@@ -46,7 +46,7 @@ class Code:
         return self._sites[number]
 
     def site_key(self, number: int) -> str:
-        """How schedules name a site."""
+        """The key by which a stored schedule names a site."""
         return self.program.sites[number].key if number else ""
 
     def sites_in(self, functions: Iterable[str]) -> list[int]:

@@ -1,4 +1,8 @@
-"""The user's source files: their lines, names for places that outlast edits, and expressions."""
+"""Reads the user's source files.
+
+An *anchor* names a line by its file, function and text. Unlike a line number it survives edits
+elsewhere in the file, so the ids of findings are made from anchors.
+"""
 
 import re
 from pathlib import Path
@@ -6,7 +10,9 @@ from pathlib import Path
 from muzz.findings.symbols.symbolizer import Location
 from muzz.findings.symbols.symbolizer_host import SymbolizerHost
 
+# Generated code can have lines of megabytes, which must not be copied into findings.
 MAX_LINE_CHARACTERS = 400
+# Identical lines are numbered from the start of their function, which is sought only this far back.
 _LOOK_BACK_LINES = 2000
 _INDEX = r"\[[^][]*\]"
 _VARIABLE = re.compile(rf"[A-Za-z_]\w*(?:{_INDEX}|(?:->|\.|::)[A-Za-z_]\w*)*")
@@ -21,8 +27,8 @@ _COMMENT = re.compile(r"//.*|/\*.*?\*/")
 class Sources:
     """Reads each file once. A file that cannot be read has no lines."""
 
-    def __init__(self, home: SymbolizerHost) -> None:
-        self._host = home
+    def __init__(self, host: SymbolizerHost) -> None:
+        self._host = host
         self._files: dict[str, list[str]] = {}
         self._anchors: dict[Location, str] = {}
 
@@ -34,7 +40,7 @@ class Sources:
         return self._files[file]
 
     def line(self, file: str, number: int) -> str:
-        """One line, or nothing."""
+        """The text of one line, which is empty if there is no such line."""
         lines = self.lines(file)
         return lines[number - 1][:MAX_LINE_CHARACTERS] if 0 < number <= len(lines) else ""
 

@@ -25,7 +25,7 @@ _QUALIFIERS = re.compile(r"( const| volatile| &+)+(?=::|$)")
 
 @dataclass(frozen=True)
 class Location:
-    """A place in source code, with all that is known of it."""
+    """A place in source code. A field that is unknown is empty or 0."""
 
     function: str = ""
     file: str = ""
@@ -37,7 +37,7 @@ class Location:
 
     @cached_property
     def folded(self) -> bool:
-        """Whether this is the C or C++ library, a sanitizer or our runtime."""
+        """Whether reports hide this frame: it is in libc, libstdc++, a sanitizer or muzz."""
         if self.file:
             return bool(_SYSTEM_FILE.search(self.file))
         return not self.module or bool(_SYSTEM_MODULE.match(self.module))
@@ -56,7 +56,7 @@ class Location:
 @cache
 def bare_name(function: str) -> str:
     """A name without scope and types, which is the same with and without debug information."""
-    # Operators are hidden meanwhile, as their brackets enclose nothing.
+    # The brackets in names such as `operator<` do not pair up, so those names are encoded first.
     text, removed = _OPERATOR.sub(lambda found: found[0].encode().hex().join("@@"), function), 1
     while removed:
         text, removed = _BRACKETED.subn("", text)
@@ -93,10 +93,10 @@ class _Answer(msgspec.Struct, rename="pascal"):
 
 
 class Symbolizer:
-    """Remembers every answer."""
+    """Decodes the answers of llvm-symbolizer, and caches them by address."""
 
-    def __init__(self, home: SymbolizerHost) -> None:
-        self._host = home
+    def __init__(self, host: SymbolizerHost) -> None:
+        self._host = host
         self._locations: dict[Address, tuple[Location, ...]] = {}
         self._globals: dict[Address, Global | None] = {}
 

@@ -1,4 +1,7 @@
-"""All that findings need of the user's own machine: its llvm-symbolizer and its source files."""
+"""Access to llvm-symbolizer and to source files, which exist only on the user's own machine.
+
+They are behind one class so that a cluster's worker can forward these requests to that machine.
+"""
 
 import contextlib
 import os
@@ -9,6 +12,7 @@ from muzz.build.program import Program
 from muzz.errors import MuzzError
 from muzz.executor.observation import Address
 
+# A source file is read whole. This leaves room for amalgamations such as SQLite's.
 MAX_SOURCE_BYTES = 64 << 20
 
 
@@ -82,5 +86,5 @@ remote: SymbolizerHost | None = None
 
 
 def host_of(program: Program) -> SymbolizerHost:
-    """Where to ask about a program."""
+    """The host to use in this process: the remote one on a cluster, and otherwise a local one."""
     return remote or SymbolizerHost(program)

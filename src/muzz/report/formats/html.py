@@ -24,6 +24,7 @@ from muzz.report import overview, wording
 from muzz.report.formats import plot, sharing
 from muzz.report.printable import one_line, printable
 
+# The page stays small however large an input or a stack is. The finding's folder has the rest.
 MAX_INPUT_BYTES_SHOWN = 512
 MAX_FRAMES = 64
 

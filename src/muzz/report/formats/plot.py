@@ -6,8 +6,10 @@ from itertools import pairwise
 
 from muzz.campaign.folder.layout import Sample
 
+# The size is in SVG units, which the page scales to the room that it has.
 WIDTH = 280
 HEIGHT = 110
+# Speed over very short spans is mostly noise, so it is averaged over at most this many spans.
 SPEED_POINTS = 60
 _TIME_UNITS = ((86400, "d"), (3600, "h"), (60, "min"), (1, "s"))
 _MAGNITUDES = ((1e9, "G"), (1e6, "M"), (1e3, "k"))
@@ -28,7 +30,6 @@ def plots(history: list[Sample]) -> list[Plot]:
     samples = [Sample(0, 0, 0, 0, 0), *(sample for sample in history if sample.seconds > 0)]
     if len(samples) < 2:
         return []
-    # Speed over very short spans is mostly noise.
     coarse = samples[:: -math.ceil(len(samples) / SPEED_POINTS)][::-1]
     speeds = [
         (moment, (after.runs - before.runs) / (after.seconds - before.seconds))
