@@ -18,11 +18,16 @@ from muzz.findings.kinds import KINDS
 from muzz.findings.model import Consequence, Finding, Unconfirmed, merge
 from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 
+# A finding stores its marks, and one racy variable can be accessed in thousands of places. Marks
+# beyond this many still group symptoms in this campaign, but are not stored.
 _MAX_MARKS = 256
 
 
 class Triage:
-    """Keeps one finding for each bug. Its executors start on first use."""
+    """Confirms the failures of runs, and groups them into one finding for each bug.
+
+    The processes in which it makes failures happen again are started when first needed.
+    """
 
     def __init__(
         self,
@@ -33,7 +38,7 @@ class Triage:
     ) -> None:
         self.pool = ExecutorPool(program, target)
         self.was_slow = False
-        """The run last examined only needed more time or patience than it was given."""
+        """Whether the run that was last examined was no failure, and only needed more time."""
         self._detect = frozenset(detect)
         self._suppressions = Suppressions(suppressions)
         self._findings: dict[str, Finding] = {}
@@ -90,7 +95,7 @@ class Triage:
         return all(f"race|{anchor}" in self._ids for anchor in anchors)
 
     def know(self, finding: Finding | Unconfirmed) -> None:
-        """Takes note of a finding from an earlier campaign or another worker."""
+        """Adds a finding of an earlier campaign or another worker, so that it is not made again."""
         if isinstance(finding, Finding):
             known = self._findings.get(finding.id)
             self._file(merge(finding, known) if known else finding)
@@ -123,7 +128,8 @@ class Triage:
     ) -> Unconfirmed | None:
         known = self._known(symptom)
         if known and (known.schedule or not trial.seen.schedule):
-            # A race or an early free shows in many places, and each may lead to more.
+            # One race or early free shows in many places. Their marks are kept, so that later
+            # symptoms that share only one of those places join the same finding.
             if symptom.kind == known.kind and KINDS[known.kind].spreads:
                 self._add_marks(known, symptom.identity.marks)
             return None
@@ -196,7 +202,10 @@ class Triage:
             self._link(finding.id)
 
     def _link(self, name: str) -> None:
-        """Notes on each race the failures that turn on one of its accesses."""
+        """Links a new or changed finding to the races that cause it, or the failures it causes.
+
+        A race causes a failure if one of its accesses fails, or is next to the critical switch.
+        """
         everything = list(self._findings.values())
         changed = self._findings[name]
         for other in everything:

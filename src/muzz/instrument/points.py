@@ -9,6 +9,7 @@ from collections.abc import Container
 from functools import cache
 
 from muzz.instrument import libc
+from muzz.instrument.context import Contexts
 from muzz.instrument.names import Names, demangle
 from muzz.instrument.pointers import Pointers
 from muzz.instrument.processor import Assembly, route_intrinsic
@@ -41,6 +42,8 @@ _SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
 # An instruction that lost its line borrows one from at most this far away, which is likely to be
 # the same statement.
 _NEARBY = 16
+
+_THREADING_CALLS = ("pthread_", "sem_", "mtx_", "cnd_", "thrd_")
 
 
 def instrumentable(module: EditableModule) -> list[Value]:
@@ -93,6 +96,7 @@ class _Points:
     def visit(self, function: Value) -> None:
         module = self._module
         self._symbol = _SUFFIX.sub("", module.name(function))
+        self._contexts = Contexts(module, self._pointers, self.sites)
         handlers = {
             Opcode.LOAD: self._load,
             Opcode.STORE: self._store,
@@ -108,6 +112,7 @@ class _Points:
             for self._index, instruction in enumerate(self._block):  # noqa: B020
                 if handler := handlers.get(module.opcode(instruction)):
                     handler(instruction)
+        self._contexts.finish(function)
 
     def _site(
         self, instruction: Value, kind: Kind, name: str = "", volatile: bool = False
@@ -117,6 +122,8 @@ class _Points:
             block, index = self._block, self._index
             nearby = block[index : index + _NEARBY] + block[max(index - _NEARBY, 0) : index][::-1]
             self._places.lend_line(instruction, nearby)
+        if kind in ("atomic", "fence") or (kind == "call" and name.startswith(_THREADING_CALLS)):
+            self._contexts.synchronise()
         self._module.before(instruction)
         place = self._places.of(instruction)
         return self._module.constant(self.sites.add(self._symbol, kind, place, name, volatile))
@@ -155,6 +162,7 @@ class _Points:
         known = module.integer(size) if module.kind(size) == ValueKind.CONSTANT_INT else 1
         site = self._site(instruction, kind, self._names.of(instruction, pointer, known), volatile)
         module.call(self._hooks[kind], [site, module.as_pointer(pointer), module.as_i64(size)])
+        self._contexts.add(module.integer(site), instruction, pointer, writes=kind == "write")
 
     def _modify(self, instruction: Value) -> None:
         self._read_and_write(instruction, self._module.ordering(instruction))

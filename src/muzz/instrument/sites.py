@@ -33,10 +33,25 @@ class Site(NamedTuple):
     """The callee of a call, or the variable or field of an access; empty if it is not known."""
 
 
+class Context(NamedTuple):
+    """The code around a plain access, by which races are grouped. Numbers are those of sites."""
+
+    section: int = 0
+    """The first access since the function began or last synchronised."""
+    update: int = 0
+    """For a write that is one of several which change the same state, the first of them."""
+    is_tested: bool = False
+    """Whether a branch depends on the value that is read."""
+    tests: tuple[int, ...] = ()
+    """The reads whose values decide whether this access is made."""
+
+
 class _Stored(msgspec.Struct):
     keys: bytes
     rows: bytes
     strings: list[bytes]
+    contexts: msgspec.Raw
+    """Decoded only when a race is found."""
 
 
 class SiteTable:
@@ -46,6 +61,7 @@ class SiteTable:
         self._keys = stored.keys
         self._rows = memoryview(stored.rows).cast("I")
         self._strings = stored.strings
+        self._encoded_contexts = stored.contexts
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -77,6 +93,10 @@ class SiteTable:
         """The site that has this key, if this build has one."""
         return self._by_key.get(key)
 
+    def context(self, site: int) -> Context:
+        """The code around a site. It is empty for all but plain accesses."""
+        return self._contexts.get(site, Context())
+
     def of_kind(self, *kinds: Kind) -> list[int]:
         """The sites of these kinds, in order."""
         wanted = {KINDS.index(kind) for kind in kinds}
@@ -91,6 +111,10 @@ class SiteTable:
         keys = [UNKNOWN_KEY, *self._keys.hex(" ", _KEY_BYTES).split()[1:]]
         return dict(zip(keys, range(len(keys)), strict=True))
 
+    @cached_property
+    def _contexts(self) -> dict[int, Context]:
+        return msgspec.msgpack.decode(self._encoded_contexts, type=dict[int, Context])
+
     def _text(self, index: int) -> str:
         return self._strings[index].decode(errors="replace")
 
@@ -103,6 +127,7 @@ class SiteWriter:
         self._rows = array("I", [KINDS.index("call"), *[0] * (_ROW - 1)])
         self._strings = {"": 0}
         self._alike: Counter[tuple[str, ...]] = Counter()
+        self._contexts: dict[int, Context] = {}
 
     def add(
         self, symbol: str, kind: Kind, place: tuple[str, int, int, str], name: str, volatile: bool
@@ -119,10 +144,15 @@ class SiteWriter:
         )
         return len(self._rows) // _ROW - 1
 
+    def set_context(self, site: int, context: Context) -> None:
+        """Says what code is around a plain access."""
+        self._contexts[site] = context
+
     def save(self, path: Path) -> None:
         """Writes what `SiteTable.load` reads."""
         strings = [text.encode(errors="surrogateescape") for text in self._strings]
-        stored = _Stored(bytes(self._keys), self._rows.tobytes(), strings)
+        contexts = msgspec.Raw(msgspec.msgpack.encode(self._contexts))
+        stored = _Stored(bytes(self._keys), self._rows.tobytes(), strings, contexts)
         path.write_bytes(msgspec.msgpack.encode(stored))
 
     def _index(self, text: str) -> int:

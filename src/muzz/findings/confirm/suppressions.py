@@ -47,14 +47,19 @@ def _names(rule: str, stacks: Sequence[Sequence[Location]], variable: str) -> It
         return
     yield variable
     for stack in stacks:
-        # An interceptor's caller counts as the top, which spares users our own frames.
+        # The user's innermost frame counts as the top too, so that nobody has to name the frames
+        # of an interceptor or of our runtime.
         top = [*stack[:1], *[frame for frame in stack if frame.own][:1]]
         for frame in top if rule == "race_top" else stack:
             yield from (frame.function, frame.function.partition("(")[0], frame.file, frame.module)
 
 
 def _matches(pattern: str, name: str) -> bool:
-    """Takes each piece at its first chance, so that no pattern can take long."""
+    """Whether a pattern matches part of a name, or its start or end with `^` or `$`.
+
+    Each piece between stars is matched at its first occurrence. That needs no backtracking, so
+    unlike with a regular expression no pattern can take long.
+    """
     pattern = pattern[1:] if pattern.startswith("^") else "*" + pattern
     pattern = pattern[:-1] if pattern.endswith("$") else pattern + "*"
     first, *rest = re.split(r"\*+", pattern)

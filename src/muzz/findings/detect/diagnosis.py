@@ -14,7 +14,8 @@ from muzz.findings.detect.symptom import Symptom
 from muzz.findings.symbols.code import Code
 from muzz.runtime.protocol import Outcome
 
-# AddressSanitizer's words for fatal signals and for running out of memory.
+# AddressSanitizer also reports fatal signals and failed allocations, which are no invalid accesses.
+# These are the words with which such reports begin.
 _NO_INVALID_ACCESS = ("SEGV", "BUS", "FPE", "ILL", "ABRT", "stack-overflow", "requested", "allocat")
 
 

@@ -12,6 +12,8 @@ from muzz.findings.symbols.code import Code
 from muzz.findings.symbols.naming import Names
 from muzz.runtime.protocol import Op
 
+# The number of paths grows exponentially with their length, so the search for cycles is bounded:
+# by the locks in a cycle, and by the paths that it tries beyond the single nestings.
 MAX_CYCLE = 6
 _MAX_EXTENSIONS = 20_000
 
@@ -25,7 +27,10 @@ class _Nesting(NamedTuple):
 
 
 def lock_order_symptoms(seen: Observation, code: Code) -> list[Symptom]:
-    """Each cycle that could be a deadlock: of different threads, with no one lock around all."""
+    """The cycles that could be deadlocks.
+
+    Their nestings must be by different threads, no two of which hold a common lock meanwhile.
+    """
     symptoms = (_symptom(cycle, seen, code) for cycle in _cycles(_nestings(seen)))
     return list({symptom.identity.key: symptom for symptom in symptoms}.values())
 
@@ -55,6 +60,7 @@ def _cycles(nestings: dict[int, list[_Nesting]]) -> Iterator[list[_Nesting]]:
         if len(path) > 1 and last.inner.lock == first.outer.lock and _blocks(first, last):
             yield sorted(path, key=lambda nesting: nesting.inner.step)
         elif len(path) < MAX_CYCLE and last.inner.lock > first.outer.lock:
+            # A cycle is only followed from its lowest lock, so that it is found once.
             for other in nestings.get(last.inner.lock, ()):
                 apart = all(
                     each.inner.thread != other.inner.thread and each.gates.isdisjoint(other.gates)
@@ -65,6 +71,7 @@ def _cycles(nestings: dict[int, list[_Nesting]]) -> Iterator[list[_Nesting]]:
 
 
 def _blocks(holder: _Nesting, waiter: _Nesting) -> bool:
+    """Whether the waiter has to wait for the holder. One reader does not keep out another."""
     return not holder.outer.op == waiter.inner.op == Op.READ_LOCK
 
 

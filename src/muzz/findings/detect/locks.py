@@ -12,7 +12,7 @@ from muzz.runtime.protocol import Op
 
 
 class Hold(NamedTuple):
-    """One taking of a lock."""
+    """One acquisition of a lock: by which thread, at which step, and with which operation."""
 
     lock: int
     thread: int
@@ -22,7 +22,7 @@ class Hold(NamedTuple):
 
 
 class Holdings:
-    """Goes through a run once, from its start."""
+    """Follows a run's steps from the start, and keeps track of who holds which lock."""
 
     def __init__(self, steps: Records) -> None:
         ops = [*LOCKINGS, Op.TRY_LOCK, Op.UNLOCK, Op.WAIT]
@@ -37,11 +37,16 @@ class Holdings:
         return tuple(self._by_thread[thread])
 
     def advance(self, stop: int) -> Iterator[Hold]:
-        """Goes on to just before step `stop`, and yields each taking just before it counts."""
+        """Follows the run up to step `stop`, exclusive, and yields each acquisition on the way.
+
+        While an acquisition is being yielded, `held` does not include it yet.
+        """
         while self._events and self._events[-1][0] < stop:
             index, (op, thread, lock, site, value) = self._events.pop()
             if op in (Op.UNLOCK, Op.WAIT):
                 self._release(value if op == Op.WAIT else lock, thread)
+            # The lock must be free, or be shared among readers. Otherwise this was a failed
+            # attempt, or a recursive lock by its holder.
             elif all(op == each.op == Op.READ_LOCK for each in self._by_lock[lock]):
                 hold = Hold(lock, thread, index, site, op)
                 yield hold

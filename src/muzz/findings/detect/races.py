@@ -3,7 +3,7 @@
 import re
 
 from muzz.executor.observation import Observation
-from muzz.findings.detect.publication import published_marks, written_mark
+from muzz.findings.detect.publication import grouping_marks
 from muzz.findings.detect.sanitizers import Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
@@ -30,10 +30,8 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
     traces, marks, key = [earlier, later], [*accesses], accesses
 
     for one, other in ((earlier, later), (later, earlier)):
-        if one.access and other.access and one.access.verb == "write":
-            marks += written_mark(code.sources, one.place)
-            if other.access.verb == "read":
-                marks += published_marks(code.sources, one.place, other.place)
+        if one.access and one.access.verb == "write":
+            marks += grouping_marks(code, one.place, other.place)
 
     spelt = [
         name for t in (later, earlier) if not _is_allocation(t) and (name := accessed_by(t, code))

@@ -33,13 +33,14 @@ class Stuck:
     survivor: Survivor
     place: Location
     name: str
-    """Of what it waits for."""
+    """The name of the object that it waits for."""
     culprit: bool
+    """False for a thread that is stuck only because the culprits are."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Symptom:
-    """All that can be said without a list of the run's steps."""
+    """What went wrong and where. The steps that led there are worked out later, for a finding."""
 
     kind: Kind
     identity: Identity
@@ -48,11 +49,11 @@ class Symptom:
     traces: tuple[Trace, ...]
     """In the order of `Finding.stacks`."""
     action: str = ""
-    """What the first trace's thread did wrong. It reads on from the thread's name."""
+    """What the first trace's thread did wrong, as words that follow the thread's name."""
     step: int | None = None
-    """When it did, unless that was at the end of the run."""
+    """The step at which it did so, or None if that was at the end of the run."""
     steps: tuple[int, ...] = ()
-    """The steps of a traced run in which it consists, where it was worked out from them."""
+    """For a symptom that was found in a run's trace, the steps that make it up."""
     address: int = 0
     variable: str = ""
     symbol: str = ""
@@ -72,9 +73,10 @@ class Symptom:
 def identify(
     kind: Kind, key: Iterable[str], marks: Iterable[str], places: Iterable[Location]
 ) -> Identity:
-    """The order of the parts of `key` does not count, nor how often one comes.
+    """Makes a bug's identity. Neither the order of the parts of `key` nor repeats matter.
 
-    Every mark begins with the kind, so a finding can carry those of another kind's symptoms.
+    Each mark gets the kind as a prefix. A finding can then also carry the marks of a symptom of
+    another kind, such as the crash that proved to be its memory error, with no confusion.
     """
     whole = "|".join((kind, *sorted(set(key))))
     functions = "|".join((kind, *sorted({place.name for place in places})))
@@ -82,7 +84,7 @@ def identify(
 
 
 def within(place: Location) -> str:
-    """Ends a sentence with the function, if that says something."""
+    """Words such as " in worker" for the end of a sentence, or nothing if they would not help."""
     if place.name == "operator()":
         return " in a lambda or function object"
     return f" in {place.name}" if place.name not in ("", "main") else ""
