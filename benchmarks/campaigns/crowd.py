@@ -28,7 +28,7 @@ from muzz.campaign.folder.reader import read_campaign
 from muzz.campaign.interrupts import Interrupts
 from muzz.campaign.settings import Settings
 from muzz.campaign.workers.coordinator import Limits
-from muzz.campaign.workers.messages import Orders, Report
+from muzz.campaign.workers.messages import Turn, TurnResult
 from muzz.campaign.workers.worker import Worker
 from muzz.executor.target import Target as Running
 from muzz.report.live.progress import progress
@@ -40,26 +40,26 @@ RECORDED_TURN_SECONDS = 0.5
 
 
 class Playback:
-    """Stands in for a `pool.Desk`."""
+    """Stands in for a `pool.ProcessHandle`."""
 
     _numbers = itertools.count()
 
-    def __init__(self, recordings: list[list[Report]]) -> None:
+    def __init__(self, recordings: list[list[TurnResult]]) -> None:
         self._number = next(self._numbers)
         self._reports = recordings[self._number % len(recordings)]
         self._played = 0
         self._clock = 0.0
 
     def exchange(self, number: int, message: bytes) -> bytes:
-        orders = pickle.loads(message)
-        seconds = 0 if orders.finish else max(orders.seconds, RECORDED_TURN_SECONDS)
+        turn = pickle.loads(message)
+        seconds = 0 if turn.finish else max(turn.seconds, RECORDED_TURN_SECONDS)
         time.sleep(seconds)
         self._clock += seconds
         unplayed = self._reports[self._played :]
         reports = [each for each in unplayed if each.totals.seconds <= self._clock]
         self._played += len(reports)
         totals = self._reports[max(self._played - 1, 0)].totals
-        whole = Report(events=[], totals=msgspec.structs.replace(totals, seconds=self._clock))
+        whole = TurnResult(events=[], totals=msgspec.structs.replace(totals, seconds=self._clock))
         for report in reports:
             whole.events += map(self._own, report.events)
             whole.edges |= report.edges
@@ -84,12 +84,12 @@ class _Meter(Status):
         self.cores = (time.process_time() - cpu) / (time.monotonic() - clock)
 
 
-def record(path: str, settings: Settings, seeds: Path, seconds: float) -> list[Report]:
+def record(path: str, settings: Settings, seeds: Path, seconds: float) -> list[TurnResult]:
     with closing(Worker(prepare(path))) as worker:
         inputs = [(data, True) for data in load_seeds(seeds).inputs]
-        reports = [worker.turn(Orders(settings=settings, inputs=inputs))]
+        reports = [worker.run_turn(Turn(settings=settings, inputs=inputs))]
         while reports[-1].totals.seconds < seconds:
-            reports.append(worker.turn(Orders(runs=1 << 60, seconds=RECORDED_TURN_SECONDS)))
+            reports.append(worker.run_turn(Turn(runs=1 << 60, seconds=RECORDED_TURN_SECONDS)))
     return reports
 
 
@@ -108,7 +108,7 @@ def measure_crowd(target: Target, workers: int, seconds: int) -> Result:
         scratch_folder() as out,
         dask_cluster([workers]) as address,
         mock.patch.object(pool, "pack", return_value=(recordings, {})),
-        mock.patch.object(pool.Cluster, "desk_type", Playback),
+        mock.patch.object(pool.Cluster, "handle_type", Playback),
     ):
         request = session.Request(
             program=path,

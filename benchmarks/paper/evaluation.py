@@ -13,7 +13,7 @@ from benchmarks.targets import compilers
 from benchmarks.targets.building import build
 from benchmarks.targets.catalogue import Target
 from muzz.build.program import prepare
-from muzz.campaign.folder.ledger import Filed
+from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import read_campaign
 from muzz.campaign.reveal import Method, Revealer
 from muzz.findings.model import Finding

@@ -10,7 +10,7 @@ from benchmarks.fuzzers import run_muzz, scratch_folder
 from benchmarks.results import Result
 from benchmarks.targets.catalogue import TARGETS
 from benchmarks.targets.compilers import tool
-from muzz.campaign.folder.ledger import Filed
+from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import read_campaign
 from muzz.findings.model import Finding
 

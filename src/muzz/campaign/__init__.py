@@ -1,1 +1,1 @@
-"""The loop, its folder on disk, and its workers."""
+"""A campaign: the search loop, the folder that stores its results, and the workers that run it."""

@@ -1,4 +1,4 @@
-"""What one worker's search tells whoever keeps the campaign."""
+"""What a worker's search reports to the coordinator, which stores it in the campaign's folder."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from muzz.findings.store import finding_of
 
 
 class Kept(msgspec.Struct, frozen=True):
-    """An input joined the corpus. Told again for the same data, it corrects the earlier word."""
+    """An input joined the corpus. A second event for the same data updates its flags."""
 
     data: bytes
     threaded: bool
@@ -19,22 +19,22 @@ class Kept(msgspec.Struct, frozen=True):
     variable: bool = False
     """Its runs differ from one another."""
     features: bytes = b""
-    """What it was kept for, as 64-bit numbers that mean the same to every worker."""
+    """The new coverage that it was kept for, as 64-bit numbers that all workers share."""
 
 
 class Learned(msgspec.Struct, frozen=True):
-    """New interleaving knowledge, as `PAIR` records. It holds for one build of the program."""
+    """New pairs of sites at which threads meet, as `PAIR` records. They hold for one build only."""
 
     pairs: bytes
 
 
 class Found(msgspec.Struct, frozen=True):
-    """A failure, confirmed or not. Told again under the same id, it is a better account of it."""
+    """A failure, confirmed or not. A second event with the same id adds to it or simplifies it."""
 
     finding: Finding | Unconfirmed
 
     def changed(self, **fields: object) -> "Found":
-        """The same with other values for some fields of the `Finding`."""
+        """A copy in which these fields of the `Finding` have other values."""
         finding = msgspec.structs.replace(finding_of(self.finding), **fields)
         if isinstance(self.finding, Unconfirmed):
             return Found(Unconfirmed(finding, self.finding.reason))
@@ -64,10 +64,10 @@ class Totals(msgspec.Struct, kw_only=True):
     runs: int = 0
     threaded_runs: int = 0
     crashes: int = 0
-    """Runs that crashed or made a memory error, however many bugs those are."""
+    """Runs that crashed or made a memory error. Many of them may show the same bug."""
     threaded_crashes: int = 0
     seconds: float = 0.0
-    """Of search alone: no preparing, confirming or shrinking."""
+    """Time spent searching, which leaves out preparing, confirming and shrinking."""
     sanitizer_runs: int = 0
     sanitizer_seconds: float = 0.0
     corpus: int = 0

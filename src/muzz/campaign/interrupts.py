@@ -5,7 +5,11 @@ from typing import Self
 
 
 class Interrupts:
-    """A context manager. A signal raises `KeyboardInterrupt`, but for the first while `patient`."""
+    """A context manager in which SIGINT, SIGTERM and SIGHUP raise `KeyboardInterrupt`.
+
+    Once `patient` is set, the first signal only sets `requested`, so that the caller can finish
+    what it is doing. A second signal raises.
+    """
 
     def __init__(self) -> None:
         self.patient = False
@@ -13,7 +17,7 @@ class Interrupts:
 
     def __enter__(self) -> Self:
         numbers = [signal.SIGINT, signal.SIGTERM]
-        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # As under nohup.
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it, and so must we.
             numbers.append(signal.SIGHUP)
         self._earlier = {number: signal.signal(number, self._handle) for number in numbers}
         return self

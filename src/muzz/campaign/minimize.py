@@ -1,4 +1,4 @@
-"""Chooses few inputs that cover what many do, threads included."""
+"""Minimizes a corpus: picks a few inputs that keep its coverage, that of threads included."""
 
 from collections.abc import Callable, Collection, Hashable, Iterator
 
@@ -12,6 +12,7 @@ from muzz.runtime.protocol import PLAN, Level, News, Outcome, PairKind, RunFlag
 from muzz.schedule.plan import random_plans
 
 SCHEDULES = 24
+"""Random schedules for each input. More would find rarer pairs, and slow every input alike."""
 _COVERAGE = News.EDGE | News.COUNT
 _MEETINGS = (PairKind.SHARED, PairKind.RACE)
 
@@ -21,36 +22,40 @@ Tell = Callable[[str, int, int | None], None]
 def minimize(
     program: Program, target: Target, inputs: Collection[bytes], tell: Tell
 ) -> list[bytes]:
-    """Every input gets the same schedules, so one that adds nothing cannot seem to by luck."""
+    """The inputs to keep.
+
+    Every input gets the same schedules, so that none is kept only because it had luckier ones.
+    """
     plans = np.concatenate([np.zeros(1, PLAN), random_plans(np.random.default_rng(0), SCHEDULES)])
     ordered = sorted(inputs, key=lambda data: (len(data), data))
     threaded: list[bytes] = []
     plain: list[bytes] = []
     points: set[int] = set()
     with Executor(program, "fast", target) as executor:
-        for data in _told(ordered, "Finding where threads meet", tell):
+        for data in _with_progress(ordered, "Finding where threads meet", tell):
             [(results, pairs)] = _run(executor, data, plans[:1])
             (threaded if results["threads"][0] else plain).append(data)
             meetings = pairs[np.isin(pairs["kind"], _MEETINGS)]
             points.update(meetings["first"].tolist(), meetings["second"].tolist())
 
-    def sift(candidates: list[bytes], title: str) -> set[bytes]:
+    def select(candidates: list[bytes], title: str) -> set[bytes]:
         seen: set[Hashable] = set()
         with Executor(program, "fast", target) as executor:
             executor.set_levels(np.array(sorted(points), np.uint32), Level.POINT)
             return {
                 data
-                for data in _told(candidates, title, tell)
+                for data in _with_progress(candidates, title, tell)
                 if _adds(executor, data, plans, seen)
             }
 
-    # Inputs that start threads go first, so that an edge which was taken with threads still is.
-    short = sift(threaded + plain, "Choosing short inputs")
+    # Inputs that start threads go first, so that an edge which some input takes with threads is
+    # still taken with threads in the result.
+    short = select(threaded + plain, "Choosing short inputs")
     longest_first = [data for data in (*threaded[::-1], *plain[::-1]) if data in short]
-    return sorted(sift(longest_first, "Dropping those that others cover"))
+    return sorted(select(longest_first, "Dropping those that others cover"))
 
 
-def _told(inputs: list[bytes], title: str, tell: Tell) -> Iterator[bytes]:
+def _with_progress(inputs: list[bytes], title: str, tell: Tell) -> Iterator[bytes]:
     for done, data in enumerate(inputs):
         tell(title, done, len(inputs))
         yield data

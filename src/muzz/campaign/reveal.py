@@ -21,7 +21,7 @@ from muzz.schedule.plan import random_plans
 from muzz.schedule.record import Schedule
 from muzz.search.paper import N0, repetitions
 
-# What may be spent on turning a lock cycle into a deadlock, in runs of a small program.
+# The budget for turning a lock cycle into a deadlock, in the units of `ExecutorPool.work`.
 _DEADLOCK_WORK = 2000
 _TRACED = Setup("fast", Threading.FIBERS, lock_order=True)
 _CONCURRENCY_BUGS = ("race", "thread-leak", "lock-order")
@@ -44,7 +44,7 @@ def replay_order(corpus: list[Entry]) -> list[Entry]:
 
 
 class Revealer:
-    """Races come from the detector. Our own runtime sees thread leaks and lock cycles."""
+    """Replays inputs. The detector finds races, and our runtime thread leaks and lock cycles."""
 
     def __init__(self, triage: Triage, campaign: Campaign, method: Method) -> None:
         self.replays = 0
@@ -68,7 +68,7 @@ class Revealer:
             triage.know(finding)
 
     def variants(self) -> list[str]:
-        """Those that the replays need."""
+        """The variants that the replays need."""
         counting = [self._campaign.state.mode or "muzz"] if self._method.pattern == "p2" else []
         return ["fast", self._method.detector, *counting]
 
@@ -85,7 +85,7 @@ class Revealer:
                     yield self._replay(data, first=not (round_number or repeat))
 
     def _times_a_round(self, entry: Entry, data: bytes) -> int:
-        """1 under pattern P1, and Nc / N0 under P2."""
+        """How often to replay an input in each round: once under P1, Nc / N0 times under P2."""
         if self._method.pattern == "p1":
             return 1
         mode = self._campaign.state.mode or "muzz"
@@ -136,7 +136,7 @@ class Revealer:
         return found
 
     def _provoke_deadlock(self, trial: Trial, cycle: Symptom) -> list[Finding | Unconfirmed]:
-        """Triage drops a cycle whose deadlock it knows, and a deadlock is the better proof."""
+        """Searches for the deadlock of a lock cycle. If one is found, it replaces the cycle."""
         found = []
         functions = [trace.place.name for trace in cycle.traces]
         explorer = Explorer(self._pool, FIBERS, trial.seen.input, self._pool.work + _DEADLOCK_WORK)

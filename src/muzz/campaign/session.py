@@ -31,14 +31,14 @@ from muzz.search.inputs.seeds import load_seeds
 
 Tell = Callable[[str], None]
 Progress = Callable[[str], AbstractContextManager[Tell]]
-"""Shows a long step under a title, and is told what it is doing."""
+"""Shows the progress of a long step. It takes a title, and yields a function to update it."""
 
 
 class Screen(Listener, AbstractContextManager[Any], Protocol):
-    """A listener that is entered when the search starts."""
+    """A listener that is also a context manager, entered for as long as the search lasts."""
 
     def known(self, findings: Iterable[Finding]) -> None:
-        """Is given the findings of earlier sessions."""
+        """Receives the findings of earlier sessions."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +58,7 @@ class Request:
 
     @property
     def variants(self) -> tuple[str, ...]:
-        """Those that the search runs, first the one that it cannot start without."""
+        """The variants that the search runs. It cannot start without the first."""
         mode = self.settings.mode
         if mode is None:
             return SCHEDULED
@@ -93,7 +93,7 @@ def run(
                 recorder.sync_log.inputs += [Offer(data, keep=True) for data in new]
                 for text in each.notices():
                     screen.notice(text)
-            screen.known(folder.ledger.findings.values())
+            screen.known(folder.store.findings.values())
             with (
                 screen,
                 closing(recorder),
@@ -104,7 +104,7 @@ def run(
             raise  # Whoever read our output has gone.
         except OSError as error:
             raise folder.explain(error) from error
-        return list(folder.ledger.findings.values())
+        return list(folder.store.findings.values())
 
 
 def _check_folders(request: Request) -> None:
@@ -119,7 +119,7 @@ def _check_folders(request: Request) -> None:
 
 def _prepare(request: Request, tell: Tell) -> Program:
     program = prepare(request.program, tell)
-    # A search that went on while a sanitizer's variant was being built would depend on the clock.
+    # With a seed, wait for every variant: when a build ends must not decide what the search does.
     needs_all = request.settings.reproducible or request.cluster is not None
     needed = request.variants if needs_all else request.variants[:1]
     with ThreadPoolExecutor(1) as pool:
@@ -156,9 +156,7 @@ def _recheck(
         layout.read_json(each / layout.STATE, layout.State) for each in layout.instances(folder.out)
     ]
     current = {state.digest for state in states}
-    earlier = [
-        each for each in folder.ledger.findings.values() if each.origin.digest not in current
-    ]
+    earlier = [each for each in folder.store.findings.values() if each.origin.digest not in current]
     if not earlier:
         return False
     from muzz.findings.replay.recheck import recheck
@@ -168,11 +166,11 @@ def _recheck(
         for finding in earlier:
             tell(f"Rechecking {finding.id}")
             if renewed := recheck(finding, program, settings.target):
-                folder.ledger.replace(renewed)
+                folder.store.replace(renewed)
                 screen.notice(f"{finding.id} is still there in this build.")
                 recurred |= finding.kind in settings.detect
             else:
-                path = folder.ledger.retire(finding)
+                path = folder.store.retire(finding)
                 screen.notice(f"{finding.id} does not recur in this build. It is kept in {path}")
     return recurred
 
@@ -201,6 +199,6 @@ def _search(
     )
     coordinator = Coordinator(workers, recorder, neighbours, settings, request.limits)
     interrupts.patient = True
-    # A second Ctrl-C gives up the pending checks and shrinking, and nothing that was reported.
+    # A second Ctrl-C skips the pending sanitizer runs and shrinking. What was reported is saved.
     with suppress(KeyboardInterrupt):
         coordinator.run(lambda: interrupts.requested)

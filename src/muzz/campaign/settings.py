@@ -1,4 +1,4 @@
-"""What one worker's search is told."""
+"""The settings of a search, which the coordinator sends to each worker."""
 
 import msgspec
 
@@ -12,9 +12,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     target: Target = msgspec.field(default_factory=Target)
     seed: int = 0
     reproducible: bool = False
-    """The user gave the seed: nothing that the search does may depend on the clock."""
+    """The user gave a seed, so nothing that the search does may depend on the clock."""
     mode: str | None = None
-    """One of the paper's modes, or None for the best that we have."""
+    """One of the paper's modes, or None for muzz's own search."""
     strategy: str | None = None
     """The only schedule strategy to use, or None for the portfolio."""
     detect: frozenset[str] = DEFAULT_KINDS

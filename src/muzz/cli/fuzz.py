@@ -21,6 +21,7 @@ muzz fuzz -s 1 -E 1000000 --stop-on-finding -- ./harness    # the same every tim
 muzz fuzz -o afl-out -S muzz -- ./decoder @@         # beside a running afl-fuzz
 """
 
+# These lie far beyond any real use, and catch a slip before it exhausts the machine.
 MAX_JOBS = 1024
 MAX_SUPPRESSION_BYTES = 1 << 20
 
@@ -214,7 +215,7 @@ def _suppressions(file: Path | None) -> str:
 
 
 def _file_in_tsan_options() -> Path | None:
-    """Options are parted by blanks, colons or commas. A value may be quoted, and the last wins."""
+    """Blanks, colons or commas separate options. A value may be quoted, and the last wins."""
     pairs = re.findall(r"""(\w+)=("[^"]*"|'[^']*'|[^\s:,]*)""", os.environ.get("TSAN_OPTIONS", ""))
     name = dict(pairs).get("suppressions", "").strip("\"'")
     return Path(name) if name else None

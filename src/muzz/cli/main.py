@@ -101,7 +101,7 @@ def application() -> typer.Typer:
 
 
 def _drop_output() -> None:
-    """Let what is still buffered go nowhere, or Python would complain of it on leaving."""
+    """Discard what is still buffered. Otherwise Python would report an error as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 

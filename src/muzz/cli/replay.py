@@ -16,6 +16,7 @@ muzz replay muzz-out/findings/deadlock-3fa1c07e -- ./fixed-build @@    # check a
 """
 
 MAX_OTHERS = 5
+"""How many other failures are listed. A few are enough to show that the build is not sound."""
 
 FindingPath = Annotated[Path, typer.Argument(metavar="FINDING", help="A finding's folder.")]
 OtherBuild = Annotated[

@@ -39,7 +39,7 @@ def command(
     """
     from muzz.campaign.folder.reader import read_campaign
 
-    # Nothing that is read becomes garbage, and looking for some takes half the time of reading.
+    # Nothing that is read becomes garbage, and the collector would take half of the reading time.
     gc.disable()
     campaign = read_campaign(out)
     match form:

@@ -69,7 +69,7 @@ def command(
     from contextlib import suppress
 
     from muzz.build.program import prepare
-    from muzz.campaign.folder.ledger import Ledger
+    from muzz.campaign.folder.finding_store import FindingStore
     from muzz.campaign.folder.reader import read_campaign
     from muzz.campaign.interrupts import Interrupts
     from muzz.campaign.reveal import Method, Revealer, replay_order
@@ -83,7 +83,7 @@ def command(
     if seconds is not None and not seconds > 0:
         raise MuzzError(f"-V {seconds}: give a number of seconds above 0.")
     limit = seconds or (float("inf") if runs else DEFAULT_SECONDS)
-    campaign, ledger = read_campaign(out), Ledger(out)
+    campaign, store = read_campaign(out), FindingStore(out)
     state, inputs = campaign.state, len(replay_order(campaign.corpus))
     if not inputs:
         show([[f"No input in {out} starts a thread, so there is nothing to replay."]])
@@ -99,7 +99,7 @@ def command(
             interrupts.patient = True
             with suppress(KeyboardInterrupt):
                 for items in revealer.run():
-                    for filed, new in map(ledger.record, items):
+                    for filed, new in map(store.record, items):
                         if new and isinstance(filed.item, Finding):
                             found[filed.item.id] = None
                         elif new:
@@ -109,7 +109,7 @@ def command(
                     if done >= 1 or interrupts.requested:
                         break
     for name in found:
-        print_finding(ledger.findings[name], ledger.path(ledger.findings[name]))
+        print_finding(store.findings[name], store.path(store.findings[name]))
     show(
         [
             [

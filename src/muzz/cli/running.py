@@ -13,6 +13,7 @@ from muzz.errors import MuzzError
 if TYPE_CHECKING:
     from muzz.executor.target import Target
 
+# These lie far beyond any real use. They catch a wrong unit, and keep the runtime's sums in range.
 MAX_TIMEOUT_MS = 3_600_000
 MAX_MEMORY_MB = 16 << 20
 MAX_STALL_SECONDS = 1e9
@@ -55,7 +56,7 @@ Stall = Annotated[
 def target_of(
     command: list[str], timeout: str | None, memory: str | None, extension: str, stall: float | None
 ) -> "Target":
-    """The options above, checked."""
+    """Checks the values of the options above, and makes a `Target` of them."""
     from muzz.executor.target import Target
 
     for word in (*command, extension, str(Path.cwd())):
@@ -77,7 +78,7 @@ def target_of(
 
 
 def _milliseconds(text: str) -> int:
-    """As afl-fuzz reads -t. Its `+` lets a slow starting input pass, which we always do."""
+    """Reads -t as afl-fuzz does. Its `+` lets a slow starting input pass, which we always do."""
     match = re.fullmatch(r"([0-9]{1,9})\+?", text)
     if not match or not 1 <= int(match[1]) <= MAX_TIMEOUT_MS:
         raise MuzzError(f"-t {text}: give whole milliseconds from 1 to {MAX_TIMEOUT_MS}.")
@@ -85,7 +86,7 @@ def _milliseconds(text: str) -> int:
 
 
 def _megabytes(text: str) -> int:
-    """As afl-fuzz reads -m."""
+    """Reads -m as afl-fuzz does."""
     if text.lower() in ("none", "0"):
         return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
     units = {"k": 2**-10, "": 1, "m": 1, "g": 2**10, "t": 2**20}

@@ -13,6 +13,7 @@ muzz shrink muzz-out/findings/crash-8d02b1f4 -E 1000000    # try far harder
 """
 
 DEFAULT_RUNS = 40_000
+"""Several times what a campaign spends on a finding, as the user has asked for more."""
 
 
 def command(

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from muzz.campaign.folder.ledger import Filed
+from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.kinds import gravity
 from muzz.findings.model import Finding
@@ -27,7 +27,7 @@ def gravest_first(campaign: Campaign) -> list[Filed[Finding]]:
 
 
 def speed(campaign: Campaign) -> float:
-    """Runs a second by the clock, over all workers."""
+    """Runs a second of wall-clock time, over all workers."""
     seconds = campaign.state.elapsed or campaign.totals.seconds
     return campaign.totals.runs / seconds if seconds else 0
 

@@ -2,8 +2,8 @@
 
 import re
 
-# Controls but the line feed and the tab, marks that reorder or break lines, lone surrogates (bytes
-# of a path that are no UTF-8), and the two characters that XML forbids.
+# Control characters other than the line feed and the tab, marks that reorder text or break lines,
+# lone surrogates (which stand for bytes of a path that are not UTF-8), and two that XML forbids.
 _UNSAFE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )

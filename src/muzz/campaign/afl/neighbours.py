@@ -1,4 +1,4 @@
-"""Takes in the inputs that other fuzzers save: those beside us in the folder, and foreign ones."""
+"""Imports inputs from the other fuzzers in the campaign's folder, and from the folders of -F."""
 
 import os
 import time
@@ -8,15 +8,16 @@ from pathlib import Path
 
 from muzz.campaign.folder import layout
 
+# Scans are spaced so that they take at most a hundredth of the time, however large the queues are.
 SHORTEST_PAUSE_SECONDS = 1.0
-PAUSE_PER_SECOND_OF_LOOKING = 100
+PAUSE_PER_SECOND_OF_SCANNING = 100
 
 
 class Neighbours:
     """Finds the files that are new, or have changed, since it last looked.
 
-    Nothing of this is stored. A resumed campaign reads them all again, at the cost of one run each,
-    and so cannot skip a file that it had seen and not yet run.
+    Which files were seen is not stored. A resumed campaign reads them all again, at the cost of one
+    run each, so it cannot skip a file that an earlier session had seen but not yet run.
     """
 
     def __init__(self, instance: Path, foreign: Sequence[Path], max_bytes: int) -> None:
@@ -27,7 +28,7 @@ class Neighbours:
         self._due = 0.0
 
     def news(self) -> list[Path]:
-        """Nothing, if it is too soon to look again."""
+        """The new and changed files, or none if it is too soon to scan again."""
         started = time.monotonic()
         if started < self._due:
             return []
@@ -35,7 +36,8 @@ class Neighbours:
             Path(name) for folder, prefix in self._folders() for name in self._scan(folder, prefix)
         ]
         now = time.monotonic()
-        self._due = now + max(SHORTEST_PAUSE_SECONDS, PAUSE_PER_SECOND_OF_LOOKING * (now - started))
+        pause = PAUSE_PER_SECOND_OF_SCANNING * (now - started)
+        self._due = now + max(SHORTEST_PAUSE_SECONDS, pause)
         return sorted(found)
 
     def _folders(self) -> Iterator[tuple[Path, str]]:

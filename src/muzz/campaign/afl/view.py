@@ -21,15 +21,18 @@ _MAIN_NODE = "is_main_node"
 _FINDING = ",finding:"
 
 
-def _inert(text: str) -> str:
-    """`afl-whatsup` runs `fuzzer_stats` as shell code, and `afl-plot` puts it in a page."""
+def _harmless(text: str) -> str:
+    """Removes all that a shell or a browser could act on.
+
+    `afl-whatsup` runs `fuzzer_stats` as shell code, and `afl-plot` puts it in a page.
+    """
     return re.sub(r"[^A-Za-z0-9 _./@=,+-]", "_", text)
 
 
 class AflView:
     """Keeps `crashes/`, `hangs/`, `fuzzer_stats` and `plot_data`. A context manager.
 
-    All of it derives from the rest of the folder, and is made good at each start.
+    All of it derives from the rest of the folder, and is repaired at each start.
     """
 
     def __init__(self, folder: Folder, *, main: bool) -> None:
@@ -45,13 +48,13 @@ class AflView:
             (self._instance / name).mkdir(exist_ok=True)
             for entry in numbered_files(self._instance / name):
                 finding_id = entry.name.partition(_FINDING)[2]
-                if finding_id in self._folder.ledger.findings:
+                if finding_id in self._folder.store.findings:
                     self._copies[finding_id] = entry.path
                 elif finding_id:
                     entry.path.unlink()
-        for finding in self._folder.ledger.findings.values():
+        for finding in self._folder.store.findings.values():
             self.add_finding(finding)
-        self._write("fuzzer_setup", f"# command line:\n{_inert(' '.join(sys.argv))}\n")
+        self._write("fuzzer_setup", f"# command line:\n{_harmless(' '.join(sys.argv))}\n")
         if not (self._instance / "plot_data").exists():
             self._write("plot_data", PLOT_HEADER)
         # AFL++'s secondary fuzzers read the queue of the one that has this file, and no other.
@@ -101,9 +104,9 @@ class AflView:
             "exec_timeout": state.target.timeout_ms,
             "edges_found": totals.edges,
             "total_edges": totals.total_edges,
-            "afl_banner": _inert(Path(state.program).name),
+            "afl_banner": _harmless(Path(state.program).name),
             "afl_version": "muzz",
-            "command_line": _inert(" ".join(sys.argv)),
+            "command_line": _harmless(" ".join(sys.argv)),
         }
         self._write("fuzzer_stats", "".join(f"{k:<18}: {v}\n" for k, v in statistics.items()))
 

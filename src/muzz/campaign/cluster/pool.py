@@ -1,4 +1,4 @@
-"""The crew of `--cluster`: a worker process for each thread of each Dask worker.
+"""The workers of `--cluster`: a worker process for each thread of each Dask worker.
 
 Dask only carries messages. A turn is one task, tied to the machine that holds the process. The
 process lasts as long as the result of the task that started it, so Dask's own bookkeeping ends it
@@ -22,18 +22,22 @@ from typing import Any
 import msgspec
 
 from muzz.build.program import Program
+from muzz.campaign.cluster.bundle import Bundle, pack
 from muzz.campaign.cluster.remote import Answers, Question
-from muzz.campaign.cluster.shipping import Shipment, pack
 from muzz.campaign.events import Found
-from muzz.campaign.workers.messages import TURN_BYTES, Joined, Lost, Message, Orders, Report
+from muzz.campaign.workers.messages import TURN_BYTES, Joined, Lost, Message, Turn, TurnResult
 from muzz.campaign.workers.processes import WorkerProcess
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.store import finding_of
 
 CONNECT_SECONDS = 5
-ROSTER_SECONDS = 1.0
+"""A scheduler that is up answers well within this, and a wrong address is reported soon."""
+MEMBERS_SECONDS = 1.0
+"""How often the scheduler is asked which workers it has."""
 SHORTEST_TURN_SECONDS = 0.5
+"""Longer than a local turn, since each one is a Dask task and crosses the network twice."""
+# These two bound the load on the coordinator and on Dask's scheduler, whatever the cluster's size.
 MOST_TURNS_A_SECOND = 64
 MOST_BYTES_A_SECOND = 16 << 20
 
@@ -48,18 +52,18 @@ def connect(address: str) -> Any:
             "`pip install '.[cluster]'`."
         ) from None
     dask: Any = distributed
-    # Whatever it would log of lost connections, with tracebacks, reaches us as an exception too.
+    # Dask logs lost connections with tracebacks. We get an exception too, and report that instead.
     for name in ("distributed", "distributed.client", "tornado.application"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
     warnings.filterwarnings("ignore", "Sending large graph")
 
-    async def knock() -> None:
-        """A client that has failed to connect takes long to give up, and prints a traceback."""
+    async def probe() -> None:
+        """Tries the address first: a client that cannot connect is slow to fail, and noisy."""
         security = dask.Security().get_connection_args("client")
         await (await dask.comm.connect(address, CONNECT_SECONDS, **security)).close()
 
     try:
-        asyncio.run(knock())
+        asyncio.run(probe())
         return dask.Client(address, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError, AssertionError) as error:
         raise MuzzError(
@@ -68,21 +72,21 @@ def connect(address: str) -> Any:
         ) from error
 
 
-class Desk:
-    """Stays on a Dask worker, and holds one of our worker processes."""
+class ProcessHandle:
+    """Lives on a Dask worker as the result of a task, and owns one of our worker processes."""
 
-    def __init__(self, shipment: Shipment | None = None) -> None:
-        self._process = WorkerProcess(shipment) if shipment else None
+    def __init__(self, bundle: Bundle | None = None) -> None:
+        self._process = WorkerProcess(bundle) if bundle else None
         self._exchanges = 0
         if self._process:
             weakref.finalize(self, self._process.close)
 
-    def __reduce__(self) -> tuple[type["Desk"], tuple[()]]:
-        """Dask moves results off a worker that retires. A process cannot go along."""
-        return Desk, ()
+    def __reduce__(self) -> tuple[type["ProcessHandle"], tuple[()]]:
+        """Dask moves results off a worker that retires. A process cannot move, so it is lost."""
+        return ProcessHandle, ()
 
     def exchange(self, number: int, message: bytes) -> bytes:
-        """Messages are pickled by us, or Dask would search them for its own objects."""
+        """Sends message `number` and returns the answer, pickled so that Dask skips them."""
         answer: object = Lost("Dask restarted or moved it")
         if self._process and number == self._exchanges:
             self._exchanges += 1
@@ -92,9 +96,11 @@ class Desk:
 
 
 @dataclass
-class _Seat:
+class _RemoteWorker:
+    """What the coordinator knows of one worker process on the cluster."""
+
     address: str
-    desk: Any
+    handle: Any
     exchanges: int = 0
     task: Any = None
     has_searched: bool = False
@@ -103,7 +109,7 @@ class _Seat:
 class Cluster:
     """Follows Dask's workers as they join and leave."""
 
-    desk_type = Desk
+    handle_type = ProcessHandle
 
     def __init__(
         self,
@@ -116,50 +122,50 @@ class Cluster:
         self._client = client
         self._target = target
         self._notice = notice
-        shipment, shipped = pack(program, variants, target)
-        self._answers = Answers(program, shipped)
+        bundle, bundled = pack(program, variants, target)
+        self._answers = Answers(program, bundled)
         # As a task's result it is uploaded once, and outlasts the workers that hold it.
-        self._shipment = client.submit(pickle.loads, pickle.dumps(shipment), pure=False)
-        self._seats: dict[int, _Seat] = {}
+        self._bundle = client.submit(pickle.loads, pickle.dumps(bundle), pure=False)
+        self._remotes: dict[int, _RemoteWorker] = {}
         self._numbers = itertools.count()
         self._unfit: set[str] = set()
         self._arrivals: queue.SimpleQueue[tuple[int, bytes | BaseException]] = queue.SimpleQueue()
-        self._roster_due = 0.0
+        self._members_due = 0.0
 
     @property
     def turn_seconds(self) -> float:
         """Grows with the cluster, so that the load on us and on Dask's scheduler does not."""
-        return max(SHORTEST_TURN_SECONDS, len(self._seats) / MOST_TURNS_A_SECOND)
+        return max(SHORTEST_TURN_SECONDS, len(self._remotes) / MOST_TURNS_A_SECOND)
 
     @property
     def turn_bytes(self) -> int:
         """Each input goes to every worker, so a large cluster gets a burst of them bit by bit."""
-        return min(TURN_BYTES, int(MOST_BYTES_A_SECOND * self.turn_seconds / len(self._seats)))
+        return min(TURN_BYTES, int(MOST_BYTES_A_SECOND * self.turn_seconds / len(self._remotes)))
 
-    def send(self, worker: int, orders: Orders | bytes) -> None:
+    def send(self, worker: int, turn: Turn | bytes) -> None:
         """Starts a turn, or answers a question."""
-        seat = self._seats[worker]
-        words = seat.desk, seat.exchanges, pickle.dumps(orders)
-        seat.task = self._submit(seat.address, self.desk_type.exchange, *words)
-        seat.exchanges += 1
+        remote = self._remotes[worker]
+        words = remote.handle, remote.exchanges, pickle.dumps(turn)
+        remote.task = self._submit(remote.address, self.handle_type.exchange, *words)
+        remote.exchanges += 1
         loop = self._client.loop.asyncio_loop
-        asyncio.run_coroutine_threadsafe(self._collect(worker, seat.task), loop)
+        asyncio.run_coroutine_threadsafe(self._collect(worker, remote.task), loop)
 
-    def receive(self, timeout: float, *, hiring: bool) -> list[tuple[int, Message]]:
+    def receive(self, timeout: float, *, may_start: bool) -> list[tuple[int, Message]]:
         """Waits for the end of some turn, or for a change among the workers."""
-        if time.monotonic() >= self._roster_due:
-            self._roster_due = time.monotonic() + ROSTER_SECONDS
-            if changes := self._follow_roster(hiring):
+        if time.monotonic() >= self._members_due:
+            self._members_due = time.monotonic() + MEMBERS_SECONDS
+            if changes := self._follow_members(may_start):
                 return changes
         with suppress(queue.Empty):
             worker, arrival = self._arrivals.get(timeout=timeout)
-            if worker in self._seats and (message := self._interpret(worker, arrival)):
+            if worker in self._remotes and (message := self._interpret(worker, arrival)):
                 return [(worker, message)]
         return []
 
     def close(self) -> None:
-        """Lets go of every desk."""
-        self._seats.clear()
+        """Drops every `ProcessHandle`, upon which Dask ends the processes."""
+        self._remotes.clear()
         self._answers.close()
 
     def _submit(self, address: str, function: Callable[..., object], *arguments: object) -> Any:
@@ -179,14 +185,16 @@ class Cluster:
         if isinstance(answer, Question):
             self.send(worker, self._answers.answer(answer))
             return None
-        if isinstance(answer, Report):
-            self._seats[worker].has_searched = True
-            answer.events = [self._at_home(e) if isinstance(e, Found) else e for e in answer.events]
+        if isinstance(answer, TurnResult):
+            self._remotes[worker].has_searched = True
+            answer.events = [
+                self._with_local_paths(e) if isinstance(e, Found) else e for e in answer.events
+            ]
             return answer
-        return self._dismiss(worker, answer.reason)
+        return self._remove(worker, answer.reason)
 
-    def _at_home(self, found: Found) -> Found:
-        """With the user's own arguments and working folder, in place of the worker's copies."""
+    def _with_local_paths(self, found: Found) -> Found:
+        """The failure with the user's arguments and folder in place of the worker's copies."""
         finding = finding_of(found.finding)
         target = msgspec.structs.replace(
             finding.origin.target,
@@ -196,44 +204,48 @@ class Cluster:
         return found.changed(origin=msgspec.structs.replace(finding.origin, target=target))
 
     def _give_up_on(self, worker: int, error: Exception) -> Lost:
-        """One machine that cannot search does not end a campaign that others carry on."""
-        address = self._seats[worker].address
+        """Leaves out a machine that cannot search. Raises if no other machine has searched."""
+        address = self._remotes[worker].address
         reason = str(error)
         if isinstance(error, ImportError):
             reason = f"{reason}. Install muzz on Dask's scheduler and on each of its workers."
         self._unfit.add(address)
-        if not any(s.has_searched and s.address not in self._unfit for s in self._seats.values()):
+        if not any(s.has_searched and s.address not in self._unfit for s in self._remotes.values()):
             raise MuzzError(reason)
-        return self._dismiss(worker, f"{address} is left out: {reason}")
+        return self._remove(worker, f"{address} is left out: {reason}")
 
-    def _dismiss(self, worker: int, reason: str) -> Lost:
-        seat = self._seats.pop(worker)
+    def _remove(self, worker: int, reason: str) -> Lost:
+        remote = self._remotes.pop(worker)
         with self._scheduler() as client:
-            client.cancel([each for each in (seat.desk, seat.task) if each is not None])
+            client.cancel([each for each in (remote.handle, remote.task) if each is not None])
         return Lost(reason)
 
-    def _follow_roster(self, hiring: bool) -> list[tuple[int, Message]]:
+    def _follow_members(self, may_start: bool) -> list[tuple[int, Message]]:
         with self._scheduler() as client:
-            roster: dict[str, int] = client.nthreads()
-        gone = {n: seat.address for n, seat in self._seats.items() if seat.address not in roster}
+            threads: dict[str, int] = client.nthreads()
+        gone = {
+            n: remote.address
+            for n, remote in self._remotes.items()
+            if remote.address not in threads
+        }
         changes: list[tuple[int, Message]] = [
-            (number, self._dismiss(number, f"{address} left")) for number, address in gone.items()
+            (number, self._remove(number, f"{address} left")) for number, address in gone.items()
         ]
-        vacant = Counter(roster) - Counter(seat.address for seat in self._seats.values())
-        for address in vacant.elements() if hiring else ():
+        vacant = Counter(threads) - Counter(remote.address for remote in self._remotes.values())
+        for address in vacant.elements() if may_start else ():
             if address not in self._unfit:
                 number = next(self._numbers)
-                self._seats[number] = _Seat(
-                    address, self._submit(address, self.desk_type, self._shipment)
+                self._remotes[number] = _RemoteWorker(
+                    address, self._submit(address, self.handle_type, self._bundle)
                 )
                 changes.append((number, Joined()))
-        if hiring and not self._seats:
+        if may_start and not self._remotes:
             self._notice("The cluster has no workers. Waiting for one to join.")
         return changes
 
     @contextmanager
     def _scheduler(self) -> Iterator[Any]:
-        """Dask reports a lost scheduler through exceptions of many unrelated types."""
+        """Turns the many kinds of exception that mean a lost scheduler into one `MuzzError`."""
         gone = MuzzError(
             "The Dask scheduler is gone. Start it again and run the same command: the campaign "
             "resumes, and nothing that was reported is lost."

@@ -21,10 +21,10 @@ class SymbolQuestion(msgspec.Struct):
 
     kind: str
     module: str
-    """The name of a shipped file, or else a digest of the worker's own."""
+    """The name of a file in the bundle, or the digest of one of the worker's own files."""
     offset: int
     content: bytes = b""
-    """Of the worker's own file, the first time that it is asked about."""
+    """The bytes of the worker's own file, sent with the first question about it."""
 
 
 class SourceQuestion(msgspec.Struct):
@@ -38,7 +38,7 @@ Question = SymbolQuestion | SourceQuestion
 
 
 class RemoteHost(SymbolizerHost):
-    """The worker's side: each question goes out in place of a report."""
+    """The worker's side: it sends each question to the coordinator, and waits for the answer."""
 
     def __init__(self, connection: Connection, root: Path) -> None:
         self._connection = connection
@@ -75,11 +75,11 @@ class RemoteHost(SymbolizerHost):
 
 
 class Answers:
-    """The coordinator's side."""
+    """The coordinator's side, which answers from its own symbolizer and files."""
 
-    def __init__(self, program: Program, shipped: dict[str, Path]) -> None:
+    def __init__(self, program: Program, bundled: dict[str, Path]) -> None:
         self._host = SymbolizerHost(program)
-        self._shipped = shipped
+        self._bundled = bundled
         self._received = Scratch()
 
     def answer(self, question: Question) -> bytes:
@@ -87,7 +87,7 @@ class Answers:
         if isinstance(question, SourceQuestion):
             look_up = self._host.source if question.topic == "source" else self._host.repository
             return look_up(question.file).encode()
-        file = self._shipped.get(question.module)
+        file = self._bundled.get(question.module)
         if file is None:
             file = self._received.path / Path(question.module).name
             if not file.exists():

@@ -1,4 +1,4 @@
-"""Writing so that a kill or a full disk leaves the old content or the new, and locking."""
+"""Atomic writes, which survive a kill or a full disk, and locks on folders."""
 
 import fcntl
 import os
@@ -10,9 +10,9 @@ DRAFT = ".draft-"
 
 
 def publish(file: Path, content: bytes, drafts: Path, *, durable: bool = False) -> None:
-    """Writes `content` in the folder `drafts`, and renames it to `file`.
+    """Writes `content` to a temporary file in the folder `drafts`, and renames that to `file`.
 
-    A `durable` file outlasts a power cut too, at the cost of waiting for the disk.
+    A `durable` file survives a power cut too, at the cost of waiting for the disk.
     """
     draft = drafts / f"{DRAFT}{os.urandom(8).hex()}"
     try:
@@ -28,9 +28,9 @@ def publish(file: Path, content: bytes, drafts: Path, *, durable: bool = False) 
 
 @contextmanager
 def locked(folder: Path, *, wait: bool = True) -> Iterator[None]:
-    """Excludes other processes; without `wait`, raises `BlockingIOError` if one is there first.
+    """Locks a folder. Without `wait`, raises `BlockingIOError` if another process has the lock.
 
-    The folder itself is locked, so a refusal changes nothing and a kill leaves nothing.
+    There is no lock file, so a refusal changes nothing on disk and a kill leaves no stale lock.
     """
     with _opened(folder) as descriptor:
         fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

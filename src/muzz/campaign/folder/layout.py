@@ -6,7 +6,7 @@
                                         what -M or -S gave
     OUT/NAME/muzz/                      what AFL++'s layout has no place for
 
-Files are the record: an input or a finding is in the campaign exactly if its file is there.
+There is no index: an input or a finding is in the campaign exactly if its file is there.
 """
 
 from pathlib import Path
@@ -46,7 +46,7 @@ class Sample(msgspec.Struct, frozen=True, array_like=True):
     """One point of a campaign's history."""
 
     seconds: float
-    """Of search, by the clock: workers that run side by side count once."""
+    """Wall-clock time of search, in which workers that run side by side count once."""
     runs: int
     edges: int
     interleavings: int
@@ -81,7 +81,7 @@ class State(msgspec.Struct, kw_only=True):
 
 
 def distinct_lines(lines: list[SharedLine]) -> list[SharedLine]:
-    """Each line once and in order, as tried if any account of it says so."""
+    """The lines sorted and without repeats. A line is tried if any of its repeats is."""
     best = {(each.file, each.line): each for each in sorted(lines, key=lambda each: each.tried)}
     return sorted(best.values())
 
@@ -106,7 +106,7 @@ def instances(out: Path) -> list[Path]:
 
 
 def read_json(file: Path, kind: type[T]) -> T:
-    """One of our own files."""
+    """Reads one of the JSON files of a campaign. Raises `MuzzError` if it is damaged."""
     try:
         return msgspec.json.decode(file.read_text("utf-8-sig"), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

@@ -35,7 +35,7 @@ class Entry:
 
 def numbered_files(folder: Path) -> list[Entry]:
     """The files in a folder that are named as AFL++ names them, in order."""
-    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208  (no Path for each)
+    names = os.listdir(folder) if folder.is_dir() else []  # noqa: PTH208  (a Path for each is slow)
     found = [Entry(folder, name, int(m[1])) for name in names if (m := _NUMBERED.match(name))]
     return sorted(found, key=lambda entry: entry.number)
 
@@ -50,7 +50,7 @@ def read_queue(instance: Path) -> list[Entry]:
 
 
 def fingerprint(data: bytes) -> bytes:
-    """Tells inputs apart."""
+    """A hash of an input's content, so that the queue need not keep the inputs in memory."""
     return hashlib.blake2b(data, digest_size=16).digest()
 
 
@@ -69,7 +69,7 @@ class Queue:
         return fingerprint(data) in self._by_content
 
     def add(self, kept: Kept, runs: int) -> Entry | None:
-        """Stores an input and returns it if it is new; else only brings its marks up to date."""
+        """Stores and returns a new input. For a known one, updates its flags and returns None."""
         key = fingerprint(kept.data)
         known = self._by_content.get(key)
         entry = known or self._create(kept, runs)

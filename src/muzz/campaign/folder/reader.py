@@ -7,8 +7,8 @@ import msgspec
 
 from muzz.campaign.events import Totals
 from muzz.campaign.folder import layout
+from muzz.campaign.folder.finding_store import Filed, read_findings, read_unconfirmed
 from muzz.campaign.folder.layout import Sample, SharedLine, State
-from muzz.campaign.folder.ledger import Filed, read_findings, read_unconfirmed
 from muzz.campaign.folder.queue import Entry, read_queue
 from muzz.executor.target import Target
 from muzz.findings.model import Finding, Unconfirmed
@@ -20,9 +20,9 @@ class Campaign:
 
     out: Path
     state: State
-    """Of the fuzzer that was active last: its program, target, mode and suppressions."""
+    """The state of the fuzzer that was active last, for its program, target and settings."""
     totals: Totals
-    """Over all sessions and workers."""
+    """Summed over all fuzzers, sessions and workers."""
     findings: list[Filed[Finding]]
     """In the order in which they were found."""
     unconfirmed: list[Filed[Unconfirmed]]
@@ -37,7 +37,8 @@ class Campaign:
 def read_campaign(out: Path) -> Campaign:
     """Raises `MuzzError` if `out` is not a campaign's folder that we can read."""
     layout.check_format(out)
-    # State is saved before a finding is, so reading in the other order gives consistent counts.
+    # A running campaign saves its totals before each finding. Findings are read first, so that no
+    # finding comes from a run that the totals do not count yet.
     findings = read_findings(out / layout.FINDINGS)
     standing = {filed.item.id for filed in findings}
     unconfirmed = read_unconfirmed(out / layout.UNCONFIRMED)
@@ -65,7 +66,7 @@ def read_campaign(out: Path) -> Campaign:
 
 
 def combined(parts: list[Totals]) -> Totals:
-    """Effort adds up. Coverage overlaps, so the greatest is taken. The corpus is left out."""
+    """Sums runs and time over fuzzers. Their coverage overlaps, so the greatest is taken."""
     return Totals(
         runs=sum(part.runs for part in parts),
         threaded_runs=sum(part.threaded_runs for part in parts),

@@ -12,15 +12,18 @@ from typing import Self
 import msgspec
 
 from muzz.campaign.folder import disk, layout
+from muzz.campaign.folder.finding_store import FindingStore
 from muzz.campaign.folder.layout import Marker, Sample, SharedLine, State
-from muzz.campaign.folder.ledger import Ledger
 from muzz.campaign.folder.queue import Queue
 from muzz.errors import MuzzError
 from muzz.runtime.protocol import PAIR
 
 MAX_SAMPLES = 512
+"""Points of history. The state is rewritten every second, and a plot has no use for more."""
 MAX_NOTICES = 100
+"""Notices can quote the program's own words, so that their number has no other bound."""
 RESERVE_BYTES = 1 << 20
+"""Disk space that is set aside, so that a last finding can be saved when the disk has filled."""
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,32}")
 
 
@@ -75,7 +78,7 @@ class Folder:
     """Creates or resumes one fuzzer's part of a campaign. A context manager."""
 
     def __init__(self, out: Path, name: str | None, start: State) -> None:
-        """`start` describes this session. What earlier ones did is added to it, as `state`."""
+        """`start` describes this session. It becomes `state`, with earlier sessions added in."""
         self.out = out
         self.instance = out / (name or layout.DEFAULT_NAME)
         self.drafts = self.instance / layout.PRIVATE
@@ -107,7 +110,7 @@ class Folder:
             disk.publish(self.out / layout.MARKER, marker, self.out, durable=True)
         self.drafts.mkdir(parents=True, exist_ok=True)
         _claim(self.instance, stack)
-        self.ledger = Ledger(self.out)
+        self.store = FindingStore(self.out)
         self._resume()
         for draft in self.drafts.glob(f"{disk.DRAFT}*"):
             draft.unlink()
@@ -139,7 +142,7 @@ class Folder:
             self._shared_lines = layout.read_json(self.instance / layout.SHARING, list[SharedLine])
 
     def save(self, *, wait: bool = False) -> None:
-        """Stores `state`. Unless told to `wait`, another thread waits for the disk."""
+        """Stores `state`. Unless `wait` is set, it is written in the background."""
         if self._saving and not wait and not self._saving.done():
             return
         earlier, self._saving = self._saving, None
@@ -151,7 +154,7 @@ class Folder:
             self._saving.result()
 
     def add_sample(self) -> None:
-        """Adds the present to the history, which thins out so that it stays small for ever."""
+        """Adds the current totals to the history, and thins that out to `MAX_SAMPLES`."""
         state, totals = self.state, self.state.totals
         history = state.history
         if len(history) >= 2 and history[-1].seconds - history[-2].seconds < self._spacing():
@@ -180,24 +183,24 @@ class Folder:
             self._shared_lines = merged
 
     def read_pairs(self) -> bytes:
-        """The interleaving knowledge of earlier sessions. A record cut short is removed."""
+        """The `PAIR` records of earlier sessions. A last one that a kill cut short is removed."""
         with (self.instance / layout.PAIRS).open("a+b") as file:
             file.truncate(file.tell() - file.tell() % PAIR.itemsize)
             file.seek(0)
             return file.read()
 
     def add_pairs(self, pairs: bytes) -> None:
-        """Stores interleaving knowledge."""
+        """Appends `PAIR` records."""
         with (self.instance / layout.PAIRS).open("ab") as file:
             file.write(pairs)
 
     def release_reserve(self) -> None:
-        """Frees the room that is kept so that a last finding fits on a disk that has filled."""
+        """Frees the space of `RESERVE_BYTES`."""
         with suppress(OSError):
             (self.instance / layout.RESERVE).unlink()
 
     def explain(self, error: OSError) -> MuzzError:
-        """What to tell the user when the system has stopped the campaign."""
+        """The message for an error, such as a full disk, that has stopped the campaign."""
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         file = f" ({error.filename})" if error.filename else ""
         return MuzzError(

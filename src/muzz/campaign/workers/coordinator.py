@@ -10,13 +10,15 @@ import msgspec
 from muzz.campaign.afl.neighbours import Neighbours
 from muzz.campaign.events import Totals
 from muzz.campaign.settings import Settings
-from muzz.campaign.workers.messages import Joined, Lost, Orders, Report, Workers
+from muzz.campaign.workers.messages import Joined, Lost, Turn, TurnResult, Workers
 from muzz.campaign.workers.recorder import Recorder
-from muzz.campaign.workers.sync_log import MAX_INPUTS_A_TURN, Bookmark, Offer
+from muzz.campaign.workers.sync_log import MAX_INPUTS_A_TURN, Cursor, Offer
 from muzz.errors import MuzzError
 
 POLL_SECONDS = 0.1
+"""The longest wait for a message, and so the delay before Ctrl-C or a limit is noticed."""
 MAX_FAILED_STARTS = 5
+"""A worker may die by chance. If this many in a row die before a run, the next would too."""
 UNLIMITED_RUNS = 1 << 62
 
 
@@ -30,22 +32,25 @@ class Limits:
 
 
 @dataclass
-class _Member:
-    bookmark: Bookmark
+class _WorkerState:
+    """What the coordinator knows of one worker."""
+
+    cursor: Cursor
     joined_at: float
     totals: Totals = field(default_factory=Totals)
     pending: int = 0
-    orders: Orders | None = None
-    """Those that it is carrying out."""
+    turn: Turn | None = None
+    """The turn that the worker is in, if any."""
     started: bool = False
 
     @property
     def clock(self) -> float:
+        """How far into the session's search this worker is, in seconds."""
         return self.joined_at + self.totals.seconds
 
 
 class Coordinator:
-    """One session of a campaign, for any kind of crew."""
+    """Runs one session of a campaign, on local workers or on a cluster."""
 
     def __init__(
         self,
@@ -60,7 +65,7 @@ class Coordinator:
         self._neighbours = neighbours
         self._settings = settings
         self._limits = limits
-        self._members: dict[int, _Member] = {}
+        self._states: dict[int, _WorkerState] = {}
         self._idle: list[int] = []
         self._clock = 0.0
         self._runs_left = UNLIMITED_RUNS if limits.runs is None else limits.runs
@@ -77,18 +82,18 @@ class Coordinator:
             if not stopping:
                 sync_log.inputs += [Offer(file) for file in self._neighbours.news()]
             self._idle = [each for each in self._idle if not self._give_turn(each, stopping)]
-            if stopping and not self._members:
+            if stopping and not self._states:
                 return
-            for number, message in self._workers.receive(POLL_SECONDS, hiring=not stopping):
+            for number, message in self._workers.receive(POLL_SECONDS, may_start=not stopping):
                 match message:
                     case Joined():
-                        self._members[number] = _Member(Bookmark(number), self._clock)
+                        self._states[number] = _WorkerState(Cursor(number), self._clock)
                         self._idle.append(number)
-                    case Report():
-                        self._take_report(number, message)
+                    case TurnResult():
+                        self._take_result(number, message)
                     case Lost():
                         self._lose(number, message.reason)
-            self._recorder.tick(self._clock, len(self._members))
+            self._recorder.tick(self._clock, len(self._states))
 
     def _is_over(self) -> bool:
         limits = self._limits
@@ -99,32 +104,32 @@ class Coordinator:
         )
 
     def _give_turn(self, number: int, stopping: bool) -> bool:
-        """Returns False if the worker must wait, since others hold all the runs that are left."""
-        member = self._members[number]
-        if stopping and not member.started:
-            del self._members[number]
+        """Returns False if the worker must wait, because the runs left are promised to others."""
+        state = self._states[number]
+        if stopping and not state.started:
+            del self._states[number]
             return True
-        orders = Orders(finish=True) if stopping else self._search_orders(member)
-        if orders is None:
+        turn = Turn(finish=True) if stopping else self._search_turn(state)
+        if turn is None:
             return False
-        member.orders, member.started = orders, True
-        self._runs_promised += orders.runs
-        self._workers.send(number, orders)
+        state.turn, state.started = turn, True
+        self._runs_promised += turn.runs
+        self._workers.send(number, turn)
         return True
 
-    def _search_orders(self, member: _Member) -> Orders | None:
+    def _search_turn(self, state: _WorkerState) -> Turn | None:
         free = self._runs_left - self._runs_promised
         if free <= 0:
             return None
-        share = -(-self._runs_left // len(self._members))
-        orders = Orders(runs=min(free, share), seconds=self._workers.turn_seconds)
-        if not member.started:
-            orders.settings = self._settings_of(member.bookmark.worker)
+        share = -(-self._runs_left // len(self._states))
+        turn = Turn(runs=min(free, share), seconds=self._workers.turn_seconds)
+        if not state.started:
+            turn.settings = self._settings_of(state.cursor.worker)
         # Inputs are handed over only as fast as the worker gets through them.
-        room = self._workers.turn_bytes if member.pending < MAX_INPUTS_A_TURN else 0
-        self._recorder.sync_log.hand_over(member.bookmark, orders, room)
-        orders.seconds = min(orders.seconds, (self._limits.seconds or math.inf) - member.clock)
-        return orders
+        room = self._workers.turn_bytes if state.pending < MAX_INPUTS_A_TURN else 0
+        self._recorder.sync_log.hand_over(state.cursor, turn, room)
+        turn.seconds = min(turn.seconds, (self._limits.seconds or math.inf) - state.clock)
+        return turn
 
     def _settings_of(self, worker: int) -> Settings:
         seed = self._settings.seed
@@ -132,37 +137,37 @@ class Coordinator:
             self._settings, seed=vary_seed(seed, f"worker {worker}") if worker else seed
         )
 
-    def _take_report(self, number: int, report: Report) -> None:
-        member = self._members[number]
-        before, member.totals, member.pending = member.totals, report.totals, report.pending
-        self._runs_left -= report.totals.runs - before.runs
-        self._clock = max(self._clock, member.clock)
+    def _take_result(self, number: int, result: TurnResult) -> None:
+        state = self._states[number]
+        before, state.totals, state.pending = state.totals, result.totals, result.pending
+        self._runs_left -= result.totals.runs - before.runs
+        self._clock = max(self._clock, state.clock)
         self._failed_starts = 0
-        if self._end_turn(member).finish:
-            del self._members[number]
+        if self._end_turn(state).finish:
+            del self._states[number]
         else:
             self._idle.append(number)
-        self._recorder.absorb(report, before, member.bookmark)
+        self._recorder.record(result, before, state.cursor)
 
     def _lose(self, number: int, reason: str) -> None:
-        member = self._members.pop(number)
+        state = self._states.pop(number)
         if number in self._idle:
             self._idle.remove(number)
-        self._end_turn(member)
+        self._end_turn(state)
         self._recorder.notice(f"Worker {number} was lost ({reason}).", lasting=False)
-        self._failed_starts += not member.totals.runs
-        if self._failed_starts >= MAX_FAILED_STARTS + len(self._members):
+        self._failed_starts += not state.totals.runs
+        if self._failed_starts >= MAX_FAILED_STARTS + len(self._states):
             raise MuzzError(
                 f"Workers keep ending before their first run ({reason}). Check that there is "
                 "memory enough for them, or start fewer."
             )
 
-    def _end_turn(self, member: _Member) -> Orders:
-        orders, member.orders = member.orders or Orders(), None
-        self._runs_promised -= orders.runs
-        return orders
+    def _end_turn(self, state: _WorkerState) -> Turn:
+        turn, state.turn = state.turn or Turn(), None
+        self._runs_promised -= turn.runs
+        return turn
 
 
 def vary_seed(seed: int, occasion: str) -> int:
-    """Another seed, always the same one for the same occasion."""
+    """Derives a seed from `seed` and the name of an occasion, such as "worker 3"."""
     return random.Random(f"{seed} {occasion}").getrandbits(63)

@@ -1,6 +1,6 @@
 """What passes between the coordinator and its workers, wherever they run.
 
-The two take turns: a worker answers each `Orders` with one `Report`.
+A worker searches in turns. The coordinator sends it a `Turn`, and it answers with one `TurnResult`.
 """
 
 from typing import Protocol
@@ -12,50 +12,51 @@ from muzz.campaign.settings import Settings
 from muzz.findings.model import Finding
 
 TURN_BYTES = 8 << 20
+"""How many bytes of inputs go with one turn, so that a large corpus is never all in memory."""
 
 
-class Orders(msgspec.Struct, kw_only=True):
+class Turn(msgspec.Struct, kw_only=True):
     """What others have found since the last turn, and how far to search."""
 
     settings: Settings | None = None
-    """Given in the first turn."""
+    """Sent with a worker's first turn only."""
     inputs: list[tuple[bytes, bool]] = []
-    """Each with whether to keep it even if it shows nothing new."""
+    """Each input, and whether to keep it even if it reaches nothing new."""
     pairs: bytes = b""
     findings: list[Finding] = []
     runs: int = 0
-    """At most."""
+    """The most runs to make."""
     seconds: float = 0.0
     """The turn ends with the first batch of runs that goes past this."""
     finish: bool = False
-    """Search no more, settle what is pending, and end."""
+    """Stop searching, confirm and shrink what is pending, and end."""
 
 
-class Report(msgspec.Struct, kw_only=True):
-    """What a turn brought."""
+class TurnResult(msgspec.Struct, kw_only=True):
+    """What a worker found in one turn."""
 
     events: list[Event]
     totals: Totals
-    """Since the worker started."""
+    """Counted from the start of the worker, not of the turn."""
     pending: int = 0
-    """Inputs that it was given and has not yet run."""
+    """How many inputs the worker was given and has not yet run."""
     edges: int = 0
-    """A bit for each covered edge, or 0 if there is nothing new to say."""
+    """A bit for each covered edge, or 0 if that has not changed since it was last sent."""
     shared_sites: list[SharedSite] = []
-    """Those that are new or changed."""
+    """The sites that are new or have changed since they were last sent."""
 
 
 class Joined(msgspec.Struct):
-    """A worker awaits its first orders."""
+    """A new worker waits for its first turn."""
 
 
 class Lost(msgspec.Struct):
-    """A worker is gone, and with it the turn that it was in."""
+    """A worker has died or left. The results of its current turn are lost."""
 
     reason: str
 
 
-Message = Joined | Report | Lost
+Message = Joined | TurnResult | Lost
 
 
 class Workers(Protocol):
@@ -63,17 +64,17 @@ class Workers(Protocol):
 
     @property
     def turn_seconds(self) -> float:
-        """How long a turn must be for the talk between turns to cost next to nothing."""
+        """How long a turn must be for the messages between turns to cost next to nothing."""
 
     @property
     def turn_bytes(self) -> int:
-        """How many bytes of inputs may go with one turn's orders."""
+        """How many bytes of inputs may be sent with one turn."""
 
-    def send(self, worker: int, orders: Orders) -> None:
+    def send(self, worker: int, turn: Turn) -> None:
         """Starts a turn, without waiting for it."""
 
-    def receive(self, timeout: float, *, hiring: bool) -> list[tuple[int, Message]]:
-        """Waits for news, and while `hiring` takes on or replaces workers.
+    def receive(self, timeout: float, *, may_start: bool) -> list[tuple[int, Message]]:
+        """Waits for messages. If `may_start`, it also starts workers and replaces lost ones.
 
         Raises the `MuzzError` with which a worker found that it cannot search.
         """

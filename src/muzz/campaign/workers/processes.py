@@ -9,21 +9,22 @@ from multiprocessing.connection import Pipe, wait
 from typing import TYPE_CHECKING, Any
 
 from muzz.build.program import Program
-from muzz.campaign.workers.messages import TURN_BYTES, Joined, Lost, Message, Orders
+from muzz.campaign.workers.messages import TURN_BYTES, Joined, Lost, Message, Turn
 from muzz.errors import MuzzError
 
 if TYPE_CHECKING:
-    from muzz.campaign.cluster.shipping import Shipment
+    from muzz.campaign.cluster.bundle import Bundle
 
 GRACE_SECONDS = 2.0
+"""How long a worker gets to end its program and remove its files before it is killed."""
 
 
 class WorkerProcess:
-    """The near end of `muzz.campaign.workers.worker`."""
+    """Starts `muzz.campaign.workers.worker` as a process, and exchanges messages with it."""
 
-    def __init__(self, program: "Program | Shipment") -> None:
+    def __init__(self, program: "Program | Bundle") -> None:
         self._connection, far = Pipe()
-        # Or NumPy would start a thread for each core, in each of as many workers.
+        # Without this, NumPy would start a thread for each core in every worker.
         ours = {} if "OPENBLAS_NUM_THREADS" in os.environ else {"OPENBLAS_NUM_THREADS": "1"}
         with far:
             self._process = subprocess.Popen(
@@ -44,16 +45,16 @@ class WorkerProcess:
         self.send(program)
 
     def fileno(self) -> int:
-        """Is readable when `receive` would not wait."""
+        """A descriptor that is readable when `receive` would not block."""
         return self._connection.fileno()
 
     def send(self, message: object) -> None:
-        """If the process has died, `receive` says so."""
+        """Sends a message. If the process has died, the next `receive` reports that."""
         with suppress(ConnectionError):
             self._connection.send(message)
 
     def receive(self) -> Any:
-        """A `Report` or `Lost`; from a worker that was sent a shipment, perhaps a question."""
+        """A `TurnResult` or `Lost`. A worker on a cluster may also send a `Question`."""
         try:
             answer = self._connection.recv()
         except (EOFError, OSError):
@@ -65,7 +66,7 @@ class WorkerProcess:
         return answer
 
     def hang_up(self) -> None:
-        """Lets the process end by itself."""
+        """Closes the connection, which tells the process to end."""
         self._connection.close()
 
     def close(self) -> None:
@@ -78,8 +79,9 @@ class WorkerProcess:
 
 
 class Processes:
-    """The crew of `-j N`."""
+    """The workers of `-j N`, each in a process of its own."""
 
+    # Long enough that messages cost little, and short enough that workers soon share their finds.
     turn_seconds = 0.2
     turn_bytes = TURN_BYTES
 
@@ -90,15 +92,15 @@ class Processes:
         self._workers: dict[int, WorkerProcess] = {}
         self._busy: dict[WorkerProcess, int] = {}
 
-    def send(self, worker: int, orders: Orders) -> None:
+    def send(self, worker: int, turn: Turn) -> None:
         """Starts a turn."""
-        self._workers[worker].send(orders)
+        self._workers[worker].send(turn)
         self._busy[self._workers[worker]] = worker
 
-    def receive(self, timeout: float, *, hiring: bool) -> list[tuple[int, Message]]:
+    def receive(self, timeout: float, *, may_start: bool) -> list[tuple[int, Message]]:
         """Waits for the end of some turn, or replaces the workers that are missing."""
         news: list[tuple[int, Message]] = []
-        while hiring and len(self._workers) < self._count:
+        while may_start and len(self._workers) < self._count:
             number = next(self._numbers)
             self._workers[number] = WorkerProcess(self._program)
             news.append((number, Joined()))

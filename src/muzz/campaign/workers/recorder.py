@@ -12,21 +12,23 @@ from muzz.campaign.afl.view import AflView
 from muzz.campaign.events import Found, Kept, Learned, Notice, Totals
 from muzz.campaign.folder.layout import SharedLine, State
 from muzz.campaign.folder.writer import Folder
-from muzz.campaign.workers.messages import Report
-from muzz.campaign.workers.sync_log import Bookmark, Offer, SyncLog
+from muzz.campaign.workers.messages import TurnResult
+from muzz.campaign.workers.sync_log import Cursor, Offer, SyncLog
 from muzz.errors import MuzzError
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.store import finding_of
 
 SAVE_SECONDS = 1.0
+"""How often the totals are saved, and so how much counting a kill can lose."""
 AFL_SECONDS = 5.0
+"""How often AFL++'s statistics are written. Each time adds a line to `plot_data`."""
 
 
 class Listener(Protocol):
     """Whoever shows the campaign to the user."""
 
     def update(self, totals: Totals, workers: int) -> None:
-        """Called after each turn, with seconds by the clock."""
+        """Called after each turn. The seconds are wall-clock time, not summed over workers."""
 
     def found(self, finding: Finding, path: Path) -> None:
         """Called once for each bug."""
@@ -36,7 +38,7 @@ class Listener(Protocol):
 
 
 class Recorder:
-    """Keeps the folder, the totals and the workers' common knowledge up to date."""
+    """Keeps the folder, the totals and the log that workers share up to date."""
 
     def __init__(self, program: Program, folder: Folder, afl: AflView, listener: Listener) -> None:
         self._program = program
@@ -54,27 +56,27 @@ class Recorder:
 
         self.sync_log = SyncLog()
         self.sync_log.inputs += [Offer(entry, keep=True) for entry in folder.queue.entries]
-        self.sync_log.findings += [(each, None) for each in folder.ledger.findings.values()]
+        self.sync_log.findings += [(each, None) for each in folder.store.findings.values()]
         self.sync_log.add_pairs(folder.read_pairs())
         self._count_corpus()
 
-    def absorb(self, report: Report, before: Totals, bookmark: Bookmark) -> None:
-        """Takes in a turn of a worker, whose totals had been `before`."""
+    def record(self, result: TurnResult, before: Totals, cursor: Cursor) -> None:
+        """Stores the result of a turn. `before` is the worker's totals when the turn began."""
         totals = self._folder.state.totals
         others = totals.runs - before.runs, totals.seconds - before.seconds
-        self._add_effort(report, before)
-        unsaved = [_placed(e, *others) for e in report.events if isinstance(e, Found)]
+        self._add_effort(result, before)
+        unsaved = [_in_campaign_time(e, *others) for e in result.events if isinstance(e, Found)]
         try:
-            self._keep(report, bookmark)
-            self._file(unsaved, bookmark)
+            self._keep(result, cursor)
+            self._save_failures(unsaved, cursor)
         except (OSError, MuzzError):
             self._folder.release_reserve()
             with suppress(OSError, MuzzError):
-                self._file(unsaved, bookmark)
+                self._save_failures(unsaved, cursor)
             raise
 
     def notice(self, text: str, *, lasting: bool = True) -> None:
-        """Tells the user, and if it is `lasting` the readers of the report."""
+        """Shows a notice once. A `lasting` one is also stored for the report."""
         if text not in self._said:
             self._said.add(text)
             if lasting:
@@ -82,10 +84,10 @@ class Recorder:
             self._listener.notice(text)
 
     def tick(self, seconds: float, workers: int) -> None:
-        """Does whatever is due after `seconds` of this session's search."""
+        """Saves and shows progress where that is due, `seconds` into this session's search."""
         self._folder.state.elapsed = self._started + seconds
         if seconds >= self._sample_due:
-            # Most of what a search reaches, it reaches in its first moments.
+            # Coverage grows fastest at the start, so samples are closest together there.
             self._sample_due = seconds + min(SAVE_SECONDS, 0.01 + seconds / 4)
             self._folder.add_sample()
         now = time.monotonic()
@@ -96,7 +98,7 @@ class Recorder:
         if now >= self._afl_due and self._folder.queue.entries:
             self._afl_due = now + AFL_SECONDS
             self._afl.update()
-        self._listener.update(_by_the_clock(self._folder.state), workers)
+        self._listener.update(_wall_clock_totals(self._folder.state), workers)
 
     def close(self) -> None:
         """Brings every file up to date."""
@@ -106,8 +108,8 @@ class Recorder:
         self._save_sharing()
         self._afl.update()
 
-    def _add_effort(self, report: Report, before: Totals) -> None:
-        totals, now = self._folder.state.totals, report.totals
+    def _add_effort(self, result: TurnResult, before: Totals) -> None:
+        totals, now = self._folder.state.totals, result.totals
         totals.runs += now.runs - before.runs
         totals.threaded_runs += now.threaded_runs - before.threaded_runs
         totals.crashes += now.crashes - before.crashes
@@ -118,42 +120,42 @@ class Recorder:
         totals.edges = max(totals.edges, now.edges)
         totals.total_edges = max(totals.total_edges, now.total_edges)
         totals.interleavings = max(totals.interleavings, now.interleavings)
-        if report.edges:
-            self._edges |= report.edges
+        if result.edges:
+            self._edges |= result.edges
             totals.edges = max(totals.edges, self._edges.bit_count())
-        for site, tried in report.shared_sites:
+        for site, tried in result.shared_sites:
             if site not in self._tried or tried > self._tried[site]:
                 self._tried[site] = tried
                 self._sharing_changed = True
 
-    def _keep(self, report: Report, bookmark: Bookmark) -> None:
-        for event in report.events:
+    def _keep(self, result: TurnResult, cursor: Cursor) -> None:
+        for event in result.events:
             match event:
                 case Kept():
-                    if self.sync_log.is_repeat(event.features, bookmark.worker):
+                    if self.sync_log.is_repeat(event.features, cursor.worker):
                         continue
                     entry = self._folder.queue.add(event, self._folder.state.totals.runs)
                     self._count_corpus()
                     # What was offered to one worker has been offered to all.
                     if entry and not event.offered:
-                        self.sync_log.inputs.append(Offer(entry, finder=bookmark.worker))
+                        self.sync_log.inputs.append(Offer(entry, finder=cursor.worker))
                 case Learned():
-                    if new := self.sync_log.add_pairs(event.pairs, bookmark):
+                    if new := self.sync_log.add_pairs(event.pairs, cursor):
                         self._folder.add_pairs(new)
                 case Notice():
                     self.notice(event.text)
 
-    def _file(self, unsaved: list[Finding | Unconfirmed], bookmark: Bookmark) -> None:
-        """Takes from `unsaved` what it has saved."""
+    def _save_failures(self, unsaved: list[Finding | Unconfirmed], cursor: Cursor) -> None:
+        """Saves failures. Each leaves `unsaved` once saved, so that an error can be retried."""
         if unsaved:
             self._folder.save(wait=True)
         while unsaved:
-            filed, new = self._folder.ledger.record(unsaved[0])
+            filed, new = self._folder.store.record(unsaved[0])
             told = unsaved.pop(0)
             if isinstance(filed.item, Unconfirmed):
                 self.notice(f"A failure did not recur. It is kept in {filed.path}", lasting=False)
             elif isinstance(told, Finding):
-                self.sync_log.add_finding(filed.item, bookmark.worker)
+                self.sync_log.add_finding(filed.item, cursor.worker)
                 if new:
                     self.found = True
                     self._listener.found(filed.item, filed.path)
@@ -167,7 +169,7 @@ class Recorder:
         if self._sharing_changed:
             self._sharing_changed = False
             lines: dict[tuple[str, int], SharedLine] = {}
-            # A line is tried when all of its sites are: one that is not comes last.
+            # A line is tried only if all its sites are, so untried sites come last and overwrite.
             for number, tried in sorted(self._tried.items(), key=lambda item: not item[1]):
                 site = self._program.sites[number]
                 if site.line:
@@ -176,15 +178,15 @@ class Recorder:
             self._folder.add_shared_lines(lines.values())
 
 
-def _by_the_clock(state: State) -> Totals:
-    """For watching, workers that run side by side take one second a second."""
+def _wall_clock_totals(state: State) -> Totals:
+    """The totals with wall-clock times, in which workers that run side by side count once."""
     totals = state.totals
     sanitizing = totals.sanitizer_seconds * state.elapsed / (totals.seconds or 1)
     return replace(totals, seconds=state.elapsed, sanitizer_seconds=sanitizing)
 
 
-def _placed(found: Found, runs: int, seconds: float) -> Finding | Unconfirmed:
-    """With its first sighting counted from the start of the campaign, not of its worker."""
+def _in_campaign_time(found: Found, runs: int, seconds: float) -> Finding | Unconfirmed:
+    """The failure, with its first run and time counted over the campaign and not one worker."""
     own = finding_of(found.finding)
     return found.changed(
         first_run=own.first_run + runs, first_seconds=own.first_seconds + seconds

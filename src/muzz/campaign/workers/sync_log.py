@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from muzz.campaign.folder.queue import Entry
-from muzz.campaign.workers.messages import TURN_BYTES, Orders
+from muzz.campaign.workers.messages import TURN_BYTES, Turn
 from muzz.findings.model import Finding
 from muzz.runtime.protocol import PAIR
 
 MAX_INPUTS_A_TURN = 4096
+"""Each input costs a run however short it is, so their number is bounded as well as their size."""
 
 
 class Offer(NamedTuple):
@@ -25,7 +26,7 @@ class Offer(NamedTuple):
 
 
 @dataclass
-class Bookmark:
+class Cursor:
     """How much of each log one worker has been given."""
 
     worker: int
@@ -40,21 +41,21 @@ class SyncLog:
     def __init__(self) -> None:
         self.inputs: list[Offer] = []
         self.findings: list[tuple[Finding, int | None]] = []
-        """Each with the worker that need not be told."""
+        """Each finding, and the worker that found it, which need not be sent it."""
         self._pairs = bytearray()
         self._distinct_pairs: set[bytes] = set()
         self._finders: dict[int, int] = {}
         self._told: set[object] = set()
 
     def add_finding(self, finding: Finding, finder: int) -> None:
-        """Every worker may report one bug. The others hear of it again only if that helps them."""
+        """Logs a finding, unless an entry with the same id and identity is there already."""
         signs = finding.id, finding.identity
         if signs not in self._told:
             self._told.add(signs)
             self.findings.append((finding, finder))
 
     def is_repeat(self, features: bytes, finder: int) -> bool:
-        """Whether other workers have got in first with all that an input was kept for.
+        """Whether other workers were first to report every feature that an input was kept for.
 
         Within one turn many workers reach the same new code, each with an input of its own.
         """
@@ -62,8 +63,8 @@ class SyncLog:
         firsts = {self._finders.setdefault(each, finder) for each in memoryview(features).cast("Q")}
         return len(self._finders) == known and bool(firsts - {finder})
 
-    def add_pairs(self, pairs: bytes, finder: Bookmark | None = None) -> bytes:
-        """Returns those that are new."""
+    def add_pairs(self, pairs: bytes, finder: Cursor | None = None) -> bytes:
+        """Logs `PAIR` records, and returns those that were new."""
         records = np.frombuffer(pairs, PAIR).copy()
         records["run"] = 0
         listed = dict.fromkeys(records.view(f"V{PAIR.itemsize}").tolist())
@@ -74,21 +75,21 @@ class SyncLog:
         self._pairs += b"".join(new)
         return b"".join(new)
 
-    def hand_over(self, bookmark: Bookmark, orders: Orders, room: int) -> None:
-        """Adds to `orders` what a worker lacks; inputs until they fill `room` bytes."""
-        orders.pairs = bytes(self._pairs[bookmark.pair_bytes :])
-        bookmark.pair_bytes = len(self._pairs)
-        unread = self.findings[bookmark.findings :]
-        orders.findings = [finding for finding, finder in unread if finder != bookmark.worker]
-        bookmark.findings = len(self.findings)
+    def hand_over(self, cursor: Cursor, turn: Turn, room: int) -> None:
+        """Adds to `turn` all that a worker has not been sent, but only `room` bytes of inputs."""
+        turn.pairs = bytes(self._pairs[cursor.pair_bytes :])
+        cursor.pair_bytes = len(self._pairs)
+        unread = self.findings[cursor.findings :]
+        turn.findings = [finding for finding, finder in unread if finder != cursor.worker]
+        cursor.findings = len(self.findings)
 
-        while bookmark.inputs < len(self.inputs) and room > 0:
-            source, keep, finder = self.inputs[bookmark.inputs]
-            bookmark.inputs += 1
-            if finder != bookmark.worker:
+        while cursor.inputs < len(self.inputs) and room > 0:
+            source, keep, finder = self.inputs[cursor.inputs]
+            cursor.inputs += 1
+            if finder != cursor.worker:
                 with suppress(OSError):  # Another fuzzer, or the user, may have removed the file.
-                    orders.inputs.append((_content(source), keep))
-                    room -= max(len(orders.inputs[-1][0]), TURN_BYTES // MAX_INPUTS_A_TURN)
+                    turn.inputs.append((_content(source), keep))
+                    room -= max(len(turn.inputs[-1][0]), TURN_BYTES // MAX_INPUTS_A_TURN)
 
 
 def _content(source: bytes | Path | Entry) -> bytes:
@@ -99,5 +100,5 @@ def _content(source: bytes | Path | Entry) -> bytes:
 
 @lru_cache(maxsize=256)
 def _queue_file(folder: Path, name: str) -> bytes:
-    """A new input goes to every worker within a turn, and its file never changes."""
+    """Cached, since a new input goes to every worker in turn and its file never changes."""
     return (folder / name).read_bytes()

@@ -14,53 +14,54 @@ from muzz.build.program import Program
 from muzz.campaign.events import Event, Found, Kept, Learned
 from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.loop.paper import PaperFuzzer
-from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Orders, Report
+from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Turn, TurnResult
 from muzz.errors import MuzzError
 from muzz.executor.scratch import Scratch
 from muzz.executor.target import Target
 from muzz.runtime.protocol import PAIR
 
-SURVEY_SECONDS = 1.0
+COVERAGE_SECONDS = 1.0
+"""How often a worker sends its coverage, which takes a pass over every edge and site."""
 
 
 class Worker:
-    """Carries out orders."""
+    """Runs one search, a turn at a time."""
 
     def __init__(self, program: Program) -> None:
         self._program = program
         self._stack = ExitStack()
-        self._surveyed = 0.0
+        self._coverage_sent = 0.0
         self._edges = 0
         self._tried: dict[int, bool] = {}
 
-    def turn(self, orders: Orders) -> Report:
-        """The search is the same however it is cut into turns of some `seconds`."""
-        if orders.settings:
-            loop = PaperFuzzer if orders.settings.mode else Fuzzer
-            self._fuzzer = self._stack.enter_context(loop(self._program, orders.settings))
+    def run_turn(self, turn: Turn) -> TurnResult:
+        """Runs a turn. Where one turn ends and the next begins does not affect the search."""
+        if turn.settings:
+            loop = PaperFuzzer if turn.settings.mode else Fuzzer
+            self._fuzzer = self._stack.enter_context(loop(self._program, turn.settings))
         fuzzer = self._fuzzer
-        if orders.pairs:
-            fuzzer.learn(orders.pairs)
-        for finding in orders.findings:
+        if turn.pairs:
+            fuzzer.learn(turn.pairs)
+        for finding in turn.findings:
             fuzzer.know(finding)
-        for data, keep in orders.inputs:
+        for data, keep in turn.inputs:
             fuzzer.offer(data, keep=keep)
-        events = fuzzer.finish() if orders.finish else self._search(orders)
-        report = Report(
+        events = fuzzer.finish() if turn.finish else self._search(turn)
+        result = TurnResult(
             events=events, totals=msgspec.structs.replace(fuzzer.totals), pending=fuzzer.pending
         )
-        if orders.finish or time.monotonic() > self._surveyed + SURVEY_SECONDS:
-            self._survey(report)
-        return report
+        if turn.finish or time.monotonic() > self._coverage_sent + COVERAGE_SECONDS:
+            self._add_coverage(result)
+        return result
 
     def close(self) -> None:
         """Ends the program's processes."""
         self._stack.close()
 
-    def _search(self, orders: Orders) -> list[Event]:
+    def _search(self, turn: Turn) -> list[Event]:
         fuzzer = self._fuzzer
-        last_run = fuzzer.totals.runs + orders.runs
-        deadline = time.monotonic() + orders.seconds
+        last_run = fuzzer.totals.runs + turn.runs
+        deadline = time.monotonic() + turn.seconds
         events: list[Event] = []
         while fuzzer.totals.runs < last_run:
             news = fuzzer.advance(last_run - fuzzer.totals.runs)
@@ -69,19 +70,19 @@ class Worker:
                 break
         return events
 
-    def _survey(self, report: Report) -> None:
-        self._surveyed = time.monotonic()
-        if report.totals.edges != self._edges:
-            self._edges = report.totals.edges
+    def _add_coverage(self, result: TurnResult) -> None:
+        self._coverage_sent = time.monotonic()
+        if result.totals.edges != self._edges:
+            self._edges = result.totals.edges
             covered = np.frombuffer(self._fuzzer.edge_map(), np.uint8)
-            report.edges = int.from_bytes(np.packbits(covered, bitorder="little").data, "little")
+            result.edges = int.from_bytes(np.packbits(covered, bitorder="little").data, "little")
         sites = self._fuzzer.shared_sites()
-        report.shared_sites = [each for each in sites if self._tried.get(each.site) != each.tried]
-        self._tried.update(report.shared_sites)
+        result.shared_sites = [each for each in sites if self._tried.get(each.site) != each.tried]
+        self._tried.update(result.shared_sites)
 
 
 def _with_pair_features(batch: list[Event]) -> list[Event]:
-    """A mutant may have been kept for any of the pairs that were new in its batch."""
+    """Adds a batch's new pairs to the features of its mutants, as any of them may be the cause."""
     if not (learned := b"".join(each.pairs for each in batch if isinstance(each, Learned))):
         return batch
     pairs = np.frombuffer(learned, PAIR)
@@ -97,23 +98,23 @@ def _with_pair_features(batch: list[Event]) -> list[Event]:
 
 
 class OwnProcess:
-    """The crew of one worker, which runs in the coordinator's process."""
+    """A single worker, which runs in the coordinator's process."""
 
-    # Each turn is a single batch, so that what is handed over when does not depend on the clock.
+    # Each turn is a single batch, so that the clock has no say in when an input is handed over.
     turn_seconds = 0.0
     turn_bytes = TURN_BYTES
 
     def __init__(self, program: Program) -> None:
         self._worker = Worker(program)
-        self._orders: Orders | None = None
+        self._turn: Turn | None = None
 
-    def send(self, worker: int, orders: Orders) -> None:
-        """Notes the orders."""
-        self._orders = orders
+    def send(self, worker: int, turn: Turn) -> None:
+        """Keeps the turn for `receive` to run."""
+        self._turn = turn
 
-    def receive(self, timeout: float, *, hiring: bool) -> list[tuple[int, Message]]:
-        """Carries them out."""
-        return [(0, self._worker.turn(self._orders) if self._orders else Joined())]
+    def receive(self, timeout: float, *, may_start: bool) -> list[tuple[int, Message]]:
+        """Runs the turn that was sent last."""
+        return [(0, self._worker.run_turn(self._turn) if self._turn else Joined())]
 
     def close(self) -> None:
         """Ends the worker."""
@@ -121,29 +122,29 @@ class OwnProcess:
 
 
 def serve(connection: Connection) -> None:
-    """Takes a program and then orders, until told to finish or the other end goes away."""
+    """Receives a program and then runs turns, until the last one or until the connection ends."""
     with ExitStack() as stack, suppress(EOFError, ConnectionError):
         try:
-            program, target = _settle(connection, stack)
+            program, target = _receive_program(connection, stack)
             with closing(Worker(program)) as worker:
                 finished = False
                 while not finished:
-                    orders = connection.recv()
-                    if orders.settings and target:
-                        orders.settings = msgspec.structs.replace(orders.settings, target=target)
-                    connection.send(worker.turn(orders))
-                    finished = orders.finish
+                    turn = connection.recv()
+                    if turn.settings and target:
+                        turn.settings = msgspec.structs.replace(turn.settings, target=target)
+                    connection.send(worker.run_turn(turn))
+                    finished = turn.finish
         except MuzzError as error:
             connection.send(error)
 
 
-def _settle(connection: Connection, stack: ExitStack) -> tuple[Program, Target | None]:
-    """The program, and how to start it here if that is not as on the coordinator's machine."""
+def _receive_program(connection: Connection, stack: ExitStack) -> tuple[Program, Target | None]:
+    """Receives the program. On a cluster, also returns its target with this machine's paths."""
     first = connection.recv()
     if isinstance(first, Program):
         return first, None
+    from muzz.campaign.cluster.bundle import unpack
     from muzz.campaign.cluster.remote import RemoteHost
-    from muzz.campaign.cluster.shipping import unpack
     from muzz.findings.symbols import symbolizer_host
 
     folder = stack.enter_context(closing(Scratch(in_memory=False))).path
@@ -152,7 +153,7 @@ def _settle(connection: Connection, stack: ExitStack) -> tuple[Program, Target |
 
 
 def _end_with_parent() -> None:
-    """Standard input closes when the parent ends, however it does. Janitors clear up after us."""
+    """Exits when standard input closes, which happens however the parent ends."""
     os.read(0, 1)
     os._exit(0)
 

@@ -20,6 +20,7 @@ SCHEMA = (
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 )
 MAX_FRAMES = 32
+"""Of each stack. A runaway recursion has thousands, and services limit the size of an upload."""
 _ROOT = "SRCROOT"
 
 
@@ -99,7 +100,7 @@ class _Result:
         return result
 
     def _thread_flows(self) -> list[Json]:
-        """GitHub shows neither flows' names nor their order, so each message repeats both."""
+        """One flow a thread. GitHub hides flows' names and order, so each message has both."""
         finding = self._finding
         events: list[Step | Wait] = [*wording.key_steps(finding), *finding.waits]
         flows = defaultdict(list)

@@ -11,6 +11,7 @@ from muzz.report.explanation import explanation, headline
 from muzz.report.terminal import Line, show
 from muzz.report.wording import counted, shorten
 
+# These keep the summary within a screen or two. The full report and the page show the rest.
 EXPLAINED_AT_THE_END = 3
 MAX_UNTRIED_LINES = 10
 
@@ -28,7 +29,7 @@ def print_report(campaign: Campaign) -> None:
 
 
 def print_ending(out: Path) -> None:
-    """What is shown when a search stops: the gravest findings, the sum, and what to do next."""
+    """What is shown when a search stops: the gravest findings, a summary, and what to do next."""
     campaign = read_campaign(out)
     show([[], *_explanations(campaign, EXPLAINED_AT_THE_END), *_summary(campaign)])
     report = shlex.join(["muzz", "report", str(out)])

@@ -17,7 +17,7 @@ class Tell(Protocol):
 
 @contextmanager
 def progress(title: str) -> Iterator[Tell]:
-    """A bar on standard error that goes away afterwards; off a terminal, a line for each text."""
+    """Shows a bar on standard error while a step lasts. In a log, prints each new text once."""
     if console(stderr=True).is_interactive:
         with _bar(title) as tell:
             yield tell
@@ -42,7 +42,7 @@ def _bar(title: str) -> Iterator[Tell]:
         task = bar.add_task(one_line(title), total=None)
 
         def tell(text: str, done: int = 0, total: int | None = None) -> None:
-            # `update` cannot take a total back.
+            # `update` cannot reset the total to None.
             bar.tasks[task].total = total
             bar.update(task, description=one_line(text), completed=done)
 

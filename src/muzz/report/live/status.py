@@ -17,9 +17,12 @@ if TYPE_CHECKING:
     from rich.live import Live
 
 REDRAW_SECONDS = 0.25
+"""Often enough to look live, and seldom enough that drawing takes little from the search."""
+# In a log the gap between lines doubles from the first of these to the second.
 FIRST_LINE_SECONDS = 1.0
 LONGEST_SILENCE_SECONDS = 60.0
 SPEED_SAMPLES = 32
+"""Enough to fill the dashboard's sparkline."""
 
 
 class Status:
@@ -78,7 +81,7 @@ class Status:
         show([[("Note: ", "yellow"), text]], stderr=True)
 
     def update(self, totals: Totals, workers: int = 1) -> None:
-        """Take the campaign's sums. Most calls return at once."""
+        """Take the campaign's totals, and draw them if that is due."""
         if self._first is None:
             self._first = self._last = totals.runs, totals.seconds
         now = time.monotonic()

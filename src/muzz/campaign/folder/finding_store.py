@@ -43,7 +43,7 @@ def _read(parent: Path) -> list[Filed[Finding | Unconfirmed]]:
     return found
 
 
-class Ledger:
+class FindingStore:
     """Adds findings to a campaign's folder, also while another process does."""
 
     def __init__(self, out: Path) -> None:
@@ -57,7 +57,7 @@ class Ledger:
         return self._folder / finding.id
 
     def record(self, item: Finding | Unconfirmed) -> tuple[Filed[Finding | Unconfirmed], bool]:
-        """Saves a failure, or what it adds to a known bug. Returns that, and whether it is new."""
+        """Saves a failure, merged with any of the same bug. Also returns whether it is new."""
         with disk.locked(self._out):
             known = self._same_bug(store.finding_of(item))
             if isinstance(item, Unconfirmed):
@@ -89,7 +89,7 @@ class Ledger:
         return target
 
     def _same_bug(self, finding: Finding) -> Finding | None:
-        """As it is on disk now: others add findings, and users shrink and delete them."""
+        """The stored finding of the same bug. It is read anew, as others may have changed it."""
         present = {path.name for path in store.folders(self._folder)}
         self.findings = {name: self.findings.get(name) or self._load(name) for name in present}
         for name in sorted(present, key=lambda name: (name != finding.id, name)):
@@ -101,7 +101,7 @@ class Ledger:
         return store.finding_of(store.load(self._folder / name))
 
     def _remove(self, folder: Path) -> None:
-        """In one step, as a reader sees it."""
+        """Renames the folder away first, so that a reader never sees half of it."""
         if folder.exists():
             trash = self._out / ".trash"
             shutil.rmtree(trash, ignore_errors=True)

@@ -21,14 +21,15 @@ from muzz.executor.target import Target
 from muzz.search.inputs.library import build_library
 
 MAX_NAMED_BYTES = 1 << 30
-# These belong to the machine's own dynamic loader, and work with no other.
+"""The bundle is held in memory, by the coordinator and by every worker."""
+# glibc's libraries work only with their own dynamic loader, so each machine uses its own.
 _GLIBC = re.compile(r"lib(c|m|mvec|dl|rt|pthread|resolv|util|anl)\.so")
 _PROGRAM, _LIBRARIES, _CACHE, _WORK, _NAMED = "program", "lib", "cache", "work", "named"
 _ROOT = "\0"
 
 
 @dataclass(frozen=True)
-class Shipment:
+class Bundle:
     """All that a worker needs beside muzz itself."""
 
     archive: bytes
@@ -40,13 +41,13 @@ class Shipment:
 
 def pack(
     program: Program, variants: tuple[str, ...], target: Target
-) -> tuple[Shipment, dict[str, Path]]:
-    """Also returns where each file of the archive comes from."""
+) -> tuple[Bundle, dict[str, Path]]:
+    """The bundle, and for each of the program's files in it the path of the original."""
     files = dict(_program_files(program, variants))
     mutators = build_library()
     files[f"{_CACHE}/{mutators.relative_to(cache_directory())}"] = mutators
     named: dict[str, Path] = {}
-    arguments = tuple(_ship_argument(word, target, named) for word in target.arguments)
+    arguments = tuple(_pack_argument(word, target, named) for word in target.arguments)
     if sum(file.stat().st_size for file in named.values()) > MAX_NAMED_BYTES:
         raise MuzzError(
             f"The files that the program's arguments name hold more than {MAX_NAMED_BYTES >> 30} "
@@ -57,32 +58,30 @@ def pack(
         for name, file in (files | named).items():
             archive.add(file, name)
     target = msgspec.structs.replace(target, arguments=arguments)
-    return Shipment(stream.getvalue(), release(), program.path, target), files
+    return Bundle(stream.getvalue(), release(), program.path, target), files
 
 
-def unpack(shipment: Shipment, root: Path) -> tuple[Program, Target]:
+def unpack(bundle: Bundle, root: Path) -> tuple[Program, Target]:
     """Fills the folder `root`, and points this process's environment at it."""
-    if shipment.release != release():
+    if bundle.release != release():
         raise MuzzError(
             f"The Dask worker on {os.uname().nodename} has another release of muzz. "
             "Install the same one on every machine."
         )
-    with tarfile.open(fileobj=io.BytesIO(shipment.archive)) as archive:
+    with tarfile.open(fileobj=io.BytesIO(bundle.archive)) as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Since Python 3.11.4.
         archive.extractall(root)
     (root / _WORK).mkdir(exist_ok=True)
     os.environ["MUZZ_CACHE"] = str(root / _CACHE)
     os.environ["LD_LIBRARY_PATH"] = str(root / _LIBRARIES)
-    arguments = tuple(word.replace(_ROOT, str(root)) for word in shipment.target.arguments)
-    here = msgspec.structs.replace(
-        shipment.target, arguments=arguments, directory=str(root / _WORK)
-    )
-    return Program(root / _PROGRAM, shipment.program), here
+    arguments = tuple(word.replace(_ROOT, str(root)) for word in bundle.target.arguments)
+    here = msgspec.structs.replace(bundle.target, arguments=arguments, directory=str(root / _WORK))
+    return Program(root / _PROGRAM, bundle.program), here
 
 
 @cache
 def release() -> str:
-    """Covers every source file of muzz. Workers share its messages and its runtime's protocol."""
+    """A hash of muzz's source. It must match on all machines, as messages have no stable form."""
     files = sorted(file for file in store.PACKAGE.rglob("*") if file.suffix in (".py", ".c", ".h"))
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
@@ -104,7 +103,7 @@ def _program_files(program: Program, variants: tuple[str, ...]) -> Iterator[tupl
         yield f"{_PROGRAM}/{file.relative_to(program.folder)}", file
 
 
-def _ship_argument(word: str, target: Target, named: dict[str, Path]) -> str:
+def _pack_argument(word: str, target: Target, named: dict[str, Path]) -> str:
     """Adds to `named` the file that an argument such as `a.cfg` or `--rules=/b/c` names."""
     for name in (word, word.partition("=")[2]):
         file = Path(target.directory or "", name)
