@@ -46,6 +46,8 @@ void muzz_restore_guards(void);
 /* Call this after a run, in a worker that will make another. */
 void muzz_consider_guards(void);
 
+/* legacy_calls.c defines os_legacy_rules, for the system calls that only this architecture has. */
+
 /* patch_libc.c */
 void os_patch_libc(void);
 

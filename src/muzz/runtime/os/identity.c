@@ -134,7 +134,6 @@ static long control_process(struct call *call) {
 const struct rule os_identity_rules[] = {
     RULE(getpid, get_id, 0),
     RULE(gettid, get_id, 0),
-    RULE(getpgrp, get_id, 0),
     RULE(getpgid, get_id, 0),
     RULE(getsid, get_id, 0),
     RULE(getppid, get_parent, OS_CHILD),

@@ -37,12 +37,15 @@ struct call {
   long number;
   long a[6];
   ucontext_t *context; /* null for a call that was not trapped */
+  const char *made_as; /* the name of the legacy call that this one stands for, if any */
 };
 
 enum rule_flags {
-  OS_FD = 1,     /* the first argument is a descriptor */
-  OS_CANCEL = 2, /* a cancellation point */
-  OS_CHILD = 4,  /* handled in the target's child processes too; other calls go to the kernel */
+  OS_FD = 1,       /* the first argument is a descriptor */
+  OS_CANCEL = 2,   /* a cancellation point */
+  OS_CHILD = 4,    /* handled in the target's child processes too; other calls go to the kernel */
+  OS_LEGACY = 8,   /* the handler only makes the modern form of the call */
+  OS_TRAPPED = 16, /* the handler needs the registers, so the call must not bypass the trap */
 };
 
 struct rule {
@@ -184,6 +187,9 @@ void os_set_action(int signal, const struct action *action);
 long os_clone_thread(const struct call *call);
 static inline bool os_in_charge(void) { return muzz_scheduling && os_selector; }
 
+/* legacy_calls.c */
+extern const struct rule os_legacy_rules[];
+
 /* calls.c */
 extern bool os_needs_no_trap[OS_KNOWN_CALLS];
 void os_join_tables(void);
@@ -272,6 +278,8 @@ void os_count_written(long bytes);
 
 /* readiness.c */
 extern const struct rule os_readiness_rules[];
+/* Like poll with a timeout of 0. */
+long os_poll_now(struct pollfd *set, size_t count);
 bool os_ready(int fd, short events);
 bool os_blocking(int fd);
 /* Waits until `fd` may be ready. Returns 0, -EAGAIN or -EINTR. */
@@ -301,6 +309,9 @@ long os_kernel6(long number, const long *a);
 #define OS_KERNEL_(number, a, b, c, d, e, f, ...)                                                  \
   os_kernel6(number, (long[]){(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)})
 #define os_kernel(...) OS_KERNEL_(__VA_ARGS__, 0, 0, 0, 0, 0, 0)
+static inline long os_lstat(const char *path, struct stat *status) {
+  return os_kernel(SYS_newfstatat, AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
+}
 /* The run is about to use the scratch folder. True if that is in memory. */
 bool os_stages(void);
 /* Does not return if it is too late for that. */

@@ -65,16 +65,16 @@ void os_undo_descriptors(void) {
     struct descriptor entry = os.descriptors[fd];
     if (entry.flags & OS_LASTING) continue;
     if (fd < 3 && standard[fd].kind)
-      muzz_syscall(SYS_dup2, OS_STDIN_FD + fd, fd);
+      muzz_syscall(SYS_dup3, OS_STDIN_FD + fd, fd);
     else if (entry.kind)
       muzz_syscall(SYS_close, fd);
   }
 }
 
 void os_silence(void) {
-  long null = muzz_syscall(SYS_open, "/dev/null", O_WRONLY);
+  long null = muzz_open("/dev/null", O_WRONLY);
   for (uint32_t fd = 0; fd < os.descriptor_end; fd++)
-    if (os.descriptors[fd].kind == OS_OUTPUT) muzz_syscall(SYS_dup2, null, fd);
+    if (os.descriptors[fd].kind == OS_OUTPUT) muzz_syscall(SYS_dup3, null, fd);
   muzz_syscall(SYS_close, null);
 }
 
@@ -161,7 +161,7 @@ static long duplicate_onto(struct call *call) {
   if (copy >= MUZZ_FIRST_FD) return -EBADF;
   os_point(call, copy);
   long result = os_pass(call);
-  if (result < 0 || fd == copy) return result;
+  if (result < 0) return result;
   forget(copy);
   os_copied(fd, copy);
   os_recheck();
@@ -271,19 +271,14 @@ const struct rule os_descriptor_rules[] = {
     RULE(close, close_one, OS_CHILD),
     RULE(close_range, close_many, OS_CHILD),
     RULE(dup, duplicate, OS_FD | OS_CHILD),
-    RULE(dup2, duplicate_onto, OS_FD | OS_CHILD),
     RULE(dup3, duplicate_onto, OS_FD | OS_CHILD),
     RULE(fcntl, control, OS_FD | OS_CHILD),
     RULE(ioctl, control_device, OS_FD),
     RULE(flock, lock_file, OS_FD),
     RULE(lseek, seek, OS_FD),
-    RULE(pipe, open_pipe, 0),
     RULE(pipe2, open_pipe, 0),
-    RULE(eventfd, open_counter, 0),
     RULE(eventfd2, open_counter, 0),
-    RULE(epoll_create, open_epoll, 0),
     RULE(epoll_create1, open_epoll, 0),
-    RULE(inotify_init, open_foreign, 0),
     RULE(inotify_init1, open_foreign, 0),
     RULE(inotify_rm_watch, os_pass, OS_FD),
     RULE(memfd_create, open_memory, 0),

@@ -11,9 +11,11 @@
 /* epoll does not say which descriptor an event is from, so it follows a change to any stream. */
 static char any_stream;
 
-bool os_ready(int fd, short events) {
-  return muzz_syscall(SYS_poll, &((struct pollfd){fd, events, 0}), 1, 0) > 0;
+long os_poll_now(struct pollfd *set, size_t count) {
+  return muzz_syscall(SYS_ppoll, set, count, &(struct timespec){0});
 }
+
+bool os_ready(int fd, short events) { return os_poll_now(&(struct pollfd){fd, events, 0}, 1) > 0; }
 
 bool os_blocking(int fd) { return !(muzz_syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK); }
 
@@ -30,8 +32,7 @@ static struct muzz_os_thread *watcher(const struct muzz_thread *thread) {
 static bool can_go_on(const struct muzz_os_thread *state) {
   if (state->attempt)
     return (state->attempt->result = state->attempt->make(state->attempt)) != -EAGAIN;
-  if (!state->watched_count || muzz_syscall(SYS_poll, state->watched, state->watched_count, 0) <= 0)
-    return false;
+  if (!state->watched_count || os_poll_now(state->watched, state->watched_count) <= 0) return false;
   /* The kernel lets a thread sleep on in a descriptor that another has closed. */
   for (uint32_t i = 0; i < state->watched_count; i++)
     if (state->watched[i].revents & ~POLLNVAL) return true;
@@ -134,21 +135,17 @@ static int64_t after_milliseconds(int count) {
 
 static long ask_poll(const struct call *call, const struct query *query) {
   (void)call;
-  long result = os_kernel(SYS_poll, query->set, query->count, 0);
+  long result = os_kernel(SYS_ppoll, query->set, query->count, &(struct timespec){0});
   for (uint32_t i = 0; result > 0 && i < query->count; i++)
     if (query->set[i].revents & (POLLIN | POLLHUP)) muzz_acquire(os_channel(query->set[i].fd));
   return result;
 }
 
 static long poll_set(struct call *call) {
-  struct query query = {(struct pollfd *)call->a[0], call->a[1], after_milliseconds(call->a[2]),
-                        NULL, ask_poll};
-  if (call->number == SYS_ppoll) {
-    const struct timespec *span = (struct timespec *)call->a[2];
-    if (span && !os_valid_time(span)) return -EINVAL;
-    query.deadline = os_after(span);
-    query.mask = (uint64_t *)call->a[3];
-  }
+  const struct timespec *span = (struct timespec *)call->a[2];
+  if (span && !os_valid_time(span)) return -EINVAL;
+  struct query query = {(struct pollfd *)call->a[0], call->a[1], os_after(span),
+                        (uint64_t *)call->a[3], ask_poll};
   return answer(call, &query);
 }
 
@@ -176,12 +173,11 @@ static long ask_select(const struct call *call, const struct query *query) {
 
 static long select_sets(struct call *call) {
   int end = OS_MIN((int)call->a[0], MUZZ_FIRST_FD);
-  long *time = (long *)call->a[4], unit = call->number == SYS_select ? 1000 : 1;
-  if (end < 0 || (time && (time[0] < 0 || time[1] < 0))) return -EINVAL;
+  struct timespec *time = (struct timespec *)call->a[4];
+  if (end < 0 || (time && (time->tv_sec < 0 || time->tv_nsec < 0))) return -EINVAL;
   struct pollfd entries[end + 1];
-  struct query query = {entries, 0, MUZZ_NEVER, NULL, ask_select};
-  if (time) query.deadline = os_after(&(struct timespec){time[0], time[1] * unit});
-  if (call->number == SYS_pselect6 && call->a[5]) query.mask = *(uint64_t **)call->a[5];
+  struct query query = {entries, 0, os_after(time), NULL, ask_select};
+  if (call->a[5]) query.mask = *(uint64_t **)call->a[5];
   for (int fd = 0; fd < end; fd++) {
     short events = 0;
     for (int set = 0; set < 3; set++)
@@ -190,11 +186,7 @@ static long select_sets(struct call *call) {
   }
 
   long result = answer(call, &query);
-  if (time && query.deadline != MUZZ_NEVER) {
-    struct timespec left = os_timespec(query.deadline - muzz_now);
-    time[0] = left.tv_sec;
-    time[1] = left.tv_nsec / unit;
-  }
+  if (time && query.deadline != MUZZ_NEVER) *time = os_timespec(query.deadline - muzz_now);
   for (const struct pollfd *entry = entries; result >= 0 && entry < entries + query.count;
        entry++) {
     int fd = entry->fd < 0 ? ~entry->fd : entry->fd;
@@ -207,14 +199,14 @@ static long select_sets(struct call *call) {
 
 static long ask_epoll(const struct call *call, const struct query *query) {
   (void)query;
-  long result = muzz_syscall(SYS_epoll_wait, call->a[0], call->a[1], call->a[2], 0);
+  long result = muzz_syscall(SYS_epoll_pwait, call->a[0], call->a[1], call->a[2], 0);
   if (result > 0) muzz_acquire(&any_stream);
   return result;
 }
 
 static long wait_in_epoll(struct call *call) {
   struct query query = {&(struct pollfd){call->a[0], POLLIN, 0}, 1, after_milliseconds(call->a[3]),
-                        call->number == SYS_epoll_wait ? NULL : (uint64_t *)call->a[4], ask_epoll};
+                        (uint64_t *)call->a[4], ask_epoll};
   if (call->number == SYS_epoll_pwait2) query.deadline = os_after((struct timespec *)call->a[3]);
   return answer(call, &query);
 }
@@ -233,11 +225,8 @@ static long change_epoll(struct call *call) {
 }
 
 const struct rule os_readiness_rules[] = {
-    RULE(poll, poll_set, OS_CANCEL),
     RULE(ppoll, poll_set, OS_CANCEL),
-    RULE(select, select_sets, OS_CANCEL),
     RULE(pselect6, select_sets, OS_CANCEL),
-    RULE(epoll_wait, wait_in_epoll, OS_FD | OS_CANCEL),
     RULE(epoll_pwait, wait_in_epoll, OS_FD | OS_CANCEL),
     RULE(epoll_pwait2, wait_in_epoll, OS_FD | OS_CANCEL),
     RULE(epoll_ctl, change_epoll, OS_FD),

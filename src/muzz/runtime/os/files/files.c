@@ -16,25 +16,18 @@ struct shape {
 
 /* clang-format off */
 static const struct shape shapes[] = {
-    {SYS_newfstatat, 1, 3, true, true, LOOK},       {SYS_statx, 1, 2, true, true, LOOK},
-    {SYS_stat, 0, NONE, false, true, LOOK},         {SYS_lstat, 0, NONE, false, false, LOOK},
-    {SYS_access, 0, NONE, false, true, LOOK},       {SYS_faccessat, 1, NONE, true, true, LOOK},
-    {SYS_faccessat2, 1, 3, true, true, LOOK},       {SYS_statfs, 0, NONE, false, true, LOOK},
-    {SYS_readlink, 0, NONE, false, false, LOOK},    {SYS_readlinkat, 1, NONE, true, false, LOOK},
-    {SYS_getxattr, 0, NONE, false, true, LOOK},     {SYS_lgetxattr, 0, NONE, false, false, LOOK},
-    {SYS_listxattr, 0, NONE, false, true, LOOK},    {SYS_llistxattr, 0, NONE, false, false, LOOK},
-    {SYS_chdir, 0, NONE, false, true, LOOK},  {SYS_inotify_add_watch, 1, NONE, false, true, LOOK},
-    {SYS_chmod, 0, NONE, false, true, CHANGE},      {SYS_fchmodat, 1, NONE, true, true, CHANGE},
-    {SYS_chown, 0, NONE, false, true, CHANGE},      {SYS_lchown, 0, NONE, false, false, CHANGE},
-    {SYS_fchownat, 1, 4, true, true, CHANGE},       {SYS_truncate, 0, NONE, false, true, CHANGE},
-    {SYS_utime, 0, NONE, false, true, CHANGE},      {SYS_utimes, 0, NONE, false, true, CHANGE},
-    {SYS_utimensat, 1, 3, true, true, CHANGE},      {SYS_futimesat, 1, NONE, true, true, CHANGE},
-    {SYS_setxattr, 0, NONE, false, true, CHANGE},   {SYS_lsetxattr, 0, NONE, false, false, CHANGE},
+    {SYS_newfstatat, 1, 3, true, true, LOOK}, {SYS_statx, 1, 2, true, true, LOOK},
+    {SYS_faccessat, 1, NONE, true, true, LOOK}, {SYS_faccessat2, 1, 3, true, true, LOOK},
+    {SYS_statfs, 0, NONE, false, true, LOOK}, {SYS_readlinkat, 1, NONE, true, false, LOOK},
+    {SYS_getxattr, 0, NONE, false, true, LOOK}, {SYS_lgetxattr, 0, NONE, false, false, LOOK},
+    {SYS_listxattr, 0, NONE, false, true, LOOK}, {SYS_llistxattr, 0, NONE, false, false, LOOK},
+    {SYS_chdir, 0, NONE, false, true, LOOK}, {SYS_inotify_add_watch, 1, NONE, false, true, LOOK},
+    {SYS_fchmodat, 1, NONE, true, true, CHANGE}, {SYS_fchownat, 1, 4, true, true, CHANGE},
+    {SYS_truncate, 0, NONE, false, true, CHANGE}, {SYS_utimensat, 1, 3, true, true, CHANGE},
+    {SYS_setxattr, 0, NONE, false, true, CHANGE}, {SYS_lsetxattr, 0, NONE, false, false, CHANGE},
     {SYS_removexattr, 0, NONE, false, true, CHANGE},
-    {SYS_lremovexattr, 0, NONE, false, false, CHANGE},
-    {SYS_mkdir, 0, NONE, false, false, CREATE},     {SYS_mkdirat, 1, NONE, true, false, CREATE},
-    {SYS_mknod, 0, NONE, false, false, CREATE},     {SYS_mknodat, 1, NONE, true, false, CREATE},
-    {SYS_symlink, 1, NONE, false, false, CREATE},   {SYS_symlinkat, 2, NONE, true, false, CREATE},
+    {SYS_lremovexattr, 0, NONE, false, false, CHANGE}, {SYS_mkdirat, 1, NONE, true, false, CREATE},
+    {SYS_mknodat, 1, NONE, true, false, CREATE}, {SYS_symlinkat, 2, NONE, true, false, CREATE},
 };
 /* clang-format on */
 
@@ -87,33 +80,28 @@ static long use_path(struct call *call) {
   if (!result && shape->intent == CHANGE) result = os_prepare_change(&place, true);
   if (!result && shape->intent == CREATE) result = os_prepare_creation(&place);
   if (result) return result;
-  if (call->number == SYS_symlink || call->number == SYS_symlinkat) os_litter(OS_LITTER_LINKS);
+  if (call->number == SYS_symlinkat) os_litter(OS_LITTER_LINKS);
   call->a[shape->path] = (long)os_real_path(&place);
   return call->number == SYS_chdir ? change_surroundings(call) : os_pass(call);
 }
 
 static long remove_path(struct call *call) {
-  bool relative = call->number == SYS_unlinkat;
   os_point(call, -1);
   struct place place;
-  long result =
-      os_reach(&place, relative ? call->a[0] : AT_FDCWD, (char *)call->a[relative], false);
+  long result = os_reach(&place, call->a[0], (char *)call->a[1], false);
   if (result) return result;
   if (os_same(place.path, os_scratch)) return -EBUSY;
-  return os_remove(&place, relative ? call->a[2] & AT_REMOVEDIR : call->number == SYS_rmdir);
+  return os_remove(&place, call->a[2] & AT_REMOVEDIR);
 }
 
 static long use_two_paths(struct call *call) {
   const long *a = call->a;
-  bool relative = call->number != SYS_rename && call->number != SYS_link;
-  bool links = call->number == SYS_link || call->number == SYS_linkat;
+  bool links = call->number == SYS_linkat;
   unsigned flags = call->number == SYS_renameat2 || call->number == SYS_linkat ? a[4] : 0;
   os_point(call, -1);
   struct place from, to;
-  long result = os_reach(&from, relative ? a[0] : AT_FDCWD, (char *)a[relative],
-                         links && flags & AT_SYMLINK_FOLLOW);
-  if (!result)
-    result = os_reach(&to, relative ? a[2] : AT_FDCWD, (char *)a[relative ? 3 : 1], false);
+  long result = os_reach(&from, a[0], (char *)a[1], links && flags & AT_SYMLINK_FOLLOW);
+  if (!result) result = os_reach(&to, a[2], (char *)a[3], false);
   if (result) return result;
   /* A link may come into the scratch folder this way. */
   if (from.area != OS_IN_SCRATCH) os_litter(OS_LITTER_LINKS);
@@ -143,24 +131,16 @@ static long get_folder(struct call *call) {
 #define OPEN_FILE(name) RULE(name, change_open_file, OS_FD | OS_CHILD)
 /* clang-format off */
 const struct rule os_file_rules[] = {
-    PATH(newfstatat), PATH(statx), PATH(stat), PATH(lstat), PATH(access), PATH(faccessat),
-    PATH(faccessat2), PATH(statfs), PATH(readlink), PATH(readlinkat), PATH(getxattr),
-    PATH(lgetxattr), PATH(listxattr), PATH(llistxattr), PATH(chdir), PATH(inotify_add_watch),
-    PATH(chmod), PATH(fchmodat), PATH(chown), PATH(lchown), PATH(fchownat), PATH(truncate),
-    PATH(utime), PATH(utimes), PATH(utimensat), PATH(futimesat), PATH(setxattr), PATH(lsetxattr),
-    PATH(removexattr), PATH(lremovexattr), PATH(mkdir), PATH(mkdirat), PATH(mknod), PATH(mknodat),
-    PATH(symlink), PATH(symlinkat),
-    OPEN_FILE(fchmod), OPEN_FILE(fchown), OPEN_FILE(fsetxattr), OPEN_FILE(fremovexattr),
-    RULE(open, os_open, OS_CHILD), RULE(openat, os_open, OS_CHILD),
-    RULE(creat, os_open, OS_CHILD),
-    RULE(unlink, remove_path, OS_CHILD), RULE(unlinkat, remove_path, OS_CHILD),
-    RULE(rmdir, remove_path, OS_CHILD),
-    RULE(rename, use_two_paths, OS_CHILD), RULE(renameat, use_two_paths, OS_CHILD),
-    RULE(renameat2, use_two_paths, OS_CHILD), RULE(link, use_two_paths, OS_CHILD),
-    RULE(linkat, use_two_paths, OS_CHILD),
+    PATH(newfstatat), PATH(statx), PATH(faccessat), PATH(faccessat2), PATH(statfs),
+    PATH(readlinkat), PATH(getxattr), PATH(lgetxattr), PATH(listxattr), PATH(llistxattr),
+    PATH(chdir), PATH(inotify_add_watch), PATH(fchmodat), PATH(fchownat), PATH(truncate),
+    PATH(utimensat), PATH(setxattr), PATH(lsetxattr), PATH(removexattr), PATH(lremovexattr),
+    PATH(mkdirat), PATH(mknodat), PATH(symlinkat), OPEN_FILE(fchmod), OPEN_FILE(fchown),
+    OPEN_FILE(fsetxattr), OPEN_FILE(fremovexattr), RULE(openat, os_open, OS_CHILD),
+    RULE(unlinkat, remove_path, OS_CHILD), RULE(renameat, use_two_paths, OS_CHILD),
+    RULE(renameat2, use_two_paths, OS_CHILD), RULE(linkat, use_two_paths, OS_CHILD),
     RULE(fstat, os_pass, OS_FD), RULE(getdents64, os_list, OS_FD | OS_CHILD),
     RULE(getcwd, get_folder, OS_CHILD), RULE(fchdir, change_surroundings, OS_FD | OS_CHILD),
-    RULE(umask, change_surroundings, 0),
-    {0},
+    RULE(umask, change_surroundings, 0), {0},
 };
 /* clang-format on */

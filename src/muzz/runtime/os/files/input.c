@@ -39,7 +39,7 @@ void os_deliver_input(void) {
   os_forget_input();
   long fd = delivery == MUZZ_DELIVERY_STDIN
                 ? OS_STDIN_FD
-                : muzz_syscall(SYS_open, muzz_shared->setup.input_path, O_WRONLY | O_CREAT, 0600);
+                : muzz_open(muzz_shared->setup.input_path, O_WRONLY | O_CREAT, 0600);
   bool written = muzz_syscall(SYS_pwrite64, fd, offer->bytes, offer->size, 0) == (long)offer->size;
   if (offer->size < old_size) muzz_syscall(SYS_ftruncate, fd, offer->size);
   if (fd != OS_STDIN_FD) muzz_syscall(SYS_close, fd);

@@ -72,7 +72,7 @@ static long read_folder(struct listing *listing, int fd) {
   long result = gather(listing, fd, merged ? &place : NULL, true);
   if (result) return result;
   if (merged && listing->size) {
-    long copies = os_kernel(SYS_open, os_copy_path(&place), O_RDONLY | O_DIRECTORY);
+    long copies = os_kernel(SYS_openat, AT_FDCWD, os_copy_path(&place), O_RDONLY | O_DIRECTORY);
     gather(listing, copies, &place, false);
     os_kernel(SYS_close, copies);
   }

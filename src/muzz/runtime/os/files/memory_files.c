@@ -62,24 +62,20 @@ static long use_staged_path(long number, const long *a) {
   const char *path = (char *)a[0];
   struct node *node;
   switch (number) {
-  case SYS_open:
   case SYS_openat:
     return os_staged_open(path, (int)a[1], a[2]);
-  case SYS_mkdir:
   case SYS_mkdirat:
     return os_staged_make(path, S_IFDIR | os_permitted(a[1]), &node);
-  case SYS_unlink:
-  case SYS_rmdir:
-    return os_staged_remove(path, number == SYS_rmdir);
+  case SYS_unlinkat:
+    return os_staged_remove(path, a[1] & AT_REMOVEDIR);
   default:
     break;
   }
   long result = os_staged_find(path, &node);
   if (result) return result;
   switch (number) {
-  case SYS_readlink:
+  case SYS_readlinkat:
     return -EINVAL;
-  case SYS_access:
   case SYS_faccessat:
     os_stage_only_if(!((int)a[1] & ~(R_OK | W_OK)));
     return 0;
@@ -97,17 +93,9 @@ static long route(long number, const long *a) {
   case SYS_openat:
   case SYS_mkdirat:
   case SYS_faccessat:
+  case SYS_readlinkat:
+  case SYS_unlinkat:
     if (is_staged_path((int)a[0], (char *)a[1])) return use_staged_path(number, a + 1);
-    break;
-  case SYS_open:
-  case SYS_stat:
-  case SYS_lstat:
-  case SYS_access:
-  case SYS_readlink:
-  case SYS_mkdir:
-  case SYS_unlink:
-  case SYS_rmdir:
-    if (is_staged_path(AT_FDCWD, (char *)a[0])) return use_staged_path(number, a);
     break;
   case SYS_renameat2:
     if (!a[4] && is_staged_path((int)a[0], (char *)a[1]) && is_staged_path((int)a[2], (char *)a[3]))
@@ -124,7 +112,7 @@ static long route(long number, const long *a) {
     if (os_is_staged(a[0])) return os_staged_call(number, a);
     break;
   /* These have nothing to do with files. */
-  case SYS_munmap: case SYS_pipe: case SYS_pipe2: case SYS_eventfd2: case SYS_umask:
+  case SYS_munmap: case SYS_pipe2: case SYS_eventfd2: case SYS_umask:
   case SYS_getuid: case SYS_geteuid: case SYS_getgid: case SYS_getegid: case SYS_getppid:
   case SYS_uname: case SYS_sysinfo: case SYS_membarrier:
     /* clang-format on */

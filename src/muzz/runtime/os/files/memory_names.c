@@ -16,7 +16,7 @@ struct spot {
   struct node **link;
 };
 
-void os_start_staged(void) { muzz_syscall(SYS_stat, os_scratch, &real_folder); }
+void os_start_staged(void) { muzz_syscall(SYS_newfstatat, AT_FDCWD, os_scratch, &real_folder); }
 
 static long find_spot(const char *path, struct spot *spot) {
   const char *name = path + os_scratch_length;

@@ -20,11 +20,11 @@ static long reopen(const char *path, long fd, int flags, bool writes) {
   if (original->kind == OS_OUTPUT || original->kind >= OS_PIPE)
     return os_copied(fd, os_kernel(SYS_fcntl, fd, flags & O_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD));
   if (writes && (original->kind == OS_INPUT || original->flags & OS_USERS)) return -EACCES;
-  return os_copied(fd, os_kernel(SYS_open, path, flags & ~O_CREAT));
+  return os_copied(fd, os_kernel(SYS_openat, AT_FDCWD, path, flags & ~O_CREAT));
 }
 
 static long try_writing_end(const struct attempt *attempt) {
-  long fd = os_kernel(SYS_open, attempt->a[0], attempt->a[1] | O_NONBLOCK);
+  long fd = os_kernel(SYS_openat, AT_FDCWD, attempt->a[0], attempt->a[1] | O_NONBLOCK);
   return fd == -ENXIO ? -EAGAIN : os_opened(fd, OS_PIPE, 0);
 }
 
@@ -32,7 +32,7 @@ static long try_writing_end(const struct attempt *attempt) {
 static long find_writer(const struct attempt *attempt) {
   int fd = attempt->a[0], sink[2] = {-1, -1};
   if (os_ready(fd, POLLIN)) return fd;
-  os_kernel(SYS_pipe, sink);
+  os_kernel(SYS_pipe2, sink);
   long result = os_kernel(SYS_tee, fd, sink[1], 1, SPLICE_F_NONBLOCK);
   os_kernel(SYS_close, sink[0]);
   os_kernel(SYS_close, sink[1]);
@@ -43,10 +43,10 @@ static long find_writer(const struct attempt *attempt) {
 static long open_named_pipe(const struct call *call, const char *path, int flags) {
   bool waits = !(flags & O_NONBLOCK) && (flags & O_ACCMODE) != O_RDWR && !muzz_os_forked;
   bool writes = (flags & O_ACCMODE) == O_WRONLY;
-  long fd =
-      waits && writes
-          ? os_persist(call, (struct attempt){try_writing_end, {(long)path, flags}, 0})
-          : os_opened(os_kernel(SYS_open, path, flags | (waits ? O_NONBLOCK : 0)), OS_PIPE, 0);
+  long fd = waits && writes
+                ? os_persist(call, (struct attempt){try_writing_end, {(long)path, flags}, 0})
+                : os_opened(os_kernel(SYS_openat, AT_FDCWD, path, flags | (waits ? O_NONBLOCK : 0)),
+                            OS_PIPE, 0);
   if (fd < 0) return fd;
   os.descriptors[fd].channel = OS_NETWORK;
   os_recheck();
@@ -59,7 +59,8 @@ static long open_named_pipe(const struct call *call, const char *path, int flags
 
 static long open_existing(const struct call *call, const char *path, int flags, unsigned traits) {
   struct stat status;
-  long result = os_kernel(flags & O_NOFOLLOW ? SYS_lstat : SYS_stat, path, &status);
+  long result = os_kernel(SYS_newfstatat, AT_FDCWD, path, &status,
+                          flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
   if (result) return result;
   enum kind kind = S_ISDIR(status.st_mode) ? OS_FOLDER : OS_FILE;
   if (S_ISFIFO(status.st_mode) && !(flags & O_PATH)) {
@@ -75,7 +76,7 @@ static long open_existing(const struct call *call, const char *path, int flags, 
     else if (device == RANDOM_DEVICE || device == URANDOM_DEVICE)
       kind = OS_RANDOM;
   }
-  return os_opened(os_kernel(SYS_open, path, flags, 0), kind, traits);
+  return os_opened(os_kernel(SYS_openat, AT_FDCWD, path, flags, 0), kind, traits);
 }
 
 static long open_system(const struct call *call, const char *path, int flags, bool writes) {
@@ -91,11 +92,9 @@ static long open_system(const struct call *call, const char *path, int flags, bo
 }
 
 long os_open(struct call *call) {
-  const long *a = call->a + (call->number == SYS_openat);
-  int folder = call->number == SYS_openat ? call->a[0] : AT_FDCWD;
-  const char *path = (char *)a[0];
-  int flags = call->number == SYS_creat ? O_WRONLY | O_CREAT | O_TRUNC : a[1];
-  mode_t mode = call->number == SYS_creat ? a[1] : a[2];
+  int folder = call->a[0], flags = call->a[2];
+  const char *path = (char *)call->a[1];
+  mode_t mode = call->a[3];
   if (flags & O_PATH) flags &= O_PATH | O_CLOEXEC | O_DIRECTORY | O_NOFOLLOW;
   bool writes = (flags & O_ACCMODE) != O_RDONLY || flags & (O_CREAT | O_TRUNC);
   bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
@@ -103,7 +102,7 @@ long os_open(struct call *call) {
   if (!writes && os_is_plain(folder, path)) return open_existing(call, path, flags, OS_USERS);
   if ((flags & O_TMPFILE) == O_TMPFILE) {
     os_litter(OS_LITTER);
-    return os_opened(os_kernel(SYS_open, os_scratch, flags, mode), OS_FILE, 0);
+    return os_opened(os_kernel(SYS_openat, AT_FDCWD, os_scratch, flags, mode), OS_FILE, 0);
   }
 
   struct place place;
@@ -112,10 +111,11 @@ long os_open(struct call *call) {
   if (place.area == OS_IN_SYSTEM) return open_system(call, place.path, flags, writes);
   if (!writes && place.area == OS_IN_SCRATCH && !os_ledger->littered && !(flags & O_DIRECTORY) &&
       place.length > os_scratch_length)
-    return os_opened(os_kernel(SYS_open, place.path, flags), OS_FILE, 0); /* the input */
+    return os_opened(os_kernel(SYS_openat, AT_FDCWD, place.path, flags), OS_FILE,
+                     0); /* the input */
   if (flags & O_CREAT && !os_exists(&place)) {
     result = os_prepare_creation(&place);
-    if (!result) result = os_kernel(SYS_open, os_real_path(&place), flags, mode);
+    if (!result) result = os_kernel(SYS_openat, AT_FDCWD, os_real_path(&place), flags, mode);
     if (result == -ENOSPC) os_count_written(result);
     return os_opened(result, OS_FILE, 0);
   }
@@ -126,5 +126,5 @@ long os_open(struct call *call) {
   unsigned traits = os_within(real, os_scratch) ? 0 : OS_USERS;
   if (place.is.error) return place.is.error;
   if (!S_ISREG(place.is.mode)) return open_existing(call, real, flags, traits);
-  return os_opened(os_kernel(SYS_open, real, flags, 0), OS_FILE, traits);
+  return os_opened(os_kernel(SYS_openat, AT_FDCWD, real, flags, 0), OS_FILE, traits);
 }

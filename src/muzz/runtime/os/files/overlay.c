@@ -12,12 +12,12 @@ static long make_parents(char *path, size_t known) {
   for (char *slash = path + known + 1; *slash; slash++) {
     if (*slash != '/') continue;
     *slash = 0;
-    long result = os_kernel(SYS_mkdir, path, 0755);
+    long result = os_kernel(SYS_mkdirat, AT_FDCWD, path, 0755);
     /* A mirror's link leads to the user's own folder, and must not be written through. */
     if (result == -EEXIST && os_ledger->littered & OS_LITTER_MIRROR &&
-        os_kernel(SYS_readlink, path, &(char){0}, 1) > 0) {
-      os_kernel(SYS_unlink, path);
-      result = os_kernel(SYS_mkdir, path, 0755);
+        os_kernel(SYS_readlinkat, AT_FDCWD, path, &(char){0}, 1) > 0) {
+      os_kernel(SYS_unlinkat, AT_FDCWD, path);
+      result = os_kernel(SYS_mkdirat, AT_FDCWD, path, 0755);
     }
     *slash = '/';
     if (result < 0 && result != -EEXIST) return result;
@@ -30,13 +30,13 @@ static long make_room(struct place *place) {
   if (!place->is.housed || S_ISDIR(place->is.mode)) os_forget_folders();
   long result = place->is.housed ? 0 : make_parents(os_copy_path(place), os_scratch_length);
   if (!result && !place->is.copied && os_ledger->littered & OS_LITTER_MIRROR)
-    os_kernel(SYS_unlink, os_copy_path(place));
+    os_kernel(SYS_unlinkat, AT_FDCWD, os_copy_path(place));
   return result;
 }
 
 bool os_exists(struct place *place) {
   if (place->area == OS_IN_USERS) return place->is.mode;
-  return !os_kernel(SYS_lstat, place->path, &(struct stat){0});
+  return !os_lstat(place->path, &(struct stat){0});
 }
 
 long os_prepare_creation(struct place *place) {
@@ -53,9 +53,9 @@ long os_prepare_creation(struct place *place) {
 }
 
 static long copy_file(struct place *place, mode_t mode, bool keep_content) {
-  long to = os_kernel(SYS_open, os_copy_path(place), O_WRONLY | O_CREAT | O_EXCL, mode);
+  long to = os_kernel(SYS_openat, AT_FDCWD, os_copy_path(place), O_WRONLY | O_CREAT | O_EXCL, mode);
   if (to < 0) return to;
-  long from = keep_content ? os_kernel(SYS_open, place->path, O_RDONLY) : -1;
+  long from = keep_content ? os_kernel(SYS_openat, AT_FDCWD, place->path, O_RDONLY) : -1;
   long result = keep_content && from < 0 ? from : 0;
   while (from >= 0 && (result = os_kernel(SYS_sendfile, to, from, 0, COPY_CHUNK)) > 0)
     os_count_written(result);
@@ -67,10 +67,10 @@ static long copy_file(struct place *place, mode_t mode, bool keep_content) {
 
 __attribute__((noinline)) static long copy_link(struct place *place) {
   char target[PATH_MAX];
-  long length = os_kernel(SYS_readlink, place->path, target, sizeof target - 1);
+  long length = os_kernel(SYS_readlinkat, AT_FDCWD, place->path, target, sizeof target - 1);
   if (length < 0) return length;
   target[length] = 0;
-  return os_kernel(SYS_symlink, target, os_copy_path(place));
+  return os_kernel(SYS_symlinkat, target, AT_FDCWD, os_copy_path(place));
 }
 
 long os_prepare_change(struct place *place, bool keep_content) {
@@ -86,18 +86,18 @@ long os_prepare_change(struct place *place, bool keep_content) {
   place->is.copied = true;
   if (S_ISREG(mode)) return copy_file(place, mode & 0777, keep_content);
   if (S_ISLNK(mode)) return copy_link(place);
-  if (S_ISDIR(mode)) return os_kernel(SYS_mkdir, os_copy_path(place), 0755);
+  if (S_ISDIR(mode)) return os_kernel(SYS_mkdirat, AT_FDCWD, os_copy_path(place), 0755);
   return -EACCES;
 }
 
 static void hide(struct place *place) {
   if (place->area != OS_IN_USERS || S_ISDIR(place->is.mode)) os_forget_folders();
   if (place->area != OS_IN_USERS || place->is.hidden) return;
-  if (os_kernel(SYS_lstat, place->path, &(struct stat){0}) < 0) return;
+  if (os_lstat(place->path, &(struct stat){0}) < 0) return;
   os_litter(OS_LITTER_REMOVALS);
   make_parents(os_removal_path(place), os_scratch_length);
   os_remove_tree(os_removal_path(place));
-  os_kernel(SYS_mknod, os_removal_path(place), S_IFREG | 0600, 0);
+  os_kernel(SYS_mknodat, AT_FDCWD, os_removal_path(place), S_IFREG | 0600, 0);
 }
 
 bool os_sees_users(struct place *folder, const char *name) {
@@ -105,7 +105,7 @@ bool os_sees_users(struct place *folder, const char *name) {
   size_t length = folder->length;
   struct facts facts = folder->is;
   bool seen = !os_descend(folder, name, os_length(name)) && !folder->is.hidden &&
-              !os_kernel(SYS_lstat, folder->path, &status);
+              !os_lstat(folder->path, &status);
   folder->path[folder->length = length] = 0;
   folder->area = OS_IN_USERS;
   folder->is = facts;
@@ -126,7 +126,8 @@ static bool is_all_ours(struct place *place) {
 long os_remove(struct place *place, bool folder) {
   if (!is_all_ours(place)) return folder ? -ENOTEMPTY : -EISDIR;
   long result = os_prepare_change(place, false);
-  if (!result) result = os_kernel(folder ? SYS_rmdir : SYS_unlink, os_real_path(place));
+  if (!result)
+    result = os_kernel(SYS_unlinkat, AT_FDCWD, os_real_path(place), folder ? AT_REMOVEDIR : 0);
   if (!result) hide(place);
   return result;
 }
@@ -197,10 +198,11 @@ static bool mirror_entry(int folder, const struct entry *entry, void *argument) 
 void os_mirror(struct place *place) {
   os_litter(OS_LITTER_MIRROR | OS_LITTER_OVERLAY);
   if (place->is.hidden) return;
-  if (!place->is.copied && !make_room(place)) os_kernel(SYS_mkdir, os_copy_path(place), 0755);
+  if (!place->is.copied && !make_room(place))
+    os_kernel(SYS_mkdirat, AT_FDCWD, os_copy_path(place), 0755);
   place->is.merged |= !place->is.copied;
   place->is.copied = true;
-  struct mirroring work = {place, os_kernel(SYS_open, os_copy_path(place), O_PATH), 0};
+  struct mirroring work = {place, os_kernel(SYS_openat, AT_FDCWD, os_copy_path(place), O_PATH), 0};
   os_each_entry(AT_FDCWD, place->length ? place->path : "/", mirror_entry, &work);
   os_kernel(SYS_close, work.folder);
 }

@@ -65,13 +65,13 @@ static enum area area_of(const char *path) {
 
 static bool is_mirror_link(const char *path) {
   char start[sizeof OS_MIRROR_MARK] = "";
-  os_kernel(SYS_readlink, path, start, sizeof start - 1);
+  os_kernel(SYS_readlinkat, AT_FDCWD, path, start, sizeof start - 1);
   return os_same(start, OS_MIRROR_MARK);
 }
 
 static long mode_of(const char *path) {
   struct stat status;
-  long result = os_kernel(SYS_lstat, path, &status);
+  long result = os_lstat(path, &status);
   return result ? result : status.st_mode;
 }
 
@@ -163,10 +163,10 @@ long os_locate(struct place *place, int folder) {
   start_at_root(place);
   char name[32], *path = place->path;
   size_t prefix = path - place->buffer, room = sizeof place->buffer - prefix - 1;
-  long length =
-      folder == AT_FDCWD
-          ? ask_for_working_folder(path, room)
-          : os_kernel(SYS_readlink, os_spell(name, "/proc/self/fd/", folder, ""), path, room);
+  long length = folder == AT_FDCWD
+                    ? ask_for_working_folder(path, room)
+                    : os_kernel(SYS_readlinkat, AT_FDCWD,
+                                os_spell(name, "/proc/self/fd/", folder, ""), path, room);
   if (length < 0) return folder == AT_FDCWD ? -ENOENT : -EBADF;
   if (*path != '/') return -ENOTDIR;
   path[length] = 0;
@@ -183,7 +183,7 @@ static long walk(struct place *place, const char *path, bool follow, int *links)
 /* Kept apart so that a path without links needs no second buffer on the stack. */
 __attribute__((noinline)) static long follow_link(struct place *place, int *links) {
   char target[PATH_MAX / 4];
-  long length = os_kernel(SYS_readlink, os_real_path(place), target, sizeof target);
+  long length = os_kernel(SYS_readlinkat, AT_FDCWD, os_real_path(place), target, sizeof target);
   if (length < 0) return length;
   if (length == sizeof target) return -ENAMETOOLONG;
   if (++*links > MAX_LINKS) return -ELOOP;

@@ -78,7 +78,7 @@ void os_remove_tree(const char *path) {
 }
 
 void os_empty_scratch(void) {
-  muzz_syscall(SYS_chmod, os_scratch, 0700);
+  muzz_syscall(SYS_fchmodat, AT_FDCWD, os_scratch, 0700);
   for (struct removal removal = {.lifted = true}; removal.lifted;) {
     removal.lifted = false;
     os_each_entry(AT_FDCWD, os_scratch, remove_entry, &removal);
@@ -90,8 +90,8 @@ void os_empty_scratch(void) {
 void os_start_scratch(void) {
   char name[32];
   long folder = muzz_open(muzz_shared->setup.scratch, O_PATH | O_DIRECTORY);
-  long length = muzz_syscall(SYS_readlink, os_spell(name, "/proc/self/fd/", folder, ""), os_scratch,
-                             PATH_MAX / 2);
+  long length = muzz_syscall(SYS_readlinkat, AT_FDCWD, os_spell(name, "/proc/self/fd/", folder, ""),
+                             os_scratch, PATH_MAX / 2);
   muzz_syscall(SYS_close, folder);
   if (length <= 1) os_limit("its scratch folder has gone");
   os_scratch_length = length;

@@ -20,7 +20,7 @@ long os_succeed(struct call *call) { return (void)call, 0; }
 static long forbid(struct call *call) { return (void)call, -EPERM; }
 static long lack(struct call *call) { return (void)call, -ENOSYS; }
 
-const char *os_name(const struct call *call) { return rules[call->number]->name; }
+const char *os_name(const struct call *call) { return call->made_as ?: rules[call->number]->name; }
 
 static long give_up(struct call *call) { os_uncontrolled(call); }
 
@@ -75,13 +75,13 @@ void os_join_tables(void) {
   static const struct rule *const tables[] = {
       plain_rules,         os_clock_rules,    os_timer_rules,     os_futex_rules,  os_signal_rules,
       os_descriptor_rules, os_transfer_rules, os_readiness_rules, os_socket_rules, os_file_rules,
-      os_mapping_rules,    os_identity_rules, os_process_rules};
+      os_mapping_rules,    os_identity_rules, os_process_rules,   os_legacy_rules};
   for (size_t i = 0; i < MUZZ_COUNT(tables); i++)
     for (const struct rule *rule = tables[i]; rule->name; rule++) {
       rules[rule->number] = rule;
       /* These change the registers or the signal mask that a trap returns to. */
-      os_needs_no_trap[rule->number] =
-          tables[i] != os_signal_rules && tables[i] != os_process_rules;
+      os_needs_no_trap[rule->number] = tables[i] != os_signal_rules &&
+                                       tables[i] != os_process_rules && !(rule->flags & OS_TRAPPED);
     }
 }
 
@@ -90,6 +90,7 @@ long os_emulate(struct call *call) {
   const struct rule *rule = rules[call->number];
   if (!rule) return os_pass_and_taint(call);
   if (muzz_os_forked) return rule->flags & OS_CHILD ? rule->handle(call) : os_pass(call);
+  if (rule->flags & OS_LEGACY) return rule->handle(call);
 
   muzz_result->cost += call->context ? TRAP_COST : CALL_COST;
   if (rule->flags & OS_CANCEL) muzz_test_cancel();

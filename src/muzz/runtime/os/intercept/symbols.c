@@ -27,7 +27,10 @@ OS_DISPLACE int gettimeofday(struct timeval *time, void *zone) {
 
 OS_DISPLACE time_t time(time_t *seconds) {
   UNLESS_IN_CHARGE(time, seconds);
-  return os_call(SYS_time, seconds);
+  struct timespec now = {0};
+  os_call(SYS_clock_gettime, CLOCK_REALTIME, &now);
+  if (seconds) *seconds = now.tv_sec;
+  return now.tv_sec;
 }
 
 OS_DISPLACE int timespec_get(struct timespec *time, int base) {

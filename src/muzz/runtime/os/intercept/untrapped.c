@@ -25,7 +25,7 @@ static void furnish(void) {
   muzz_syscall(SYS_fchdir, OS_HOME_FD);
   os_enter_mirror();
   if (muzz_shared->setup.delivery == MUZZ_DELIVERY_FILE)
-    muzz_syscall(SYS_mknod, muzz_shared->setup.input_path, S_IFREG | 0600, 0);
+    muzz_syscall(SYS_mknodat, AT_FDCWD, muzz_shared->setup.input_path, S_IFREG | 0600, 0);
   stamp(AT_FDCWD, NULL, NULL);
 }
 

@@ -69,9 +69,10 @@ static long hash_of_path(const struct address *name, bool binding, uint64_t *has
   long result = os_resolve(&place, AT_FDCWD, name->local.sun_path, !binding);
   if (result < 0) return result;
   *hash = os_hash(place.path, place.length);
-  if (!binding) return muzz_syscall(SYS_access, os_real_path(&place), F_OK);
+  if (!binding) return muzz_syscall(SYS_faccessat, AT_FDCWD, os_real_path(&place), F_OK);
   result = os_prepare_creation(&place);
-  if (result == 0) result = muzz_syscall(SYS_mknod, os_real_path(&place), S_IFSOCK | 0777, 0);
+  if (result == 0)
+    result = muzz_syscall(SYS_mknodat, AT_FDCWD, os_real_path(&place), S_IFSOCK | 0777, 0);
   return result == -EEXIST ? -EADDRINUSE : result;
 }
 

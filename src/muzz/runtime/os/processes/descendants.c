@@ -22,7 +22,7 @@ struct census {
 
 static long read_about(long pid, const char *file, char *text, size_t room) {
   char path[48];
-  long fd = muzz_syscall(SYS_open, os_spell(path, "/proc/", pid, file), O_RDONLY);
+  long fd = muzz_open(os_spell(path, "/proc/", pid, file), O_RDONLY);
   long size = muzz_syscall(SYS_read, fd, text, room - 1);
   muzz_syscall(SYS_close, fd);
   text[size > 0 ? size : 0] = 0;
@@ -49,7 +49,7 @@ bool os_descends_from(long pid, long ancestor) {
 static bool has_threads(long pid) {
   char path[32];
   struct stat status = {0};
-  muzz_syscall(SYS_stat, os_spell(path, "/proc/", pid, "/task"), &status);
+  muzz_syscall(SYS_newfstatat, AT_FDCWD, os_spell(path, "/proc/", pid, "/task"), &status);
   return status.st_nlink > 3;
 }
 
@@ -63,7 +63,7 @@ static bool is_stuck(long pid) {
   if ((number != SYS_read && number != SYS_write) || !(field = os_skip(field, " 0x"))) return false;
   os_spell(path, os_spell(folder, "/proc/", pid, "/fd/"), os_number(&field, 16), "");
   char target[sizeof "pipe:"] = "";
-  muzz_syscall(SYS_readlink, path, target, sizeof target - 1);
+  muzz_syscall(SYS_readlinkat, AT_FDCWD, path, target, sizeof target - 1);
   return os_same(target, "pipe:");
 }
 

@@ -67,9 +67,7 @@ static void return_stack(void) {
 }
 
 static long clone_process(struct call *call) {
-  bool plain = call->number != SYS_clone;
-  long flags = !plain ? call->a[0] : call->number == SYS_fork ? SIGCHLD : CLONE_VFORK | SIGCHLD;
-  long stack = plain ? 0 : call->a[1];
+  long flags = call->a[0], stack = call->a[1];
   bool borrows = flags & CLONE_VFORK;
   /* A thread that libc starts for itself, or one that the target makes by hand. */
   if (flags & (CLONE_FILES | CLONE_FS | CLONE_SIGHAND) || (flags & CLONE_VM && !borrows)) {
@@ -102,7 +100,7 @@ static long find_program(struct call *call, struct place *place) {
   if (result) return result;
   /* A script sees the name by which it was called, so that stays wherever it still holds. */
   if (*path != '/' || place->is.copied) call->a[relative] = (long)os_real_path(place);
-  return muzz_syscall(SYS_access, os_real_path(place), X_OK);
+  return muzz_syscall(SYS_faccessat, AT_FDCWD, os_real_path(place), X_OK);
 }
 
 /* The worker has to outlive the run, so a child becomes the new program, and we wait for it. */
@@ -172,8 +170,7 @@ static long leave_thread(struct call *call) {
 }
 
 const struct rule os_process_rules[] = {
-    RULE(clone, clone_process, OS_CHILD),    RULE(fork, clone_process, OS_CHILD),
-    RULE(vfork, clone_process, OS_CHILD),    RULE(execve, execute, OS_CHILD),
+    RULE(clone, clone_process, OS_CHILD),    RULE(execve, execute, OS_CHILD),
     RULE(execveat, execute, OS_CHILD),       RULE(wait4, wait_for_child, OS_CANCEL),
     RULE(waitid, wait_for_child, OS_CANCEL), RULE(exit_group, leave, OS_CHILD),
     RULE(exit, leave_thread, OS_CHILD),      {0},

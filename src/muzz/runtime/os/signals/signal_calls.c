@@ -121,7 +121,7 @@ static long suspend(struct call *call) {
                         8);
   muzz_point(MUZZ_OP_SIGNAL_WAIT, os_actions);
   uint64_t mask = muzz_current->signal_mask;
-  bool handled = call->number == SYS_rt_sigsuspend && os_wait_with_mask((uint64_t *)call->a[0]);
+  bool handled = os_wait_with_mask((uint64_t *)call->a[0]);
   while (!handled) handled = os_wait(call, MUZZ_OP_SIGNAL_WAIT, os_actions, MUZZ_NEVER, false);
   os_set_mask(mask);
   return -EINTR;
@@ -163,7 +163,7 @@ static long take_signal(struct call *call) {
 
 /* A signalfd is an eventfd that we keep readable while one of its signals is pending. */
 static long open_signals(struct call *call) {
-  long fd = (int)call->a[0], flags = call->number == SYS_signalfd4 ? call->a[3] : 0;
+  long fd = (int)call->a[0], flags = call->a[3];
   if (fd == -1)
     fd = os_opened(muzz_syscall(SYS_eventfd2, 0, flags), OS_SIGNALS, 0);
   else if (os_descriptor(fd)->kind != OS_SIGNALS)
@@ -220,10 +220,8 @@ const struct rule os_signal_rules[] = {
     RULE(tgkill, kill_thread, OS_CHILD),
     RULE(rt_sigqueueinfo, queue_signal, 0),
     RULE(rt_tgsigqueueinfo, queue_signal, 0),
-    RULE(pause, suspend, OS_CANCEL),
     RULE(rt_sigsuspend, suspend, OS_CANCEL | OS_CHILD),
     RULE(rt_sigtimedwait, take_signal, OS_CANCEL),
-    RULE(signalfd, open_signals, 0),
     RULE(signalfd4, open_signals, 0),
     {0},
 };

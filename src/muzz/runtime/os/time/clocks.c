@@ -80,12 +80,6 @@ static long get_time_of_day(struct call *call) {
   return 0;
 }
 
-static long get_seconds(struct call *call) {
-  time_t seconds = read_clock(CLOCK_REALTIME).tv_sec;
-  if (call->a[0]) *(time_t *)call->a[0] = seconds;
-  return seconds;
-}
-
 static long get_ticks(struct call *call) {
   int64_t now = muzz_read_clock(), tick = OS_SECOND / TICKS_A_SECOND;
   if (call->a[0]) *(struct tms *)call->a[0] = (struct tms){.tms_utime = now / tick};
@@ -136,7 +130,6 @@ const struct rule os_clock_rules[] = {
     RULE(clock_gettime, get_time, 0),
     RULE(clock_getres, get_resolution, 0),
     RULE(gettimeofday, get_time_of_day, 0),
-    RULE(time, get_seconds, 0),
     RULE(times, get_ticks, 0),
     RULE(getrusage, get_usage, 0),
     RULE(sched_yield, yield, 0),

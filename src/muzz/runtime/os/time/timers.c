@@ -90,12 +90,6 @@ static struct timer *interval_timer(unsigned which) {
   return &timers[which];
 }
 
-static long set_alarm(struct call *call) {
-  struct itimerspec old, wanted = {.it_value.tv_sec = (unsigned)call->a[0]};
-  arm(interval_timer(ITIMER_REAL), &wanted, false, &old);
-  return old.it_value.tv_sec + (old.it_value.tv_nsec > 0);
-}
-
 static struct timeval in_microseconds(struct timespec time) {
   int64_t count = (os_nanoseconds(&time) + 999) / 1000;
   return (struct timeval){count / 1000000, count % 1000000};
@@ -198,7 +192,6 @@ static long use_descriptor(struct call *call) {
 }
 
 const struct rule os_timer_rules[] = {
-    RULE(alarm, set_alarm, 0),
     RULE(setitimer, use_interval_timer, 0),
     RULE(getitimer, use_interval_timer, 0),
     RULE(timer_create, create_timer, 0),
