@@ -64,6 +64,15 @@ def test_reordered_turns_hang_together(script):
         assert {each.occurrence for each in candidate} <= {each.occurrence for each in script}
 
 
+@given(st.lists(st.integers(1, 1000), min_size=1, max_size=4), st.integers(1, 1000))
+def test_values_are_lowered_to_the_least_that_still_fails(values, least):
+    script = tuple(Decision("0", "site", i, "0", "spurious", v) for i, v in enumerate(values))
+    needed = min(least, values[0])
+    while failing := [each for each in reductions.lower_values(script) if each[0].value >= needed]:
+        script = failing[0]
+    assert [each.value for each in script] == [needed] + [1] * (len(values) - 1)
+
+
 @given(scripts())
 def test_relinking_leaves_a_recorded_script_alone(script):
     assert reductions.relinked(script, script[-1].target) == script

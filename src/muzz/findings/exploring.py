@@ -1,4 +1,8 @@
-"""Other schedules for one input: those near a given one, and random ones."""
+"""Tries other schedules for one input: those near a given one, and random ones.
+
+Shrinking uses this to find a schedule with fewer preemptions, and confirming and rechecking use it
+to find a failure again when its stored schedule no longer shows it.
+"""
 
 import dataclasses
 import heapq
@@ -12,23 +16,30 @@ from msgspec.structs import replace
 
 from muzz.executor.observation import Observation, Records
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
-from muzz.findings.shrink.reductions import SWITCHES
 from muzz.runtime.protocol import Op, Outcome, RunFlag, Strategy, Threading
+from muzz.schedule.decisions import SWITCHES
 from muzz.schedule.plan import random_plans
 from muzz.schedule.record import Decision, Schedule
 
+# Random plans run in batches that grow to this size, so that a small budget is not overshot.
 _BATCH = 512
+# Recording a run costs far more than making it, and one batch's failures are mostly alike.
 _FAILURES_A_BATCH = 4
+# These two bound the Python work spent on each run. A budget seldom pays for more runs anyway.
 _MAX_BRANCHES = 300
 _MAX_SCANNED_STEPS = 5000
+# Two threads that run the same code are enough to race with each other.
 _ALIKE_TARGETS = 2
-# How far a deviation leads from the known schedule. The search takes the nearest first.
+# With no more threads than this, every one is tried as the target of a switch.
+_FEW_THREADS = 8
+# How far each sort of changed decision leads from the known schedule: another thread at a forced
+# switch, a preemption where the schedule has one, and one elsewhere. The nearest are tried first.
 _FORCED, _KNOWN_PLACE, _NEW_PLACE = 2, 1, 5
 
 
 @dataclass
 class Explorer:
-    """Makes runs until the lab's count of work reaches `end`."""
+    """Runs schedules for one input until the pool's count of work reaches `end`."""
 
     pool: ExecutorPool
     setup: Setup
@@ -42,7 +53,11 @@ class Explorer:
         return self.pool.work < self.end
 
     def widened(self, schedule: Schedule, functions: Iterable[str], like: Trial) -> Schedule:
-        """The schedule with more scheduling points: all, or for runs `like` a costly one, some."""
+        """The schedule with more plain accesses as scheduling points.
+
+        If the run `like` is cheap, that is every access that it comes to. If it is costly, it is
+        only those in `functions`, since each point makes it slower still.
+        """
         code = self.pool.code
         accesses = code.program.sites.of_kind("read", "write", "free")
         sites = accesses if like.is_cheap else code.sites_in(functions)
@@ -71,7 +86,7 @@ class Explorer:
         """Every schedule with at most so many preemptions, those most like `known` first."""
         others = tuple(each for each in known.decisions if each.kind not in SWITCHES)
         places = {each.site for each in known.decisions if each.kind == "preempt"}
-        cast = {
+        involved = {
             name for d in known.decisions if d.kind != "forced" for name in (d.thread, d.target)
         }
         ties = itertools.count()
@@ -89,15 +104,18 @@ class Explorer:
             tried.add(signature)
             yield trial
             branches = itertools.chain(
-                self._branches(trial.seen, after, made.preemptions < preemptions, cast),
+                self._branches(trial.seen, after, made.preemptions < preemptions, involved),
                 _timeouts(trial.seen, after) if any(d.kind == "timeout" for d in others) else (),
             )
-            weighed = ((_distance(d, places, cast), step, d) for step, d in branches)
+            weighed = ((_distance(d, places, involved), step, d) for step, d in branches)
             for extra, step, decision in heapq.nsmallest(_MAX_BRANCHES, weighed, lambda b: b[0]):
                 heapq.heappush(queue, (distance + extra, next(ties), (*script, decision), step))
 
     def at_random(self, points: Schedule, choices: int, depth: int | None) -> Iterator[Trial]:
-        """Runs under random plans, or PCT's up to `depth`. On fibers, only some that fail."""
+        """Runs under random plans, which are PCT's of at most `depth` if that is given.
+
+        On fibers the plans run in fast batches, and only a few of those that fail are recorded.
+        """
         points = replace(points, decisions=())
         batch = 4
         while self.has_time:
@@ -124,7 +142,7 @@ class Explorer:
         return plans
 
     def _branches(
-        self, seen: Observation, after: int, may_preempt: bool, cast: set[str]
+        self, seen: Observation, after: int, may_preempt: bool, involved: set[str]
     ) -> Iterator[tuple[int, Decision]]:
         """The decisions that could be made differently after the step `after`."""
         if seen.schedule is None or seen.outcome == Outcome.TIMEOUT:
@@ -137,13 +155,13 @@ class Explorer:
         births = seen.steps["object"][np.isin(seen.steps["op"], (Op.CREATE, Op.START))]
         born = int(births.min(initial=len(seen.threads)))
         live = list(range(born))
-        targets = self._targets(seen, live, cast)
+        targets = self._targets(seen, live, involved)
         steps = seen.steps[:_MAX_SCANNED_STEPS][["thread", "site", "occurrence", "op", "object"]]
         for index, (thread, site, occurrence, op, target) in enumerate(steps.tolist()):
             path = seen.threads[thread].path
             if op in (Op.CREATE, Op.START) and born <= target < len(seen.threads):
                 live += range(born, target + 1)
-                born, targets = target + 1, self._targets(seen, live, cast)
+                born, targets = target + 1, self._targets(seen, live, involved)
             here = made.get(index)
             if index > after and len(live) > 1:
                 if here is None and may_preempt and op not in (Op.START, Op.END):
@@ -155,30 +173,36 @@ class Explorer:
                         yield index, replace(here, target=other)
             if op == Op.END and thread in live:
                 live.remove(thread)
-                targets = self._targets(seen, live, cast)
+                targets = self._targets(seen, live, involved)
         self.pool.work += len(steps) / 100
 
-    def _targets(self, seen: Observation, live: list[int], cast: set[str]) -> list[str]:
-        """Of a crowd of alike threads, a few stand for all."""
+    def _targets(self, seen: Observation, live: list[int], involved: set[str]) -> list[str]:
+        """The threads worth switching to. Of many that run the same code, a few stand for all."""
         counts: Counter[object] = Counter()
         targets = []
         for thread in (seen.threads[number] for number in live):
             likeness = thread.routine, thread.created_at
             counts[likeness] += 1
-            if counts[likeness] <= _ALIKE_TARGETS or len(live) <= 8 or thread.path in cast:
+            if (
+                counts[likeness] <= _ALIKE_TARGETS
+                or len(live) <= _FEW_THREADS
+                or thread.path in involved
+            ):
                 targets.append(thread.path)
         return targets
 
 
 def _timeouts(seen: Observation, after: int) -> Iterator[tuple[int, Decision]]:
-    """A wait that times out as soon as it has begun needs no preemption."""
+    """Decisions that end a wait by timeout as soon as it has begun, which costs no preemption."""
     decisions = seen.schedule.decisions if seen.schedule else ()
     for step, decision in zip(seen.decision_steps, decisions, strict=False):
         if step > after and decision.kind == "forced" and decision.site:
             yield step, replace(decision, target=decision.thread, kind="timeout")
 
 
-def _distance(decision: Decision, places: set[str], cast: set[str]) -> int:
+def _distance(decision: Decision, places: set[str], involved: set[str]) -> int:
     if decision.kind != "preempt":
         return _FORCED
-    return (_KNOWN_PLACE if decision.site in places else _NEW_PLACE) + (decision.thread not in cast)
+    return (_KNOWN_PLACE if decision.site in places else _NEW_PLACE) + (
+        decision.thread not in involved
+    )

@@ -80,7 +80,6 @@ void muzz_add_thread(struct muzz_thread *thread);
 void muzz_first_step(void);
 void muzz_last_step(void);
 void muzz_suspend_contenders(const void *lock, bool *any);
-bool muzz_wakes_spuriously(void);
 
 /* waiting.c */
 extern int64_t muzz_next_deadline, muzz_stall;
@@ -97,10 +96,6 @@ void muzz_stop_draining(void);
 
 /* record.c */
 void muzz_begin_record(void);
-uint32_t muzz_count_occurrence(const struct muzz_thread *thread, enum muzz_decision_kind kind);
-struct muzz_thread *muzz_scripted(enum muzz_decision_kind kind, uint32_t occurrence);
-void muzz_record_decision(enum muzz_decision_kind kind, uint32_t occurrence,
-                          const struct muzz_thread *target);
 void muzz_record_step(const struct muzz_thread *thread);
 void muzz_record_release(const void *mutex);
 void muzz_record_birth(const struct muzz_thread *thread, uint32_t parent, uint32_t ordinal);
@@ -152,9 +147,9 @@ void muzz_find_holder(const struct muzz_thread *thread, struct muzz_survivor *su
 __attribute__((visibility("default"))) void muzz_on_switch(void);
 __attribute__((visibility("default"))) void muzz_on_failure(void);
 
-/* Names a thread by its creation path, which no schedule changes. The main thread's key is 1. */
+/* Names a thread by its creation path, which no schedule changes. */
 static inline uint64_t muzz_child_key(uint64_t parent, uint32_t ordinal) {
-  return parent * 0x100000001b3 + ordinal;
+  return parent * MUZZ_KEY_FACTOR + ordinal;
 }
 
 #pragma GCC visibility pop

@@ -27,6 +27,7 @@ enum muzz_limits {
   MUZZ_SKETCH_SLOTS = 1024,
   MUZZ_FORKS = 3,
   MUZZ_RULES = 3,
+  MUZZ_MAX_DECISION_KINDS = 12,
   MUZZ_PATH_BYTES = 4096,
 };
 
@@ -135,9 +136,11 @@ struct muzz_plan {
   uint32_t focus;   /* SURW: where in `weights` its variable is described */
   uint8_t strategy;
   uint8_t depth;    /* PCT: priority changes. WALK: switches once in 2^depth steps. */
-  uint8_t timeouts; /* odds in 256, at each step, that a timeout fires early */
-  uint8_t spurious; /* odds in 256 that a condition wait wakes for no reason */
-  uint32_t unlocks; /* switch before an unlock too, even where nothing was done under the lock */
+  uint16_t unlocks; /* switch before an unlock too, even where nothing was done under the lock */
+  /* For each kind of decision: the odds in 256 of a value that is not the calm one, and how many
+   * times in a run muzz_decide may give one. */
+  uint8_t odds[MUZZ_MAX_DECISION_KINDS];
+  uint8_t most[MUZZ_MAX_DECISION_KINDS];
   struct muzz_fork forks[MUZZ_FORKS];
   struct muzz_rule rules[MUZZ_RULES];
 };
@@ -264,18 +267,21 @@ enum muzz_op {
   MUZZ_OP_DRAIN, /* the harness has returned, and other threads finish what they were doing */
 };
 
+/* Each has a row in schedule/decisions.py. */
 enum muzz_decision_kind {
   MUZZ_DECISION_FORCED,   /* the thread waits, yields or has ended */
   MUZZ_DECISION_PREEMPT,  /* it could have gone on */
-  MUZZ_DECISION_TIMEOUT,  /* the target's deadline came while some thread could still run */
-  MUZZ_DECISION_SPURIOUS, /* the target's condition wait returns for no reason */
-  MUZZ_DECISION_WAITER,   /* of several waiters, a signal picks the target */
+  MUZZ_DECISION_TIMEOUT,  /* the chosen thread's deadline came while some thread could still run */
+  MUZZ_DECISION_SPURIOUS, /* 1: the thread's condition wait returns for no reason */
+  MUZZ_DECISION_WAITER,   /* of several waiters, a signal picks this one */
 };
 
-/* A thread's key comes from its creation path: see muzz_child_key. */
+/* A thread's key is its parent's times the factor, plus its ordinal among the parent's children. */
+enum muzz_thread_keys { MUZZ_KEY_MAIN = 1, MUZZ_KEY_FACTOR = 0x100000001b3 };
+
 struct muzz_decision {
   uint64_t thread;
-  uint64_t target;
+  uint64_t value; /* a thread's key or a number, by kind; 0 is the calm value */
   uint32_t site;
   uint32_t occurrence; /* how many times the thread had come to a decision at this site before */
   uint32_t kind;

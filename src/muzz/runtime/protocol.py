@@ -49,6 +49,7 @@ Op = constants("op", "OP_")
 DecisionKind = constants("decision_kind", "DECISION_")
 Operands = constants("operands", "OPERANDS_")
 Priority = constants("priorities", "")
+ThreadKey = constants("thread_keys", "KEY_")
 Misuse = constants("misuse", "MISUSE_")
 
 PLAN = struct("plan")

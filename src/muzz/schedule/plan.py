@@ -10,12 +10,13 @@ import numpy as np
 import numpy.typing as npt
 
 from muzz.runtime.protocol import PLAN, Strategy
+from muzz.schedule.decisions import KINDS
 
 Plans = npt.NDArray[Any]
 
-# The odds, in 256, that a step lets a timeout fire early. A quarter of all runs keep to the clock.
-_TIMEOUT_ODDS = np.array([0, 0, 2, 8, 32, 64, 128, 255], np.uint8)
-_SPURIOUS_ODDS = np.array([0, 0, 0, 0, 0, 0, 32, 128], np.uint8)
+_DRAWN = [(kind, np.array(kind.odds, np.uint8)) for kind in KINDS.values() if kind.odds]
+# One random word supplies a plan's settings. These bits of it are free for the kinds' odds.
+_ODDS_SHIFTS = (0, 3, *range(14, 30, 3))
 
 
 def calm_plan() -> Any:
@@ -32,8 +33,9 @@ def random_plans(
     plans["seed"] = seeds
     plans["strategy"] = strategy
     plans["steps"] = max(steps, 1)
-    plans["timeouts"] = _TIMEOUT_ODDS[dice & 7]
-    plans["spurious"] = _SPURIOUS_ODDS[dice >> 3 & 7]
+    for index, (kind, odds) in enumerate(_DRAWN):
+        plans["odds"][:, kind.number] = odds[(dice >> _ODDS_SHIFTS[index] & 7) % len(odds)]
+        plans["most"][:, kind.number] = kind.most
     plans["unlocks"] = (dice >> 6 & 3) == 0
     plans["depth"] = 1 + (dice >> 8 & 3)
     plans["entropy"] = dice >> 10 & 15

@@ -1,37 +1,40 @@
 """The explicit form of a schedule: the one that is stored, replayed, shrunk and explained."""
 
-from typing import Literal
+from typing import Annotated
 
 import msgspec
+
+from muzz.schedule.decisions import KINDS
 
 FORMAT = 1
 MAIN_THREAD = "0"
 DEFAULT_STALL_NS = 5_000_000_000
-
-DecisionKind = Literal["forced", "preempt", "timeout", "spurious", "waiter"]
+"""A loaded machine can stall a thread for seconds, but programs rightly trust longer timeouts."""
 
 
 class Decision(msgspec.Struct, frozen=True, array_like=True):
-    """When `thread` comes to `site` for the `occurrence`th time (from 0), `target` is chosen.
+    """The value that is chosen when `thread` comes to `site` for the `occurrence`th time (from 0).
 
     Threads are named by creation path: "0.2.1" is the first child of the main thread's second.
-    The target runs next (`forced`, `preempt`), has its deadline come (`timeout`), wakes for no
-    reason (`spurious`), or is the one that a signal picks (`waiter`).
+    `decisions.KINDS` says what each kind means, and whether its value is a thread or a number.
     """
 
     thread: str
     site: str
     occurrence: int
     target: str
-    kind: DecisionKind
+    """The thread that is chosen. Where a number is chosen, this repeats `thread`."""
+    kind: Annotated[str, msgspec.Meta(pattern=rf"\A({'|'.join(KINDS)})\Z")]
+    value: Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)] = 1
+    """The number that is chosen: 0 is calm, and 1 is "yes". It is unused where a thread is."""
 
 
 class Schedule(msgspec.Struct, frozen=True, kw_only=True):
     """Everything beside program and input that decides a run.
 
-    Wherever no decision applies, a thread goes on for as long as it can, the next one in order of
-    creation takes over, and a signal picks the longest waiter. So any subset of the decisions is a
-    schedule too.
+    Wherever no decision applies the run is calm: a thread goes on for as long as it can, the next
+    one in order of creation takes over, a signal picks the longest waiter, and every other value
+    is 0. So any subset of the decisions is a schedule too.
     """
 
     format: int = FORMAT
@@ -43,6 +46,7 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
     reuse_memory: bool = False
     """The fast variant's allocator hands a freed block out again at once."""
     stall_limit_ns: int = DEFAULT_STALL_NS
+    """The most virtual time that may be skipped while some thread could run."""
 
     @property
     def preemptions(self) -> int:

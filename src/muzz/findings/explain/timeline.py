@@ -15,6 +15,7 @@ from muzz.findings.symbols.code import Code
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op
+from muzz.schedule.decisions import KINDS
 
 _MAX_WAIT_STEPS = 16
 _SPIN_STEPS = 8
@@ -59,13 +60,13 @@ class Timeline:
         thread, target = thread_label(critical.thread), thread_label(critical.target)
         place = self._frame(self._place_of(critical))
         where = f" at {Path(place.file).name}:{place.line}" if place.line else ""
-        event = {
-            "preempt": f"{thread} is preempted{where}{self._pending(critical, ',')}",
-            "forced": f"{target} is the one to run when {thread} has to stop{where}",
-            "timeout": f"{target}'s sleep or timeout{where} ends while others could still run",
-            "spurious": f"{target} wakes without a signal{where}, as POSIX allows",
-            "waiter": f"{thread}'s signal{where} wakes {target}, and not the longest waiter",
-        }[critical.decision.kind]
+        event = KINDS[critical.decision.kind].cause.format(
+            thread=thread,
+            target=target,
+            value=critical.decision.value,
+            where=where,
+            pending=self._pending(critical, ","),
+        )
         text = f"The run passes unless {event}."
         return Switch(text=text, thread=critical.thread, target=critical.target, place=place)
 
@@ -215,11 +216,10 @@ class Timeline:
         return f"{comma} {'as' if op == Op.CREATE else 'just before'} it {action}"
 
     def _intervened(self, intervention: Intervention) -> str:
-        target = thread_label(intervention.target)
-        return {
-            "preempt": f"is preempted{self._pending(intervention)}",
-            "forced": f"has to stop, and {target} runs",
-            "timeout": "comes to the end of its sleep or timeout while others could still run",
-            "spurious": "wakes from its wait without a signal, as POSIX allows",
-            "waiter": f"wakes {target} of the threads that wait",
-        }[intervention.decision.kind]
+        decision = intervention.decision
+        return KINDS[decision.kind].step.format(
+            thread=thread_label(intervention.thread),
+            target=thread_label(intervention.target),
+            value=decision.value,
+            pending=self._pending(intervention),
+        )

@@ -6,11 +6,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from muzz.schedule.decisions import SWITCHES
 from muzz.schedule.record import Decision
 
 Script = tuple[Decision, ...]
 _Items = TypeVar("_Items", bytes, Script)
-SWITCHES = ("forced", "preempt")
 
 
 def delete_spans(
@@ -79,6 +79,14 @@ def without_threads(script: Script) -> Iterator[Script]:
     switches = [each for each in script if each.kind in SWITCHES]
     for thread in dict.fromkeys(each.thread for each in switches if each.kind == "preempt"):
         yield relinked([each for each in script if each.thread != thread], switches[-1].target)
+
+
+def lower_values(script: Script) -> Iterator[Script]:
+    """Scripts in which one decision's value is nearer the calm one. Deleting it gives that, 0."""
+    for index, decision in enumerate(script):
+        for value in sorted({1, decision.value // 2, decision.value - 1}):
+            if 0 < value < decision.value:
+                yield (*script[:index], replace(decision, value=value), *script[index + 1 :])
 
 
 def earlier(script: Script) -> Iterator[Script]:

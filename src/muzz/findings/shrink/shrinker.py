@@ -11,7 +11,12 @@ from muzz.findings.shrink.reductions import Script
 from muzz.runtime.protocol import RunFlag
 from muzz.schedule.record import Schedule
 
-_MOVES = (reductions.merged_turns, reductions.without_threads, reductions.reordered_turns)
+_MOVES = (
+    reductions.merged_turns,
+    reductions.without_threads,
+    reductions.reordered_turns,
+    reductions.lower_values,
+)
 _FRUITLESS_RESTARTS = 24
 _MAX_SLIDE_STEPS = 32
 
@@ -176,9 +181,10 @@ class Shrinker:
         return False
 
 
-def _complexity(trial: Trial) -> tuple[int, int, int, int]:
+def _complexity(trial: Trial) -> tuple[int, ...]:
     """What "simpler" means."""
     schedule = trial.seen.schedule
     assert schedule
     unusual = sum(each.kind != "forced" for each in schedule.decisions)
-    return schedule.preemptions, len(trial.seen.input), unusual, len(schedule.decisions)
+    values = sum(each.value for each in schedule.decisions)
+    return schedule.preemptions, len(trial.seen.input), unusual, len(schedule.decisions), values

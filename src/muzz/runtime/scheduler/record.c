@@ -1,88 +1,24 @@
-/* The explicit schedule: writing it down, following one, and describing how a run ended. */
-#include "core.h"
+/* What a recorded run tells Python beside its decisions: its steps, its threads, the faults that
+ * it went on after, and what each thread was doing when it failed. */
+#include "decisions.h"
 
 #include <unwind.h>
 
-/* A table from 64-bit keys, which are hashes already, to numbers. */
-struct table {
-  struct entry {
-    uint64_t key;
-    uint32_t value;
-  } *entries;
-  uint32_t room, used;
-};
-
-static struct table occurrences, script;
 static int64_t start_time;
-
-static struct entry *slot_for(const struct table *table, uint64_t key) {
-  uint32_t i = key & (table->room - 1);
-  while (table->entries[i].key && table->entries[i].key != key) i = (i + 1) & (table->room - 1);
-  return &table->entries[i];
-}
-
-static uint32_t *value_for(struct table *table, uint64_t key) {
-  if (table->used * 2 >= table->room) {
-    struct table old = *table;
-    table->room = old.room ? old.room * 4 : 128;
-    table->entries = muzz_allocate(table->room * sizeof *table->entries);
-    for (uint32_t i = 0; i < old.room; i++)
-      if (old.entries[i].key) *slot_for(table, old.entries[i].key) = old.entries[i];
-  }
-  struct entry *entry = slot_for(table, key);
-  table->used += !entry->key;
-  entry->key = key;
-  return &entry->value;
-}
-
-/* Whether a switch is forced depends on the decisions before it, so both kinds are found alike. */
-static uint64_t key_of(uint64_t thread, uint32_t site, uint32_t kind, uint32_t occurrence) {
-  if (kind == MUZZ_DECISION_PREEMPT) kind = MUZZ_DECISION_FORCED;
-  return muzz_mix(muzz_mix(thread, kind), (uint64_t)site << 32 | occurrence) | 1UL << 63;
-}
 
 static bool recording(void) { return muzz_flags & MUZZ_RUN_RECORD; }
 
 void muzz_begin_record(void) {
   start_time = muzz_now;
   muzz_shared->record.step_count = 0;
-  for (uint32_t i = 0; muzz_flags & MUZZ_RUN_FOLLOW && i < muzz_shared->control.script_count; i++) {
-    const struct muzz_decision *d = &muzz_shared->script[i];
-    *value_for(&script, key_of(d->thread, d->site, d->kind, d->occurrence)) = i;
-  }
+  if (muzz_flags & MUZZ_RUN_FOLLOW) muzz_load_script();
   if (!recording()) return;
   struct muzz_record *record = &muzz_shared->record;
   muzz_fill(record, 0, offsetof(struct muzz_record, faults));
-  /* The births of start-up's threads are there already. */
+  /* Threads that were created during start-up were recorded then. */
   record->birth_count = muzz_thread_count;
   for (uint32_t i = 0; i < muzz_live_count; i++)
     if (muzz_live[i]->number < MUZZ_MAX_THREADS) record->births[muzz_live[i]->number].ended = false;
-}
-
-uint32_t muzz_count_occurrence(const struct muzz_thread *thread, enum muzz_decision_kind kind) {
-  return (*value_for(&occurrences, key_of(thread->key, thread->site, kind, 0)))++;
-}
-
-/* The live thread that the script names for the current thread's decision, if any. */
-struct muzz_thread *muzz_scripted(enum muzz_decision_kind kind, uint32_t occurrence) {
-  if (!script.room) return NULL;
-  const struct entry *entry =
-      slot_for(&script, key_of(muzz_current->key, muzz_current->site, kind, occurrence));
-  for (uint32_t i = 0; entry->key && i < muzz_live_count; i++)
-    if (muzz_live[i]->key == muzz_shared->script[entry->value].target) return muzz_live[i];
-  return NULL;
-}
-
-void muzz_record_decision(enum muzz_decision_kind kind, uint32_t occurrence,
-                          const struct muzz_thread *target) {
-  struct muzz_record *record = &muzz_shared->record;
-  if (!recording()) return;
-  if (record->decision_count == MUZZ_MAX_DECISIONS) {
-    record->overflowed = true;
-    return;
-  }
-  record->decisions[record->decision_count++] = (struct muzz_decision){
-      muzz_current->key, target->key, muzz_current->site, occurrence, kind, muzz_steps};
 }
 
 void muzz_record_step(const struct muzz_thread *thread) {
@@ -163,7 +99,7 @@ void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
   if (!recording() || record->fault_count == MUZZ_MAX_FAULTS) return;
   for (uint32_t i = 0; i < record->fault_count; i++) {
     const struct muzz_fault *known = &record->faults[i];
-    /* What follows a misuse of an object is only its aftermath. */
+    /* Once an object has been misused, later misuses of it are consequences and no news. */
     bool same = (known->misuse == misuse && known->site == site) ||
                 (object && known->object == (uintptr_t)object);
     if (known->kind == kind && same) return;
@@ -205,7 +141,7 @@ void muzz_record_survivors(const struct muzz_stack *failing) {
     survivor->stack = *failing;
     if (!waiting) survivor->site = __muzz_site;
   }
-  /* A damaged program can make any of this crash, so the surest part came first. */
+  /* This comes last because it reads the program's memory, and may crash if that is damaged. */
   for (uint32_t i = 0; i < muzz_live_count; i++) {
     if (muzz_live[i]->state == MUZZ_WAITING) muzz_find_holder(muzz_live[i], &record->survivors[i]);
     if (muzz_live[i] != muzz_current)

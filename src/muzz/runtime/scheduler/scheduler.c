@@ -1,35 +1,27 @@
-/* Who runs next.
+/* Chooses the thread that runs next: by the script, by the plan's strategy, or by the calm rule,
+ * under which a thread goes on while it can and then the next in order of creation takes over.
  *
- * Each decision has three possible sources: the script, if the run follows one; the plan's
- * strategy; and the calm rule, by which a thread goes on while it can and the next in turn takes
- * over. Whatever the source, a recorded run lists the decisions that repeat it. */
-#include "core.h"
+ * Stored schedules list only where they depart from the calm rule, so a change to that rule or to
+ * the constants below changes what they mean. */
+#include "decisions.h"
 #include "os/os.h"
-#include "strategies/strategy.h"
 
 enum {
-  TIME_SLICE = 10000,  /* steps in a row after which a thread yields, whatever it is doing */
-  RESTLESS = 16,       /* idleness from which calm switches are too many to be worth recording */
-  ONLY_WAITING = 256,  /* idleness from which a strategy has nothing left to find */
-  SPIN_LOOP_READS = 8, /* the most reads in a loop that is recognised as spinning */
-  MAX_SPURIOUS = 2,
+  /* After this many steps in a row a thread yields, so that a busy loop cannot starve the rest. */
+  TIME_SLICE = 10000,
+  /* After this many timeouts and yields without progress, threads are polling. Their calm switches
+   * are no longer recorded, since they would swamp the schedule. */
+  POLLING = 16,
+  /* A loop with more reads than this is taken for work, and not for a spin. */
+  SPIN_LOOP_READS = 8,
 };
-#define LOGGED (MUZZ_RUN_RECORD | MUZZ_RUN_FOLLOW)
 
 struct muzz_thread *muzz_current, **muzz_live;
 uint32_t muzz_live_count, muzz_steps, muzz_choices;
 uint64_t muzz_order;
 
-static uint32_t live_room, slice_used, spurious_count;
+static uint32_t live_room, slice_used;
 static uint64_t tickets;
-
-static bool following(void) {
-  return muzz_flags & MUZZ_RUN_FOLLOW && muzz_steps < muzz_shared->control.follow_steps;
-}
-
-static bool planning(void) {
-  return muzz_strategy && muzz_idleness < ONLY_WAITING && !muzz_unlikely(following());
-}
 
 void muzz_add_thread(struct muzz_thread *thread) {
   if (muzz_live_count == live_room) {
@@ -44,8 +36,9 @@ void muzz_add_thread(struct muzz_thread *thread) {
 }
 
 static struct muzz_thread *calm_choice(struct muzz_thread *self) {
-  /* Threads that back off from each other in strict turns could do so for ever. */
-  bool gives_way = self->yielding && (muzz_idleness < RESTLESS || muzz_mix(muzz_steps, 3) & 1);
+  /* Threads that back off from each other in strict turns could do so for ever. So once they are
+   * polling, a yield gives way only half of the time. */
+  bool gives_way = self->yielding && (muzz_idleness < POLLING || muzz_mix(muzz_steps, 3) & 1);
   if (self->state == MUZZ_RUNNABLE && !gives_way) return self;
   struct muzz_thread *first = NULL;
   for (uint32_t i = 0; i < muzz_live_count; i++) {
@@ -75,41 +68,43 @@ static struct muzz_thread *highest_priority(uint32_t *runnable) {
 
 static bool consider_timeout(struct muzz_thread *self, const struct muzz_thread *best) {
   struct muzz_thread *target = NULL;
-  uint8_t odds = muzz_run->plan.timeouts;
-  if (following())
-    target = muzz_scripted(MUZZ_DECISION_TIMEOUT, self->occurrence);
-  else if (planning() && odds &&
-           (muzz_tier_of(best) == MUZZ_TIER_HELD || muzz_random_below(255) < odds))
+  if (muzz_following())
+    target = muzz_scripted_thread(MUZZ_DECISION_TIMEOUT, self->occurrence);
+  else if (muzz_planning() && muzz_run->plan.odds[MUZZ_DECISION_TIMEOUT] &&
+           (muzz_tier_of(best) == MUZZ_TIER_HELD || muzz_draw_odds(MUZZ_DECISION_TIMEOUT)))
     target = muzz_next_to_time_out();
   if (!target || !muzz_time_out_early(target)) return false;
-  muzz_record_decision(MUZZ_DECISION_TIMEOUT, self->occurrence, target);
+  muzz_record_thread(MUZZ_DECISION_TIMEOUT, self->occurrence, target);
   return true;
 }
 
+/* With `stays`, the step is no choice for the strategy, though a script may still switch there. */
 static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   bool could_go_on = self->state == MUZZ_RUNNABLE && !self->yielding;
-  bool logged = muzz_unlikely(muzz_flags & LOGGED);
-  /* A lone thread has no decision to make, and some runs skip the prologue. */
+  bool logged = muzz_unlikely(muzz_flags & MUZZ_LOGGED);
+  /* Occurrences count from the first new thread on, so that they are the same whether or not the
+   * run skips the prologue. */
   if (logged && muzz_thread_count > 1)
-    self->occurrence = muzz_count_occurrence(self, MUZZ_DECISION_FORCED);
+    self->occurrence = muzz_count_occurrence(MUZZ_DECISION_FORCED);
   if (muzz_unlikely(self->yielding)) muzz_note_spin();
   if (muzz_unlikely(muzz_now >= muzz_next_deadline || muzz_now >= muzz_os_alarm))
     muzz_expire_deadlines();
   uint32_t runnable;
   struct muzz_thread *next;
   while (!(next = highest_priority(&runnable))) muzz_pass_time();
-  if (muzz_next_deadline != MUZZ_NEVER && (!stays || following()) && consider_timeout(self, next))
+  if (muzz_next_deadline != MUZZ_NEVER && (!stays || muzz_following()) &&
+      consider_timeout(self, next))
     next = highest_priority(&runnable);
   muzz_choices += runnable > 1 && !stays;
-  if (stays || !planning()) next = calm_choice(self);
+  if (stays || !muzz_planning()) next = calm_choice(self);
   if (!logged) return next;
 
   struct muzz_thread *scripted =
-      following() ? muzz_scripted(MUZZ_DECISION_FORCED, self->occurrence) : NULL;
+      muzz_following() ? muzz_scripted_thread(MUZZ_DECISION_FORCED, self->occurrence) : NULL;
   if (scripted && scripted->state == MUZZ_RUNNABLE) next = scripted;
-  if (next != calm_choice(self) || (next != self && muzz_idleness < RESTLESS))
-    muzz_record_decision(could_go_on ? MUZZ_DECISION_PREEMPT : MUZZ_DECISION_FORCED,
-                         self->occurrence, next);
+  if (next != calm_choice(self) || (next != self && muzz_idleness < POLLING))
+    muzz_record_thread(could_go_on ? MUZZ_DECISION_PREEMPT : MUZZ_DECISION_FORCED, self->occurrence,
+                       next);
   return next;
 }
 
@@ -118,7 +113,8 @@ static void attend(struct muzz_thread *self) {
   if (self->attention) muzz_os_attend();
 }
 
-/* How much a step matters: only to its own thread, to the run's story, or to the search too. */
+/* A step is ALONE if no other thread exists, and ROUTINE if its site has run too often to be worth
+ * a choice. Only NOTABLE steps are shown to the strategy and to the search's feedback. */
 enum weight { ALONE, ROUTINE, NOTABLE };
 
 static void take_step(struct muzz_thread *self, enum weight weight) {
@@ -151,8 +147,8 @@ static void await_turn(struct muzz_thread *self, bool stays) {
 
 void muzz_point(enum muzz_op op, const void *object) {
   struct muzz_thread *self = muzz_current;
-  /* With nothing done under a lock, switching before its release shows little that switching
-   * before it was taken does not. */
+  /* If no step was taken under a lock, a switch before the unlock shows little that a switch before
+   * the lock does not. So only some plans make it a choice. */
   bool stays = op == MUZZ_OP_UNLOCK && self->op == MUZZ_OP_LOCK && !muzz_run->plan.unlocks &&
                !muzz_rules_hold(__muzz_site);
   self->op = op;
@@ -170,7 +166,7 @@ void muzz_point(enum muzz_op op, const void *object) {
   stays = (stays || routine) && !self->yielding && muzz_now < muzz_next_deadline &&
           muzz_now < muzz_os_alarm;
   if (!stays) muzz_rank(self);
-  if (!stays || muzz_flags & LOGGED) await_turn(self, stays);
+  if (!stays || muzz_flags & MUZZ_LOGGED) await_turn(self, stays);
   take_step(self, routine && stays ? ROUTINE : NOTABLE);
 }
 
@@ -190,7 +186,7 @@ enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
   if (deadline != MUZZ_NEVER) muzz_result->flags |= MUZZ_RESULT_TIMED;
   if (deadline < muzz_next_deadline) muzz_next_deadline = deadline;
   await_turn(self, false);
-  /* A signal handler that runs as part of the step may wait too. */
+  /* Read this first: a signal handler may run as part of the step, and wait in its turn. */
   enum muzz_wake why = self->wake;
   take_step(self, NOTABLE);
   return why;
@@ -279,29 +275,14 @@ struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object) {
     struct muzz_thread *thread = muzz_live[i];
     if (!waits_for(thread, op, object)) continue;
     if (!longest || thread->ticket < longest->ticket) longest = thread;
-    if (!count++ || (planning() && !muzz_random_below(count))) drawn = thread;
+    if (!count++ || (muzz_planning() && !muzz_random_below(count))) drawn = thread;
   }
-  if (!planning()) drawn = longest;
-  if (count < 2 || !(muzz_flags & LOGGED)) return drawn;
-  uint32_t occurrence = muzz_count_occurrence(muzz_current, MUZZ_DECISION_WAITER);
+  if (!muzz_planning()) drawn = longest;
+  if (count < 2 || !(muzz_flags & MUZZ_LOGGED)) return drawn;
+  uint32_t occurrence = muzz_count_occurrence(MUZZ_DECISION_WAITER);
   struct muzz_thread *scripted =
-      following() ? muzz_scripted(MUZZ_DECISION_WAITER, occurrence) : NULL;
+      muzz_following() ? muzz_scripted_thread(MUZZ_DECISION_WAITER, occurrence) : NULL;
   if (scripted && waits_for(scripted, op, object)) drawn = scripted;
-  if (drawn != longest) muzz_record_decision(MUZZ_DECISION_WAITER, occurrence, drawn);
+  if (drawn != longest) muzz_record_thread(MUZZ_DECISION_WAITER, occurrence, drawn);
   return drawn;
-}
-
-/* Waking at once stands for waking at any time, since the thread can be kept from running. */
-bool muzz_wakes_spuriously(void) {
-  muzz_end_prologue();
-  muzz_result->flags |= MUZZ_RESULT_WAITED;
-  uint32_t occurrence = 0;
-  if (muzz_flags & LOGGED) occurrence = muzz_count_occurrence(muzz_current, MUZZ_DECISION_SPURIOUS);
-  bool wakes = following() ? muzz_scripted(MUZZ_DECISION_SPURIOUS, occurrence) != NULL
-                           : planning() && spurious_count < MAX_SPURIOUS &&
-                                 muzz_random_below(255) < muzz_run->plan.spurious;
-  if (!wakes) return false;
-  spurious_count++;
-  muzz_record_decision(MUZZ_DECISION_SPURIOUS, occurrence, muzz_current);
-  return true;
 }

@@ -96,6 +96,10 @@ void muzz_wake(struct muzz_thread *thread, enum muzz_wake why);
 uint32_t muzz_wake_all(enum muzz_op op, const void *object);
 /* Chooses, without waking it, one of those threads; or null. The choice is part of the schedule. */
 struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object);
+/* Chooses a number below `choices` for the current thread, at __muzz_site. It is 0, the calm value,
+ * unless the script or the plan says otherwise. Order the choices from the most ordinary, because
+ * shrinking lowers the number. schedule/decisions.py has the table of kinds. */
+uint32_t muzz_decide(enum muzz_decision_kind kind, uint32_t choices);
 /* Something happened that a stuck program would not do, such as reading or writing data. */
 void muzz_progress(void);
 

@@ -22,7 +22,9 @@ static int wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t
   if (depth < 0) return -depth;
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE) && depth == 1) muzz_record_release(mutex);
   bool timed_out = false, signalled = false;
-  if (!muzz_wakes_spuriously()) {
+  muzz_result->flags |= MUZZ_RESULT_WAITED;
+  /* A spurious wake-up at once stands for one at any time, since the thread can then be delayed. */
+  if (!muzz_decide(MUZZ_DECISION_SPURIOUS, 2)) {
     self->mutex = mutex;
     timed_out = muzz_block(MUZZ_OP_WAIT, condition, deadline, true) == MUZZ_TIMED_OUT;
     signalled = !self->mutex;

@@ -37,7 +37,7 @@ static void discard(struct muzz_thread *thread) {
 
 void muzz_adopt_main_thread(void) {
   struct muzz_thread *thread = muzz_current = new_thread();
-  thread->key = 1;
+  thread->key = MUZZ_KEY_MAIN;
   thread->handle = pthread_self();
   thread->kernel_id = (int32_t)muzz_syscall(SYS_gettid);
   muzz_thread_count = 1;
