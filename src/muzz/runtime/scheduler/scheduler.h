@@ -12,7 +12,7 @@ enum muzz_state { MUZZ_RUNNABLE, MUZZ_WAITING, MUZZ_ENDED };
 enum muzz_wake { MUZZ_WOKEN, MUZZ_TIMED_OUT, MUZZ_INTERRUPTED };
 
 struct muzz_thread {
-  /* Read at every decision. */
+  /* These come first so that a decision reads one cache line of each thread. */
   const void *object;
   int64_t deadline;
   uint64_t priority;
@@ -23,18 +23,18 @@ struct muzz_thread {
   uint8_t wake;
   bool yielding;      /* it spins or yields, and so lets others go first */
   bool interruptible; /* a signal or a cancellation ends its wait */
-  bool attention;     /* muzz_os_attend has something for it */
+  bool attention;     /* a signal is due: it must call muzz_os_attend */
   bool detached;
   bool joining; /* some thread is joining it */
   uint64_t key;
-  uint64_t ticket;       /* when it began to wait */
+  uint64_t ticket;       /* orders threads by when they began to wait */
   uint64_t history;      /* its latest conflict with another thread */
-  uint64_t spin_print;   /* the place and value of a read that it may be repeating */
+  uint64_t spin_print;   /* a hash of the place and value of a read that it may be repeating */
   uint64_t update_print; /* likewise of its latest atomic update */
-  uint32_t spins;
-  uint32_t spin_age;
-  uint16_t depth;  /* of its stack, which tells one caller of a wrapper from another */
-  uint32_t weight; /* for the strategy */
+  uint32_t spins;        /* how often it has repeated that read, or yielded */
+  uint32_t spin_age;     /* how many other reads it has made since */
+  uint16_t depth;        /* of its stack, which tells one caller of a wrapper from another */
+  uint32_t weight;       /* for the strategy */
   uint32_t occurrence;
   uint32_t children;
   uint32_t created_at;
@@ -58,7 +58,7 @@ struct muzz_thread {
   bool delays_future;
   uint8_t unchecked; /* the program has asked that its accesses not be checked for races */
 
-  /* Its place to run. */
+  /* Its stack, and the kernel thread that it runs on or has borrowed from. */
   char *stack; /* if it is not the one that glibc knows of, or the program provided it */
   size_t stack_bytes;
   void *stack_pointer;

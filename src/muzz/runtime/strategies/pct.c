@@ -2,6 +2,7 @@
  * steps the running thread drops below all others. */
 #include "strategy.h"
 
+/* The ranks from 1 to MAX_CHANGES are for threads that have dropped. Plans ask for at most 4. */
 enum { MAX_CHANGES = 8, FIRST_ORDINARY = MAX_CHANGES + 1 };
 
 static uint32_t changes[MAX_CHANGES], change_count;

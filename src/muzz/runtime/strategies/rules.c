@@ -6,9 +6,11 @@
 bool muzz_has_rules;
 
 static struct progress {
-  uint32_t passed, awaited;
-  const struct muzz_thread *holding;
-  bool released, spent;
+  uint32_t passed;                   /* how often the held site has run */
+  uint32_t awaited;                  /* how often the `until` site has run */
+  const struct muzz_thread *holding; /* under MUZZ_RULE_ONE, the thread that is held */
+  bool released;                     /* the `until` site has run often enough */
+  bool spent;                        /* the rule has no further effect in this run */
 } progress[MUZZ_RULES];
 
 void muzz_begin_rules(void) { muzz_has_rules = muzz_run->plan.rules[0].held; }

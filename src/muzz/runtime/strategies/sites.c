@@ -2,6 +2,7 @@
  * depend on the few sites that it involves, however many alike threads there are. */
 #include "strategy.h"
 
+/* The low bits of a rank are random, to order the threads that are at one site. */
 enum { TIE_BITS = 24 };
 
 static uint64_t salt;

@@ -1,9 +1,16 @@
-/* What all strategies share: random numbers, forks, rules and fairness. */
+/* What all strategies share: random numbers, the plan's forks and rules, and fairness to threads
+ * that others are waiting for. */
 #include "strategy.h"
+
+/* Any order of priorities can starve a thread that a busy loop is waiting for. So a run that has
+ * made FAIR_FACTOR times the expected number of choices, and a margin more, goes on as a random
+ * walk. One plan in STUBBORN gets the long margin, in case the loop is one that ends by itself. */
+enum { FAIR_FACTOR = 4, SHORT_MARGIN = 128, LONG_MARGIN = 4096, STUBBORN = 8 };
 
 const struct muzz_strategy_calls *muzz_strategy;
 uint64_t muzz_random_state;
 
+/* The last two are counts of choices. An event is a fork, or the change to a random walk. */
 static uint32_t next_fork, next_event, fair_from;
 static uint64_t spins_ranked;
 static bool any_spinning;
@@ -29,9 +36,8 @@ void muzz_begin_strategy(void) {
   muzz_strategy = strategies[plan->strategy];
   if (!muzz_strategy) return;
   muzz_random_state = muzz_mix(plan->seed, 1);
-  /* Any order of priorities can starve a thread that a busy loop is waiting for. A few plans
-   * hold out much longer, in case the loop is one that ends by itself. */
-  fair_from = plan->steps * 4 + ((plan->seed >> 24) % 8 ? 128 : 4096);
+  fair_from =
+      plan->steps * FAIR_FACTOR + ((plan->seed >> 24) % STUBBORN ? SHORT_MARGIN : LONG_MARGIN);
   find_next_event();
   muzz_begin_rules();
   if (muzz_strategy->begin) muzz_strategy->begin();
@@ -42,7 +48,8 @@ void muzz_rank(struct muzz_thread *thread) {
   if (!muzz_strategy) return;
   uint64_t tier = muzz_has_rules ? muzz_apply_rules(thread) : MUZZ_TIER_NORMAL;
   uint64_t rank = muzz_strategy->rank(thread);
-  /* One yield promises nothing. A thread that keeps at it goes to the back of the queue. */
+  /* The kernel may ignore a yield, so a single one gives way only half of the time. A thread that
+   * keeps yielding goes behind all others, and behind those that began to spin before it. */
   if (muzz_unlikely(thread->yielding) && (thread->spins > 1 || muzz_random() & 1)) {
     tier = MUZZ_TIER_SPINNING;
     rank = MUZZ_TOP_RANK - ++spins_ranked;
@@ -65,8 +72,9 @@ void muzz_rank_conflicting(struct muzz_thread *thread) {
   }
 }
 
-/* A site that has run hundreds of times has little left to show, and from then on is a choice only
- * now and then. One plan in THOROUGH makes no such exception. */
+/* A site that has run OFTEN times has little left to show, and choosing is what makes a step slow.
+ * So from then on it is a choice only once in SELDOM times, except in one plan in THOROUGH. The
+ * counts are kept for about the latest SITES sites, which is enough for a hot loop. */
 bool muzz_is_routine(uint32_t site) {
   enum { SITES = 32, OFTEN = 256, SELDOM = 32, THOROUGH = 32 };
   static struct {
@@ -83,7 +91,7 @@ bool muzz_is_routine(uint32_t site) {
          !muzz_rules_hold(site);
 }
 
-/* What the spinners wait for may have come. */
+/* A write may be what the spinning threads are waiting for, so they get ordinary ranks again. */
 static void revive_spinners(const struct muzz_thread *writer) {
   any_spinning = false;
   for (uint32_t i = 0; i < muzz_live_count; i++) {

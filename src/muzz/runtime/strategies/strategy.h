@@ -5,17 +5,18 @@
 #pragma once
 #include "core.h"
 
-/* A priority is a tier and then a rank. */
+/* A priority has a tier in its top bits and the strategy's rank below. Rules and spinning set the
+ * tier, so they overrule any strategy. */
 #define MUZZ_RANK_BITS 61
 #define MUZZ_TOP_RANK ((1UL << MUZZ_RANK_BITS) - 1)
 enum muzz_tier { MUZZ_TIER_SPINNING = 1, MUZZ_TIER_HELD, MUZZ_TIER_NORMAL, MUZZ_TIER_EAGER };
 
 struct muzz_strategy_calls {
-  /* Optional. A run begins. */
+  /* Optional. Called when a run begins. */
   void (*begin)(void);
-  /* `thread` has a new next step. */
+  /* Gives the rank, up to MUZZ_TOP_RANK, of the step that `thread` is about to take. */
   uint64_t (*rank)(struct muzz_thread *thread);
-  /* Optional. `thread` is taking its step; others may be ranked anew. */
+  /* Optional. Called as `thread` takes its step. It may call muzz_rank for other threads. */
   void (*step)(struct muzz_thread *thread);
 };
 
@@ -26,9 +27,11 @@ extern const struct muzz_strategy_calls muzz_pos, muzz_pct, muzz_surw, muzz_site
 extern const struct muzz_strategy_calls *muzz_strategy;
 
 void muzz_begin_strategy(void);
+/* Sets the priority of the step that `thread` is about to take. */
 void muzz_rank(struct muzz_thread *thread);
 void muzz_strategy_step(struct muzz_thread *thread);
 bool muzz_is_routine(uint32_t site);
+/* Ranks anew the threads whose next steps conflict with the one that `thread` is taking. */
 void muzz_rank_conflicting(struct muzz_thread *thread);
 
 extern uint64_t muzz_random_state;

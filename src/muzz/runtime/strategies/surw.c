@@ -6,8 +6,10 @@
 #include "strategy.h"
 
 static const uint32_t *sites;
-static uint32_t site_count, thread_count, *left, total, chosen;
-static uint64_t site_bits;
+static uint32_t site_count, thread_count;
+static uint32_t *left, total; /* the steps on the variable that each thread, and all, have left */
+static uint32_t chosen;       /* the thread that is to take the next of them */
+static uint64_t site_bits;    /* a quick filter that rules most other sites out */
 
 static bool in_focus(const struct muzz_thread *thread) {
   if (!(site_bits >> thread->site % 64 & 1)) return false;

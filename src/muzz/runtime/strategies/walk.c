@@ -2,7 +2,7 @@
  * is fair, so it also finishes the runs that another strategy has not brought to an end. */
 #include "strategy.h"
 
-static bool staying;
+static bool staying; /* the current thread takes the next step too */
 
 static uint64_t rank(struct muzz_thread *thread) {
   return thread == muzz_current && staying ? MUZZ_TOP_RANK : muzz_random_rank();
