@@ -8,11 +8,10 @@ import re
 from collections.abc import Container
 from functools import cache
 
-from muzz.instrument import libc
+from muzz.instrument import libc, x86_64
 from muzz.instrument.context import Contexts
 from muzz.instrument.names import Names, demangle
 from muzz.instrument.pointers import Pointers
-from muzz.instrument.processor import Assembly, route_intrinsic
 from muzz.instrument.sites import Kind, SiteWriter
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
@@ -34,9 +33,6 @@ _ORDERINGS = {
     Ordering.SEQUENTIAL: _ORDERED,
 }
 _ONE_WAY = {"load": _READS | _ACQUIRES, "store": _WRITES | _RELEASES}
-_LOCKED = re.compile(r"(?i)\b(lock|xchg[bwlq]?)\b")
-_FENCE = re.compile(r"(?i)\b(lock|[mls]fence)\b")
-_PAUSE = re.compile(r"(?i)\b(pause|rep[; ]*nop)\b")
 # The linker and the optimiser tell functions of one name apart by a number that is not stable.
 _SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
 # An instruction that lost its line borrows one from at most this far away, which is likely to be
@@ -220,12 +216,12 @@ class _Points:
     def _intrinsic(self, call: Value, name: str) -> None:
         if name.startswith("llvm.mem"):
             self._accesses(call, ".".join(name.split(".")[:2]))
-        elif name == "llvm.x86.sse2.pause":
+        elif name in x86_64.PAUSES:
             self._announce(call, "pause")
-        elif name in ("llvm.x86.sse2.mfence", "llvm.x86.sse2.lfence", "llvm.x86.sse.sfence"):
+        elif name in x86_64.FENCES:
             self._announce_fence(call, _ORDERED)
         else:
-            route_intrinsic(self._module, call, name)
+            x86_64.route_intrinsic(self._module, call, name)
 
     def _library_call(self, call: Value, name: str) -> None:
         module = self._module
@@ -258,17 +254,16 @@ class _Points:
 
     def _assembly(self, call: Value) -> None:
         module = self._module
-        assembly = Assembly(module, call)
+        assembly = x86_64.Assembly(module, call)
         assembly.route_instructions()
-        code = assembly.code.decode(errors="replace")
         arguments = module.arguments(call)
         pointer = next(filter(module.is_address, arguments), None)
-        if pointer and _LOCKED.search(code):
+        if pointer and assembly.has(x86_64.ATOMIC):
             size = max(map(module.bits, arguments)) // 8 or 1
             self._atomic(call, pointer, size, _READS | _WRITES | _ORDERED)
-        elif _FENCE.search(code):
+        elif assembly.has(x86_64.FENCE):
             self._announce_fence(call, _ORDERED)
-        elif _PAUSE.search(code):
+        elif assembly.has(x86_64.PAUSE):
             self._announce(call, "pause")
-        elif "syscall" in code:
+        elif assembly.has(x86_64.SYSTEM_CALL):
             self._announce(call, "call", "syscall")

@@ -10,7 +10,7 @@ from muzz.build.binary.dynamic import exports
 from muzz.build.binary.images import Images
 from muzz.build.prepare.merge import Image
 from muzz.build.tools import run
-from muzz.instrument.processor import Assembly
+from muzz.instrument.x86_64 import Assembly
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.kinds import Linkage, Opcode, ValueKind
 from muzz.llvm.toolchain import Toolchain

@@ -34,7 +34,8 @@ static uint32_t count_waiters(const void *word, uint32_t bits, bool *all_match) 
 static long release_waiters(const void *word, int most, uint32_t bits, const void *other) {
   bool all_match = true;
   long waiters = count_waiters(word, bits, &all_match), done = 0;
-  /* Who goes is a choice only if some stay. Among mixed bitsets, the oldest thread goes first. */
+  /* The schedule chooses the waiters only if some must stay behind. If some of them wait for other
+   * bits, the oldest matching thread goes first. */
   bool choose = all_match && most < waiters;
   for (uint32_t next = 0; done < OS_MIN(waiters, most); done++) {
     struct muzz_thread *thread = choose ? muzz_pick_waiter(MUZZ_OP_FUTEX_WAIT, word) : NULL;
@@ -53,8 +54,9 @@ static long release_waiters(const void *word, int most, uint32_t bits, const voi
 }
 
 static long wake(const void *word, int most, uint32_t bits) {
-  /* A wake that finds nobody is no step: libc makes those as it first sets itself up, which
-   * happens at other times under a sanitizer. */
+  /* A wake with no waiter is not a scheduling point. libc makes such calls when it initialises
+   * itself, which it does at other times under a sanitizer, and variants must take the same steps.
+   */
   if (count_waiters(word, bits, &(bool){true})) muzz_point(MUZZ_OP_FUTEX_WAKE, word);
   muzz_release(word);
   return release_waiters(word, most < 1 ? 1 : most, bits, NULL);

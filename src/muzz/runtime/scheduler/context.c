@@ -64,7 +64,7 @@ static char *slot_end(uint32_t slot) {
 
 static char *slot_stack(uint32_t slot) { return slot_end(slot) - muzz_shared->setup.stack_bytes; }
 
-/* With no `stack`, glibc finds one. */
+/* If `stack` is null, glibc allocates one. */
 static int start_real_thread(pthread_t *handle, char *stack, size_t stack_bytes,
                              void *(*routine)(void *), void *argument) {
   pthread_attr_t attributes;
@@ -112,7 +112,7 @@ void muzz_prepare_contexts(void) {
       muzz_fail("muzz could not start as many threads as the program needs: lift `ulimit -u`");
     take(&slots[i].parked);
   }
-  /* Only now are the links between glibc's records of the threads final. */
+  /* glibc links its records of the threads, so they are final only once all have started. */
   for (uint32_t i = 1; i < count && muzz_on_fibers; i++) {
     size_t size = slot_end(i) - slots[i].fiber_top;
     slots[i].fresh_locals = muzz_lasting(size);
@@ -197,7 +197,8 @@ void muzz_switch_for_good(struct muzz_thread *self, struct muzz_thread *next) {
   give(&next->baton);
 }
 
-/* Has `thread` call visitor(argument) where it stands. The run must be over. */
+/* Makes `thread` call visitor(argument) on its own stack, from the point at which it stopped. That
+ * is how a report gets every thread's stack trace. The run must be over. */
 void muzz_visit(struct muzz_thread *thread, void (*visitor)(void *), void *argument) {
   visitor_thread = muzz_current;
   visit = visitor;
@@ -224,8 +225,9 @@ static void *enter_real_thread(void *argument) {
   return NULL;
 }
 
-/* glibc's record of the thread too, as pthread_exit leaves stale clean-up handlers there; but not
- * its first two words, which lead to the thread-local storage of libraries loaded since. */
+/* Resets a slot's thread-local storage for its next thread. That includes glibc's record of the
+ * thread, where pthread_exit leaves stale clean-up handlers. The record's first two words are kept,
+ * because they lead to the thread-local storage of libraries that were loaded since start-up. */
 static void refresh_locals(uint32_t index) {
   const struct slot *slot = &slots[index];
   size_t below = (char *)slot->handle - slot->fiber_top, above = below + 2 * sizeof(void *);
@@ -244,7 +246,7 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
     thread->slot = free_slots[--free_count];
     struct slot *slot = &slots[thread->slot];
     if (muzz_on_fibers) refresh_locals(thread->slot);
-    /* To our checker, the last thread on this stack must be no rival of the new one. */
+    /* The last thread on this stack used the same addresses, and that is no race. */
     muzz_acquire(slot);
   } else if (slots_used > setup->pool) {
     setup->pool = setup->pool * 8 < MUZZ_MAX_LIVE_THREADS ? setup->pool * 8 : MUZZ_MAX_LIVE_THREADS;
@@ -283,8 +285,8 @@ void muzz_detach_context(struct muzz_thread *thread) {
   muzz_os_trap(trapping);
 }
 
-/* For a thread that has ended. Only a real join tells ThreadSanitizer of the order that it makes.
- */
+/* Frees the stack of a thread that has ended. ThreadSanitizer learns that the thread's end comes
+ * before the join only from a real join. */
 void muzz_close_context(struct muzz_thread *thread) {
   if (!thread->number) return;
   if (!muzz_on_fibers && (slots || !thread->detached)) {

@@ -18,7 +18,7 @@ static int status_of(int error) {
   }
 }
 
-/* On x86-64 an int result is the low half of a pointer result. */
+/* An int is returned in the low half of the register that returns a pointer, so the cast works. */
 int thrd_create(thrd_t *thread, thrd_start_t routine, void *argument) {
   return status_of(
       pthread_create(thread, NULL, (void *(*)(void *))(void (*)(void))routine, argument));

@@ -40,8 +40,8 @@ __attribute__((weak)) void DELAY_FUTURE(void *delay) {
   CALL_REAL(DELAY_FUTURE, delay);
 }
 
-/* Also clears every value, since a fiber's next user gets the same storage. A deleted key has none.
- */
+/* This also clears every value, because the next thread on this fiber gets the same storage. A
+ * deleted key has no value, so its destructor is never called. */
 void muzz_destroy_keys(void) {
   if (muzz_current->delays_future) muzz_release(muzz_delayed_futures = &muzz_delayed_futures);
   bool again = true;

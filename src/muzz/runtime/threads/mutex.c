@@ -3,7 +3,7 @@
 
 enum { TYPE_MASK = 3, ROBUST = 16, DESTROYED = -1 };
 
-/* glibc's layout, with two fields of ours where it links robust mutexes. */
+/* This is glibc's layout. Our last two fields take the place of its list of robust mutexes. */
 struct __attribute__((may_alias)) mutex {
   int locked;
   unsigned depth;
@@ -149,7 +149,7 @@ int muzz_give_up_mutex(pthread_mutex_t *object) {
   return depth;
 }
 
-/* A waiter that was signalled goes straight on to want its mutex. */
+/* A signalled waiter now waits for its mutex, and needs no step of its own in between. */
 void muzz_queue_for_mutex(struct muzz_thread *thread) {
   struct mutex *mutex = thread->mutex;
   muzz_progress();

@@ -7,7 +7,8 @@
 /* glibc's values. While the routine runs, the bits above them hold its thread's number. */
 enum { RUNNING = 1, DONE = 2, OWNER_SHIFT = 2 };
 
-/* A routine that throws, or is cancelled, leaves its `once` as it found it. */
+/* A call of a routine that is under way. If the routine throws or is cancelled, its `once` is
+ * reset, so that another thread can try. */
 struct attempt {
   pthread_once_t *once;
   struct attempt *outer;
@@ -51,7 +52,7 @@ int pthread_once(pthread_once_t *once, void (*routine)(void)) {
   return 0;
 }
 
-/* The compiler reads the first byte inline. The ABI leaves the rest to us. */
+/* The guard of a static local. The compiler reads `done` inline, and the rest is ours to use. */
 struct guard {
   uint8_t done;
   uint32_t owner; /* the thread's number, plus one */

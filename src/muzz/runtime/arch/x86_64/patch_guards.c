@@ -10,9 +10,10 @@
 
 #ifdef MUZZ_FAST
 enum { COMPARE_BYTES = 7, SHORT_BYTES = 9, LONG_BYTES = 13 };
-/* The work that runs must have done, in about nanoseconds, before a change is worth its cost. */
+/* Patching waits until runs have done as much work as it costs. These estimate that cost, in
+ * nanoseconds: to search the code, to rewrite one guard, and to change the code's protection. */
 enum { FIRST_WORK_A_BYTE = 16, WORK_A_GUARD = 64, WORK_A_CHANGE = 500000 };
-/* Shorter runs have no hot loop. */
+/* A run that costs less than this has no hot loop to speed up. */
 enum { SHORTEST_RUN = 5000 };
 
 struct guard {

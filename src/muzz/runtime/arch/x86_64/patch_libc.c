@@ -12,7 +12,7 @@
 
 enum { JUMP_BYTES = 5, STUB_BYTES = 32, STUBS_BYTES = 32 << 10 };
 
-/* Each is long enough for a jump, and does the same anywhere. */
+/* The instructions that we move. Each has room for a jump, and does not depend on its address. */
 static const struct form {
   uint8_t size;
   const char *bytes, *mask;

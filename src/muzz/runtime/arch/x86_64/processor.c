@@ -9,6 +9,7 @@
 /* What the stubs below call must leave the vector registers alone. */
 #define FROM_STUB __attribute__((used, visibility("hidden"), target("general-regs-only")))
 
+/* Programs ask for a few dozen cpuid leaves at most. The counter runs at a plausible 2 GHz. */
 enum { ANSWERS = 256, LAST_SUBLEAF = 63, TICKS_PER_NANOSECOND = 2 };
 
 struct registers {

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 
 #define CLOSE_RANGE_CLOEXEC_ 4
-/* More than the dynamic loader's code takes. */
+/* An upper bound on the size of the dynamic loader's code. */
 #define LOADER_BYTES (256UL << 10)
 
 static struct descriptor standard[3];
@@ -44,7 +44,7 @@ void os_use(int fd) {
   if (entry->kind == OS_INPUT) {
     if (muzz_shared->setup.delivery == MUZZ_DELIVERY_STDIN) os_deliver_input();
   } else if (entry->kind != OS_OUTPUT && (entry->flags & (OS_LASTING | OS_MOVED)) == OS_LASTING) {
-    /* Done on first use, not after the run, so that a killed worker leaves no trace either. */
+    /* Rewinding on first use, and not after the run, also covers a worker that was killed. */
     if (entry->kind == OS_FILE || entry->kind == OS_FOLDER)
       muzz_syscall(SYS_lseek, fd, first_offsets[fd], SEEK_SET);
     entry->flags |= OS_MOVED;
@@ -78,8 +78,8 @@ void os_silence(void) {
   muzz_syscall(SYS_close, null);
 }
 
-/* A channel is named after its first descriptor, unless a copy of an older one still has that name.
- */
+/* A channel has the number of its first descriptor. Timers and signalfds keep their state by
+ * channel, so they skip a number that the duplicate of a closed descriptor still uses. */
 static uint16_t new_channel(long fd, enum kind kind) {
   if (kind != OS_TIMER && kind != OS_SIGNALS) return fd;
   uint16_t channel = fd;

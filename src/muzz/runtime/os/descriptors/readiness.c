@@ -8,7 +8,8 @@
 
 #define MILLISECOND (OS_SECOND / 1000)
 
-/* epoll does not say which descriptor an event is from, so it follows a change to any stream. */
+/* epoll does not say which descriptor an event is from, so its events are ordered after every
+ * earlier change to any stream. */
 static char any_stream;
 
 long os_poll_now(struct pollfd *set, size_t count) {
@@ -71,7 +72,7 @@ const char *os_waiting_for_outside(void) {
 
 static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, uint32_t count,
                   int64_t deadline) {
-  /* Even with a timeout: virtual time would pass before the real world could answer. */
+  /* We cannot wait for a device even with a timeout, as virtual time passes before it answers. */
   for (uint32_t i = 0; i < count; i++)
     if (os_descriptor(set[i].fd)->kind == OS_FOREIGN) os_uncontrolled(call);
   struct muzz_os_thread *state = os_thread();
@@ -216,7 +217,7 @@ static long change_epoll(struct call *call) {
   os_point(call, call->a[0]);
   os_publish(call->a[0]);
   long result = os_pass(call);
-  /* An epoll is as open to the world as what it watches. */
+  /* If an event can come to the member from outside the run, it can come to the epoll too. */
   const struct descriptor *member = os_descriptor(call->a[2]);
   if (result == 0 && (member->flags & OS_PUBLIC || member->kind == OS_FOREIGN))
     os_descriptor(call->a[0])->flags |= OS_PUBLIC;

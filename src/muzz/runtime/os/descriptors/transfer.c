@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <sys/uio.h>
 
+/* The buffer for sendfile and splice. It lies on the thread's stack, so it is small. */
 #define COPY_BYTES 16384
 
 size_t os_total_size(const struct iovec *pieces, size_t count) {
@@ -52,7 +53,7 @@ static long try_to_read(int fd, struct msghdr *message, int flags) {
   return muzz_syscall(SYS_readv, fd, message->msg_iov, message->msg_iovlen);
 }
 
-/* One transfer, of as much as can go at once, after waiting for that to be anything. */
+/* Waits until some data can be transferred, and transfers as much as fits in one call. */
 static long move_some(struct call *call, struct msghdr *message, int flags, bool out) {
   int fd = call->a[0];
   for (;;) {

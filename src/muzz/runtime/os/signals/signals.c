@@ -4,9 +4,10 @@
 
 #include <unwind.h>
 
+/* From this number on, signals are real-time ones: several of one kind can be pending. */
 #define FIRST_QUEUED 32
 #define UNBLOCKABLE (OS_BIT(SIGKILL) | OS_BIT(SIGSTOP))
-/* Nobody is there to continue a stopped process, so it goes on at once. */
+/* Signals whose default action is nothing. That includes stopping, as nobody would continue us. */
 #define HARMLESS                                                                                   \
   (OS_BIT(SIGCHLD) | OS_BIT(SIGURG) | OS_BIT(SIGWINCH) | OS_BIT(SIGCONT) | OS_BIT(SIGSTOP) |       \
    OS_BIT(SIGTSTP) | OS_BIT(SIGTTIN) | OS_BIT(SIGTTOU))
@@ -55,7 +56,7 @@ bool os_post(struct muzz_thread *thread, const siginfo_t *info) {
   int signal = info->si_signo;
   const struct muzz_thread *first = thread ? thread : muzz_live[0];
   if (ignored(signal) && !(first->signal_mask & OS_BIT(signal))) return true;
-  /* A timer's signal comes from no thread, so it follows only the call that set the timer. */
+  /* No thread sends a timer's signal, so it is ordered only after the call that set the timer. */
   if (info->si_code != SI_TIMER && info->si_code <= 0) muzz_release(&os_actions[signal]);
 
   struct pending **link = &os.pending;

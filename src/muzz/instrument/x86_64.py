@@ -1,9 +1,22 @@
-"""Sends cpuid, rdtsc and rdrand to the runtime, which gives every run the same answers."""
+"""What the instrumentation knows of x86's inline assembly and intrinsics.
+
+It tells which of them are scheduling points, and it sends cpuid, rdtsc and rdrand to the runtime,
+which gives every run the same answers.
+"""
 
 import re
 
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
+
+# Instructions in inline assembly.
+ATOMIC = re.compile(rb"(?i)\b(lock|xchg[bwlq]?)\b")
+FENCE = re.compile(rb"(?i)\b(lock|[mls]fence)\b")
+PAUSE = re.compile(rb"(?i)\b(pause|rep[; ]*nop)\b")
+SYSTEM_CALL = re.compile(rb"syscall")
+# Intrinsics.
+PAUSES = ("llvm.x86.sse2.pause",)
+FENCES = ("llvm.x86.sse2.mfence", "llvm.x86.sse2.lfence", "llvm.x86.sse.sfence")
 
 _DECLARATIONS = """
 LLVMValueRef LLVMGetInlineAsm(LLVMTypeRef, const char *, size_t, const char *, size_t, LLVMBool,
@@ -25,6 +38,9 @@ class Assembly:
         description = module.describe(module.callee(call))
         *_, self._keywords, code, _, constraints, _ = description.split('"')
         self.code, self._constraints = _unescaped(code), _unescaped(constraints)
+
+    def has(self, instruction: re.Pattern[bytes]) -> bool:
+        return bool(instruction.search(self.code))
 
     def route_instructions(self) -> None:
         """Puts a call in the place of each instruction that the runtime answers."""
