@@ -1,4 +1,4 @@
-"""Tells a traced run in words: its steps, its waits, and the switch that it turns on."""
+"""Puts a traced run into words: its steps, its waits, and its critical decision."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,16 +17,20 @@ from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op
 from muzz.schedule.decisions import KINDS
 
+# Each stuck thread gets a lane in the HTML timeline, and more than these would not be readable.
 _MAX_WAIT_STEPS = 16
+# A thread spins if its current read also occurs among this many of its latest steps.
 _SPIN_STEPS = 8
+# The rest of the timeline is reserved for switches, waits and the failure itself.
 _CONTEXT_STEPS = MAX_TIMELINE_STEPS - 80
+# A larger value is probably a pointer or a float, which means nothing when shown as an integer.
 _LARGEST_SHOWN_VALUE = 1 << 20
-# Where a line goes among those with the same index.
+# Lines that have the same step index are sorted in this order.
 _SWITCH, _ORDINARY, _ENDING = range(3)
 
 
 class Timeline:
-    """`frame` turns a location into what the finding stores."""
+    """Works out the `steps`, `waits` and `switch` of a finding from a traced run."""
 
     def __init__(
         self,
@@ -36,7 +40,10 @@ class Timeline:
         frame: Callable[[Location], Frame],
         critical: int | None,
     ) -> None:
-        """`critical` is the index of the decision without which the run passes."""
+        """`frame` turns a location into the form that a finding stores.
+
+        `critical` is the index of a decision without which the run passes, if one is known.
+        """
         self._seen, self._symptom, self._code, self._frame = seen, symptom, code, frame
         self._selection = Selection(seen, symptom, code)
         self._critical = None if critical is None else self._selection.intervention(critical)
@@ -54,7 +61,7 @@ class Timeline:
 
     @property
     def switch(self) -> Switch | None:
-        """The critical decision."""
+        """The critical decision in words, if one is known."""
         if not (critical := self._critical):
             return None
         thread, target = thread_label(critical.thread), thread_label(critical.target)
@@ -72,7 +79,7 @@ class Timeline:
 
     @property
     def pivots(self) -> list[Location]:
-        """The accesses on which the failure turns."""
+        """The accesses that decide the failure. A race on one of them is taken to cause it."""
         critical, steps = self._critical, self._seen.steps
         indices = self._selection.last_reads[:1]
         places = [self._symptom.place]

@@ -1,4 +1,8 @@
-"""Simpler inputs and simpler lists of decisions to try. Nothing here runs a program."""
+"""Proposes simpler inputs and schedules for the shrinker to try. Nothing here runs a program.
+
+A *script* is the list of decisions of a schedule. A *turn* is what one thread does between two
+switches.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
@@ -22,14 +26,15 @@ def delete_spans(
         stop = len(current())
         while stop > 0 and go_on():
             start = max(stop - size, 0)
-            # What belongs together, such as a switch there and back, is seldom aligned.
+            # Short spans are tried at every offset, because decisions that must go together, such
+            # as a switch and the switch back, are seldom aligned.
             stop = start if attempt(start, stop) or size > 4 else stop - 1
             stop = min(stop, len(current()))
         size = size // 2 if size > 4 else size - 1
 
 
 def without(script: Script, start: int, stop: int) -> Iterator[Script]:
-    """The script less a span: with the threads' other turns kept in order, and just as it is."""
+    """Deletes a span, first with the remaining turns relinked and then without relinking."""
     rest = script[:start] + script[stop:]
     switches = [each for each in script if each.kind in SWITCHES]
     if switches and (joined := relinked(rest, switches[-1].target)) != rest:
@@ -75,7 +80,7 @@ def reordered_turns(script: Script) -> Iterator[Script]:
 
 
 def without_threads(script: Script) -> Iterator[Script]:
-    """Scripts in which one thread gets no turn until the calm rule gives it one."""
+    """Scripts in which one thread has no decisions, and so runs only by the default order."""
     switches = [each for each in script if each.kind in SWITCHES]
     for thread in dict.fromkeys(each.thread for each in switches if each.kind == "preempt"):
         yield relinked([each for each in script if each.thread != thread], switches[-1].target)
@@ -90,7 +95,7 @@ def lower_values(script: Script) -> Iterator[Script]:
 
 
 def earlier(script: Script) -> Iterator[Script]:
-    """Scripts for a shorter input, with which loops come round less often."""
+    """Scripts with lower occurrence counts, for a shorter input that makes fewer iterations."""
     special = [each.occurrence for each in script if each.kind != "forced" and each.occurrence]
     for shift in dict.fromkeys([1, min(special), (min(special) + 1) // 2]) if special else ():
         yield tuple(

@@ -1,4 +1,4 @@
-"""Shrinks a failing run: its input, then its schedule, until neither gives."""
+"""Shrinks a failing run: its input and its schedule in turn, until neither gets simpler."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -17,7 +17,9 @@ _MOVES = (
     reductions.reordered_turns,
     reductions.lower_values,
 )
+# Random restarts end after this many in a row have failed to improve on the best schedule.
 _FRUITLESS_RESTARTS = 24
+# Moving a preemption by one step costs a run, so it is moved no further than this.
 _MAX_SLIDE_STEPS = 32
 
 
@@ -27,7 +29,7 @@ class Shrinker:
     def __init__(
         self, pool: ExecutorPool, start: Trial, shows: Callable[[Trial], bool], end: float
     ) -> None:
-        """`start` must have a schedule. The work stops when the lab's count reaches `end`."""
+        """`start` must have a schedule. Shrinking stops when `pool.work` reaches `end`."""
         self.best = start
         self._pool = pool
         self._setup = start.setup
@@ -38,15 +40,15 @@ class Shrinker:
 
     @property
     def schedule(self) -> Schedule:
-        """That of the best run so far."""
+        """The schedule of the best run so far."""
         assert self.best.seen.schedule
         return self.best.seen.schedule
 
     def shrink(self, functions: Sequence[str]) -> None:
-        """Does all that the budget allows. `functions` are where the bug is thought to be."""
+        """Shrinks until the budget is spent. New preemptions are sought in `functions` first."""
         self._attempt(self._data, ())
         self._descend()
-        if self.schedule.preemptions and self._has_time():
+        if self.schedule.preemptions and self._has_budget():
             self._search(functions)
             self._descend()
 
@@ -56,7 +58,7 @@ class Shrinker:
         traced = self._setup.adding(RunFlag.TRACE)
         for rank in range(self.schedule.preemptions):
             seen = self._pool.run(traced, self._data, self.schedule).seen
-            if not self._has_time() or seen.schedule != self.schedule:
+            if not self._has_budget() or seen.schedule != self.schedule:
                 return
             script = self.schedule.decisions
             index = [i for i, each in enumerate(script) if each.kind == "preempt"][rank]
@@ -79,12 +81,12 @@ class Shrinker:
     def _data(self) -> bytes:
         return self.best.seen.input
 
-    def _has_time(self) -> bool:
+    def _has_budget(self) -> bool:
         return self._pool.work < self._end
 
     def _descend(self) -> None:
         before = None
-        while before is not self.best and self._has_time():
+        while before is not self.best and self._has_budget():
             before = self.best
             # A long input must not use up what the schedule needs.
             end = self._end
@@ -99,7 +101,7 @@ class Shrinker:
             shifted = reductions.earlier(script) if self.schedule.preemptions < 4 else ()
             return any(self._attempt(data, each) for each in (script, *shifted))
 
-        reductions.delete_spans(lambda: self._data, delete, self._has_time)
+        reductions.delete_spans(lambda: self._data, delete, self._has_budget)
 
     def _shrink_schedule(self) -> None:
         def delete(start: int, stop: int) -> bool:
@@ -109,9 +111,9 @@ class Shrinker:
             return self._first_of(reductions.without(script, start, stop))
 
         before = None
-        while before is not self.best and self._has_time():
+        while before is not self.best and self._has_budget():
             before = self.best
-            reductions.delete_spans(lambda: self.schedule.decisions, delete, self._has_time)
+            reductions.delete_spans(lambda: self.schedule.decisions, delete, self._has_budget)
             for simpler in _MOVES:
                 while self._first_of(simpler(self.schedule.decisions)):
                     pass
@@ -123,7 +125,7 @@ class Shrinker:
         schedule = replace(self.schedule, sites=self._points)
         script = schedule.decisions
         for index, decision in enumerate(script):
-            if decision.kind == "preempt" and self._has_time():
+            if decision.kind == "preempt" and self._has_budget():
                 head = replace(schedule, decisions=script[:index])
                 made = self._pool.run(self._setup, self._data, head).seen.schedule
                 for stop in made.decisions[index : index + 1] if made else ():
@@ -131,7 +133,7 @@ class Shrinker:
                     yield (*script[:index], stop, *script[index + 1 :])
 
     def _search(self, functions: Sequence[str]) -> None:
-        """Small changes are stuck, so this starts afresh: first in order, then at random."""
+        """Leaves a local minimum by trying other schedules, systematically and then at random."""
         halfway = (self._pool.work + self._end) / 2
         explorer = Explorer(self._pool, self._setup, self._data, halfway)
         wide = explorer.widened(self.schedule, functions, self.best)
@@ -141,7 +143,9 @@ class Shrinker:
                 break
             self._shrink_schedule()
         if explorer.has_time or self.schedule.preemptions < 2:
-            return  # Every schedule with fewer was tried, or would have none, unlike PCT's.
+            # Either every schedule with fewer preemptions was tried, or only one with none would be
+            # better, and random plans seldom have none.
+            return
         explorer.end = self._end
         choices = int(self.best.seen.result["choices"])
         fruitless = 0
@@ -155,7 +159,7 @@ class Shrinker:
 
     def _first_of(self, scripts: Iterable[Script]) -> bool:
         for script in scripts:
-            if not self._has_time():
+            if not self._has_budget():
                 break
             if self._attempt(self._data, script):
                 return True
@@ -163,7 +167,7 @@ class Shrinker:
 
     def _attempt(self, data: bytes, script: Script, or_equal: bool = False) -> bool:
         fingerprint = hash((data, script))
-        if not self._has_time() or (fingerprint in self._tried and not or_equal):
+        if not self._has_budget() or (fingerprint in self._tried and not or_equal):
             return False
         self._tried.add(fingerprint)
         schedule = replace(self.schedule, decisions=script, sites=self._points)
@@ -182,7 +186,7 @@ class Shrinker:
 
 
 def _complexity(trial: Trial) -> tuple[int, ...]:
-    """What "simpler" means."""
+    """Orders runs by simplicity: of two runs, the one with the lower tuple is simpler."""
     schedule = trial.seen.schedule
     assert schedule
     unusual = sum(each.kind != "forced" for each in schedule.decisions)
