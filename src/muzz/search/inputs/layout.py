@@ -11,7 +11,9 @@ TABLE = np.dtype([("spans", np.int64), ("count", np.int64), ("base", np.int64)])
 DONORS, DICTIONARY, CONSTANTS, OPERANDS, TABLES = range(5)
 """The tables: other inputs, then tokens from the user, the program's code and its comparisons."""
 
-MUTANT = np.dtype([(name, np.int64) for name in ("data", "size", "capacity", "random", "tables")])
+MUTANT = np.dtype(
+    [(name, np.int64) for name in ("address", "size", "capacity", "random", "tables")]
+)
 """An input that is being changed in place, the random generator's state, and the tables."""
 
 OUTPUT = np.dtype(

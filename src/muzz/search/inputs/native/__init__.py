@@ -2,5 +2,5 @@
 
 Importing Numba takes most of a second, so `muzz.search.inputs.library` has this code compiled once
 into a shared library. That library needs neither Python nor Numba's runtime, so a target can load
-it too. Hence the dialect: no arrays, no exceptions, and every value, even an address, an int64.
+it too. The code may therefore slice and index arrays, but can neither allocate one nor raise.
 """

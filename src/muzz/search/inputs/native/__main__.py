@@ -1,4 +1,4 @@
-"""Compiles the mutators for any x86-64 processor, into the object file that the argument names."""
+"""Compiles the mutators for any processor of this architecture, into the object file that the argument names."""
 
 import sys
 from pathlib import Path
@@ -16,8 +16,7 @@ def _object_code() -> bytes:
     for function in EXPORTS:
         signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
         callback = numba.cfunc(signature, **OPTIONS)(function)
-        # Numba tells LLVM that signed arithmetic never overflows. Ours does, and must wrap.
-        part = llvm.parse_assembly(callback.inspect_llvm().replace(" nsw ", " "))
+        part = llvm.parse_assembly(callback.inspect_llvm())
         part.get_function(callback.native_name).name = function.__name__
         module.link_in(part)
 
@@ -28,9 +27,10 @@ def _object_code() -> bytes:
         if not value.is_declaration and value.name not in public:
             value.linkage = "internal"
     target = llvm.Target.from_triple(module.triple)
-    machine = target.create_target_machine(cpu="x86-64", reloc="pic", codemodel="small")
+    machine = target.create_target_machine(reloc="pic", codemodel="small")
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=2))
-    passes.getModulePassManager().run(module, passes)
+    for _ in range(2):  # The first round proves it, and the second makes use of that.
+        passes.getModulePassManager().run(module, passes)
     return bytes(machine.emit_object(module))
 
 

@@ -1,150 +1,146 @@
 """What the mutation operators are made of: random choices, fields and gaps."""
 
-from muzz.search.inputs.layout import MUTANT, SPAN, TABLE
+import numpy as np
+
+from muzz.search.inputs.layout import SPAN, TABLE, TABLES
 from muzz.search.inputs.native.machine import (
-    Record,
+    Bytes,
+    Mutant,
+    array_at,
     compiled,
+    copy,
     fold_product,
-    load8,
-    load16,
-    load32,
-    load64,
-    method_of,
-    move,
-    shift_down,
-    store8,
-    store16,
-    store32,
-    store64,
-    swap_bytes,
-    view,
+    inlined,
+    wrapping_add,
 )
 
-_method = method_of(MUTANT)
-table_at = view(TABLE)
-span_at = view(SPAN)
+# Any two odd numbers with well-mixed bits would do.
+_RANDOM_STEP, _RANDOM_MASK = 0x2D358DCCAA6C78A5, -0x61C8864680B583EB
+# Narrow fields are the most common in file formats.
+_FIELD_WIDTHS = np.array([1, 1, 2, 2, 2, 4, 4, 8])
 
 
-@_method
-def random_bits(mutant: Record) -> int:
+@inlined
+def contents(mutant: Mutant) -> Bytes:
+    """The input, followed by the room that it may grow into."""
+    return array_at(mutant.address, mutant.capacity, np.uint8)  # type: ignore[no-any-return]
+
+
+@compiled
+def random_bits(mutant: Mutant) -> int:
     """64 random bits: a counter, scrambled by a wide multiplication."""
-    state = mutant.random + 0x2D358DCCAA6C78A5
-    mutant.random = state
-    return fold_product(state, state ^ -0x61C8864680B583EB)
+    mutant.random = wrapping_add(mutant.random, _RANDOM_STEP)
+    return int(fold_product(mutant.random, mutant.random ^ _RANDOM_MASK))
 
 
-@_method
-def below(mutant: Record, bound: int) -> int:
+@compiled
+def below(mutant: Mutant, bound: int) -> int:
     """A random number from 0 to `bound` - 1, for a bound under 2**31."""
     return ((random_bits(mutant) & 0xFFFFFFFF) * bound) >> 32
 
 
-@_method
-def place(mutant: Record, width: int) -> int:
-    """The address of `width` bytes of the input.
+@compiled
+def pick_offset(mutant: Mutant, width: int) -> int:
+    """Where `width` bytes of the input begin.
 
     Headers and trailers steer a program more than what lies between, so in a long input a quarter
     of the places are near its start and a sixteenth near its end.
     """
-    first: int = mutant.data
-    room = mutant.size - width + 1
+    first, room = 0, mutant.size - width + 1
     if room > 128:
         zone = below(mutant, 16)
         if zone < 4:
             room = 16 << zone
         elif zone == 4:
-            first += room - 32
-            room = 32
+            first, room = room - 32, 32
     return first + below(mutant, room)
 
 
-@_method
-def block_size(mutant: Record, most: int) -> int:
-    """A size from 1 to `most`, which is at least 1. Each doubling is rarer than the last."""
+@inlined
+def pick_block(mutant: Mutant, width: int) -> Bytes:
+    """`width` bytes of the input, chosen as by `pick_offset`."""
+    start = pick_offset(mutant, width)
+    return contents(mutant)[start : start + width]
+
+
+@compiled
+def block_size(mutant: Mutant, most: int) -> int:
+    """A size from 1 to `most`, which is at least 1. Seven in eight are at most 32."""
     bits = random_bits(mutant)
     scale = 2 + (bits & 3)
-    if bits & 0x1C == 0:
+    if (bits >> 2) & 7 == 0:
         scale += (bits >> 5) & 3
-        if bits & 0x380 == 0:
+        if (bits >> 7) & 7 == 0:
             scale += (bits >> 10) & 7
     return 1 + below(mutant, min(most, 1 << scale))
 
 
-@_method
-def field_width(mutant: Record) -> int:
+@compiled
+def field_width(mutant: Mutant) -> int:
     """1, 2, 4 or 8, and no more than the size of the input, which is not empty."""
-    width = 1 << ((0x32211100 >> (4 * below(mutant, 8))) & 3)
+    width: int = _FIELD_WIDTHS[below(mutant, len(_FIELD_WIDTHS))]
     while width > mutant.size:
-        width >>= 1
+        width //= 2
     return width
 
 
 @compiled
-def read_field(address: int, width: int, big_endian: int) -> int:
-    """An unsigned integer of 1, 2, 4 or 8 bytes."""
-    if width == 1:
-        return load8(address)
-    value = load16(address) if width == 2 else load32(address) if width == 4 else load64(address)
-    return shift_down(swap_bytes(value), 64 - 8 * width) if big_endian else value
+def read_field(field: Bytes, big_endian: bool) -> int:
+    """The unsigned integer that up to 8 bytes hold."""
+    value = 0
+    for index in range(len(field)):
+        value = (value << 8) | field[index if big_endian else len(field) - 1 - index]
+    return value
 
 
 @compiled
-def write_field(address: int, width: int, big_endian: int, value: int) -> None:
-    """Stores the low `width` bytes of `value`."""
-    if big_endian:
-        value = shift_down(swap_bytes(value), 64 - 8 * width)
-    if width == 1:
-        store8(address, value)
-    elif width == 2:
-        store16(address, value)
-    elif width == 4:
-        store32(address, value)
-    else:
-        store64(address, value)
+def write_field(field: Bytes, big_endian: bool, value: int) -> None:
+    """Stores as many of the low bytes of `value` as the field has."""
+    for index in range(len(field)):
+        field[len(field) - 1 - index if big_endian else index] = (value >> 8 * index) & 0xFF
 
 
-@_method
-def resize(mutant: Record, address: int, old: int, new: int) -> None:
-    """Moves the input's tail, so that the `old` bytes at `address` become `new` bytes."""
-    move(address + new, address + old, mutant.data + mutant.size - address - old)
+@compiled
+def resize(mutant: Mutant, offset: int, old: int, new: int) -> None:
+    """Moves the input's tail, so that the `old` bytes at `offset` become `new` bytes."""
+    data = contents(mutant)
+    copy(data[offset + new :], data[offset + old : mutant.size])
     mutant.size += new - old
 
 
-@_method
-def open_gap(mutant: Record, size: int) -> int:
-    """Makes room for `size` bytes and returns its address. Appending keeps all offsets valid."""
-    address: int = mutant.data + mutant.size if below(mutant, 4) == 0 else place(mutant, 0)
-    resize(mutant, address, 0, size)
-    return address
+@compiled
+def open_gap(mutant: Mutant, size: int) -> int:
+    """Inserts `size` bytes and says where. A quarter are appended, which keeps offsets valid."""
+    offset: int = mutant.size if below(mutant, 4) == 0 else pick_offset(mutant, 0)
+    resize(mutant, offset, 0, size)
+    return offset
 
 
-@_method
-def make_room(mutant: Record, size: int) -> int:
-    """Where to write `size` new bytes: over old ones, or in a gap. 0 if they cannot fit."""
+@inlined
+def make_room(mutant: Mutant, size: int) -> Bytes:
+    """`size` bytes to write to: old ones, or a gap. Empty if they cannot fit."""
     if size <= mutant.size and below(mutant, 2):
-        return place(mutant, size)
-    return open_gap(mutant, size) if mutant.size + size <= mutant.capacity else 0
+        return pick_block(mutant, size)
+    if mutant.size + size > mutant.capacity:
+        return contents(mutant)[:0]
+    start = open_gap(mutant, size)
+    return contents(mutant)[start : start + size]
 
 
-@_method
-def pick_string(mutant: Record, index: int) -> tuple[int, int]:
-    """The address and size of a random string of a table. The size is 0 if there is none."""
-    table = table_at(mutant.tables, index)
+@inlined
+def pick_string(mutant: Mutant, which: int) -> Bytes:
+    """A random string from one of the tables in `layout`. Empty if that table is."""
+    table = array_at(mutant.tables, TABLES, TABLE)[which]
     if table.count == 0:
-        return 0, 0
-    span = span_at(table.spans, below(mutant, table.count))
-    return table.base + span.offset, span.size
+        return contents(mutant)[:0]
+    span = array_at(table.spans, table.count, SPAN)[below(mutant, table.count)]
+    return array_at(table.base + span.offset, span.size, np.uint8)  # type: ignore[no-any-return]
 
 
-@_method
-def randomise(mutant: Record, address: int, size: int) -> None:
-    """Fills `size` bytes with noise."""
-    end = address + size
-    while address + 8 <= end:
-        store64(address, random_bits(mutant))
-        address += 8
-    bits = random_bits(mutant)
-    while address < end:
-        store8(address, bits)
-        bits >>= 8
-        address += 1
+@compiled
+def randomise(mutant: Mutant, block: Bytes) -> None:
+    """Fills a block with noise."""
+    whole = len(block) // 8 * 8
+    for start in range(0, whole, 8):
+        write_field(block[start : start + 8], False, random_bits(mutant))
+    write_field(block[whole:], False, random_bits(mutant))

@@ -1,163 +1,103 @@
-"""Raw memory and random numbers for compiled code."""
+"""The few things that compiled code needs and Python cannot say: addresses, and 64-bit words."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+import numpy.typing as npt
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-Record = Any
-"""One of the structures in `layout`, by reference."""
+from muzz.search.inputs.layout import MUTANT
+
+Bytes = npt.NDArray[np.uint8]
+Mutant = Any
+"""A `MUTANT` record, by reference."""
 
 _F = TypeVar("_F", bound=Callable[..., Any])
-_WORD = ir.IntType(64)
-_BYTE = ir.IntType(8)
-_BIT = ir.IntType(1)
 
 OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
+"""No reference counting, and no exception on a division by zero."""
+
+
+_TYPES = {
+    int: types.int64,
+    bool: types.boolean,
+    Bytes: types.uint8[::1],
+    Mutant: numba.from_dtype(MUTANT),
+}
 
 
 def compiled(function: _F) -> _F:
-    """Makes a function of integers callable from compiled code."""
-    return _compile(function, [types.int64] * function.__code__.co_argcount)
-
-
-def method_of(dtype: np.dtype[Any]) -> Callable[[_F], _F]:
-    """Likewise for a function whose first argument is a record."""
-
-    def decorate(function: _F) -> _F:
-        integers = [types.int64] * (function.__code__.co_argcount - 1)
-        return _compile(function, [numba.from_dtype(dtype), *integers])
-
-    return decorate
-
-
-def _compile(function: _F, arguments: list[Any]) -> _F:
-    # With its signature given, a function is not compiled again for each constant argument.
-    options: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_F, numba.njit(tuple(arguments), **options)(function))
-
-
-def _primitive(signature: Any, emit: Callable[..., Any]) -> Any:
-    """A function whose body is what `emit(context, builder, *arguments)` writes in LLVM IR."""
-
-    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        result = emit(context, builder, *arguments)
-        return context.get_dummy_value() if signature.return_type == types.void else result
-
-    typers = (
-        lambda _: (signature, generate),
-        lambda _, a: (signature, generate),
-        lambda _, a, b: (signature, generate),
-        lambda _, a, b, c: (signature, generate),
+    """Makes a function callable from compiled code."""
+    # Without a signature, Numba would compile it again for each constant that it is called with.
+    signature = tuple(
+        _TYPES[each.annotation] for each in inspect.signature(function).parameters.values()
     )
-    return intrinsic(typers[len(signature.args)])
+    options = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_F, numba.njit(signature, **options)(function))
 
 
-def _on_integers(result: Any, count: int, emit: Callable[..., Any]) -> Any:
-    signature = result(*[types.int64] * count)
-    return _primitive(signature, lambda _, builder, *arguments: emit(builder, *arguments))
+def inlined(function: _F) -> _F:
+    """Likewise, by pasting it into each caller. Only so can it return an array without the runtime."""
+    return cast(_F, numba.njit(inline="always", **OPTIONS)(function))
 
 
-def _loader(bits: int) -> Callable[[int], int]:
-    def emit(builder: Any, address: Any) -> Any:
-        pointer = builder.inttoptr(address, ir.IntType(bits).as_pointer())
-        return builder.zext(builder.load(pointer, align=1), _WORD)
+@intrinsic  # type: ignore[untyped-decorator]
+def array_at(_context: Any, _address: Any, _length: Any, dtype: Any) -> Any:
+    """A view of memory that the library's caller owns, as `numba.carray` gives with the runtime."""
+    kind = types.Array(dtype.dtype, 1, "C")
 
-    return cast(Callable[[int], int], _on_integers(types.int64, 1, emit))
+    def emit(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        array = context.make_array(kind)(context, builder)
+        item = context.get_data_type(kind.dtype)
+        size = cgutils.intp_t(context.get_abi_sizeof(item))
+        data = builder.inttoptr(arguments[0], item.as_pointer())
+        context.populate_array(
+            array, data=data, shape=[arguments[1]], strides=[size], itemsize=size, meminfo=None
+        )
+        return array._getvalue()
 
-
-def _storer(bits: int) -> Callable[[int, int], None]:
-    def emit(builder: Any, address: Any, value: Any) -> None:
-        pointer = builder.inttoptr(address, ir.IntType(bits).as_pointer())
-        builder.store(builder.trunc(value, ir.IntType(bits)), pointer, align=1)
-
-    return cast(Callable[[int, int], None], _on_integers(types.void, 2, emit))
-
-
-def _call_on_memory(builder: Any, name: str, overload: list[Any], *arguments: Any) -> None:
-    volatile = _BIT(0)
-    builder.call(builder.module.declare_intrinsic(name, overload), [*arguments, volatile])
+    return kind(types.int64, types.int64, dtype), emit
 
 
-def _emit_move(builder: Any, to: Any, source: Any, size: Any) -> None:
-    to, source = (builder.inttoptr(address, _BYTE.as_pointer()) for address in (to, source))
-    _call_on_memory(builder, "llvm.memmove", [to.type, source.type, _WORD], to, source, size)
+@intrinsic  # type: ignore[untyped-decorator]
+def stack_space(_context: Any, _words: Any) -> Any:
+    """The address of so many 64-bit words, which last until the calling function returns."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(builder.alloca(cgutils.intp_t, arguments[0]), cgutils.intp_t)
+
+    return types.int64(types.int64), emit
 
 
-def _emit_fill(builder: Any, to: Any, byte: Any, size: Any) -> None:
-    pointer = builder.inttoptr(to, _BYTE.as_pointer())
-    byte = builder.trunc(byte, _BYTE)
-    _call_on_memory(builder, "llvm.memset", [pointer.type, _WORD], pointer, byte, size)
+@intrinsic  # type: ignore[untyped-decorator]
+def fold_product(_context: Any, _left: Any, _right: Any) -> Any:
+    """The two halves of a 128-bit product, combined by exclusive or."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        wide = ir.IntType(128)
+        product = builder.mul(*(builder.zext(each, wide) for each in arguments))
+        folded = builder.xor(product, builder.lshr(product, wide(64)))
+        return builder.trunc(folded, cgutils.intp_t)
+
+    return types.int64(types.int64, types.int64), emit
 
 
-def _emit_scratch(builder: Any, words: int) -> Any:
-    array = ir.ArrayType(_WORD, words)
-    with builder.goto_entry_block():
-        memory = builder.alloca(array)
-    builder.store(array(None), memory)
-    return builder.ptrtoint(memory, _WORD)
+_memmove = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
 
 
-def _emit_fold(builder: Any, left: Any, right: Any) -> Any:
-    wide = ir.IntType(128)
-    product = builder.mul(builder.zext(left, wide), builder.zext(right, wide))
-    high = builder.lshr(product, wide(64))
-    return builder.trunc(builder.xor(product, high), _WORD)
+@compiled
+def copy(destination: Bytes, source: Bytes) -> None:
+    """Copies as much of `source` as fits. NumPy would allocate a buffer if the two overlap."""
+    _memmove(destination.ctypes.data, source.ctypes.data, min(len(destination), len(source)))
 
 
-load8, load16, load32, load64 = map(_loader, (8, 16, 32, 64))
-store8, store16, store32, store64 = map(_storer, (8, 16, 32, 64))
-move: Callable[[int, int, int], None] = _on_integers(types.void, 3, _emit_move)
-fill: Callable[[int, int, int], None] = _on_integers(types.void, 3, _emit_fill)
-swap_bytes: Callable[[int], int] = _on_integers(types.int64, 1, ir.IRBuilder.bswap)
-shift_down: Callable[[int, int], int] = _on_integers(types.int64, 2, ir.IRBuilder.lshr)
-fold_product: Callable[[int, int], int] = _on_integers(types.int64, 2, _emit_fold)
-"""The two halves of a 128-bit product, combined by exclusive or."""
-
-
-def scratch(size: int) -> Any:
-    """A function that returns the address of `size` zeroed bytes on its caller's stack."""
-    return _on_integers(types.int64, 0, lambda builder: _emit_scratch(builder, -(-size // 8)))
-
-
-def view(dtype: np.dtype[Any]) -> Any:
-    """A function from an address and an index to that record of an array."""
-    record = numba.from_dtype(dtype)
-
-    def emit(context: Any, builder: Any, address: Any, index: Any) -> Any:
-        address = builder.add(address, builder.mul(index, _WORD(dtype.itemsize)))
-        return builder.inttoptr(address, context.get_value_type(record))
-
-    return _primitive(record(types.int64, types.int64), emit)
-
-
-def wheel(dtype: np.dtype[Any], choices: Sequence[tuple[Callable[[Record], bool], int]]) -> Any:
-    """A function of a record and a number below the weights' sum, which calls one of `choices`.
-
-    It is one jump through a table, where a chain of tests would be mispredicted several times.
-    """
-    record = numba.from_dtype(dtype)
-
-    def emit(context: Any, builder: Any, argument: Any, number: Any) -> Any:
-        end = builder.append_basic_block()
-        results = [(_BIT(0), builder.block)]
-        switch = builder.switch(number, end)
-        for function, weight in choices:
-            block = builder.append_basic_block()
-            for _ in range(weight):
-                switch.add_case(len(switch.cases), block)
-            builder.position_at_end(block)
-            call = context.compile_internal(builder, function, types.boolean(record), [argument])
-            results.append((call, builder.block))
-            builder.branch(end)
-        builder.position_at_end(end)
-        result = builder.phi(_BIT)
-        for value, block in results:
-            result.add_incoming(value, block)
-        return result
-
-    return _primitive(types.boolean(record, types.int64), emit)
+@compiled
+def wrapping_add(left: int, right: int) -> int:
+    """A sum modulo 2**64. Numba assumes that a sum of signed integers never overflows."""
+    return np.int64(np.uint64(left) + np.uint64(right))  # type: ignore[return-value]
