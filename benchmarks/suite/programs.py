@@ -19,6 +19,8 @@ class Program:
     flags: tuple[str, ...]
     #: An input that reaches the bug, if the bug needs a particular one.
     trigger: bytes | None
+    #: The measured mean of the runs that muzz takes to find the bug. Held-out programs have none.
+    runs: int | None
 
     @property
     def kind(self) -> str:
@@ -34,12 +36,15 @@ class Program:
 
 
 def read_program(source: Path) -> Program:
-    header = dict(re.findall(r"^// (preemptions|flags|input): (.*)$", source.read_text(), re.M))
+    header = dict(
+        re.findall(r"^// (preemptions|runs|flags|input): (.*)$", source.read_text(), re.M)
+    )
     return Program(
         source,
         int(header["preemptions"]),
         tuple(shlex.split(header.get("flags", ""))),
         ast.literal_eval(header.get("input", "None")),
+        ast.literal_eval(header.get("runs", "None")),
     )
 
 

@@ -8,15 +8,13 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
+from muzz.search.cost import is_costly
+
 Edges = npt.NDArray[np.uint32]
 
 _NO_EDGES: Edges = np.zeros(0, np.uint32)
 _PATH_SLOTS = 1 << 16
-
-
-def is_costly(cost: float, usual: float) -> bool:
-    """Whether a few such runs would hold up the search."""
-    return cost > max(4_000_000, 16 * usual)
+"""Paths are counted by their low 16 bits. A collision only makes one look more common."""
 
 
 @dataclass(slots=True, eq=False)
@@ -40,18 +38,23 @@ class Entry:
     index: int = -1
     """Its place in `Corpus.entries`."""
     costly: bool = False
-    """See `is_costly`. Whatever is done with it waits until other entries have had as much."""
+    """Its run takes far longer than the usual one, so its mutants and schedules wait longer."""
     covering: bool = False
     """It belongs to the cheap set of entries that takes every edge."""
     trimmed: bytes | None = None
     """A shorter input that takes the same path."""
-    studied: bool = False
+    compared: bool = False
+    """It has had its comparison stage."""
     colourings: int = 0
+    """How often that stage was repeated with colouring."""
     turns: int = 0
+    """How often it was selected for mutation."""
     runs: int = 0
-    """Of its mutants, as is `spent`."""
+    """How many of its mutants have been run."""
     spent: int = 0
+    """What those runs cost."""
     children: int = 0
+    """How many of its mutants were kept."""
 
     @property
     def favoured(self) -> bool:
@@ -61,6 +64,7 @@ class Entry:
     @property
     def mutant_cost(self) -> int:
         """What making and running one more mutant is likely to cost."""
+        # The mean cost so far, plus copying the input at 16 bytes a nanosecond, plus havoc.
         return (self.spent + self.cost) // (self.runs + 1) + len(self.data) // 16 + 200
 
 
@@ -83,8 +87,9 @@ class Corpus:
         self._edge_counts: list[int] = []
         self._path_hits = np.zeros(_PATH_SLOTS, np.int64)
         # Code that runs both with and without threads needs an entry that starts them.
-        self._champions = (_Champions(), _Champions())
-        self._titles: dict[int, int] = {}
+        self._cheapest = (_CheapestEntries(), _CheapestEntries())
+        # For each entry that is the cheapest for some edges: how many.
+        self._edges_held: dict[int, int] = {}
         self._changes = 0
 
     def __len__(self) -> int:
@@ -109,8 +114,8 @@ class Corpus:
 
     def select(self) -> tuple[Entry, int]:
         """The entry whose turn it is, and how many mutants it gets."""
-        # A cover costs a step a champion, so it waits for changes in proportion.
-        if self._changes * 16 > len(self._titles):
+        # Finding the cover visits every holder of an edge, so wait until a 16th have changed.
+        if self._changes * 16 > len(self._edges_held):
             self.cover()
         entry, energy = self.selection.next_turn(self)
         entry.turns += 1
@@ -119,13 +124,13 @@ class Corpus:
     def cover(self) -> list[Entry]:
         """Cheap entries that take every edge, and with threads every edge that was taken so."""
         self._changes = 0
-        for index in self._titles:
+        for index in self._edges_held:
             self.entries[index].covering = False
-        plain, threaded = self._champions
+        plain, threaded = self._cheapest
         taken = np.zeros(len(plain.holder), np.bool_)
         chosen = []
-        for champions in (threaded, plain):
-            for edge, index in champions.rarest_first():
+        for cheapest in (threaded, plain):
+            for edge, index in cheapest.rarest_first():
                 if not taken[edge]:
                     entry = self.entries[index]
                     entry.covering = True
@@ -146,35 +151,35 @@ class Corpus:
         """How many edges it takes, against the average entry."""
         return (self._edge_counts[entry.index] + 1) / (self.mean_edges + 1)
 
-    def swiftness(self, entry: Entry) -> float:
+    def relative_speed(self, entry: Entry) -> float:
         """How many of its mutants run in the time of the usual entry."""
         return math.exp(self._mean_log_cost) / entry.mutant_cost
 
     def _compete(self, entry: Entry) -> None:
         # The constants keep a few bytes or nanoseconds from deciding between small entries.
         price = float(entry.cost + 1000) * (len(entry.data) + 16)
-        self._titles[entry.index] = 0
+        self._edges_held[entry.index] = 0
         losers = [entry.index]
-        for champions in self._champions[: 1 + entry.threaded]:
-            beaten = champions.challenge(entry, price)
-            self._titles[entry.index] += len(beaten)
+        for cheapest in self._cheapest[: 1 + entry.threaded]:
+            beaten = cheapest.challenge(entry, price)
+            self._edges_held[entry.index] += len(beaten)
             for index, count in zip(*np.unique(beaten, return_counts=True), strict=True):
                 if index < 0:
                     entry.covering = True
                 else:
-                    self._titles[int(index)] -= int(count)
+                    self._edges_held[int(index)] -= int(count)
                     losers.append(int(index))
-        self._changes += self._titles[entry.index] > 0
+        self._changes += self._edges_held[entry.index] > 0
         for index in losers:
-            if self._titles.get(index) == 0:
-                del self._titles[index]
+            if self._edges_held.get(index) == 0:
+                del self._edges_held[index]
                 loser = self.entries[index]
                 entry.covering |= loser.covering
                 loser.covering = False
                 loser.edges = _NO_EDGES
 
 
-class _Champions:
+class _CheapestEntries:
     """For each edge, the cheapest entry that takes it."""
 
     def __init__(self) -> None:
@@ -205,13 +210,16 @@ class _Champions:
 
 
 class FairShare:
-    """Shares out cost in proportion to weight, by stride scheduling: O(log n) a turn.
+    """Gives each entry a share of the cost in proportion to its weight, by stride scheduling.
 
-    Weights are read when a turn ends, so a change in one needs no rebuilding.
+    A turn takes O(log n). An entry's weight is read when it goes back into the queue, so a change
+    in one needs no rebuilding.
     """
 
     TURN_COST = 4_000_000
+    """Several times `BATCH_OVERHEAD`, and yet hundreds of entries get a turn in each second."""
     MOST_RUNS = 1024
+    """A quarter of a full batch, so that a batch of quick runs draws on several entries."""
 
     def __init__(self) -> None:
         self._queue: list[tuple[float, int]] = []
@@ -229,7 +237,7 @@ class FairShare:
         return entry, self._energy(entry)
 
     def _energy(self, entry: Entry) -> int:
-        # Short first turns take a young corpus round quickly.
+        # An entry's first turns are short, so that every entry of a new corpus soon has one.
         most = min(self.MOST_RUNS, 128 * (1 + entry.turns))
         return max(1, min(most, self.TURN_COST // entry.mutant_cost))
 
@@ -242,7 +250,7 @@ class FairShare:
         weight = 8.0 if entry.favoured else 1.0
         weight *= (1 + entry.threaded) * (1 + min(entry.new_pairs, 4) / 2)
         weight *= min(3.0, max(0.25, corpus.reach(entry)))
-        weight *= min(1.0 + entry.threaded, max(0.5, corpus.swiftness(entry)))
-        # An entry earns its turns by bearing children, and a well-trodden path has little left.
+        weight *= min(1.0 + entry.threaded, max(0.5, corpus.relative_speed(entry)))
+        # Prefer entries whose mutants get kept, and whose path few other mutants take.
         weight *= ((1 + entry.children) / (1 + entry.turns)) ** 0.5
         return float(weight / (1 + corpus.path_hits(entry) / 64) ** 0.5)

@@ -1,6 +1,7 @@
 // ABA through malloc: the indexer takes an unchanged address for an unchanged document, but the
 // editor's new document may lie where the old one did. AddressSanitizer's quarantine hides this.
 // preemptions: 1
+// runs: 29
 #include <assert.h>
 #include <pthread.h>
 #include <stdint.h>

@@ -1,6 +1,7 @@
 // The balance is checked in one critical section and debited in another, so two withdrawals can
 // both pass the check.
 // preemptions: 1
+// runs: 3
 #include <assert.h>
 #include <pthread.h>
 

@@ -1,5 +1,6 @@
 // A lock-free maximum gives up after losing two races, as if the winner must have been larger.
 // preemptions: 3
+// runs: 38
 #include <assert.h>
 #include <limits.h>
 #include <pthread.h>

@@ -1,6 +1,7 @@
 // An open-addressing set claims a slot with a load and a store. Two threads lose a key only if
 // they insert different keys of the same hash at the same time.
 // preemptions: 1
+// runs: 521
 // flags: -fsanitize=fuzzer
 // input: b"KEYS\x01\x00\x01\x01"
 #include <atomic>

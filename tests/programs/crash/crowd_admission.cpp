@@ -1,6 +1,7 @@
 // Ten clients share three connections. A client looks for room and takes it in separate critical
 // sections, so more can be let in than there is room for.
 // preemptions: 4
+// runs: 11
 #include <cassert>
 #include <mutex>
 #include <thread>

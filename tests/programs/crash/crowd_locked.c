@@ -1,6 +1,7 @@
 // 99 alike writers set `a` and then `b`, each under its own mutex. The one reader must not see `a`
 // set without `b`, and can do so only before any writer has finished.
 // preemptions: 1
+// runs: 4
 #include <assert.h>
 #include <pthread.h>
 

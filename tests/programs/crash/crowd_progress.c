@@ -1,6 +1,7 @@
 // The progress reporter reads the count of unfinished jobs twice, and divides by zero if the last
 // of 24 workers finishes between its two reads.
 // preemptions: 1
+// runs: 6
 #include <pthread.h>
 #include <stdatomic.h>
 

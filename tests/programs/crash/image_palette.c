@@ -1,6 +1,7 @@
 // Only an image with the right magic number and an indexed colour type has a palette. Its two
 // decoders build it lazily, and the second can take "being built" for "built".
 // preemptions: 1
+// runs: 306
 // flags: -fsanitize=fuzzer
 // input: b"\x89IMG\x03\x01"
 #include <assert.h>

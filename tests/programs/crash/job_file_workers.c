@@ -1,6 +1,7 @@
 // A job file on standard input may ask for several workers. With three or more, a commit count
 // that is bumped out of order lets the collector read a slot that is reserved but not yet written.
 // preemptions: 1
+// runs: 1181
 // input: b"workers=3"
 #include <assert.h>
 #include <pthread.h>

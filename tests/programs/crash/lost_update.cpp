@@ -1,5 +1,6 @@
 // `served = served + 1` on an atomic is a load and a store, so an increment can be lost.
 // preemptions: 1
+// runs: 3
 #include <atomic>
 #include <cassert>
 #include <thread>

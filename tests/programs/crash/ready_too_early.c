@@ -1,6 +1,7 @@
 // The loader announces its table before it has filled the last entry. The window opens only after
 // sixty other steps, by when a reader that was picked at random has long looked and gone.
 // preemptions: 1
+// runs: 11
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,5 +1,6 @@
 // The cursor is advanced and then wrapped, so once in 128 steps it is briefly out of range.
 // preemptions: 1
+// runs: 23
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

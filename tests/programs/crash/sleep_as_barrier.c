@@ -1,5 +1,6 @@
 // A sleep of one second stands in for waiting until the server listens.
 // preemptions: 0
+// runs: 5
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,6 +1,7 @@
 // After two lost races an allocator falls back on a mutex, which the fast path does not take. A
 // fast allocation in the middle of the slow one gets the same range.
 // preemptions: 5
+// runs: 804
 #include <atomic>
 #include <cassert>
 #include <mutex>

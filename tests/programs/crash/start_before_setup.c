@@ -1,5 +1,6 @@
 // The worker is started before the logger that it uses is installed, and dereferences null.
 // preemptions: 1
+// runs: 3
 #include <pthread.h>
 #include <stdatomic.h>
 

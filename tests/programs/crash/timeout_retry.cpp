@@ -1,5 +1,6 @@
 // A client that times out sends its payment again, and a slow server then applies it twice.
 // preemptions: 0
+// runs: 7
 #include <cassert>
 #include <chrono>
 #include <condition_variable>

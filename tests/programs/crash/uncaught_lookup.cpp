@@ -1,6 +1,7 @@
 // A session is looked up after a separate test that it exists. If the reaper, which goes through
 // sixteen sessions, removes it in between, `at` throws and nothing catches it.
 // preemptions: 1
+// runs: 9
 #include <map>
 #include <mutex>
 #include <thread>

@@ -1,6 +1,7 @@
 // The consumer waits under `if`, so a spurious wake-up, or another consumer that gets there first,
 // leaves it with an empty queue.
 // preemptions: 0
+// runs: 16
 #include <assert.h>
 #include <pthread.h>
 

@@ -1,6 +1,7 @@
 // Width and height each have a thread-safe getter, but the pair is read in two calls. Only the
 // one rotation among forty moves changes them.
 // preemptions: 1
+// runs: 7
 #include <cassert>
 #include <mutex>
 #include <thread>

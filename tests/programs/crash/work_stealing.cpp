@@ -1,6 +1,7 @@
 // The owner of a work-stealing deque takes the last task without competing for it, so a thief can
 // run the same task.
 // preemptions: 1
+// runs: 102
 #include <atomic>
 #include <cassert>
 #include <thread>

@@ -1,6 +1,7 @@
 // Renaming locks two directories in address order, but the checker locks them in inode order. The
 // pairs on which the orders differ depend on the allocator.
 // preemptions: 1
+// runs: 7
 #include <pthread.h>
 #include <stdint.h>
 #include <stdlib.h>

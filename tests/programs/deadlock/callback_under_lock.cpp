@@ -1,6 +1,7 @@
 // The model calls its view with its own lock held, but only when the thirtieth row fills a page.
 // The view reads the model with the view's lock held.
 // preemptions: 1
+// runs: 5
 #include <functional>
 #include <mutex>
 #include <thread>

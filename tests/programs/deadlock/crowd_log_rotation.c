@@ -1,6 +1,7 @@
 // Forty alike workers append to a log, and the one whose line fills it takes the file lock inside
 // the log lock. The one archiver takes them in the other order.
 // preemptions: 1
+// runs: 6
 #include <pthread.h>
 
 enum { WORKERS = 40, LINES_PER_FILE = 32 };

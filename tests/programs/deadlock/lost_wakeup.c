@@ -1,5 +1,6 @@
 // The flag is tested before the lock is taken, so the signal can come between test and wait.
 // preemptions: 1
+// runs: 6
 #include <pthread.h>
 #include <stdatomic.h>
 

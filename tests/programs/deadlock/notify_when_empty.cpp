@@ -1,5 +1,6 @@
 // The queue notifies only when it was empty, so two quick pushes wake one of two waiters.
 // preemptions: 0
+// runs: 9
 #include <condition_variable>
 #include <mutex>
 #include <queue>

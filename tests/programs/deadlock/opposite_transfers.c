@@ -1,5 +1,6 @@
 // Each transfer locks its source and then its destination, so opposite transfers form a cycle.
 // preemptions: 1
+// runs: 6
 #include <pthread.h>
 
 struct account {

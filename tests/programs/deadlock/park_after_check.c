@@ -1,6 +1,7 @@
 // The consumer finds no work and only then says that it is parking. A later item rescues every
 // missed wake-up but the last of twenty.
 // preemptions: 1
+// runs: 11
 #include <pthread.h>
 #include <stdatomic.h>
 

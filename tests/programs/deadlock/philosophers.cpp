@@ -1,5 +1,6 @@
 // Eight philosophers each take the left fork first. The cycle needs all eight at the table.
 // preemptions: 1
+// runs: 3
 #include <mutex>
 #include <thread>
 #include <utility>

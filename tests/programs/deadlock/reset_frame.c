@@ -1,6 +1,7 @@
 // A stream's RESET frame makes the decoder stop without a signal. That strands the reader if it
 // is already waiting.
 // preemptions: 0
+// runs: 493
 // flags: -fsanitize=fuzzer
 // input: b"STRM\x07\xef\xbe"
 #include <pthread.h>

@@ -1,6 +1,7 @@
 // Two threads each run one line of a script from standard input. Only `swap` takes two locks, in
 // the order of its arguments, so the script needs two opposite swaps.
 // preemptions: 1
+// runs: 7838
 // input: b"swap ab\nswap ba\n"
 #include <pthread.h>
 #include <stdio.h>

@@ -1,5 +1,6 @@
 // Producers and consumers wait on one condition variable, and a signal can wake the wrong side.
 // preemptions: 0
+// runs: 1694
 #include <pthread.h>
 
 enum { CAPACITY = 2, PAIRS = 3, ITEMS_EACH = 2 };

@@ -1,6 +1,7 @@
 // The destructor sets an atomic stop flag without the mutex, so its notification can fall between
 // the worker's test and its wait.
 // preemptions: 2
+// runs: 28
 #include <atomic>
 #include <condition_variable>
 #include <mutex>

@@ -1,5 +1,6 @@
 // A timed wait returns with the mutex held even when it times out, and the error path forgets that.
 // preemptions: 0
+// runs: 6
 #include <errno.h>
 #include <pthread.h>
 #include <time.h>

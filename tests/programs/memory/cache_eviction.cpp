@@ -1,5 +1,6 @@
 // The cache hands out a raw pointer. Its entry is evicted only by the twelfth insertion after it.
 // preemptions: 1
+// runs: 30
 #include <atomic>
 #include <deque>
 #include <memory>

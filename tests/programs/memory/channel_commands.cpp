@@ -2,6 +2,7 @@
 // the lock is dropped, but only once it has been opened and upgraded; the other client can close
 // it.
 // preemptions: 1
+// runs: 5570
 // flags: -fsanitize=fuzzer
 // input: b"OUSC.."
 #include <atomic>

@@ -1,6 +1,7 @@
 // Sixteen alike threads append to a batch of twelve. Room is checked before the slot is taken, and
 // the batch overflows if two of them see the last free slot.
 // preemptions: 1
+// runs: 3
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,6 +1,7 @@
 // The last of thirty alike tasks reports that the group is done, and then still counts itself in
 // the group, which its owner may have deleted.
 // preemptions: 1
+// runs: 15
 #include <atomic>
 #include <memory>
 #include <thread>

@@ -1,6 +1,7 @@
 // Two threads close a connection. The buffer is fetched and cleared in separate critical sections,
 // so both can free it.
 // preemptions: 1
+// runs: 3
 #include <pthread.h>
 #include <stdlib.h>
 

@@ -1,6 +1,7 @@
 // Members die in reverse order, so the histogram is freed before the thread that fills it is
 // joined.
 // preemptions: 0
+// runs: 11
 #include <atomic>
 #include <thread>
 #include <vector>

@@ -1,6 +1,7 @@
 // A well-formed record longer than the shared scratch buffer makes the parser replace it, while the
 // checksummer may still hold the old one.
 // preemptions: 1
+// runs: 267
 // flags: -fsanitize=fuzzer
 // input: b"RC\x18\x00abcdefghijklmnopqrstuvwx"
 #include <pthread.h>

@@ -1,6 +1,7 @@
 // A grace period flips the phase once and waits for the old phase's readers. A reader that picked
 // its phase before one grace period and registers after it is missed by the next.
 // preemptions: 3
+// runs: 394
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>

@@ -1,6 +1,7 @@
 // The reference count is decremented and then read again, by when the other owner may have freed
 // it.
 // preemptions: 1
+// runs: 11
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

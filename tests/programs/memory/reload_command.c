@@ -1,6 +1,7 @@
 // An administrator's session on standard input can reload the configuration, which frees the old
 // one while a request may be using it.
 // preemptions: 1
+// runs: 1406
 // input: b"login admin\nreload\n"
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,6 +1,7 @@
 // The last reference is dropped outside the table's lock, so a lookup can revive an entry that is
 // about to be freed.
 // preemptions: 1
+// runs: 5
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 // A caller that times out frees its request, and the slow worker then writes the answer into it.
 // preemptions: 0
+// runs: 13
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>

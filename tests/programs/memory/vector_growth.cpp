@@ -1,6 +1,7 @@
 // A reference into a vector outlives the lock, and the one push in fifty that makes it grow moves
 // it.
 // preemptions: 1
+// runs: 13
 #include <atomic>
 #include <mutex>
 #include <thread>

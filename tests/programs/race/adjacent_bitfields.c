@@ -1,5 +1,6 @@
 // Two bit-fields have a lock each, but share one memory location.
 // preemptions: 0
+// runs: 11
 #include <pthread.h>
 
 struct socket {

@@ -1,6 +1,7 @@
 // A thread that finds the lock taken counts that before it has the lock, while the holder may be
 // reading the count.
 // preemptions: 1
+// runs: 12
 #include <pthread.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -1,5 +1,6 @@
 // Double-checked locking on a plain flag: the first test races with the store under the lock.
 // preemptions: 0
+// runs: 10
 #include <pthread.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -1,5 +1,6 @@
 // Two threads bump a plain counter. Nothing ever fails.
 // preemptions: 0
+// runs: 14
 #include <pthread.h>
 #include <stdio.h>
 

@@ -1,5 +1,6 @@
 // A result is published through a relaxed flag, which orders nothing.
 // preemptions: 0
+// runs: 13
 #include <atomic>
 #include <cstdio>
 #include <thread>

@@ -1,6 +1,7 @@
 // With the option `trace=timing` on standard input, each worker formats its line in one static
 // buffer. The queue's lock hides that unless both have taken a job before either finishes.
 // preemptions: 1
+// runs: 519
 // input: b"trace=timing"
 #include <pthread.h>
 #include <stdio.h>

@@ -16,9 +16,10 @@ from muzz.findings.model import Finding
 from muzz.runtime.protocol import PAIR, PLAN, Delivery, News, Outcome, ResultFlag, RunFlag
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
+from muzz.search.cost import BATCH_OVERHEAD
 from muzz.search.inputs.search import InputSearch
 from muzz.search.schedules.checking import Checking
-from muzz.search.schedules.search import BATCH_COST, ScheduleSearch
+from muzz.search.schedules.search import ScheduleSearch
 
 # An input may reach no new code and yet make two threads meet on one object.
 _WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
@@ -28,7 +29,7 @@ _REUSING = 4
 """One run in so many gets a freed block back at once, as it would from glibc."""
 _POOL_RUNS = 1 << 17
 """Mutants share a pool of plans, with new seeds, which is made again after so many runs."""
-_FIRST_SCHEDULES_COST = 4 * BATCH_COST
+_FIRST_SCHEDULES_COST = 4 * BATCH_OVERHEAD
 """What schedules may cost before the first input is mutated."""
 _MEMORY_COST = 1_000_000_000
 
@@ -153,7 +154,7 @@ class Fuzzer:
         """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
         cost = int(results["cost"].sum())
         self._checking.note(cost, results)
-        cost += BATCH_COST
+        cost += BATCH_OVERHEAD
         fading = 0.5 ** (cost / _MEMORY_COST)
         self._finds[side] = self._finds[side] * fading + min(finds, 4)
         inputs, schedules = self._finds["inputs"] + 1, self._finds["schedules"] + 1
@@ -199,9 +200,9 @@ class Fuzzer:
     def _run_schedules(self) -> None:
         runner, schedules, executor = self._runner, self._schedules, self._runner.executor
         exploration = schedules.select()
-        data, counting = exploration.entry.data, schedules.needs_profile(exploration)
+        data, profiling = exploration.entry.data, schedules.needs_profile(exploration)
         limit = min(runner.runs_left, len(executor.runs))
-        plans = schedules.plans(exploration, limit, counting=counting)
+        plans = schedules.plans(exploration, limit, profiling=profiling)
         if exploration.profile:
             weights = exploration.profile.variables.ravel()
             executor.weights[: len(weights)] = weights
@@ -210,12 +211,12 @@ class Fuzzer:
         runs["input_offset"], runs["input_size"] = 0, len(data)
         _copy_plans(runs, plans)
         self._set_flags(runs)
-        runs["flags"][0] |= int(RunFlag.TRACE | RunFlag.CHECK) * counting
+        runs["flags"][0] |= int(RunFlag.TRACE | RunFlag.CHECK) * profiling
         version = runner.sharing.points_version
         results = runner.batch(len(plans))
         schedules.observe(exploration, plans, results)
-        if counting:
-            schedules.count(exploration, runner.steps, int(results["choices"][0]), version)
+        if profiling:
+            schedules.set_profile(exploration, runner.steps, int(results["choices"][0]), version)
         news = results["news"]
         for index in np.flatnonzero(news & News.EDGE).tolist():
             runner.sanitizers.add_all(NEW_CODE, data, plans[index], int(results["cost"][index]))

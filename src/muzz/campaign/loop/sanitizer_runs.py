@@ -15,7 +15,7 @@ from muzz.executor.observation import Observation
 from muzz.executor.target import Target
 from muzz.runtime.protocol import Level, RunFlag, Threading
 from muzz.schedule.record import Schedule
-from muzz.search.corpus import is_costly
+from muzz.search.cost import is_costly
 from muzz.search.schedules.trace_profile import VARIABLE_WORDS
 
 _THREAD_COST = 150_000

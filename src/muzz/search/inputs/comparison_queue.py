@@ -1,4 +1,4 @@
-"""Decides which entries to study and when, and feeds the studies' rounds into batches."""
+"""Decides which entries get a comparison stage and when, and feeds its rounds into batches."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,22 +15,26 @@ Trace = Callable[[bytes, Entry], Records | None]
 """The comparisons of an input's run under an entry's plan, or None if it cannot be made now."""
 
 _AT_ONCE = 4
+"""A round waits for the one before it, so a few stages run side by side to fill a batch."""
 _MOST_OPERANDS = 512
-_RUNS_OF_A_STUDY = 64
-# Costs, in about nanoseconds, of the work that no result accounts for.
+"""Havoc picks tokens uniformly, so a longer table would dilute the useful ones."""
+_RUNS_OF_A_STAGE = 64
+"""About what a stage takes at least. A costly entry gets one only after as many mutants."""
+# Estimates of the work that no run's own cost accounts for.
 _TRACE_COST = 3_000_000
 _COMPARISON_COST = 2_000
 _ROUND_COST = 200_000
 _INPUT_COST = 5_000
 _FIRST_CREDIT = 200_000_000
+"""Magic numbers bar the way from the first run on, so stages need not wait for havoc to earn it."""
 _SHARE = 0.2
-"""Of the cost of havoc, which studies may spend on top of it."""
+"""Stages may spend this share of what havoc does, so one that solves nothing costs little."""
 _REWARD = 20_000_000
-"""For a round that reaches new code."""
+"""A round that reaches new code earns about the cost of one more step."""
 
 
 class Running:
-    """A study, and how far its round has got."""
+    """A stage, and how far its round has got."""
 
     def __init__(self, entry: Entry, rounds: ComparisonStage) -> None:
         self.entry = entry
@@ -71,7 +75,7 @@ class Running:
 
 
 class ComparisonQueue:
-    """The studies under way, and the entries that wait for one."""
+    """The stages under way, and the entries that wait for one."""
 
     def __init__(
         self, havoc: Havoc, rng: np.random.Generator, max_length: int, trace: Trace | None
@@ -86,57 +90,57 @@ class ComparisonQueue:
         self._credit: float = _FIRST_CREDIT
 
     def admit(self, entry: Entry) -> None:
-        """Takes a new entry. The newest favoured one is the frontier, and is studied first."""
+        """Takes a new entry. The newest favoured one reaches furthest, and so goes first."""
         if entry.favoured and not entry.costly:
             self._waiting.append(entry)
 
     def suggest(self, entry: Entry) -> None:
-        """If nothing else waits, has an entry studied, or coloured once havoc has had its turn."""
+        """If nothing else waits, starts an entry's stage, or repeats it with colouring."""
         if self._waiting or len(self._running) >= _AT_ONCE:
             return
-        if entry.costly and entry.runs < _RUNS_OF_A_STUDY:
+        if entry.costly and entry.runs < _RUNS_OF_A_STAGE:
             return
-        if not entry.studied:
+        if not entry.compared:
             self._waiting.append(entry)
         elif self._trace and entry.favoured and entry.spent > _TRACE_COST << 3 * entry.colourings:
-            self._running.append(Running(entry, self._coloured_study(entry)))
+            self._running.append(Running(entry, self._coloured_stage(entry)))
 
     def due(self) -> list[Running]:
-        """The studies that get runs in the next batch."""
+        """The stages that get runs in the next batch."""
         self._running = [running for running in self._running if not running.finished]
         while len(self._waiting) > 1 and not self._waiting[-1].favoured:
             self._waiting.pop()
         if self._waiting and len(self._running) < _AT_ONCE and self._credit > 0:
             entry = self._waiting.pop()
-            if not entry.studied:
+            if not entry.compared:
                 log = self._traced(entry, entry.data)
                 if log is None and self._trace:
                     self._waiting.append(entry)
                 else:
-                    entry.studied = True
-                    self._running.insert(0, Running(entry, self._first_study(entry, log)))
+                    entry.compared = True
+                    self._running.insert(0, Running(entry, self._first_stage(entry, log)))
         return self._running if self._credit > 0 else []
 
     def answer(self, running: Running, results: Records) -> None:
-        """Hands a study its results, and charges for them."""
+        """Hands a stage its results, and charges for them."""
         self._credit -= int(results["cost"].sum()) + len(results) * _INPUT_COST + _ROUND_COST
         self._credit += _REWARD * bool((results["news"] & int(News.EDGE)).any())
         running.answer(results)
 
     def earn(self, havoc_cost: int) -> None:
-        """Credits the studies with their share."""
+        """Credits the stages with their share."""
         self._credit = min(_FIRST_CREDIT, self._credit + _SHARE * havoc_cost)
 
-    def _first_study(self, entry: Entry, log: Records | None) -> ComparisonStage:
+    def _first_stage(self, entry: Entry, log: Records | None) -> ComparisonStage:
         if log is not None:
             yield from replace(entry, entry.data, log, self._solver, self._learn, self._rng)
         yield from trim(entry)
         # In an input of a few repeated bytes every operand matched nearly everywhere.
         data = entry.trimmed or entry.data
         if log is not None and entry.favoured and len(set(data[:64])) * 3 < len(data[:64]):
-            yield from self._coloured_study(entry)
+            yield from self._coloured_stage(entry)
 
-    def _coloured_study(self, entry: Entry) -> ComparisonStage:
+    def _coloured_stage(self, entry: Entry) -> ComparisonStage:
         entry.colourings += 1
         data = yield from colour(entry, self._rng)
         if (log := self._traced(entry, data)) is not None:

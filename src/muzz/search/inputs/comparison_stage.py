@@ -1,6 +1,9 @@
-"""What is done for an entry beside havoc: solving its comparisons, trimming it and colouring it.
+"""The comparison stage: solving an entry's comparisons, trimming it and colouring it.
 
-A study is a generator. It yields the inputs of one round, which are run under the entry's own
+Colouring, as in Redqueen, puts random bytes wherever the path allows, so that an operand is found
+in one place of the input and not in many.
+
+A stage is a generator. It yields the inputs of one round, which are run under the entry's own
 plan, and is sent their results. A run that reaches a time or memory limit ends its round.
 """
 
@@ -22,7 +25,7 @@ _Bytes = npt.NDArray[np.uint8]
 _Mask = npt.NDArray[np.bool_]
 
 _STEP_COST = 25_000_000
-"""What each of a study's steps may spend, within the bounds that the step sets on its runs."""
+"""What each of a stage's steps may spend: about one full batch of havoc."""
 
 _TEXT = list(string.printable.encode())
 _TEXT_CLASSES = [

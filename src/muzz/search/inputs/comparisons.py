@@ -1,7 +1,7 @@
 """Input-to-state replacement: finds one operand of a comparison in the input, and writes the other.
 
 A log offers far more replacements than are worth running, so each goal gets a rank, and low ranks
-go first. A rank grows with how often the comparison has been attacked, and sharply once some input
+go first. A rank grows with how often the comparison has been tried, and sharply once some input
 has given the comparison the wanted outcome.
 """
 
@@ -19,13 +19,18 @@ from muzz.search.inputs import edits
 from muzz.search.inputs.edits import OPERAND_BYTES, Column, Edit, Goals, Ranked
 
 _SLOTS = 1 << 16
+"""Comparisons are known by the low bits of their ids. A collision only changes a rank."""
 _SOLVED = 16
+"""Multiplies the rank of an outcome that some input has had, as it seldom leads anywhere new."""
 _HOPELESS = 4096
+"""An edit with worse odds than 1 in so many is no better than havoc."""
+# These two bound the time that Python spends on one log.
 _MOST_GOALS = 2048
 _MOST_STRINGS = 1024
 _PARTNERS = {2: 8, 3: 3, 4: 1}
 """For so many comparisons at once, how many of the edits for each are combined."""
 _REACH = 64
+"""Edits are combined only within so many bytes, as the fields of one header are."""
 
 
 class Solver:
@@ -36,7 +41,7 @@ class Solver:
         self._long = {c[:OPERAND_BYTES]: c for c in constants if len(c) > OPERAND_BYTES}
         self._outcomes = np.zeros((_SLOTS, 3), np.bool_)
         """Whether the left operand has been less than, equal to, greater than the right."""
-        self._attacks = np.zeros(_SLOTS, np.float64)
+        self._attempts = np.zeros(_SLOTS, np.float64)
         self._matched: set[bytes] = set()
         self._avoided: set[tuple[int, bytes]] = set()
 
@@ -84,20 +89,20 @@ class Solver:
                 break
             if edit.growth(size) <= room and self.allows(edit):
                 chosen.setdefault(edit, slot)
-        self._attacks[list(set(chosen.values()))] += 1
+        self._attempts[list(set(chosen.values()))] += 1
         return [*chosen, *islice(_joint_edits(data, chosen), most // 4)]
 
     def _goals(self, log: Records) -> Goals:
         """In order of rank."""
         left, right, width, slot = _integers(log)
         outcome, certain = _outcomes(left, right)
-        attacked = 1 + self._attacks[slot]
+        tried = 1 + self._attempts[slot]
         parts = []
         # Compilers put a constant on the right, so the left operand more often is the input's.
         for seen, other, side, factor in ((left, right, 1, 1), (right, left, -1, 3)):
             for step in (0, 1, -1):
                 known = self._outcomes[slot, 1 + side * step]
-                rank = attacked * np.where(known, _SOLVED, 1) * factor * (1 + abs(step) / 2)
+                rank = tried * np.where(known, _SOLVED, 1) * factor * (1 + abs(step) / 2)
                 goals = Goals(seen, other + step, width, slot, rank)
                 parts.append(goals.take(~certain | (outcome != side * step)))
         goals = Goals(*map(np.concatenate, zip(*parts, strict=True)))
@@ -107,7 +112,7 @@ class Solver:
         folded = data.lower()
         for slot, kind, seen, wanted in _strings(log):
             if wanted and seen != wanted:
-                rank = (1 + self._attacks[slot] / 4) * (4 if wanted in self._matched else 0.5)
+                rank = (1 + self._attempts[slot] / 4) * (4 if wanted in self._matched else 0.5)
                 wanted = self._long.get(wanted, wanted)
                 for factor, edit in edits.string_edits(
                     folded, seen, wanted, kind == Operands.STRINGS

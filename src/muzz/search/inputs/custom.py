@@ -14,7 +14,9 @@ RunBatch = Callable[[int], Records]
 
 _NAMES = {RunFlag.MUTATE: "LLVMFuzzerCustomMutator", RunFlag.CROSS: "LLVMFuzzerCustomCrossOver"}
 _TOKENS = 64
+"""From each table, for `LLVMFuzzerMutate`. They are copied into the target for every batch."""
 _MOST_FAILURES = 16
+"""A hook that has failed so often, and never once returned, is broken."""
 
 
 class CustomMutator:

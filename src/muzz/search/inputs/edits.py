@@ -17,14 +17,16 @@ OPERAND_BYTES = 32
 """The log holds no more of a string than this."""
 
 _HEAD, _TAIL = 8192, 1024
-"""How much of a long input is searched for integers."""
+"""How much of a long input is searched for integers, which mostly lie in headers and trailers."""
 _PLACES = 12
-"""The most places tried for one operand."""
+"""The most places tried for one operand. If more match, colouring is the better remedy."""
 _SLACK = 64
 """How far a field may be from the operand, as in `length + HEADER == size`."""
 _SHORT = 64
+"""Trying every byte for an operand takes a run each, so only so many are tried."""
 _NUMBER = re.compile(rb"-?\d{1,18}")
 _DOUBT = {8: 1, 4: 1, 3: 3, 2: 1.5, 1: 1.5}
+"""For each width of field, how much likelier a match is to be chance. 3 bytes are a rare width."""
 
 
 class Edit(NamedTuple):

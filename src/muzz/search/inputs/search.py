@@ -7,19 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from muzz.executor.observation import Records
+from muzz.executor.target import MAX_INPUT_BYTES
 from muzz.runtime.protocol import RunFlag
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.comparison_queue import ComparisonQueue, Running, Trace
 from muzz.search.inputs.custom import CustomMutator, RunBatch
 from muzz.search.inputs.havoc import Arena, Batch, Havoc
-from muzz.search.inputs.seeds import LONGEST_SEED
 
 DEFAULT_MAX_LENGTH = 1 << 20
 """Unless the user sets a length, inputs grow to this size, or keep that of a longer parent."""
-BATCH_COST = 20_000_000
-"""In about nanoseconds. Longer batches would save little, and delay the use of what they find."""
+_MOST_BATCH_COST = 20_000_000
+"""Longer batches would save little, and delay the use of what they find."""
 
 _FIRST_LENGTH = 64
+"""Mutants start short, since a change is then likelier to hit a byte that matters."""
 _RUNS_PER_BYTE = 64
 """The length limit doubles when this many runs for each of its bytes have found nothing."""
 
@@ -51,7 +52,7 @@ class InputSearch:
         run_batch: RunBatch | None = None,
     ) -> None:
         self.corpus = corpus
-        self.max_length = max_length or LONGEST_SEED
+        self.max_length = max_length or MAX_INPUT_BYTES
         self._most_growth = max_length or DEFAULT_MAX_LENGTH
         self.spans: list[Span] = []
         """The last batch, parent by parent."""
@@ -59,16 +60,16 @@ class InputSearch:
         """The first so many runs have been given their parent's plan, and must keep it."""
         self._rng = rng
         self._havoc = Havoc(dictionary, constants)
-        self._studies = ComparisonQueue(self._havoc, rng, self._most_growth, trace)
+        self._stages = ComparisonQueue(self._havoc, rng, self._most_growth, trace)
         self._custom = CustomMutator(run_batch, self._havoc, rng) if run_batch else None
-        self._studying: list[tuple[Running, int, int]] = []
+        self._staged: list[tuple[Running, int, int]] = []
         self._batch: Batch | None = None
         self._origin = Entry(b"")
         self._turn = self._origin
         self._turn_left = 0
         self._length = _FIRST_LENGTH
         self._runs = 0
-        self._barren_runs = 0
+        self._fruitless_runs = 0
 
     def fill(self, runs: Records, arena: Arena, limit: int) -> int:
         """Writes from 1 to `limit` inputs from the start of `arena`, and points `runs` at them.
@@ -79,14 +80,14 @@ class InputSearch:
             self._batch = Batch(runs, arena, self.max_length)
         batch = self._batch
         batch.clear()
-        self.spans, self._studying, self.pinned = [], [], 0
+        self.spans, self._staged, self.pinned = [], [], 0
         self._take_new_entries()
         # Early on nearly every batch finds something, on which the next one should build.
         limit = min(limit, len(runs), 32 + self._runs // 4)
         if self._fill_by_harness(batch, limit):
             return batch.count
 
-        budget = BATCH_COST - self._fill_studies(batch, limit)
+        budget = _MOST_BATCH_COST - self._fill_stages(batch, limit)
         if self.pinned:
             limit = min(limit, 2 * self.pinned + self._runs // 64)
         while batch.count < limit and batch.room >= 0 and (budget > 0 or not batch.count):
@@ -110,30 +111,33 @@ class InputSearch:
     def observe(self, results: Records) -> None:
         """Takes the results of the runs that were made, which may be only the batch's first."""
         self._runs += len(results)
-        self._barren_runs += len(results)
+        self._fruitless_runs += len(results)
         costs = results["cost"]
         for entry, start, stop in self.spans:
             if self.pinned <= start < len(results):
                 cost = int(costs[start:stop].sum())
                 entry.runs += min(stop, len(results)) - start
                 entry.spent += cost
-                self._studies.earn(cost)
+                self._stages.earn(cost)
         self.corpus.count_paths(results["path"][self.pinned :])
-        # A study may ask for a traced run, which can overwrite `results`.
-        answers = [(each, results[start:stop].copy()) for each, start, stop in self._studying]
-        self._studying = []
+        # A comparison stage may ask for a traced run, which can overwrite `results`.
+        answers = [(each, results[start:stop].copy()) for each, start, stop in self._staged]
+        self._staged = []
         for running, answer in answers:
-            self._studies.answer(running, answer)
+            self._stages.answer(running, answer)
 
     def _take_new_entries(self) -> None:
         donors = self._havoc.donors
         for entry in self.corpus.entries[len(donors) :]:
             donors.append(entry.data)
-            self._studies.admit(entry)
-            self._barren_runs = 0
-        if self._barren_runs > self._length * _RUNS_PER_BYTE and self._length < self._most_growth:
+            self._stages.admit(entry)
+            self._fruitless_runs = 0
+        if (
+            self._fruitless_runs > self._length * _RUNS_PER_BYTE
+            and self._length < self._most_growth
+        ):
             self._length *= 2
-            self._barren_runs = 0
+            self._fruitless_runs = 0
 
     def _capacity(self, parent: bytes) -> int:
         grown = min(self._most_growth, max(self._length, 2 * len(parent)))
@@ -144,19 +148,19 @@ class InputSearch:
             self._turn, self._turn_left = (
                 self.corpus.select() if self.corpus else (self._origin, 32)
             )
-            self._studies.suggest(self._turn)
+            self._stages.suggest(self._turn)
         return self._turn
 
-    def _fill_studies(self, batch: Batch, limit: int) -> int:
+    def _fill_stages(self, batch: Batch, limit: int) -> int:
         """Returns the likely cost of the runs added."""
         cost = 0
-        for running in self._studies.due():
+        for running in self._stages.due():
             entry, start = running.entry, batch.count
-            if start == limit or cost >= BATCH_COST or batch.room < 0:
+            if start == limit or cost >= _MOST_BATCH_COST or batch.room < 0:
                 break
-            count = min(limit - start, 1 + (BATCH_COST - cost) // entry.mutant_cost)
+            count = min(limit - start, 1 + (_MOST_BATCH_COST - cost) // entry.mutant_cost)
             inputs = running.take(count, batch.room)
-            self._studying.append((running, start, start + len(inputs)))
+            self._staged.append((running, start, start + len(inputs)))
             if inputs:
                 batch.extend([data[: self.max_length] for data in inputs])
                 self.spans.append(Span(entry, start, batch.count))
@@ -179,7 +183,7 @@ class InputSearch:
         parent = entry.data[: self.max_length]
         # A format's smallest input may be longer than our own first mutants.
         capacity = min(self.max_length, max(4096, self._capacity(parent)))
-        count = min(limit, self._turn_left, 1 + BATCH_COST // entry.mutant_cost)
+        count = min(limit, self._turn_left, 1 + _MOST_BATCH_COST // entry.mutant_cost)
         mutants = custom.mutants(hook, batch.runs, batch.arena, parent, capacity, count)
         if not custom.has[hook]:
             return self._fill_by_harness(batch, limit)

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from muzz.errors import MuzzError
+from muzz.executor.target import MAX_INPUT_BYTES
 
-LONGEST_SEED = 16 << 20
 MOST_BYTES = 2 << 30
 """For all starting inputs together: the search holds them in memory."""
 
@@ -19,6 +19,7 @@ Skip = Callable[[Path, str], None]
 
 _VERSION_CONTROL = {".git", ".hg", ".svn"}
 _NAMED = 3
+"""A notice about skipped files names so many of them, to stay one line."""
 
 
 @dataclass(slots=True)
@@ -43,7 +44,7 @@ def load_seeds(folder: Path, max_length: int | None = None, *, out: Path | None 
     Of a campaign's folder, ours or AFL++'s, only the queues count. `out` is never entered.
     """
     seeds = Seeds()
-    most = max_length or LONGEST_SEED
+    most = max_length or MAX_INPUT_BYTES
     digests = set()
     total = 0
 

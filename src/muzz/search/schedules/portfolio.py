@@ -12,7 +12,7 @@ from muzz.search.schedules.trace_profile import VARIABLE_WORDS, TraceProfile
 
 
 class Arm(enum.IntEnum):
-    """A way to make a plan. The first five are a strategy by itself."""
+    """A way to make a plan, as an arm of a bandit. The first five are plain strategies."""
 
     POS = 0
     PCT = 1
@@ -32,10 +32,13 @@ NAMES = {
 """What `--strategy` takes."""
 
 _PRIOR = np.array([1.0, 0.8, 0.5, 0.2, 4.0, 2.0, 1.5, 2.0])
+"""Each arm's starting share, in the order of `Arm`, as tuned on the bug suite."""
 _STRATEGY = np.array([Strategy[arm.name] for arm in Arm if arm <= Arm.SURW] + [0] * 3, np.uint8)
-# What orders the steps that no rule speaks of. PCT with no changes preempts least.
+# A plan with rules still needs a strategy for the other steps. PCT with no priority changes
+# preempts least, which leaves the rule as the only disturbance.
 _UNDER_RULES = np.array([*[Strategy.PCT] * 3, *[Strategy.POS] * 4, Strategy.SITES], np.uint8)
-_MEMORY_RUNS = 20_000
+_HALF_LIFE_RUNS = 20_000
+"""An arm's yield fades, since what finds interleavings early is seldom what finds the last ones."""
 
 
 class Portfolio:
@@ -59,7 +62,8 @@ class Portfolio:
         """A plan for each rule."""
         plans = self._basic(np.full(len(rules), Arm.RULE), steps)
         plans["rules"][:, 0] = rules
-        # Each rule gets one try, which an order of sites would make all or nothing for a crowd.
+        # Each rule gets one try. An order of sites moves all alike threads together, so a bad draw
+        # would waste that try for every one of them.
         plans["strategy"][plans["strategy"] == Strategy.SITES] = Strategy.PCT
         return plans
 
@@ -86,7 +90,7 @@ class Portfolio:
 
     def reward(self, arms: Records, found: Records) -> None:
         """Takes note of which runs showed something new."""
-        fading = 0.5 ** (len(arms) / _MEMORY_RUNS)
+        fading = 0.5 ** (len(arms) / _HALF_LIFE_RUNS)
         self._runs = self._runs * fading + np.bincount(arms, minlength=len(Arm))
         self._finds = self._finds * fading + np.bincount(arms[found], minlength=len(Arm))
 
@@ -108,7 +112,7 @@ class Portfolio:
         )
         plans: Plans = kept.view(f"V{PLAN.itemsize}")[parent].view(PLAN)
         forks, rules = plans["forks"], plans["rules"]
-        # PCT draws all its chances at the start, so only a rule can change one of its plans.
+        # PCT draws all its random numbers at the start, so only a rule can change one of its plans.
         forking = (way == 0) & (plans["strategy"] != Strategy.PCT)
         earlier = (forks["seed"] != 0) & (forks["step"] < step[:, None])
         place = np.minimum(earlier.sum(1), Limit.FORKS - 1)

@@ -12,6 +12,7 @@ Rule = tuple[int, int, int, int, int]
 """The fields of a `muzz_rule`."""
 
 _MOST = 255
+"""A rule counts occurrences in one byte."""
 
 
 def simple_rules(profile: TraceProfile) -> Iterator[Rule]:

@@ -17,7 +17,9 @@ VARIABLE_WORDS = 1024
 """Each variable has this much of the shared `weights`, so that any focus finds a valid entry."""
 
 _MOST_PAIRS = 4096
+"""Pairs grow with the square of the sites, and rules are drawn from only the first of them."""
 _MOST_SITES_A_VARIABLE = 48
+"""The runtime looks through a variable's sites at every step of a SURW run."""
 _UNLOCK, _WRITE, _CREATE, _START, _END = map(
     int, (Op.UNLOCK, Op.WRITE, Op.CREATE, Op.START, Op.END)
 )
@@ -41,8 +43,8 @@ class TraceProfile:
     """Rows for the shared `weights`."""
 
 
-def take_census(steps: Records, choices: int, sharing: Sharing) -> TraceProfile:
-    """From the `muzz_step`s of a run that made so many choices."""
+def profile_of(steps: Records, choices: int, sharing: Sharing) -> TraceProfile:
+    """The profile of a run, from its `muzz_step`s and the number of choices that it made."""
     counts: Counter[int] = Counter()
     visits: defaultdict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
     writers: set[int] = set()
@@ -85,7 +87,8 @@ def take_census(steps: Records, choices: int, sharing: Sharing) -> TraceProfile:
         islice((*races, *((b, a) for a, b in races), *conflicts), _MOST_PAIRS)
     )
     contested = {site for pair in (*pairs, *known) for site in pair}
-    # A window opens after a thread's first step on shared state, so later sites come first.
+    # A bug needs a thread to be stopped between two of its steps on shared state, so a site that
+    # comes after such a step goes first.
     order = sorted(counts, key=lambda site: (site in contested, site in inner))[::-1]
     index = {site: i for i, site in enumerate(order)}
     return TraceProfile(

@@ -1,4 +1,4 @@
-"""Compiles the mutators for any processor of this architecture, into the object file that the argument names."""
+"""Compiles the mutators for a generic processor, into the object file that the argument names."""
 
 import sys
 from pathlib import Path

@@ -43,7 +43,7 @@ def compiled(function: _F) -> _F:
 
 
 def inlined(function: _F) -> _F:
-    """Likewise, by pasting it into each caller. Only so can it return an array without the runtime."""
+    """Likewise, by pasting it into each caller, which lets it return an array."""
     return cast(_F, numba.njit(inline="always", **OPTIONS)(function))
 
 
