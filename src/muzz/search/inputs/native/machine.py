@@ -38,7 +38,7 @@ def compiled(function: _F) -> _F:
     signature = tuple(
         _TYPES[each.annotation] for each in inspect.signature(function).parameters.values()
     )
-    options = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(_F, numba.njit(signature, **options)(function))
 
 
@@ -47,7 +47,11 @@ def inlined(function: _F) -> _F:
     return cast(_F, numba.njit(inline="always", **OPTIONS)(function))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+_primitive: Callable[[Any], Any] = intrinsic
+"""Makes a function whose body is LLVM IR. Its callers leave out the first parameter."""
+
+
+@_primitive
 def array_at(_context: Any, _address: Any, _length: Any, dtype: Any) -> Any:
     """A view of memory that the library's caller owns, as `numba.carray` gives with the runtime."""
     kind = types.Array(dtype.dtype, 1, "C")
@@ -65,7 +69,7 @@ def array_at(_context: Any, _address: Any, _length: Any, dtype: Any) -> Any:
     return kind(types.int64, types.int64, dtype), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_primitive
 def stack_space(_context: Any, _words: Any) -> Any:
     """The address of so many 64-bit words, which last until the calling function returns."""
 
@@ -75,7 +79,7 @@ def stack_space(_context: Any, _words: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@intrinsic  # type: ignore[untyped-decorator]
+@_primitive
 def fold_product(_context: Any, _left: Any, _right: Any) -> Any:
     """The two halves of a 128-bit product, combined by exclusive or."""
 
@@ -88,7 +92,7 @@ def fold_product(_context: Any, _left: Any, _right: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
-_memmove = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
+_memmove: Any = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
 
 
 @compiled
