@@ -25,11 +25,14 @@ from muzz.runtime.protocol import Delivery, Level, Limit, Outcome, RunFlag, Thre
 from muzz.schedule.plan import calm_plan
 from muzz.schedule.record import Schedule
 
+# Threads that start-up parks for fibers. A run that needs more restarts the program with more.
 _FIRST_POOL = 16
+# Linux's usual default.
 _STACK_BYTES = 8 << 20
 PATIENCE = 1000
+"""How many timeouts or yields in a row, with no progress, make a run count as stuck."""
+# In about nanoseconds. Skipping a shorter prologue is not worth starting the program again.
 _LONG_PROLOGUE = 20_000
-"""In about nanoseconds."""
 # Single runs have the last slot and the end of the arena, so that they leave a batch intact.
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
@@ -69,7 +72,7 @@ class Executor:
         self._launch = describe_launch(built, target, input_path, block.path)
         self._executable = built.executable
         self.prologue_cost = 0
-        """Of the work that runs skip."""
+        """The cost of the beginning of main that runs skip, or 0."""
         self._set_up(os.fsencode(input_path))
 
     def __enter__(self) -> Self:
@@ -115,7 +118,7 @@ class Executor:
         self.control["levels_version"] += 1
 
     def run_batch(self, count: int, timeout_ms: int | None = None) -> int:
-        """Makes `runs[:count]` and returns how many it made. Something notable cuts it short."""
+        """Makes `runs[:count]`, and returns how many it made. A new failure ends it early."""
         self.control["edge_count"] = 0
         return self._serve(0, count, timeout_ms or self.target.timeout_ms)
 
@@ -181,6 +184,7 @@ class Executor:
         setup["pool"] = _FIRST_POOL
         setup["stack_bytes"] = _STACK_BYTES
         setup["memory_bytes"] = target.memory_mb << 20
+        setup["resident_bytes"] = (target.memory_mb << 20) * VARIANTS[self.variant].memory_factor
         setup["scratch"] = os.fsencode(self._scratch.path)
         setup["input_path"] = input_path
         self.control["patience"] = PATIENCE
@@ -191,7 +195,7 @@ class Executor:
     def _loaded(
         self, data: bytes, schedule: Schedule | None, plan: Any, flags: int, follow: int | None
     ) -> Iterator[None]:
-        """Fills in our own slot, and afterwards puts back what a schedule has displaced."""
+        """Sets up a single run, and afterwards restores the settings that its schedule changed."""
         if len(data) > MAX_INPUT_BYTES:
             raise MuzzError(f"An input can have at most {MAX_INPUT_BYTES >> 20} MB.")
         block, control = self._block, self.control
@@ -201,7 +205,7 @@ class Executor:
         run["plan"] = calm_plan() if plan is None else plan
         block["record"]["visited"][: len(self.levels)] = 0
         control["comparison_count"] = 0
-        if self._process and self._addresses:  # Start-up's words may yet be needed for an error.
+        if self._process and self._addresses:  # Start-up's output is kept for error messages.
             self._process.output.take(0)
             self._process.report.take(0)
         if schedule is None:
@@ -229,11 +233,11 @@ class Executor:
         control["halted"] = control["stop_reason"] = control["repeat"] = 0
 
     def _serve(self, first: int, end: int, timeout_ms: int) -> int:
-        """Returns the index of the first run that was not made."""
+        """Makes `runs[first:end]`, and returns the index of the first run that was not made."""
         results, control = self._block["results"], self.control
         kind = VARIANTS[self.variant]
         seconds = timeout_ms / 1000 * kind.time_factor
-        memory = (self.target.memory_mb << 20) * kind.memory_factor
+        memory = int(self.setup["resident_bytes"])
         control["pair_count"] = 0
         while True:
             self._aim(first, end)

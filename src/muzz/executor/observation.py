@@ -104,6 +104,6 @@ class Observation:
     report: str
     """What the sanitizer printed, unsymbolized."""
     edges: Records
-    """Those taken, if the run had news or was asked to list them."""
+    """The edges taken, if the run covered something new or was asked to list them."""
     locate: Callable[[int], Address | None]
     """Where an address of code or static data lies."""

@@ -17,11 +17,13 @@ from muzz.errors import MuzzError
 from muzz.executor.launch import Launch
 from muzz.executor.scratch import Scratch
 from muzz.executor.shared import SharedBlock
-from muzz.runtime.protocol import Outcome
+from muzz.runtime.protocol import Limit, Outcome
 
+# Start-up may load a model or fill large tables, so it gets far longer than a run.
 STARTUP_SECONDS = 60
+# How often a batch is looked at. Most runs end sooner, and are never watched.
 _TICK_MS = 10
-_STOP_SIGNAL = 64
+# How long a run that was told to stop has for recording its stacks, before it is killed.
 _GRACE_SECONDS = 2
 _OWN_BYTES = 64 << 20
 """About what a worker has of the shared block and of the runtime's tables."""
@@ -93,7 +95,7 @@ class Process:
         self._poll.register(self._replies, select.POLLIN)
 
     def serve(self, seconds: float, memory_bytes: int) -> bool:
-        """Has the batch made, each run within the limits. False if the server has gone."""
+        """Waits for the batch, and ends any run that passes a limit. False if the server died."""
         self._control["serving"] = True
         # A full pipe wakes the worker as well as one more byte would.
         with contextlib.suppress(BrokenPipeError, BlockingIOError):
@@ -128,7 +130,7 @@ class Process:
         return status
 
     def _ticks(self) -> Iterator[float]:
-        """The seconds that have passed, for as long as the batch stays where it is."""
+        """Yields the seconds elapsed at each tick, until the batch moves on to another run."""
         control, began = self._control, time.monotonic()
         state = control[["next", "running", "serving"]]
         before = state.item()
@@ -163,7 +165,7 @@ class Process:
     def _end_run(self, worker: psutil.Process, reason: int, *, politely: bool) -> None:
         self._control["stop_reason"] = reason
         if politely:
-            _libc.tgkill(worker.pid, int(self._control["thread"]), _STOP_SIGNAL)
+            _libc.tgkill(worker.pid, int(self._control["thread"]), Limit.STOP_SIGNAL)
         for elapsed in self._ticks():
             if not politely or elapsed > _GRACE_SECONDS:
                 worker.kill()

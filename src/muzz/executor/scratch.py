@@ -6,7 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-# Waits for its input to end, as it does even when muzz is killed, and then clears up.
+# Reads its standard input, which ends when muzz does, even if muzz is killed. Then it kills the
+# process group that the last line named, and removes the folder.
 _JANITOR = """
 while read -r line; do group=$line; done
 [ -z "$group" ] || kill -9 "-$group"

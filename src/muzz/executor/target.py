@@ -9,7 +9,7 @@ MAX_INPUT_BYTES = 16 << 20
 
 
 class Target(msgspec.Struct, frozen=True, kw_only=True):
-    """All that an executor needs beside the program itself."""
+    """A program's arguments, working folder and limits."""
 
     arguments: tuple[str, ...] = ()
     """Without the program's own name. `@@` stands for the input file."""

@@ -29,6 +29,8 @@ enum muzz_limits {
   MUZZ_RULES = 3,
   MUZZ_MAX_DECISION_KINDS = 12,
   MUZZ_PATH_BYTES = 4096,
+  /* Python sends this to the running kernel thread to end a run for `control.stop_reason`. */
+  MUZZ_STOP_SIGNAL = 64,
 };
 
 /* High enough that a target's own descriptors are numbered as they would be without us. */
@@ -68,7 +70,8 @@ struct muzz_setup {
   int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
   uint64_t memory_bytes;
-  char scratch[MUZZ_PATH_BYTES];      /* a folder that only this program uses */
+  uint64_t resident_bytes;       /* the same limit, with room for what the variant's checks add */
+  char scratch[MUZZ_PATH_BYTES]; /* a folder that only this program uses */
   char input_path[MUZZ_PATH_BYTES];   /* what `@@` became; inside `scratch` */
   char mutator_path[MUZZ_PATH_BYTES]; /* the library behind LLVMFuzzerMutate, or empty */
 };

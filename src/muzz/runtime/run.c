@@ -166,7 +166,8 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
                               uintptr_t pc) {
   muzz_os_trap(false);
   claim_ending();
-  if (outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK && muzz_os_staged()) {
+  if (outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK &&
+      muzz_os_files_in_memory()) {
     if (outcome <= MUZZ_OUTCOME_MEMORY) muzz_taint();
     muzz_shared->control.repeat = MUZZ_REPEAT_ASKED;
     outcome = MUZZ_OUTCOME_REJECTED;

@@ -6,7 +6,7 @@
 #include <sys/sysinfo.h>
 
 #define ALL_CPUS ((1 << OS_CPUS) - 1)
-#define NICE_ZERO 20
+#define NICE_ZERO 20 /* what the getpriority system call returns for a niceness of 0 */
 
 static struct rlimit limits[RLIM_NLIMITS];
 static uint32_t limits_set;

@@ -19,8 +19,10 @@
  * its number. */
 #define OS_PID 5000000
 #define OS_CPUS 4
-/* Later calls are unknown to us, and libc has a fallback for each. */
+/* Calls from this number on are newer than Linux 5.16. They fail with ENOSYS, and libc falls back
+ * on older ones. */
 #define OS_KNOWN_CALLS 449
+/* What one run may print, write, create and fork: see docs/limits.md. */
 #define OS_MAX_OUTPUT (1L << 20)
 #define OS_MAX_WRITTEN (256L << 20)
 #define OS_MAX_CREATED 10000
@@ -97,7 +99,7 @@ struct descriptor {
   uint16_t channel; /* the same for duplicates, and for the two ends of a pipe */
 };
 
-/* What muzz_os_end_run has to see to. */
+/* What the run has changed outside memory, and so what muzz_os_end_run has to undo. */
 enum touched {
   OS_TOUCHED_DESCRIPTORS = 1,
   OS_TOUCHED_INPUT = 2,
@@ -106,7 +108,7 @@ enum touched {
   OS_TOUCHED_FOLDER = 16,
   OS_TOUCHED_CHILDREN = 32,
   OS_TOUCHED_UMASK = 64,
-  OS_TOUCHED_STAGE = 128,
+  OS_TOUCHED_MEMORY_FILES = 128,
 };
 
 /* Kept together, so that a run which enters the kernel dirties one page for it. */
@@ -122,22 +124,24 @@ struct layer {
   struct descriptor descriptors[MUZZ_FIRST_FD];
 };
 
-/* Shared by the server, its workers and the target's children. */
+/* State that outlives a run, in memory that the server, its workers and the target's children all
+ * share. */
 struct ledger {
   uint64_t input_hash; /* of what the input file holds, or 0 */
   uint64_t input_size; /* at most */
   uint64_t signals;    /* sent to the target by its children */
   int32_t worker;      /* its real id, once it has children */
   uint32_t forks;
-  uint32_t littered;      /* what the scratch folder holds beside the input */
-  uint32_t setbacks;      /* how often, of late, a run with staged files was abandoned */
-  uint32_t unstaged_runs; /* left until the next try */
+  uint32_t littered;       /* what the scratch folder holds beside the input */
+  uint32_t setbacks;       /* recent runs that had to be repeated with real files */
+  uint32_t real_file_runs; /* runs to go before memory files are tried again */
   int32_t exec_error;
   int32_t stack_size; /* see return_stack */
   char stack[2048];
 };
 
-/* Something for which the kernel offers no way to ask whether it would block, but only to try. */
+/* A call, such as flock, that cannot be polled for: the only way to learn whether it would block is
+ * to try it. */
 struct attempt {
   long (*make)(const struct attempt *); /* returns -EAGAIN where it would block */
   long a[3];
@@ -301,10 +305,10 @@ long os_receive(int fd, struct msghdr *message, int flags);
 
 /* run.c: will this worker make another run? */
 bool os_resets(void);
-/* The permissions that a staged file gets. */
+/* The permissions that a memory file gets. */
 mode_t os_permitted(mode_t mode);
 
-/* staging.c. For any call that may concern the target's files, in place of muzz_syscall. */
+/* memory_files.c. For any call that may concern the target's files, in place of muzz_syscall. */
 long os_kernel6(long number, const long *a);
 #define OS_KERNEL_(number, a, b, c, d, e, f, ...)                                                  \
   os_kernel6(number, (long[]){(long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f)})
@@ -312,11 +316,11 @@ long os_kernel6(long number, const long *a);
 static inline long os_lstat(const char *path, struct stat *status) {
   return os_kernel(SYS_newfstatat, AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
 }
-/* The run is about to use the scratch folder. True if that is in memory. */
-bool os_stages(void);
-/* Does not return if it is too late for that. */
+/* Decides, on the run's first use of the scratch folder, whether that is kept in memory. */
+bool os_choose_memory_files(void);
+/* Has this run use real files. If it already has memory files, it is abandoned and repeated. */
 void os_need_real_files(void);
-void os_end_staging(void);
+void os_end_memory_files(void);
 
 /* listing.c */
 long os_list(struct call *call);
@@ -336,8 +340,8 @@ void os_empty_scratch(void);
 void os_confine(unsigned tasks);
 void os_enter_mirror(void);
 
-/* warming.c */
-void os_warm_up(void);
+/* preload.c */
+void os_preload(void);
 
 /* untrapped.c */
 void os_start_untrapped(void);
@@ -362,7 +366,7 @@ extern const struct rule os_process_rules[];
 void os_become_child(void);
 void os_expect_children(void);
 void os_note_child(int pid);
-/* Of those not yet waited for; or -1. */
+/* The first child that has ended and has not been waited for, or -1. */
 int os_oldest_ended_child(void);
 long os_kill_other(long pid, int signal);
 /* Lets child processes run until each has ended or waits. */

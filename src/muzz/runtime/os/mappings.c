@@ -4,6 +4,7 @@
 
 #include <sys/mman.h>
 
+/* The ranges are searched one by one. A run with more gets the next one a new worker instead. */
 #define MAX_RANGES 4096
 
 struct range {
@@ -45,7 +46,7 @@ static const struct range *range_at(uintptr_t address) {
   return NULL;
 }
 
-/* The run is about to change these pages' mapping. */
+/* The run is about to change these pages' mapping, which cannot be undone unless it made them. */
 static void claim(uintptr_t start, size_t size) {
   uintptr_t end = start + MUZZ_ROUND_UP(size, MUZZ_PAGE);
   for (const struct range *range; start < end && (range = range_at(start));) start = range->end;

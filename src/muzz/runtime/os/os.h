@@ -8,9 +8,6 @@
 
 #include <time.h>
 
-/* Python sends this to the running kernel thread to end a run for `control.stop_reason`. */
-#define MUZZ_STOP_SIGNAL 64
-
 #pragma GCC visibility push(hidden)
 
 /* Once, before the program's constructors, in every kind of threading. Installs the handlers for
@@ -37,8 +34,9 @@ void muzz_os_end_run(void);
  * write only to its own stack and to lasting memory. */
 void muzz_os_sweep(void);
 
-/* Whether this run's files are only imitated, so that a failure is not yet to be believed. */
-bool muzz_os_staged(void);
+/* Whether this run has memory files. If it fails it is repeated with real ones, in case the
+ * imitation was to blame. */
+bool muzz_os_files_in_memory(void);
 
 /* Whether all that the run has changed so far is in memory. */
 bool muzz_os_is_as_started(void);

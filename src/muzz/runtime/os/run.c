@@ -53,7 +53,7 @@ void muzz_os_start(void) {
 void muzz_os_started(void) {
   os.printed = 0;
   if (!trapping()) return os_started_untrapped();
-  os_warm_up();
+  os_preload();
   os.touched &= ~OS_TOUCHED_INPUT;
   if (os.touched & (OS_TOUCHED_SCRATCH | OS_TOUCHED_CHILDREN)) muzz_fork_early();
   if (os.touched & (OS_TOUCHED_FOLDER | OS_TOUCHED_UMASK)) remember_surroundings();
@@ -88,8 +88,8 @@ void muzz_os_end_run(void) {
   if (touched & OS_TOUCHED_MAPPINGS) os_undo_mappings();
   if (touched & OS_TOUCHED_FOLDER) muzz_syscall(SYS_fchdir, OS_HOME_FD);
   if (touched & OS_TOUCHED_UMASK) muzz_syscall(SYS_umask, first_umask);
-  if (touched & OS_TOUCHED_STAGE)
-    os_end_staging();
+  if (touched & OS_TOUCHED_MEMORY_FILES)
+    os_end_memory_files();
   else if (touched & OS_TOUCHED_SCRATCH)
     os_empty_scratch();
 }

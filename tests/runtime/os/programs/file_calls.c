@@ -80,7 +80,7 @@ static void call(const unsigned char *word, int *fd) {
 }
 
 // Only a call that muzz does not see can tell.
-static int is_staged(int fd) {
+static int is_in_memory(int fd) {
   long flags = SYS_fcntl;
   __asm__ volatile("syscall" : "+a"(flags) : "D"(fd), "S"(F_GETFL) : "rcx", "r11");
   return (flags & O_PATH) != 0;
@@ -91,5 +91,5 @@ int main(int count, char **arguments) {
   int input = open(paths[9] = arguments[1], O_RDONLY), fds[SLOTS] = {-1, -1, -1, -1};
   long size = read(input, script, sizeof script);
   for (long at = 0; at + 4 <= size; at += 4) call(script + at, &fds[script[at + 1] % SLOTS]);
-  return (hash & 0x7ffffffe) | is_staged(input);
+  return (hash & 0x7ffffffe) | is_in_memory(input);
 }

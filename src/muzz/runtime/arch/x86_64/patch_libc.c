@@ -20,6 +20,7 @@ static const struct form {
     {5, "\xb8\0\0\0\0", "\xff\0\xfe\xff\xff"},                   /* mov $NUMBER, %eax */
     {5, "\xbf\x9c\xff\xff\xff", "\xff\xff\xff\xff\xff"},         /* mov $AT_FDCWD, %edi */
     {6, "\x8b\x7c\x24\x08\x31\xc0", "\xff\xff\xff\xff\xff\xff"}, /* in read, up to glibc 2.40 */
+    {5, "\x4c\x8b\x4c\x24\x08", "\xff\xff\xff\xff\xff"},         /* in syscall() */
     {5, "\x48\x8b\x44\x24\x10", "\xff\xff\xff\xff\xff"},         /* at cancellation points, */
     {5, "\x4c\x89\x5c\x24\x08", "\xff\xff\xff\xff\xff"},         /* from glibc 2.41 */
 };

@@ -1,10 +1,10 @@
 /* Puts the input in its file, but only once the run asks for it, and only if it has changed. */
 #include "os/layer.h"
 
-/* In about nanoseconds. */
+/* What writing the input adds to a run's cost, in about nanoseconds. */
 #define DELIVERY_COST 1500
 
-/* Differs from run to run, so it is lasting: the reset would only waste time on it. */
+/* The run's input. Each run overwrites this, so it is in memory that the reset leaves alone. */
 static struct offer {
   const uint8_t *bytes;
   size_t size;
@@ -30,7 +30,7 @@ void os_deliver_input(void) {
   uint32_t delivery = muzz_shared->setup.delivery;
   if (delivery == MUZZ_DELIVERY_HARNESS || os.touched & OS_TOUCHED_INPUT) return;
   os.touched |= OS_TOUCHED_INPUT;
-  if (delivery == MUZZ_DELIVERY_FILE && os_stages()) return;
+  if (delivery == MUZZ_DELIVERY_FILE && os_choose_memory_files()) return;
   muzz_result->cost += DELIVERY_COST + offer->size / 4;
   if (delivery == MUZZ_DELIVERY_STDIN) muzz_syscall(SYS_lseek, OS_STDIN_FD, 0, SEEK_SET);
   uint64_t hash = os_hash(offer->bytes, offer->size), old_size = os_ledger->input_size;

@@ -6,7 +6,8 @@
 
 enum { LARGEST_ENTRY = sizeof(struct entry) + NAME_MAX + 1 };
 
-/* Of a descriptor with OS_LISTED. The memory serves the next folder with that number too. */
+/* The entries of each descriptor that has OS_LISTED. The next folder that is opened under the same
+ * number reuses the memory. */
 static struct listing {
   char *bytes;
   size_t size, room;
@@ -23,7 +24,8 @@ static void make_room(struct listing *listing) {
   listing->sorted = muzz_allocate(listing->room / sizeof(struct entry) * sizeof(void *));
 }
 
-/* Of a `merged` folder, keeps the entries that are the user's and still there, or the others. */
+/* Adds a folder's entries to the listing. If the folder is `merged` from the user's and the
+ * overlay's, `users` picks either the user's entries that remain, or only the new ones. */
 static long gather(struct listing *listing, long fd, struct place *merged, bool users) {
   for (;;) {
     make_room(listing);

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <sys/uio.h>
 
-/* Beyond this the kernel's calls cost little beside the copying. */
+/* With this much data the copying outweighs the system calls, so real files are as fast. */
 #define MAX_BYTES (16L << 20)
 #define KERNEL_LARGEFILE 0100000
 #define AT_OPENING (O_CREAT | O_EXCL | O_NOCTTY | O_TRUNC | O_CLOEXEC)
@@ -23,20 +23,21 @@ static struct file *files[MUZZ_FIRST_FD];
 static uint32_t open_count;
 static size_t bytes_taken;
 
-bool os_is_staged(long fd) { return (unsigned)fd < MUZZ_FIRST_FD && files[(unsigned)fd]; }
+bool os_is_memory_file(long fd) { return (unsigned)fd < MUZZ_FIRST_FD && files[(unsigned)fd]; }
 
-bool os_any_staged(void) { return open_count; }
+bool os_any_memory_file(void) { return open_count; }
 
 static bool can_read(const struct file *file) { return (file->flags & O_ACCMODE) != O_WRONLY; }
 
 static bool can_write(const struct file *file) { return (file->flags & O_ACCMODE) != O_RDONLY; }
 
-/* Also makes the content ours to change. What lies past the end is always zero. */
+/* Also copies content that is still the input's, so that it can be changed. The bytes between
+ * `size` and `room` are always zero. */
 static void resize(struct node *node, size_t size) {
-  os_stage_only_if(!node->mapped && size <= MAX_BYTES);
+  os_imitate_only_if(!node->mapped && size <= MAX_BYTES);
   if (size > node->room) {
     node->room = 2 * size;
-    os_stage_only_if((bytes_taken += node->room) <= MAX_BYTES);
+    os_imitate_only_if((bytes_taken += node->room) <= MAX_BYTES);
     char *larger = muzz_allocate(node->room);
     muzz_copy(larger, node->content, OS_MIN(node->size, size));
     node->content = larger;
@@ -44,23 +45,23 @@ static void resize(struct node *node, size_t size) {
     muzz_fill(node->content + size, 0, node->size - size);
   }
   node->size = size;
-  os_staged_touch(node);
+  os_memory_touch(node);
 }
 
-long os_staged_open(const char *path, int flags, mode_t mode) {
+long os_memory_open(const char *path, int flags, mode_t mode) {
   flags &= ~KERNEL_LARGEFILE;
-  os_stage_only_if(!(flags & ~(AT_OPENING | KEPT)) && (flags & O_ACCMODE) != O_ACCMODE);
-  os_stage_only_if(!(flags & O_CREAT && flags & O_DIRECTORY));
+  os_imitate_only_if(!(flags & ~(AT_OPENING | KEPT)) && (flags & O_ACCMODE) != O_ACCMODE);
+  os_imitate_only_if(!(flags & O_CREAT && flags & O_DIRECTORY));
   struct node *node;
-  long result = os_staged_find(path, &node);
+  long result = os_memory_find(path, &node);
   if (result == -ENOENT && flags & O_CREAT)
-    result = os_staged_make(path, S_IFREG | os_permitted(mode), &node);
+    result = os_memory_make(path, S_IFREG | os_permitted(mode), &node);
   else if (!result && flags & O_CREAT && flags & O_EXCL)
     result = -EEXIST;
   if (result) return result;
   if (S_ISDIR(node->mode) && flags & (O_ACCMODE | O_CREAT | O_TRUNC)) return -EISDIR;
   if (!S_ISDIR(node->mode) && flags & O_DIRECTORY) return -ENOTDIR;
-  /* The kernel holds the number, with a descriptor that can be neither read nor written. */
+  /* A copy of an O_PATH descriptor keeps the kernel from giving the same number to another file. */
   long fd = muzz_syscall(SYS_fcntl, OS_HOME_FD, flags & O_CLOEXEC ? F_DUPFD_CLOEXEC : F_DUPFD);
   if (fd < 0 || fd >= MUZZ_FIRST_FD) return fd;
   if (flags & O_TRUNC) resize(node, 0);
@@ -86,11 +87,11 @@ static long put(struct node *node, struct iovec piece, size_t offset) {
 
 static long transfer(const struct file *file, const struct iovec *pieces, size_t count,
                      int64_t *offset, bool out) {
-  os_stage_only_if(S_ISREG(file->node->mode) && (uint64_t)*offset <= UINT32_MAX);
+  os_imitate_only_if(S_ISREG(file->node->mode) && (uint64_t)*offset <= UINT32_MAX);
   if (!(out ? can_write(file) : can_read(file))) return -EBADF;
   long done = 0;
   for (const struct iovec *piece = pieces; piece < pieces + count; piece++) {
-    os_stage_only_if(piece->iov_len <= INT_MAX);
+    os_imitate_only_if(piece->iov_len <= INT_MAX);
     if (out && piece->iov_len && file->flags & O_APPEND) *offset = (int64_t)file->node->size;
     long moved = out ? put(file->node, *piece, *offset) : take(file->node, *piece, *offset);
     *offset += moved;
@@ -100,10 +101,10 @@ static long transfer(const struct file *file, const struct iovec *pieces, size_t
 }
 
 static long seek(struct file *file, int64_t distance, int from) {
-  os_stage_only_if(S_ISREG(file->node->mode) ? (unsigned)from <= SEEK_END
-                                             : from == SEEK_SET && !distance);
+  os_imitate_only_if(S_ISREG(file->node->mode) ? (unsigned)from <= SEEK_END
+                                               : from == SEEK_SET && !distance);
   int64_t origin = from == SEEK_CUR ? file->offset : from == SEEK_END ? file->node->size : 0;
-  os_stage_only_if(distance <= UINT32_MAX);
+  os_imitate_only_if(distance <= UINT32_MAX);
   return origin + distance < 0 ? -EINVAL : (file->offset = origin + distance);
 }
 
@@ -115,7 +116,7 @@ static bool offer(struct file *file, int64_t *index, struct iovec *room, const s
   size_t size = MUZZ_ROUND_UP(offsetof(struct entry, name) + length, 8);
   if (size > room->iov_len) return false;
   struct stat status;
-  os_staged_status(node, &status);
+  os_memory_status(node, &status);
   struct entry *entry = room->iov_base;
   *entry = (struct entry){status.st_ino, ++file->offset, size, IFTODT(node->mode)};
   muzz_copy(entry->name, name, length);
@@ -126,7 +127,7 @@ static bool offer(struct file *file, int64_t *index, struct iovec *room, const s
 /* Its one caller reads a folder to the end, with no change to it in between. */
 static long list(struct file *file, struct iovec room) {
   const struct node *folder = file->node;
-  os_stage_only_if(S_ISDIR(folder->mode) && folder->parent);
+  os_imitate_only_if(S_ISDIR(folder->mode) && folder->parent);
   size_t whole = room.iov_len;
   int64_t index = 0;
   bool fits =
@@ -142,15 +143,15 @@ static long control(const struct file *file, const long *a) {
   if (command == F_GETFD || command == F_SETFD) return muzz_syscall(SYS_fcntl, a[0], command, a[2]);
   /* A process's record locks never stand in its own way. */
   const struct flock *lock = (struct flock *)a[2];
-  os_stage_only_if(command == F_SETLK && lock->l_whence == SEEK_SET &&
-                   (uint64_t)(lock->l_start | lock->l_len) <= UINT32_MAX);
-  os_stage_only_if(lock->l_type == F_RDLCK   ? can_read(file)
-                   : lock->l_type == F_WRLCK ? can_write(file)
-                                             : lock->l_type == F_UNLCK);
+  os_imitate_only_if(command == F_SETLK && lock->l_whence == SEEK_SET &&
+                     (uint64_t)(lock->l_start | lock->l_len) <= UINT32_MAX);
+  os_imitate_only_if(lock->l_type == F_RDLCK   ? can_read(file)
+                     : lock->l_type == F_WRLCK ? can_write(file)
+                                               : lock->l_type == F_UNLCK);
   return 0;
 }
 
-long os_staged_call(long number, const long *a) {
+long os_memory_call(long number, const long *a) {
   struct file *file = files[(unsigned)a[0]];
   struct iovec piece = {(void *)a[1], a[2]};
   int64_t offset = a[3];
@@ -167,22 +168,22 @@ long os_staged_call(long number, const long *a) {
   case SYS_lseek:
     return seek(file, a[1], (int)a[2]);
   case SYS_fstat:
-    return os_staged_status(file->node, (struct stat *)a[1]);
+    return os_memory_status(file->node, (struct stat *)a[1]);
   case SYS_getdents64:
     return list(file, piece);
   case SYS_ftruncate:
-    os_stage_only_if(can_write(file));
+    os_imitate_only_if(can_write(file));
     return resize(file->node, a[1]), 0;
   case SYS_fcntl:
     return control(file, a);
   case SYS_flock: {
     int kind = (int)a[1] & ~LOCK_NB;
-    os_stage_only_if(file->node->opened == 1 &&
-                     (kind == LOCK_SH || kind == LOCK_EX || kind == LOCK_UN));
+    os_imitate_only_if(file->node->opened == 1 &&
+                       (kind == LOCK_SH || kind == LOCK_EX || kind == LOCK_UN));
     return 0;
   }
   case SYS_ioctl:
-    os_stage_only_if((unsigned)a[1] == TCGETS);
+    os_imitate_only_if((unsigned)a[1] == TCGETS);
     return -ENOTTY;
   case SYS_close:
     files[(unsigned)a[0]] = NULL;
@@ -193,14 +194,15 @@ long os_staged_call(long number, const long *a) {
   }
 }
 
-/* A copy will do, as long as neither it nor the file can change. */
-long os_staged_map(const long *a) {
+/* Imitates a read-only mapping with a copy of the file. Changing the file afterwards abandons the
+ * run. */
+long os_memory_map(const long *a) {
   const struct file *file = files[(unsigned)a[4]];
   struct node *node = file->node;
   size_t size = a[1];
-  os_stage_only_if(!a[0] && (int)a[2] == PROT_READ && !a[5] && can_read(file) &&
-                   ((int)a[3] == MAP_SHARED || (int)a[3] == MAP_PRIVATE) && size &&
-                   size <= MUZZ_ROUND_UP(node->size, MUZZ_PAGE));
+  os_imitate_only_if(!a[0] && (int)a[2] == PROT_READ && !a[5] && can_read(file) &&
+                     ((int)a[3] == MAP_SHARED || (int)a[3] == MAP_PRIVATE) && size &&
+                     size <= MUZZ_ROUND_UP(node->size, MUZZ_PAGE));
   long faults = muzz_count_faults();
   long start = muzz_syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);

@@ -22,26 +22,27 @@ struct node {
 
 #pragma GCC visibility push(hidden)
 
-static inline void os_stage_only_if(bool imitated) {
+/* Abandons the run, to be repeated with real files, if a call goes beyond what is imitated. */
+static inline void os_imitate_only_if(bool imitated) {
   if (!imitated) muzz_repeat_run();
 }
 
-/* staged_names.c. A path is absolute, and in the scratch folder. */
-void os_start_staged(void);
-void os_stage_input(const uint8_t *input, size_t size);
-long os_staged_find(const char *path, struct node **found);
-long os_staged_make(const char *path, mode_t mode, struct node **made);
-long os_staged_remove(const char *path, bool folder);
-long os_staged_rename(const char *from, const char *to);
-void os_staged_touch(struct node *node);
-long os_staged_status(const struct node *node, struct stat *status);
+/* memory_names.c. A path is absolute, and in the scratch folder. */
+void os_start_memory_files(void);
+void os_memory_add_input(const uint8_t *input, size_t size);
+long os_memory_find(const char *path, struct node **found);
+long os_memory_make(const char *path, mode_t mode, struct node **made);
+long os_memory_remove(const char *path, bool folder);
+long os_memory_rename(const char *from, const char *to);
+void os_memory_touch(struct node *node);
+long os_memory_status(const struct node *node, struct stat *status);
 
-/* staged_files.c */
-long os_staged_open(const char *path, int flags, mode_t mode);
-bool os_is_staged(long fd);
-bool os_any_staged(void);
-/* A call whose first argument is a staged descriptor. */
-long os_staged_call(long number, const long *a);
-long os_staged_map(const long *a);
+/* memory_contents.c */
+long os_memory_open(const char *path, int flags, mode_t mode);
+bool os_is_memory_file(long fd);
+bool os_any_memory_file(void);
+/* A call whose first argument is a memory file's descriptor. */
+long os_memory_call(long number, const long *a);
+long os_memory_map(const long *a);
 
 #pragma GCC visibility pop

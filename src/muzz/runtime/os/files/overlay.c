@@ -5,6 +5,7 @@
 #include <linux/fs.h>
 
 #define MAX_MIRRORED 2000
+/* A large file is copied in parts, so that the limit on written bytes stops it early. */
 #define COPY_CHUNK (16L << 20)
 
 /* Makes the folders above `path`, which is in the overlay. Its first `known` bytes exist. */

@@ -1,11 +1,12 @@
 /* Follows a path as the kernel would, but through the overlay. */
 #include "paths.h"
 
-#define MAX_LINKS 40
-#define REMEMBERED 64
+#define MAX_LINKS 40  /* as in the kernel */
+#define REMEMBERED 64 /* more folders than a run usually passes through */
 #define LAYER "/.o"
 
-/* Folders that this run has looked at. Child processes could change them unseen. */
+/* A cache of the folders that this run has looked at, and of the working folder. Neither is used
+ * once there are child processes, which could change them unseen. */
 static struct {
   uint32_t generation;
   struct memory {
@@ -75,8 +76,8 @@ static long mode_of(const char *path) {
   return result ? result : status.st_mode;
 }
 
-/* The facts are still those of the parent. Where the overlay lacks a folder it has nothing below.
- */
+/* Works out the facts for a path from those of its parent, which `place` still holds. Where the
+ * overlay lacks the parent, it need not be asked about the child. */
 static void look(struct place *place) {
   struct facts is = {.hidden = place->is.hidden, .housed = place->is.copied};
   bool all_ours = place->is.copied && !place->is.merged;

@@ -3,7 +3,7 @@
  * Inside the scratch folder it sees and changes the real files. Everything else is the user's, and
  * lies under an overlay: a file is copied to SCRATCH/.o/PATH before it is changed, and a file at
  * SCRATCH/.w/PATH says that the user's PATH, and all below it, has been removed. All of this is on
- * disk, so that the target's children share it, or else staged in memory: see staged.h. */
+ * disk, so that the target's children share it, or else in memory: see memory_files.h. */
 #pragma once
 #include "os/layer.h"
 #include "os/text.h"
@@ -13,7 +13,7 @@
 
 enum area { OS_IN_USERS, OS_IN_SCRATCH, OS_IN_SYSTEM /* /dev, /proc and /sys */ };
 
-/* What the scratch folder may hold, in the ledger. */
+/* What a run may have left in the scratch folder. A path lookup skips the checks for the rest. */
 enum litter {
   OS_LITTER = 1,
   OS_LITTER_OVERLAY = 2,
@@ -22,6 +22,7 @@ enum litter {
   OS_LITTER_REMOVALS = 16
 };
 
+/* What the overlay and the user's file system hold under one path. */
 struct facts {
   mode_t mode; /* of the file that the target sees, or 0; unknown in the scratch folder */
   int error;   /* why there is none */
@@ -31,6 +32,7 @@ struct facts {
   bool housed; /* the overlay has the folder that it is in */
 };
 
+/* A path that has been followed through the overlay. */
 struct place {
   char *path; /* absolute, and without links: the end of `buffer` */
   size_t length;
@@ -39,6 +41,7 @@ struct place {
   char buffer[PATH_MAX];
 };
 
+/* A folder's entry, as getdents64 gives it. */
 struct entry {
   uint64_t inode;
   int64_t next;

@@ -97,7 +97,7 @@ void os_start_scratch(void) {
   os_scratch_length = length;
   muzz_syscall(SYS_mprotect, &os_sealed, sizeof os_sealed, PROT_READ);
   os_empty_scratch();
-  os_start_staged();
+  os_start_memory_files();
 }
 
 static void mirror_upwards(struct place *place, int parents) {

@@ -8,7 +8,7 @@
 
 int omp_get_max_threads(void) __attribute__((weak));
 
-void os_warm_up(void) {
+void os_preload(void) {
   /* libc keeps a locale's files for as long as anything uses them. */
   locale_t never_freed = newlocale(LC_ALL_MASK, "", NULL);
   (void)never_freed;

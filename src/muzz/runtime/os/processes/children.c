@@ -7,13 +7,14 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+/* Between two looks at the children. The kernel's timer slack makes a shorter sleep no shorter. */
 #define PAUSE_NS 50000
-/* Bounds the wait for a stream of short processes. */
+/* Children that keep starting new ones never come to rest, so the wait for that has a limit. */
 #define SETTLING_NS (OS_SECOND / 2)
 
 static struct child {
   int pid;
-  bool reported; /* its end has been, with SIGCHLD */
+  bool reported; /* the target has been sent SIGCHLD for its end */
 } children[OS_MAX_FORKS];
 static uint32_t child_count;
 
@@ -29,11 +30,12 @@ static void pause_briefly(int64_t nanoseconds) {
   muzz_syscall(SYS_nanosleep, &span, 0);
 }
 
-/* One process can wake another that we have already looked at, so it takes two calm looks. */
+/* Waits until no child is busy. One can wake another that we have already looked at, so two looks
+ * in a row have to agree. */
 static enum activity let_children_run(void) {
   int64_t end = real_time() + SETTLING_NS;
   for (enum activity before = BUSY; has_children();) {
-    enum activity activity = os_take_census(os_ledger->worker, 0);
+    enum activity activity = os_visit_descendants(os_ledger->worker, 0);
     if ((activity != BUSY && activity == before) || real_time() > end) return activity;
     if (activity == BUSY) pause_briefly(PAUSE_NS);
     before = activity;
@@ -60,7 +62,7 @@ static enum activity settle(void) {
   enum activity activity = let_children_run();
   if (os_ledger->forks > OS_MAX_FORKS) os_limit("it started more than 256 processes");
   report_ends();
-  /* The rest are orphans, whose ends we do not announce. */
+  /* A thread may be waiting for an orphan, whose end report_ends does not see. */
   if (activity == GONE) muzz_wake_all(MUZZ_OP_CHILD_WAIT, NULL);
   uint64_t signals = __atomic_exchange_n(&os_ledger->signals, 0, __ATOMIC_RELAXED);
   for (; signals; signals &= signals - 1)
@@ -109,7 +111,7 @@ static void on_signal(int signal) {
 void os_expect_children(void) {
   if (os.touched & OS_TOUCHED_CHILDREN) return;
   os.touched |= OS_TOUCHED_CHILDREN;
-  /* Pages that we share with a child no longer look written. */
+  /* The reset finds written pages by their not being shared, which a fork spoils. */
   muzz_taint();
   os_deliver_input();
   for (uint32_t fd = 0; fd < os.descriptor_end; fd++) os_use(fd);
@@ -144,21 +146,21 @@ long os_kill_other(long pid, int signal) {
   if (!muzz_os_forked) os_settle();
   bool to_group = pid <= 0;
   pid = pid == 0 || pid == -1 ? muzz_syscall(SYS_getpid) : to_group ? -pid : pid;
-  if (to_group && pid == os_ledger->worker) return os_take_census(pid, signal) ? 0 : -ESRCH;
+  if (to_group && pid == os_ledger->worker) return os_visit_descendants(pid, signal) ? 0 : -ESRCH;
   if (!os_descends_from(pid, os_ledger->worker)) return -ESRCH;
-  if (to_group) os_take_census(pid, signal);
+  if (to_group) os_visit_descendants(pid, signal);
   return muzz_syscall(SYS_kill, pid, signal);
 }
 
 void os_end_children(void) {
   while (has_children()) {
-    os_take_census(muzz_syscall(SYS_getpid), SIGKILL);
+    os_visit_descendants(muzz_syscall(SYS_getpid), SIGKILL);
     bool reaped = false;
     while (muzz_syscall(SYS_wait4, -1, 0, WNOHANG | __WALL, 0) > 0) reaped = true;
     if (reaped) continue;
     /* What is left then has got out of our process group, and out of our sight. */
     pause_briefly(PAUSE_NS);
-    if (!os_take_census(muzz_syscall(SYS_getpid), SIGKILL) &&
+    if (!os_visit_descendants(muzz_syscall(SYS_getpid), SIGKILL) &&
         muzz_syscall(SYS_wait4, -1, 0, WNOHANG | __WALL, 0) <= 0)
       break;
   }

@@ -6,15 +6,12 @@
 /* A child that has computed for this long is left to it. Unlike real time, processor time is the
  * same on a busy machine. */
 #define COMPUTING_NS (OS_SECOND / 20)
+/* The kernel's id for the processor-time clock of a process. */
 #define CLOCK_OF(pid) ((clockid_t)(~(unsigned)(pid) << 3 | 2))
+/* Only so that a process id that is reused during the walk cannot make it loop. */
 #define MAX_GENERATIONS 1024
-#ifdef MUZZ_SANITIZED
-#define SANITIZER_GROWTH 4
-#else
-#define SANITIZER_GROWTH 1
-#endif
 
-struct census {
+struct visit {
   long ancestor, group;
   int signal; /* to send to each, or 0 */
   enum activity activity;
@@ -45,7 +42,8 @@ bool os_descends_from(long pid, long ancestor) {
   return false;
 }
 
-/* /proc tells of a process's first thread. With others, its folder of threads has more links. */
+/* A state in /proc is only that of the first thread. The `task` folder has one link for each
+ * thread, and two more. */
 static bool has_threads(long pid) {
   char path[32];
   struct stat status = {0};
@@ -79,7 +77,7 @@ static enum activity activity_of(long pid, char state) {
   return is_stuck(pid) ? STUCK : AT_LARGE;
 }
 
-/* Python watches only the worker's. */
+/* A child's private memory, in bytes. Python watches only the worker's. */
 static uint64_t own_memory(long pid) {
   char text[64];
   read_about(pid, "/statm", text, sizeof text);
@@ -89,26 +87,26 @@ static uint64_t own_memory(long pid) {
   return pages[1] > pages[2] ? (pages[1] - pages[2]) * MUZZ_PAGE : 0;
 }
 
-static bool count_process(int folder, const struct entry *entry, void *argument) {
+static bool visit_process(int folder, const struct entry *entry, void *argument) {
   (void)folder;
-  struct census *census = argument;
+  struct visit *visit = argument;
   long pid = os_number(&(const char *){entry->name}, 10);
-  if (pid <= 0 || muzz_syscall(SYS_getpgid, pid) != census->group) return true;
+  if (pid <= 0 || muzz_syscall(SYS_getpgid, pid) != visit->group) return true;
   char state = 'Z';
   long parent = read_state(pid, &state);
-  if ((state == 'Z' && !has_threads(pid)) || state == 'X' || pid == census->ancestor) return true;
-  if (parent != census->ancestor && !os_descends_from(parent, census->ancestor)) return true;
-  if (census->signal)
-    muzz_syscall(SYS_kill, pid, census->signal);
-  else if (own_memory(pid) > muzz_shared->setup.memory_bytes * SANITIZER_GROWTH)
+  if ((state == 'Z' && !has_threads(pid)) || state == 'X' || pid == visit->ancestor) return true;
+  if (parent != visit->ancestor && !os_descends_from(parent, visit->ancestor)) return true;
+  if (visit->signal)
+    muzz_syscall(SYS_kill, pid, visit->signal);
+  else if (own_memory(pid) > muzz_shared->setup.resident_bytes)
     os_limit("a child process took more memory than -m allows");
-  enum activity activity = census->signal ? BUSY : activity_of(pid, state);
-  if (activity > census->activity) census->activity = activity;
-  return activity != BUSY || census->signal;
+  enum activity activity = visit->signal ? BUSY : activity_of(pid, state);
+  if (activity > visit->activity) visit->activity = activity;
+  return activity != BUSY || visit->signal;
 }
 
-enum activity os_take_census(long ancestor, int signal) {
-  struct census census = {ancestor, muzz_syscall(SYS_getpgid, 0), signal, GONE};
-  os_each_entry(AT_FDCWD, "/proc", count_process, &census);
-  return census.activity;
+enum activity os_visit_descendants(long ancestor, int signal) {
+  struct visit visit = {ancestor, muzz_syscall(SYS_getpgid, 0), signal, GONE};
+  os_each_entry(AT_FDCWD, "/proc", visit_process, &visit);
+  return visit.activity;
 }

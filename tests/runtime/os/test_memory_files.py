@@ -21,7 +21,7 @@ def search_run(executor, data):
 @pytest.mark.parametrize("calls", [8, 30])
 def test_random_calls_give_what_real_files_give(tmp_path, calls):
     (tmp_path / "data").write_text("user's")
-    before, rng, staged = snapshot(tmp_path), np.random.default_rng(calls), 0
+    before, rng, in_memory = snapshot(tmp_path), np.random.default_rng(calls), 0
     program = prepare(build(PROGRAMS / "file_calls.c"))
     target = Target(arguments=("@@",), directory=str(tmp_path))
     with Executor(program, "fast", target) as executor:
@@ -30,10 +30,10 @@ def test_random_calls_give_what_real_files_give(tmp_path, calls):
             real = executor.observe(script)
             outcome, code = search_run(executor, script)
             assert (outcome, code & ~1) == (Outcome.OK, real.code), script
-            staged += code & 1
+            in_memory += code & 1
             # Runs that go well earn back the tries that an abandoned one has lost.
             assert any(search_run(executor, b"")[1] & 1 for _ in range(5000))
-    assert 300 < staged < 1500
+    assert 300 < in_memory < 1500
     assert snapshot(tmp_path) == before
 
 
