@@ -115,6 +115,12 @@ class Program:
         """The number of functions with counters in `fast`, which is built if need be."""
         return self._fast.functions
 
+    def line_map(self) -> bytes:
+        """The packed `LineMap` of `fast`, which must have been built."""
+        return (
+            store.variant_folder(self.folder, "fast") / store.CODE / store.LINE_MAP
+        ).read_bytes()
+
     def variant(self, name: str) -> Variant:
         """A variant, as soon as it is built, by this process or by another."""
         self.start(name)

@@ -29,6 +29,7 @@ LIBRARIES = "lib"
 # In a variant's folder. Beside them, a folder for each runtime holds the executable.
 CODE = "code"
 COVERAGE = "coverage.msgpack"
+LINE_MAP = "lines"  # Only `fast` has one.
 EXECUTABLE = "program"
 
 _KEPT_SECONDS = 30 * 24 * 3600

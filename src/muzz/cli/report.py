@@ -11,6 +11,7 @@ import typer
 EXAMPLES = """
 muzz report muzz-out
 muzz report muzz-out --format html > report.html
+muzz report muzz-out --format lcov > muzz.info && genhtml -o coverage muzz.info
 muzz report muzz-out --format json | jq -r '.findings[].path'
 """
 
@@ -23,6 +24,7 @@ class Format(StrEnum):
     html = "html"
     sarif = "sarif"
     junit = "junit"
+    lcov = "lcov"
 
 
 def command(
@@ -56,4 +58,6 @@ def command(
             from muzz.report.formats.sarif import render
         case Format.junit:
             from muzz.report.formats.junit import render
+        case Format.lcov:
+            from muzz.report.formats.lcov import render
     sys.stdout.buffer.write(render(campaign).encode())

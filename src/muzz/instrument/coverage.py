@@ -2,14 +2,18 @@
 
 from collections import defaultdict
 
+from muzz.analysis.line_map import LineMapper
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 
 _CALLBACK = "__sanitizer_cov_trace_pc"
 
 
-def insert_counters(module: EditableModule) -> list[int]:
-    """Counts edges inline. Returns each function's first edge, and then the number of edges."""
+def insert_counters(module: EditableModule, lines: LineMapper) -> list[int]:
+    """Counts edges inline, and tells `lines` where the counters are.
+
+    Returns each function's first edge, and then the number of edges.
+    """
     module.run_passes(
         "sancov-module", "-sanitizer-coverage-level=3", "-sanitizer-coverage-trace-pc"
     )
@@ -18,7 +22,9 @@ def insert_counters(module: EditableModule) -> list[int]:
     entered = module.declare_array("__muzz_entered", module.i8)
     one = module.constant(1)
     first_edges = [0]
-    for number, calls in enumerate(_calls_by_function(module)):
+    by_function = _calls_by_function(module)
+    lines.add_counted(module, [module.block_of(call) for calls in by_function for call in calls])
+    for number, calls in enumerate(by_function):
         module.before(calls[0])
         api.LLVMBuildStore(builder, module.constant(1, module.i8), module.element(entered, number))
         for edge, call in enumerate(calls, first_edges[-1]):

@@ -1,5 +1,6 @@
 """Turns the module that has its sites into the code of one variant."""
 
+from muzz.analysis.line_map import LineMapper
 from muzz.instrument import libc
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.coverage import insert_counters
@@ -9,7 +10,7 @@ from muzz.llvm.kinds import Linkage
 _GUARD = "__muzz_guard_"
 
 
-def for_speed(module: EditableModule) -> list[int]:
+def for_speed(module: EditableModule, lines: LineMapper) -> list[int]:
     """Adds edge counters; returns what `insert_counters` does."""
     unoptimised = [each for each in module.definitions() if module.has_attribute(each, "optnone")]
     for function in unoptimised:
@@ -17,7 +18,7 @@ def for_speed(module: EditableModule) -> list[int]:
     if unoptimised:
         # Locals move into registers. Every access that has a site stays as it is.
         module.run_passes("function(mem2reg)")
-    return insert_counters(module)
+    return insert_counters(module, lines)
 
 
 def for_address_sanitizer(module: EditableModule, version: int) -> None:

@@ -45,7 +45,7 @@ class Places:
         subprogram = self._api.LLVMGetSubprogram(function)
         if not subprogram:
             return Place("", 0, 0, self._module.name(function))
-        return self._start_of(subprogram)
+        return self.start_of(subprogram)
 
     def lend_line(self, instruction: Value, neighbours: list[Value]) -> None:
         """Copies the first source location among `neighbours` to an instruction that has none."""
@@ -56,11 +56,22 @@ class Places:
 
     def in_system_header(self, scope: Node) -> bool:
         """Whether the debug information of a function or a type places it in a system header."""
-        return bool(scope) and self._file(self._api.LLVMDIScopeGetFile(scope))[1]
+        return bool(scope) and self.file_of(scope)[1]
 
     def is_system_function(self, function: Value) -> bool:
         """Whether a function is defined in a system header."""
         return self.in_system_header(self._api.LLVMGetSubprogram(function))
+
+    def file_of(self, scope: Node) -> tuple[str, bool]:
+        """The path of a scope's file, and whether that is a system header."""
+        return self._file(self._api.LLVMDIScopeGetFile(scope))
+
+    def start_of(self, scope: Node) -> Place:
+        """The first line of the function that a scope lies in."""
+        while self.metadata.kind(scope) != NodeKind.SUBPROGRAM:
+            scope = self.metadata.operand(scope, _SCOPE)
+        line = self._api.LLVMDISubprogramGetLine(scope)
+        return Place(self.file_of(scope)[0], line, 0, self._name(scope))
 
     def _read_place(self, location: Node) -> Place:
         api = self._api
@@ -69,15 +80,9 @@ class Places:
             location, scope = outer, api.LLVMDILocationGetScope(outer)
         line = api.LLVMDILocationGetLine(location)
         if not line:
-            return self._start_of(scope)
-        file, _ = self._file(api.LLVMDIScopeGetFile(scope))
+            return self.start_of(scope)
+        file, _ = self.file_of(scope)
         return Place(file, line, api.LLVMDILocationGetColumn(location), self._name(scope))
-
-    def _start_of(self, scope: Node) -> Place:
-        while self.metadata.kind(scope) != NodeKind.SUBPROGRAM:
-            scope = self.metadata.operand(scope, _SCOPE)
-        file, _ = self._file(self._api.LLVMDIScopeGetFile(scope))
-        return Place(file, self._api.LLVMDISubprogramGetLine(scope), 0, self._name(scope))
 
     def _read_file(self, file: Node) -> tuple[str, bool]:
         if not file:

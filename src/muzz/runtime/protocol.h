@@ -414,10 +414,17 @@ struct muzz_control {
   char message[256]; /* a few words on a MEMORY, LIMIT or UNCONTROLLED outcome */
 };
 
+/* What has taken an edge. */
+enum muzz_reached {
+  MUZZ_REACHED_RUN = 1,
+  MUZZ_REACHED_THREADED = 2, /* a run that started a thread */
+  MUZZ_REACHED_START_UP = 4, /* the code that comes before the snapshot, and so before every run */
+};
+
 /* What earlier runs have shown, so that the runtime can tell what is new. */
 struct muzz_seen {
   uint8_t buckets[MUZZ_MAX_EDGES]; /* of the runs that ended well */
-  uint8_t reached[MUZZ_MAX_EDGES]; /* by any run */
+  uint8_t reached[MUZZ_MAX_EDGES]; /* muzz_reached flags, from runs that failed too */
   uint8_t roles[MUZZ_MAX_SITES];   /* what has been reported of each site */
   uint8_t interleavings[MUZZ_SEEN_SLOTS];
   uint32_t pair_tags[MUZZ_SEEN_SLOTS];

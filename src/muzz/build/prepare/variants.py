@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from muzz.analysis.line_map import LineMapper
 from muzz.build import store
 from muzz.build.binary import elf
 from muzz.build.prepare.codegen import generate
@@ -59,7 +60,10 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     module = EditableModule(toolchain.libllvm, source.read_bytes())
     first_edges = [0]
     if name == "fast":
-        first_edges = lowering.for_speed(module)
+        lines = LineMapper()
+        first_edges = lowering.for_speed(module, lines)
+        lines.add_removed(toolchain.libllvm, program.bitcode)
+        (folder / store.LINE_MAP).write_bytes(lines.packed())
     elif name == "asan":
         lowering.for_address_sanitizer(module, toolchain.version)
     elif name == "tsan":

@@ -30,6 +30,8 @@ VARIABLE = "queue/.state/variable_behavior"
 PRIVATE = "muzz"
 STATE = "muzz/state.json"
 SHARING = "muzz/sharing.json"
+EDGES = "muzz/edges"
+LINE_MAP = "muzz/lines"
 PAIRS = "muzz/pairs"
 RESERVE = "muzz/reserve"
 

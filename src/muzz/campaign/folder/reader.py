@@ -1,12 +1,14 @@
 """Reads a campaign's folder. It locks and writes nothing, so the campaign may be running."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
 from muzz.campaign.events import Totals
 from muzz.campaign.folder import layout
+from muzz.campaign.folder.coverage import FileCoverage, read_coverage
 from muzz.campaign.folder.finding_store import Filed, read_findings, read_unconfirmed
 from muzz.campaign.folder.layout import Sample, SharedLine, State
 from muzz.campaign.folder.queue import Entry, read_queue
@@ -32,6 +34,13 @@ class Campaign:
     history: list[Sample]
     shared_lines: list[SharedLine]
     notices: list[str]
+    instances: list[Path]
+    """The folders of the fuzzers that ran the latest build of their program."""
+
+    @cached_property
+    def coverage(self) -> list[FileCoverage]:
+        """What ran of each source file. This is slow for a large program, so it is read on use."""
+        return read_coverage(self.instances)
 
 
 def read_campaign(out: Path) -> Campaign:
@@ -46,6 +55,7 @@ def read_campaign(out: Path) -> Campaign:
     instances = layout.instances(out)
     states = [layout.read_json(each / layout.STATE, State) for each in instances]
     states = states or [State(program="", digest="", target=Target())]
+    latest = {state.program: state.digest for state in states}
     corpus = [entry for each in instances for entry in read_queue(each)]
     return Campaign(
         out=out,
@@ -60,6 +70,11 @@ def read_campaign(out: Path) -> Campaign:
         fixed=[each for each in fixed if each.item.id not in standing],
         corpus=corpus,
         history=max(states, key=lambda state: state.elapsed).history,
+        instances=[
+            instance
+            for instance, state in zip(instances, states, strict=False)
+            if state.digest == latest[state.program]
+        ],
         shared_lines=_shared_lines(instances),
         notices=list(dict.fromkeys(text for state in states for text in state.notices)),
     )

@@ -12,6 +12,7 @@ from typing import Self
 import msgspec
 
 from muzz.campaign.folder import disk, layout
+from muzz.campaign.folder.coverage import Edges
 from muzz.campaign.folder.finding_store import FindingStore
 from muzz.campaign.folder.layout import Marker, Sample, SharedLine, State
 from muzz.campaign.folder.queue import Queue
@@ -115,6 +116,7 @@ class Folder:
         for draft in self.drafts.glob(f"{disk.DRAFT}*"):
             draft.unlink()
         self.queue = Queue(self.instance)
+        self.edges = Edges(self.instance, has_lines=self.state.mode is None)
         stack.callback(self.release_reserve)
         with (self.instance / layout.RESERVE).open("wb") as reserve:
             os.posix_fallocate(reserve.fileno(), 0, RESERVE_BYTES)
@@ -134,8 +136,8 @@ class Folder:
         if (earlier.digest, earlier.mode) != (state.digest, state.mode):
             # Edges and sites are numbered anew in each build.
             state.totals.edges = state.totals.total_edges = state.totals.interleavings = 0
-            (self.instance / layout.PAIRS).unlink(missing_ok=True)
-            (self.instance / layout.SHARING).unlink(missing_ok=True)
+            for name in (layout.PAIRS, layout.SHARING, layout.EDGES, layout.LINE_MAP):
+                (self.instance / name).unlink(missing_ok=True)
             return
         state.notices = earlier.notices
         if (self.instance / layout.SHARING).exists():

@@ -124,7 +124,7 @@ class Fuzzer:
         return self._events()
 
     def edge_map(self) -> bytes:
-        """A byte for each edge, which is not 0 if the edge has been taken."""
+        """A byte of `Reached` flags for each edge."""
         return bytes(self._runner.executor.seen["reached"][: self.totals.total_edges])
 
     def shared_sites(self) -> list[SharedSite]:

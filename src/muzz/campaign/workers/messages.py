@@ -40,8 +40,8 @@ class TurnResult(msgspec.Struct, kw_only=True):
     """Counted from the start of the worker, not of the turn."""
     pending: int = 0
     """How many inputs the worker was given and has not yet run."""
-    edges: int = 0
-    """A bit for each covered edge, or 0 if that has not changed since it was last sent."""
+    edges: bytes = b""
+    """A byte of `Reached` flags for each edge, or nothing if none has changed."""
     shared_sites: list[SharedSite] = []
     """The sites that are new or have changed since they were last sent."""
 

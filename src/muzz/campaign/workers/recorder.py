@@ -45,7 +45,6 @@ class Recorder:
         self._folder = folder
         self._afl = afl
         self._listener = listener
-        self._edges = 0
         self._tried: dict[int, bool] = {}
         self._sharing_changed = False
         self._said: set[str] = set()
@@ -95,6 +94,7 @@ class Recorder:
             self._save_due = now + SAVE_SECONDS
             self._folder.save()
             self._save_sharing()
+            self._folder.edges.save(self._program.line_map)
         if now >= self._afl_due and self._folder.queue.entries:
             self._afl_due = now + AFL_SECONDS
             self._afl.update()
@@ -106,6 +106,7 @@ class Recorder:
         self._folder.add_sample()
         self._folder.save(wait=True)
         self._save_sharing()
+        self._folder.edges.save(self._program.line_map)
         self._afl.update()
 
     def _add_effort(self, result: TurnResult, before: Totals) -> None:
@@ -121,8 +122,7 @@ class Recorder:
         totals.total_edges = max(totals.total_edges, now.total_edges)
         totals.interleavings = max(totals.interleavings, now.interleavings)
         if result.edges:
-            self._edges |= result.edges
-            totals.edges = max(totals.edges, self._edges.bit_count())
+            totals.edges = max(totals.edges, self._folder.edges.add(result.edges))
         for site, tried in result.shared_sites:
             if site not in self._tried or tried > self._tried[site]:
                 self._tried[site] = tried
@@ -168,14 +168,12 @@ class Recorder:
     def _save_sharing(self) -> None:
         if self._sharing_changed:
             self._sharing_changed = False
-            lines: dict[tuple[str, int], SharedLine] = {}
-            # A line is tried only if all its sites are, so untried sites come last and overwrite.
-            for number, tried in sorted(self._tried.items(), key=lambda item: not item[1]):
-                site = self._program.sites[number]
-                if site.line:
-                    line = SharedLine(site.file, site.line, site.function, tried)
-                    lines[site.file, site.line] = line
-            self._folder.add_shared_lines(lines.values())
+            sites = ((self._program.sites[number], tried) for number, tried in self._tried.items())
+            self._folder.add_shared_lines(
+                SharedLine(site.file, site.line, site.function, tried)
+                for site, tried in sites
+                if site.line
+            )
 
 
 def _wall_clock_totals(state: State) -> Totals:

@@ -31,7 +31,7 @@ class Worker:
         self._program = program
         self._stack = ExitStack()
         self._coverage_sent = 0.0
-        self._edges = 0
+        self._edges = b""
         self._tried: dict[int, bool] = {}
 
     def run_turn(self, turn: Turn) -> TurnResult:
@@ -72,10 +72,8 @@ class Worker:
 
     def _add_coverage(self, result: TurnResult) -> None:
         self._coverage_sent = time.monotonic()
-        if result.totals.edges != self._edges:
-            self._edges = result.totals.edges
-            covered = np.frombuffer(self._fuzzer.edge_map(), np.uint8)
-            result.edges = int.from_bytes(np.packbits(covered, bitorder="little").data, "little")
+        if (edges := self._fuzzer.edge_map()) != self._edges:
+            result.edges = self._edges = edges
         sites = self._fuzzer.shared_sites()
         result.shared_sites = [each for each in sites if self._tried.get(each.site) != each.tried]
         self._tried.update(result.shared_sites)

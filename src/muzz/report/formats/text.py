@@ -7,6 +7,7 @@ from pathlib import Path
 from muzz.campaign.folder.reader import Campaign, read_campaign
 from muzz.findings.model import Finding
 from muzz.report import overview
+from muzz.report.coverage import coverage_lines, next_step
 from muzz.report.explanation import explanation, headline
 from muzz.report.terminal import Line, show
 from muzz.report.wording import counted, shorten
@@ -25,7 +26,9 @@ def print_report(campaign: Campaign) -> None:
     """Explain every finding, then sum up."""
     show(_explanations(campaign, len(campaign.findings)))
     show(_summary(campaign))
+    show(coverage_lines(campaign))
     show(_untried(campaign))
+    show(_next_step(campaign))
 
 
 def print_ending(out: Path) -> None:
@@ -36,6 +39,7 @@ def print_ending(out: Path) -> None:
     show(
         [[], ["The whole report: ", (report, "bold"), " (as a page: --format html > report.html)"]]
     )
+    show(_next_step(campaign))
 
 
 def _explanations(campaign: Campaign, most: int) -> Iterator[Line]:
@@ -60,6 +64,12 @@ def _summary(campaign: Campaign) -> Iterator[Line]:
         yield [(f"  {name:<15}", "dim"), f"{figure} {words}"]
     for caveat in overview.caveats(campaign):
         yield [("Note: ", "yellow"), caveat]
+
+
+def _next_step(campaign: Campaign) -> Iterator[Line]:
+    if not campaign.findings:
+        yield []
+        yield [("Next: ", "bold"), next_step(campaign)]
 
 
 def _untried(campaign: Campaign) -> Iterator[Line]:

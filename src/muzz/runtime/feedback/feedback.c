@@ -34,9 +34,10 @@ void muzz_clear_coverage(void) {
   }
   for (uint32_t f = 0; f < program->functions; f++) {
     if (!program->entered[f]) continue;
-    uint32_t first = program->first_edge[f];
-    muzz_fill(program->counters + first, 0,
-              (program->first_edge[f + 1] - first) * sizeof(uint32_t));
+    for (uint32_t edge = program->first_edge[f]; edge < program->first_edge[f + 1]; edge++) {
+      if (program->counters[edge]) muzz_shared->seen.reached[edge] |= MUZZ_REACHED_START_UP;
+      program->counters[edge] = 0;
+    }
     program->entered[f] = always_entered != NULL;
   }
 }
@@ -51,7 +52,8 @@ static uint8_t bucket_of(uint32_t count) {
 void muzz_collect_coverage(bool learn) {
   const struct muzz_program program = __muzz_program;
   struct muzz_control *control = &muzz_shared->control;
-  uint8_t *seen = muzz_shared->seen.buckets;
+  uint8_t *seen = muzz_shared->seen.buckets, *reached = muzz_shared->seen.reached;
+  uint8_t reach = muzz_result->threads ? MUZZ_REACHED_THREADED : MUZZ_REACHED_RUN;
   uint32_t *list = muzz_shared->edges + control->edge_count, count = 0;
   uint64_t path = 0, work = 0;
   uint8_t news = 0;
@@ -71,10 +73,10 @@ void muzz_collect_coverage(bool learn) {
         list[count++] = edge;
         work += taken;
         path += muzz_mix(edge, (uint64_t)bucket << 32);
-        if (muzz_likely(seen[edge] & bucket)) continue;
-        muzz_shared->seen.reached_count += !muzz_shared->seen.reached[edge];
-        muzz_shared->seen.reached[edge] = true;
-        if (!learn) continue;
+        if (muzz_likely(seen[edge] & bucket && reached[edge] & reach)) continue;
+        muzz_shared->seen.reached_count += !(reached[edge] & MUZZ_REACHED_RUN);
+        reached[edge] |= MUZZ_REACHED_RUN | reach;
+        if (!learn || seen[edge] & bucket) continue;
         news |= seen[edge] ? MUZZ_NEWS_COUNT : MUZZ_NEWS_EDGE;
         seen[edge] |= bucket;
       }

@@ -1,0 +1,117 @@
+"""Coverage by file, function and line, from a real search to the real genhtml."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from report import samples
+from support import build, build_text, fuzz, muzz, require, run
+
+from muzz.campaign.folder import layout
+from muzz.campaign.folder.coverage import Reach
+from muzz.campaign.folder.reader import read_campaign
+
+SOURCE = Path(__file__).with_name("covered.c")
+LINES = dict(enumerate(SOURCE.read_text().splitlines(), 1))
+MEANINGS = {"never": Reach.NEVER, "alone": Reach.WITHOUT_THREADS, "threads": Reach.WITH_THREADS}
+EXPECTED = {
+    number: MEANINGS[word]
+    for number, text in LINES.items()
+    if (word := text.rpartition("// ")[2]) in MEANINGS
+}
+USES_THE_LIBRARY = """#include <mutex>
+#include <thread>
+#include <vector>
+std::mutex lock;
+int twice(int n) { return 2 * n; }
+long twice(long n) { return 2 * n; }
+int main(int argc, char **) {
+  std::vector<std::thread> threads;
+  if (argc > 1) threads.emplace_back([] { std::lock_guard<std::mutex> guard(lock); });
+  std::thread(+[] {}).join();
+  return twice(argc) == 1;
+}
+"""
+
+
+def line_of(words):
+    return next(number for number, text in LINES.items() if words in text)
+
+
+def search(folder, *flags):
+    seeds = folder / "seeds"
+    seeds.mkdir()
+    (seeds / "empty").write_text("")
+    (seeds / "some").write_text("x")
+    fuzz(build(SOURCE, *flags), folder / "out", "-i", seeds, "--detect", "deadlock", runs=5000)
+    return folder / "out"
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    return search(tmp_path_factory.mktemp("coverage"))
+
+
+def test_each_line_is_marked_with_and_without_optimisation(out, tmp_path):
+    for folder in (out, search(tmp_path, "-O0")):
+        file = read_campaign(folder).coverage[0]
+        assert {number: file.lines.get(number) for number in EXPECTED} == EXPECTED
+
+
+def test_text_lists_what_was_never_reached_and_ends_with_the_next_step(out):
+    text = muzz("report", out).stdout
+    creation = f"covered.c:{line_of('NULL, watch')}"
+    assert re.findall(r"(covered.c:\d+)  (.* in \w+)", text) == [
+        (creation, "thread creation in main"),
+        (f"covered.c:{line_of('*watch') + 1}", "lock in watch"),
+        (f"covered.c:{line_of('cond_wait')}", "wait in watch"),
+    ]
+    assert re.search(r"never ran:\n.*  watch\n.*  unused_by_the_program\n\n", text)
+    assert re.search(r"only without threads:\n.*  work_alone\n\n", text)
+    assert re.search(r"\d+% of runs started a thread", text)
+    assert text.splitlines()[-1].startswith("Next: ")
+
+
+def test_a_line_that_threads_take_in_turn_is_not_called_one_order(out):
+    tried = {line.line: line.tried for line in read_campaign(out).shared_lines}
+    assert tried.get(line_of("total++"), True)
+
+
+def test_genhtml_takes_the_lcov_report_which_needs_no_program(out, tmp_path):
+    moved = shutil.copytree(out, tmp_path / "moved")
+    info = muzz("report", moved, "--format", "lcov", env={"MUZZ_CACHE": tmp_path / "none"}).stdout
+    assert {f"DA:{number},{bool(reach):d}" for number, reach in EXPECTED.items()} < {*info.split()}
+    assert {"FNDA:1,add", "FNDA:0,watch"} < {*info.split()}
+    (tmp_path / "muzz.info").write_text(info)
+    done = run(require("genhtml"), "-o", tmp_path / "pages", tmp_path / "muzz.info")
+    assert "(4 of 6 functions)" in done.stdout
+
+
+def test_a_later_session_adds_to_the_coverage(out, tmp_path):
+    resumed = shutil.copytree(out, tmp_path / "resumed")
+    fuzz(build(SOURCE), resumed, "--detect", "crash", arguments=["watch"], runs=200)
+    file = read_campaign(resumed).coverage[0]
+    assert file.lines[line_of("notes = 1")] == Reach.WITHOUT_THREADS
+    assert file.lines[line_of("*watch") + 1] == Reach.WITH_THREADS
+
+
+def test_calls_inside_system_headers_count_as_the_users_and_the_headers_are_folded(tmp_path):
+    program = build_text(USES_THE_LIBRARY, "-O0", name="library.cpp")
+    fuzz(program, tmp_path, "--detect", "deadlock", runs=20)
+    text = muzz("report", tmp_path).stdout
+    assert "library.cpp:9  thread creation in main\n" in text
+    assert "library.cpp:9  lock in main::operator()\n" in text
+    assert "library.cpp:10  thread" not in text
+    assert re.search(r"\d+ system headers", text)
+    info = muzz("report", tmp_path, "--format", "lcov").stdout
+    assert "/include/" not in text + info
+    assert {"FNDA:1,twice:5", "FNDA:0,twice:6"} < {*info.split()}
+
+
+def test_missing_or_damaged_coverage_is_explained(out, tmp_path):
+    old = samples.campaign(tmp_path / "old")
+    assert "no line coverage" in muzz("report", old, "--format", "lcov", status=2).stderr
+    damaged = shutil.copytree(out, tmp_path / "damaged")
+    (damaged / layout.DEFAULT_NAME / layout.LINE_MAP).write_text("x")
+    assert "is damaged" in muzz("report", damaged, "--format", "lcov", status=2).stderr
