@@ -90,7 +90,7 @@ def fuzz(program, out, *options, arguments=(), runs=20_000, seed=1, **run_option
     """Fuzz for a number of runs (None: until `options` stop it) and return the JSON report."""
     limit = [] if runs is None else ["-E", runs]
     command = ["fuzz", "-o", out, "-s", seed, *limit, *options, "--", program, *arguments]
-    muzz(*command, **{"status": (0, 1)} | run_options)
+    muzz(*command, **{"status": (0, 1, 3)} | run_options)
     return report(out)
 
 

@@ -60,6 +60,7 @@ class Playback:
         self._played += len(reports)
         totals = self._reports[max(self._played - 1, 0)].totals
         whole = TurnResult(events=[], totals=msgspec.structs.replace(totals, seconds=self._clock))
+        whole.last = turn.finish
         for report in reports:
             whole.events += map(self._own, report.events)
             whole.edges |= report.edges

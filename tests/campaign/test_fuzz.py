@@ -30,7 +30,7 @@ def test_the_same_seed_gives_the_same_campaign(buggy, tmp_path, queue):
 
 
 def test_seconds_and_runs_add_up_over_sessions(clean, tmp_path, queue):
-    assert fuzz(clean, tmp_path, runs=1, status=0)["runs"] == 1
+    assert fuzz(clean, tmp_path, runs=1, status=3)["runs"] == 1
     first = fuzz(clean, tmp_path, runs=3000, status=0)
     kept = set(queue(tmp_path).values())
     second = fuzz(clean, tmp_path, "-i", "-", "--seconds", 0.3, runs=None, status=0)

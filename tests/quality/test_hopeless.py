@@ -34,7 +34,7 @@ def test_the_search_gives_up_and_keeps_what_it_found(tmp_path, case, words, foun
         "--",
         build_text(PROGRAM),
         case,
-        status=2,
+        status=1 if found else 2,
         env={"MUZZ_TRACEBACK": ""},
     )
     assert done.stderr.count(words) == 1
@@ -44,5 +44,6 @@ def test_the_search_gives_up_and_keeps_what_it_found(tmp_path, case, words, foun
 
 
 def test_a_program_that_starts_no_thread_is_pointed_out(tmp_path):
-    done = muzz("fuzz", "-o", tmp_path, "-E", 210_000, "--", build_text(PROGRAM), "returns")
+    command = "fuzz", "-o", tmp_path, "-E", 210_000, "--", build_text(PROGRAM), "returns"
+    done = muzz(*command, status=3)
     assert "has started a thread yet" in done.stderr

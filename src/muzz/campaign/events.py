@@ -1,11 +1,23 @@
 """What a worker's search reports to the coordinator, which stores it in the campaign's folder."""
 
-from typing import NamedTuple
+import hashlib
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.store import finding_of
+
+Ending = Literal["finished", "nonzero_exit", "failed", "timed_out", "out_of_memory", "stopped"]
+"""How a run ended. `stopped` is for the limits other than time and memory, and for a lost run."""
+ENDINGS: tuple[Ending, ...] = get_args(Ending)
+FINISHED: tuple[Ending, ...] = ("finished", "nonzero_exit")
+"""The endings of a run that the program itself brought to an end, without failing."""
+
+
+def fingerprint(data: bytes) -> str:
+    """A hash of an input's content, which stands for the input where that is not at hand."""
+    return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
 class Kept(msgspec.Struct, frozen=True):
@@ -47,7 +59,39 @@ class Notice(msgspec.Struct, frozen=True):
     text: str
 
 
-Event = Kept | Learned | Found | Notice
+class Doubt(msgspec.Struct, frozen=True):
+    """A reason why the search cannot do its job. Without a finding, the verdict is inconclusive."""
+
+    text: str
+    """The cause and its remedy, in whole sentences."""
+    data: bytes | None = None
+    """The input that raised it. It is stored, and the next session has to run it to its end."""
+    final: bool = False
+    """Searching on would be of no use, so the session ends."""
+
+
+class Started(msgspec.Struct, kw_only=True):
+    """How a run of a starting input ended."""
+
+    fingerprint: str
+    name: str
+    ending: Ending
+    outcome: str
+    """The name of its `Outcome`, in lower case."""
+    code: int
+    """The exit status or the signal."""
+    seconds: float
+    threads: int
+    output: str = ""
+    """The end of what it printed, if it failed."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether the run reached its end."""
+        return self.ending in FINISHED
+
+
+Event = Kept | Learned | Found | Notice | Doubt | Started
 
 
 class SharedSite(NamedTuple):
@@ -75,3 +119,32 @@ class Totals(msgspec.Struct, kw_only=True):
     edges: int = 0
     total_edges: int = 0
     interleavings: int = 0
+    outcomes: dict[Ending, int] = msgspec.field(default_factory=lambda: dict.fromkeys(ENDINGS, 0))
+    """How many runs ended in each way."""
+    memory_checked_runs: int = 0
+    race_checked_runs: int = 0
+    """Runs in which every instrumented access had that check, or was proved not to need it."""
+
+    def copy(self) -> "Totals":
+        """A copy that later counting leaves as it is."""
+        return msgspec.structs.replace(self, outcomes=dict(self.outcomes))
+
+    def add_effort(self, other: "Totals", sign: int = 1) -> None:
+        """Adds the runs and time of `other`, or with a `sign` of -1 takes them away."""
+        for name in _EFFORT:
+            setattr(self, name, getattr(self, name) + sign * getattr(other, name))
+        for ending, count in other.outcomes.items():
+            self.outcomes[ending] += sign * count
+
+    def add_reach(self, other: "Totals") -> None:
+        """What two searches reach overlaps, so this takes the greater of each figure."""
+        for name in _REACH:
+            setattr(self, name, max(getattr(self, name), getattr(other, name)))
+
+
+_REACH = ("edges", "total_edges", "interleavings")
+_EFFORT = tuple(
+    name
+    for name in Totals.__struct_fields__
+    if name not in (*_REACH, "corpus", "threaded_corpus", "outcomes")
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing, suppress
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from muzz.build.program import Program, prepare
 from muzz.build.variants import SCHEDULED
 from muzz.campaign.afl.neighbours import Neighbours
 from muzz.campaign.afl.view import AflView
+from muzz.campaign.deadline import Deadlines
 from muzz.campaign.folder import layout
 from muzz.campaign.folder.writer import Folder, check_usable
 from muzz.campaign.interrupts import Interrupts
@@ -21,10 +22,10 @@ from muzz.campaign.settings import Settings
 from muzz.campaign.workers.coordinator import Coordinator, Limits, vary_seed
 from muzz.campaign.workers.messages import Workers
 from muzz.campaign.workers.recorder import Listener, Recorder
-from muzz.campaign.workers.sync_log import Offer
 from muzz.campaign.workers.worker import OwnProcess
 from muzz.errors import MuzzError
 from muzz.executor.target import MAX_INPUT_BYTES
+from muzz.findings.kinds import DEFAULT_KINDS, KINDS
 from muzz.findings.model import Finding
 from muzz.search.inputs.library import build_library
 from muzz.search.inputs.seeds import load_seeds
@@ -55,6 +56,7 @@ class Request:
     main: bool = False
     jobs: int = 1
     cluster: str | None = None
+    needs_threads: bool = True
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -66,10 +68,8 @@ class Request:
         return (mode, "asan") if self.cluster is None else (mode, *SCHEDULED)
 
 
-def run(
-    request: Request, interrupts: Interrupts, progress: Progress, screen: Screen
-) -> list[Finding]:
-    """Starts or resumes a campaign, and returns all the findings that it has when it stops."""
+def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Screen) -> None:
+    """Starts or resumes a campaign, and returns when it has stopped and is saved."""
     _check_folders(request)
     seeds = [
         load_seeds(each, request.settings.max_length, out=request.out) for each in request.inputs
@@ -82,29 +82,32 @@ def run(
             client = stack.enter_context(connect(request.cluster))
         with progress(f"Preparing {Path(request.program).name}") as tell:
             program = _prepare(request, tell)
+        deadlines = Deadlines.after(request.limits.seconds)
         folder = stack.enter_context(Folder(request.out, request.name, _state(request, program)))
         try:
             recurred = _recheck(program, folder, request.settings, progress, screen)
             afl = stack.enter_context(AflView(folder, main=request.main))
-            recorder = Recorder(program, folder, afl, screen)
+            stored, detect = folder.store.findings.values(), request.settings.detect
+            folder.state.undetected = [
+                each.id for each in stored if each.kind not in detect and detect != DEFAULT_KINDS
+            ]
+            files = {data: each.files[data] for each in seeds for data in each.inputs}
+            recorder = Recorder(program, folder, afl, screen, files)
             recorder.found = recurred
-            for each in seeds:
-                new = [data for data in each.inputs if data not in folder.queue]
-                recorder.sync_log.inputs += [Offer(data, keep=True) for data in new]
-                for text in each.notices():
-                    screen.notice(text)
-            screen.known(folder.store.findings.values())
+            for text in (text for each in seeds for text in each.notices()):
+                screen.notice(text)
+            ignored = {*folder.state.ignored, *folder.state.undetected}
+            screen.known(each for each in stored if each.id not in ignored)
             with (
                 screen,
                 closing(recorder),
                 closing(_workers(request, program, recorder, client)) as workers,
             ):
-                _search(request, folder, recorder, workers, interrupts)
+                _search(request, folder, recorder, workers, interrupts, deadlines)
         except BrokenPipeError:
             raise  # Whoever read our output has gone.
         except OSError as error:
             raise folder.explain(error) from error
-        return list(folder.store.findings.values())
 
 
 def _check_folders(request: Request) -> None:
@@ -144,6 +147,9 @@ def _state(request: Request, program: Program) -> layout.State:
         target=settings.target,
         mode=settings.mode,
         suppressions=settings.suppressions,
+        turned_off=[kind for kind in KINDS if kind in DEFAULT_KINDS - settings.detect],
+        ignored=list(settings.ignored),
+        needs_threads=request.needs_threads,
         seed=settings.seed,
     )
 
@@ -168,7 +174,7 @@ def _recheck(
             if renewed := recheck(finding, program, settings.target):
                 folder.store.replace(renewed)
                 screen.notice(f"{finding.id} is still there in this build.")
-                recurred |= finding.kind in settings.detect
+                recurred |= finding.kind in settings.detect and finding.id not in settings.ignored
             else:
                 path = folder.store.retire(finding)
                 screen.notice(f"{finding.id} does not recur in this build. It is kept in {path}")
@@ -189,7 +195,12 @@ def _workers(request: Request, program: Program, recorder: Recorder, client: Any
 
 
 def _search(
-    request: Request, folder: Folder, recorder: Recorder, workers: Workers, interrupts: Interrupts
+    request: Request,
+    folder: Folder,
+    recorder: Recorder,
+    workers: Workers,
+    interrupts: Interrupts,
+    deadlines: Deadlines,
 ) -> None:
     settings = request.settings
     if runs := folder.state.totals.runs:  # A resumed search must not retrace the earlier one.
@@ -197,8 +208,6 @@ def _search(
     neighbours = Neighbours(
         folder.instance, request.foreign, settings.max_length or MAX_INPUT_BYTES
     )
-    coordinator = Coordinator(workers, recorder, neighbours, settings, request.limits)
+    coordinator = Coordinator(workers, recorder, neighbours, settings, request.limits, deadlines)
     interrupts.patient = True
-    # A second Ctrl-C skips the pending sanitizer runs and shrinking. What was reported is saved.
-    with suppress(KeyboardInterrupt):
-        coordinator.run(lambda: interrupts.requested)
+    coordinator.run(lambda: interrupts.requested)

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from muzz.cli import running
+from muzz.cli import ignoring, running
 from muzz.errors import MuzzError
 from muzz.findings.kinds import DEFAULT_KINDS, KINDS
 
@@ -85,6 +85,7 @@ def command(
             help="A ThreadSanitizer suppression file.  [default: the one in TSAN_OPTIONS]",
         ),
     ] = None,
+    ignore: ignoring.Ignore = None,
     jobs: Annotated[
         int | None, Option("-j", "--jobs", metavar="N", help="Local workers.  [default: 1]")
     ] = None,
@@ -114,12 +115,14 @@ def command(
     """Search a program's inputs and schedules for bugs.
 
     It runs until a limit is reached or you press Ctrl-C. Exit status: 1 if the campaign has a
-    finding, 0 if it has none, 2 for bad usage or set-up.
+    finding, 0 if it has none, 3 if it has none but the search could not do its job, 2 for bad
+    usage or set-up.
     """
     from muzz.campaign.interrupts import Interrupts
 
     with Interrupts() as interrupts:
         from muzz.campaign import session
+        from muzz.campaign.folder.reader import read_campaign
         from muzz.campaign.settings import Settings
         from muzz.campaign.workers.coordinator import Limits
         from muzz.executor.target import MAX_INPUT_BYTES
@@ -142,6 +145,7 @@ def command(
             mode=mode and mode.value,
             strategy=_strategy(strategy),
             detect=_kinds(detect),
+            ignored=ignoring.read_ids(ignore),
             dictionary=_tokens(dictionaries or []),
             max_length=max_length,
             suppressions=_suppressions(suppressions),
@@ -160,9 +164,10 @@ def command(
             cluster=cluster,
         )
         status = Status(Path(program[0]).name, max_seconds=seconds, max_runs=runs)
-        findings = session.run(request, interrupts, progress, status)
-        print_ending(out)
-    raise typer.Exit(1 if any(each.kind in settings.detect for each in findings) else 0)
+        session.run(request, interrupts, progress, status)
+        campaign = read_campaign(out)
+        print_ending(campaign)
+    raise typer.Exit(campaign.verdict.status)
 
 
 def _check_range(option: str, value: float | None, least: float, most: float) -> None:

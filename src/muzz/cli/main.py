@@ -72,7 +72,8 @@ def _options(
 ) -> None:
     """Find concurrency bugs in C and C++ programs by searching inputs and schedules together.
 
-    Exit status: 0 if nothing was found, 1 if something was, 2 for bad usage or set-up.
+    Exit status: 0 if nothing was found, 1 if something was, 2 for bad usage or set-up, 3 if nothing
+    was found but the search could not do its job.
     """
 
 

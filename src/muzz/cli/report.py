@@ -8,6 +8,8 @@ from typing import Annotated
 
 import typer
 
+from muzz.cli import ignoring
+
 EXAMPLES = """
 muzz report muzz-out
 muzz report muzz-out --format html > report.html
@@ -34,16 +36,17 @@ def command(
     form: Annotated[
         Format, typer.Option("--format", case_sensitive=False, help="The report's form.")
     ] = Format.text,
+    ignore: ignoring.Ignore = None,
 ) -> None:
     """Print a campaign's report, also while it runs.
 
-    The exit status is 0 whenever the report could be written, with findings or without.
+    The exit status is 0 whenever the report could be written, whatever the verdict.
     """
     from muzz.campaign.folder.reader import read_campaign
 
     # Nothing that is read becomes garbage, and the collector would take half of the reading time.
     gc.disable()
-    campaign = read_campaign(out)
+    campaign = read_campaign(out, ignoring.read_ids(ignore) if ignore else None)
     match form:
         case Format.text:
             from muzz.report.formats.text import print_report

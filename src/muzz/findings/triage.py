@@ -20,6 +20,10 @@ from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 
 # A finding stores its marks, and one racy variable can be accessed in thousands of places. Marks
 # beyond this many still group symptoms in this campaign, but are not stored.
+OUT_OF_TIME = (
+    "The search ended before it was confirmed. The same command takes that up again, and may need "
+    "a longer -V."
+)
 _MAX_MARKS = 256
 
 
@@ -39,6 +43,8 @@ class Triage:
         self.pool = ExecutorPool(program, target)
         self.was_slow = False
         """Whether the run that was last examined was no failure, and only needed more time."""
+        self.confirming: Unconfirmed | None = None
+        """The failure that is being confirmed, as it is to be stored if a deadline ends that."""
         self._detect = frozenset(detect)
         self._suppressions = Suppressions(suppressions)
         self._findings: dict[str, Finding] = {}
@@ -140,6 +146,11 @@ class Triage:
         if sightings.bit_count() > 1:
             self._doubted[symptom.identity.key] = sightings
             return None
+        doubt = None
+        if not known and symptom.kind in self._detect:
+            doubt = describe(self.pool, Case(trial, symptom, trial.seen.schedule), rerun=False)
+            doubt = replace(doubt, first_run=first_run, first_seconds=first_seconds)
+            self.confirming = Unconfirmed(doubt, OUT_OF_TIME)
         case = confirm(self.pool, trial.seen, symptom)
         if isinstance(case, Case):
             self._doubted.pop(symptom.identity.key, None)
@@ -148,10 +159,10 @@ class Triage:
             self.was_slow = True
         else:
             self._doubted[symptom.identity.key] = sightings
-            if sightings == 1 and not known and symptom.kind in self._detect:
-                doubt = describe(self.pool, Case(trial, symptom, trial.seen.schedule), rerun=False)
-                doubt = replace(doubt, first_run=first_run, first_seconds=first_seconds)
+            if doubt and sightings == 1:
+                self.confirming = None
                 return Unconfirmed(doubt, case.value)
+        self.confirming = None
         return None
 
     def _accept(self, case: Case, first_run: int, first_seconds: float) -> None:

@@ -4,11 +4,23 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
+from muzz.campaign.events import FINISHED, Ending
 from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.kinds import gravity
 from muzz.findings.model import Finding
 from muzz.report.wording import counted, duration, share, tally
+
+ENDING_WORDS: dict[Ending, str] = {
+    "finished": "exited with 0",
+    "nonzero_exit": "exited with a status other than 0",
+    "failed": "failed",
+    "timed_out": "ran out of time",
+    "out_of_memory": "ran out of memory",
+    "stopped": "went past a limit",
+}
+_MOST_LISTED = 20
+"""How many rules or ids one note names. A large project's files can hold hundreds."""
 
 
 def program_name(campaign: Campaign) -> str:
@@ -32,13 +44,38 @@ def speed(campaign: Campaign) -> float:
     return campaign.totals.runs / seconds if seconds else 0
 
 
-def verdict(campaign: Campaign) -> str:
+def result(campaign: Campaign) -> str:
     """The result in one sentence."""
     totals = campaign.totals
-    result = tally(filed.item.kind for filed in campaign.findings).capitalize()
+    found = tally(filed.item.kind for filed in campaign.findings).capitalize()
     if campaign.unconfirmed:
-        result += f" and {counted(len(campaign.unconfirmed), 'unconfirmed failure')}"
-    return f"{result} in {counted(totals.runs, 'run')} ({duration(totals.seconds)} of search)."
+        found += f" and {counted(len(campaign.unconfirmed), 'unconfirmed failure')}"
+    text = f"{found} in {counted(totals.runs, 'run')} ({duration(totals.seconds)} of search)"
+    text += f", and {len(campaign.ignored):,} ignored." if campaign.ignored else "."
+    return f"Inconclusive. {text}" if campaign.verdict.name == "inconclusive" else text
+
+
+def outcomes(campaign: Campaign) -> dict[str, int]:
+    """How many runs ended in each way, under the names that scripts know."""
+    counts: dict[str, int] = dict(campaign.totals.outcomes.items())
+    counts["failed"] += counts.pop("stopped")
+    return counts
+
+
+def checked_runs(campaign: Campaign) -> dict[str, int]:
+    """How many runs had each check in full."""
+    totals = campaign.totals
+    return {"memory": totals.memory_checked_runs, "race": totals.race_checked_runs}
+
+
+def figures(campaign: Campaign) -> dict[str, object]:
+    """The verdict and what it rests on, for the formats that scripts read."""
+    return {
+        "verdict": campaign.verdict.name,
+        "reasons": list(campaign.verdict.reasons),
+        "outcomes": outcomes(campaign),
+        "checked_runs": checked_runs(campaign),
+    }
 
 
 def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
@@ -46,7 +83,19 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
     totals, shared = campaign.totals, campaign.shared_lines
     tried = sum(line.tried for line in shared)
     threaded = share(totals.threaded_corpus, totals.corpus)
+    finished = sum(totals.outcomes[ending] for ending in FINISHED)
+    others = [
+        f"{n:,} {ENDING_WORDS[e]}" for e, n in totals.outcomes.items() if n and e != "finished"
+    ]
+    endings = f"of runs reached their end{'; ' if others else ''}{', '.join(others)}"
+    checks = f"runs for memory errors, and {totals.race_checked_runs:,} for races"
+    # A campaign of the first release has not counted these.
+    counts = [
+        ("Endings", share(finished, sum(totals.outcomes.values())), endings),
+        ("Checked", f"{totals.memory_checked_runs:,}", checks),
+    ]
     return [
+        *(counts if any(totals.outcomes.values()) else ()),
         (
             "Speed",
             f"{speed(campaign):,.0f}",
@@ -63,11 +112,26 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
     ]
 
 
+def suppressions(campaign: Campaign) -> list[str]:
+    """The rules of the suppression file."""
+    lines = (line.strip() for line in campaign.state.suppressions.splitlines())
+    return [line for line in lines if line and not line.startswith("#")]
+
+
 def caveats(campaign: Campaign) -> Iterator[str]:
     """Reasons not to take the result at face value."""
-    if campaign.totals.runs and not campaign.totals.threaded_runs:
-        yield (
-            "No run started a thread, so no schedule was searched. Give a starting input (-i) or "
-            "an argument that makes the program use threads."
-        )
+    state = campaign.state
+    if state.turned_off:
+        yield f"--detect turned these kinds of finding off: {', '.join(state.turned_off)}."
+    if state.mode:
+        yield f"--mode {state.mode} does not look for races. `muzz reveal` does."
+    if rules := suppressions(campaign):
+        yield f"Suppressed by {counted(len(rules), 'rule')}: {_first_few(rules)}."
+    if campaign.unused_ignores:
+        yield f"These ignored ids did not occur: {_first_few(campaign.unused_ignores)}."
     yield from campaign.notices
+
+
+def _first_few(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more

@@ -14,6 +14,7 @@ from typing import TypeVar
 
 import msgspec
 
+from muzz.campaign.doubts import Doubts
 from muzz.campaign.events import Totals
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
@@ -74,12 +75,21 @@ class State(msgspec.Struct, kw_only=True):
     target: Target
     mode: str | None = None
     suppressions: str = ""
+    turned_off: list[str] = []
+    """The kinds of finding that are on by default, and that --detect left out."""
+    ignored: list[str] = []
+    """The ids that --ignore gave."""
+    undetected: list[str] = []
+    """The ids of earlier findings whose kinds --detect left out. They count as ignored too."""
+    needs_threads: bool = True
+    """A search in which no run starts a thread is inconclusive."""
     seed: int = 0
     totals: Totals = msgspec.field(default_factory=Totals)
     elapsed: float = 0.0
     """Seconds of search, counted as in `Sample`."""
     history: list[Sample] = []
     notices: list[str] = []
+    doubts: Doubts = msgspec.field(default_factory=Doubts)
 
 
 def distinct_lines(lines: list[SharedLine]) -> list[SharedLine]:

@@ -1,15 +1,15 @@
 """The corpus on disk: one file an input, named and numbered as AFL++ reads them."""
 
-import hashlib
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from muzz.campaign.events import Kept
+from muzz.campaign.events import Kept, fingerprint
 from muzz.campaign.folder import disk, layout
 
 _NUMBERED = re.compile(r"id:(\d+)")
+_GIVEN = ",given"
 _THREADED = ",+threads"
 
 
@@ -26,6 +26,11 @@ class Entry:
     def path(self) -> Path:
         """Its file."""
         return self.folder / self.name
+
+    @property
+    def given(self) -> bool:
+        """Whether it came from outside the search."""
+        return _GIVEN in self.name
 
     @property
     def threaded(self) -> bool:
@@ -49,11 +54,6 @@ def read_queue(instance: Path) -> list[Entry]:
     return entries
 
 
-def fingerprint(data: bytes) -> bytes:
-    """A hash of an input's content, so that the queue need not keep the inputs in memory."""
-    return hashlib.blake2b(data, digest_size=16).digest()
-
-
 class Queue:
     """Adds to one fuzzer's corpus. No content is stored twice."""
 
@@ -63,17 +63,16 @@ class Queue:
         (instance / layout.VARIABLE).mkdir(parents=True, exist_ok=True)
         self.entries = read_queue(instance)
         self.threaded = sum(entry.threaded for entry in self.entries)
-        self._by_content = {fingerprint(entry.path.read_bytes()): entry for entry in self.entries}
-
-    def __contains__(self, data: bytes) -> bool:
-        return fingerprint(data) in self._by_content
+        self.by_fingerprint = {
+            fingerprint(entry.path.read_bytes()): entry for entry in self.entries
+        }
 
     def add(self, kept: Kept, runs: int) -> Entry | None:
         """Stores and returns a new input. For a known one, updates its flags and returns None."""
         key = fingerprint(kept.data)
-        known = self._by_content.get(key)
+        known = self.by_fingerprint.get(key)
         entry = known or self._create(kept, runs)
-        self._by_content[key] = entry
+        self.by_fingerprint[key] = entry
         if kept.threaded != entry.threaded:
             self._mark_threaded(entry, kept.threaded)
         if kept.variable and not entry.variable:
@@ -81,9 +80,14 @@ class Queue:
             entry.variable = True
         return None if known else entry
 
+    def add_unless_known(self, data: bytes, runs: int) -> None:
+        """Stores an input of which nothing is known yet."""
+        if fingerprint(data) not in self.by_fingerprint:
+            self.add(Kept(data, threaded=False), runs)
+
     def _create(self, kept: Kept, runs: int) -> Entry:
         number = self.entries[-1].number + 1 if self.entries else 0
-        how = ",given" if kept.offered else ",+cov" if kept.new_edges else ""
+        how = _GIVEN if kept.offered else ",+cov" if kept.new_edges else ""
         name = f"id:{number:06},execs:{runs}{how}{_THREADED if kept.threaded else ''}"
         entry = Entry(self._folder, name, number)
         disk.publish(entry.path, kept.data, self._instance / layout.PRIVATE)

@@ -1,17 +1,18 @@
 """Reads a campaign's folder. It locks and writes nothing, so the campaign may be running."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import msgspec
-
+from muzz.campaign.doubts import combined_doubts
 from muzz.campaign.events import Totals
 from muzz.campaign.folder import layout
 from muzz.campaign.folder.coverage import FileCoverage, read_coverage
 from muzz.campaign.folder.finding_store import Filed, read_findings, read_unconfirmed
 from muzz.campaign.folder.layout import Sample, SharedLine, State
 from muzz.campaign.folder.queue import Entry, read_queue
+from muzz.campaign.verdict import Verdict, judge
 from muzz.executor.target import Target
 from muzz.findings.model import Finding, Unconfirmed
 
@@ -25,9 +26,14 @@ class Campaign:
     """The state of the fuzzer that was active last, for its program, target and settings."""
     totals: Totals
     """Summed over all fuzzers, sessions and workers."""
+    verdict: Verdict
     findings: list[Filed[Finding]]
-    """In the order in which they were found."""
+    """In the order in which they were found, without those that are ignored."""
     unconfirmed: list[Filed[Unconfirmed]]
+    ignored: list[Filed[Finding]]
+    """Findings and unconfirmed failures that do not count towards the verdict."""
+    unused_ignores: list[str]
+    """The ids of --ignore that no failure in the campaign has."""
     fixed: list[Filed[Finding]]
     """Findings that a later build of the program no longer showed."""
     corpus: list[Entry]
@@ -43,8 +49,11 @@ class Campaign:
         return read_coverage(self.instances)
 
 
-def read_campaign(out: Path) -> Campaign:
-    """Raises `MuzzError` if `out` is not a campaign's folder that we can read."""
+def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
+    """Raises `MuzzError` if `out` is not a campaign's folder that we can read.
+
+    `ignore` takes the place of the ids that the last session was given.
+    """
     layout.check_format(out)
     # A running campaign saves its totals before each finding. Findings are read first, so that no
     # finding comes from a run that the totals do not count yet.
@@ -57,16 +66,35 @@ def read_campaign(out: Path) -> Campaign:
     states = states or [State(program="", digest="", target=Target())]
     latest = {state.program: state.digest for state in states}
     corpus = [entry for each in instances for entry in read_queue(each)]
+    totals = Totals(corpus=len(corpus), threaded_corpus=sum(entry.threaded for entry in corpus))
+    for state in states:
+        totals.add_effort(state.totals)
+        totals.add_reach(state.totals)
+
+    listed = states[-1].ignored if ignore is None else ignore
+    left_out = {*listed, *states[-1].undetected}
+    unconfirmed = [each for each in unconfirmed if each.item.finding.id not in standing]
+    failures = [*findings, *(Filed(each.item.finding, each.path) for each in unconfirmed)]
+    ignored = [each for each in failures if each.item.id in left_out]
+    findings = [each for each in findings if each.item.id not in left_out]
+    unconfirmed = [each for each in unconfirmed if each.item.finding.id not in left_out]
+    used = {each.item.id for each in ignored}
     return Campaign(
         out=out,
         state=states[-1],
-        totals=msgspec.structs.replace(
-            combined([state.totals for state in states]),
-            corpus=len(corpus),
-            threaded_corpus=sum(entry.threaded for entry in corpus),
+        totals=totals,
+        verdict=judge(
+            totals,
+            combined_doubts([state.doubts for state in states]),
+            [each.item for each in findings],
+            [each.item for each in unconfirmed],
+            ignored=[each.item for each in ignored],
+            needs_threads=states[-1].needs_threads,
         ),
         findings=findings,
-        unconfirmed=[each for each in unconfirmed if each.item.finding.id not in standing],
+        unconfirmed=unconfirmed,
+        ignored=ignored,
+        unused_ignores=[name for name in listed if name not in used],
         fixed=[each for each in fixed if each.item.id not in standing],
         corpus=corpus,
         history=max(states, key=lambda state: state.elapsed).history,
@@ -77,22 +105,6 @@ def read_campaign(out: Path) -> Campaign:
         ],
         shared_lines=_shared_lines(instances),
         notices=list(dict.fromkeys(text for state in states for text in state.notices)),
-    )
-
-
-def combined(parts: list[Totals]) -> Totals:
-    """Sums runs and time over fuzzers. Their coverage overlaps, so the greatest is taken."""
-    return Totals(
-        runs=sum(part.runs for part in parts),
-        threaded_runs=sum(part.threaded_runs for part in parts),
-        crashes=sum(part.crashes for part in parts),
-        threaded_crashes=sum(part.threaded_crashes for part in parts),
-        seconds=sum(part.seconds for part in parts),
-        sanitizer_runs=sum(part.sanitizer_runs for part in parts),
-        sanitizer_seconds=sum(part.sanitizer_seconds for part in parts),
-        edges=max(part.edges for part in parts),
-        total_edges=max(part.total_edges for part in parts),
-        interleavings=max(part.interleavings for part in parts),
     )
 
 

@@ -133,6 +133,7 @@ class Folder:
             earlier.elapsed,
             earlier.history,
         )
+        state.doubts = earlier.doubts
         if (earlier.digest, earlier.mode) != (state.digest, state.mode):
             # Edges and sites are numbered anew in each build.
             state.totals.edges = state.totals.total_edges = state.totals.interleavings = 0

@@ -3,14 +3,14 @@
 import dataclasses
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from msgspec.structs import replace
 
 from muzz.build.program import Program
-from muzz.campaign.events import Event, Found, Notice, Totals
+from muzz.campaign.events import Doubt, Event, Found, Notice, Totals
 from muzz.campaign.loop.sanitizer_runs import SUSPECT, SanitizerRun, SanitizerRuns
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
@@ -22,6 +22,10 @@ from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strate
 _MOST_PATIENCE = 64_000
 _TRIES_A_RACE = 3
 _SPIN_MS = 100
+_LEFT_OVER = (
+    "The search ended while a run that failed, timed out or looked suspect was still to be looked "
+    "into. Run the same command again, which takes that up first, or allow more with -V."
+)
 
 
 class Followup:
@@ -35,20 +39,47 @@ class Followup:
         self.seconds = 0.0
         self._totals, self._sanitizers = totals, sanitizers
         self._unshrunk: deque[Finding] = deque()
-        self._told: set[str] = set()
+        self._ignored = settings.ignored
+        self._told: set[Notice | Doubt] = set()
+        self._in_hand: list[bytes] = []
         self._suspected: set[tuple[int, int]] = set()
 
     def tell(self, text: str) -> None:
         """Gives a notice, once."""
-        if text not in self._told:
-            self._told.add(text)
-            self.events.append(Notice(text))
+        self.say_once(Notice(text))
+
+    def doubt(self, text: str, data: bytes | None = None, *, final: bool = False) -> None:
+        """Gives a reason for an inconclusive verdict, once. See `Doubt`."""
+        self.say_once(Doubt(text, data, final))
+
+    def say_once(self, event: Notice | Doubt) -> None:
+        """Adds an event, unless the same has been added before."""
+        if event not in self._told:
+            self._told.add(event)
+            self.events.append(event)
+
+    @contextmanager
+    def looking_into(self, data: bytes) -> Iterator[None]:
+        """Marks work on an input that may fail, so that a deadline which ends it leaves a doubt."""
+        self._in_hand.append(data)
+        yield
+        self._in_hand.pop()
+
+    def leave(self, waiting: Iterable[bytes]) -> None:
+        """Reports what is left at the end: the work in hand, and the inputs that are `waiting`."""
+        self._announce(self.triage.pending_updates())
+        unconfirmed = self.triage.confirming
+        if unconfirmed:
+            self._announce([unconfirmed])
+        for data in (*waiting, *self._in_hand):
+            if not unconfirmed or data != unconfirmed.finding.input:
+                self.doubt(_LEFT_OVER, data)
 
     def examine(self, seen: Observation, sites: tuple[int, int] | None = None) -> None:
         """Looks for findings in the latest run, which was recorded."""
         if seen.outcome not in FAILURES and not seen.faults and not seen.report:
             return
-        with self._aside():
+        with self._aside(), self.looking_into(seen.input):
             when = self._totals.runs, self._totals.seconds
             if sites:
                 self._announce(self.triage.examine_race(seen, *sites, *when))
@@ -72,7 +103,7 @@ class Followup:
         if outcome not in FAILURES and not suspects:
             return pairs[:0]
         flags = int(run["flags"]) | RunFlag.QUIET
-        with self._aside():
+        with self._aside(), self.looking_into(data):
             if outcome == Outcome.TIMEOUT:
                 seen = self._after_timeout(executor, data, run["plan"], flags)
             else:
@@ -115,6 +146,12 @@ class Followup:
         """Whether a race between two sites could be a new finding."""
         return "tsan" in self._sanitizers.variants and not self.triage.explains(site, other)
 
+    def shrink_later(self, finding: Finding) -> None:
+        """Queues a finding for `shrink_next`, unless it is shrunk, queued or ignored."""
+        waiting = (each.id for each in self._unshrunk)
+        if not finding.shrunk and finding.id not in (*waiting, *self._ignored):
+            self._unshrunk.append(finding)
+
     def shrink_next(self) -> bool:
         """Shrinks one finding that has been announced, if there is one."""
         if not self._unshrunk:
@@ -148,9 +185,8 @@ class Followup:
     def _announce(self, items: list[Any]) -> None:
         for item in items:
             self.events.append(Found(item))
-            waiting = (each.id for each in self._unshrunk)
-            if not isinstance(item, Unconfirmed) and not item.shrunk and item.id not in waiting:
-                self._unshrunk.append(item)
+            if not isinstance(item, Unconfirmed):
+                self.shrink_later(item)
 
     @contextmanager
     def _aside(self) -> Iterator[None]:

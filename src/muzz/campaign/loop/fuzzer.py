@@ -2,6 +2,8 @@
 
 import time
 from collections import deque
+from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from muzz.build.program import Program
 from muzz.campaign.events import Event, Kept, SharedSite
 from muzz.campaign.loop.runner import Runner
-from muzz.campaign.loop.sanitizer_runs import NEW_CODE, NEW_ORDER, SanitizerRun
+from muzz.campaign.loop.sanitizer_runs import NEW_CODE, NEW_ORDER, SUSPECT, SanitizerRun
 from muzz.campaign.settings import Settings
 from muzz.executor.observation import Records
 from muzz.findings.model import Finding
@@ -79,6 +81,11 @@ class Fuzzer:
         """An input from elsewhere. Unless `keep`, it is kept only if it reaches something new."""
         self._offered.append((data, keep))
 
+    def start_from(self, data: bytes) -> None:
+        """A starting input. It is kept, and the verdict depends on a run of it reaching its end."""
+        self._runner.starting.expect(data)
+        self.offer(data, keep=True)
+
     def learn(self, pairs: bytes) -> None:
         """What another worker, or an earlier campaign on the same build, knows about sharing."""
         self._runner.sharing.learn(np.frombuffer(pairs, PAIR))
@@ -90,7 +97,6 @@ class Fuzzer:
     def advance(self, max_runs: int) -> list[Event]:
         """Searches for some milliseconds."""
         runner = self._runner
-        runner.health.check()
         if runner.followup.shrink_next():
             return self._events()
         if runner.sanitizers.is_held_up():
@@ -98,7 +104,7 @@ class Fuzzer:
             return []
         runner.begin(max_runs)
         if not self.corpus and not self._offered:
-            self.offer(b"", keep=True)
+            self.start_from(b"")
         if runner.follow_up_timeout() or self._make_check():
             pass
         elif self._offered and (not self._schedules or self._schedules_lead >= 0):
@@ -110,17 +116,25 @@ class Fuzzer:
         runner.read_clock()
         return self._events()
 
-    def finish(self) -> list[Event]:
+    def finish(self, unshrunk: Iterable[Finding] = ()) -> None:
         """Makes the most pressing checks, which count as no runs, and shrinks every finding."""
         runner = self._runner
         runner.begin(0)
         seconds = self.totals.seconds, self.totals.sanitizer_seconds
         runner.sanitizers.last_call()
-        while runner.follow_up_timeout(now=True) or self._make_check():
-            pass
-        while runner.followup.shrink_next():
-            pass
-        self.totals.seconds, self.totals.sanitizer_seconds = seconds
+        for finding in unshrunk:
+            runner.followup.shrink_later(finding)
+        try:
+            while runner.follow_up_timeout(now=True) or self._make_check():
+                pass
+            while runner.followup.shrink_next():
+                pass
+        finally:
+            self.totals.seconds, self.totals.sanitizer_seconds = seconds
+
+    def last_events(self) -> list[Event]:
+        """The remaining events and the work that is left, after `finish` or a deadline."""
+        self._runner.followup.leave(self._runner.waiting())
         return self._events()
 
     def edge_map(self) -> bytes:
@@ -143,7 +157,9 @@ class Fuzzer:
         while due := runner.sanitizers.due():
             check, urgency = due
             if not check.sites or runner.followup.is_open(*check.sites):
-                runner.check(check, urgency)
+                suspect = urgency == SUSPECT
+                with runner.followup.looking_into(check.data) if suspect else nullcontext():
+                    runner.check(check, urgency)
                 return True
         return False
 
@@ -179,7 +195,7 @@ class Fuzzer:
             if offset + len(data) > len(executor.inputs):
                 break
             self._offered.popleft()
-            if data not in self._known:
+            if data not in self._known or data in runner.starting:
                 executor.inputs[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
                 runs["input_offset"][len(taken)], runs["input_size"][len(taken)] = offset, len(data)
                 taken.append((data, keep))
@@ -190,7 +206,9 @@ class Fuzzer:
         runs["plan"][:count] = self._schedules.portfolio.plain(count, self._schedules.usual_choices)
         runs["flags"][:count] = RunFlag.CHECK | RunFlag.LIST_EDGES
         results = runner.batch(count, patient=True)
-        self._offered.extendleft(reversed(taken[len(results) :]))
+        # A run that makes the search hand over to the kernel's scheduler is made again there.
+        again = runner.leaves_scheduler and runner.scheduled
+        self._offered.extendleft(reversed(taken[len(results) - again :]))
         for index, (result, (data, keep)) in enumerate(zip(results, taken, strict=False)):
             if keep or result["news"] & _WORTH_KEEPING:
                 self._have_checked(data, runs["plan"][index], result, surely=keep)

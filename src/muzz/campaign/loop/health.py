@@ -1,15 +1,46 @@
-"""Notices a program with which no search can get anywhere, and says what to do about it."""
+"""Tells how runs have ended, and notices a program with which no search can get anywhere."""
 
 import numpy as np
 
-from muzz.errors import MuzzError
+from muzz.campaign.events import ENDINGS, Doubt, Ending, Notice, Totals
 from muzz.executor.observation import Records
-from muzz.runtime.protocol import Outcome
+from muzz.runtime.protocol import Outcome, ResultFlag
 
 _ENOUGH_RUNS = 2000
 _ENOUGH_TIMEOUTS = 24
 """Enough that a program which hangs under most schedules has had one that ends."""
 _THREADLESS_RUNS = 200_000
+
+_ENDINGS: dict[int, Ending] = {
+    Outcome.OK: "finished",
+    Outcome.REJECTED: "finished",
+    Outcome.CRASH: "failed",
+    Outcome.MEMORY: "failed",
+    Outcome.DEADLOCK: "failed",
+    Outcome.LIVELOCK: "timed_out",
+    Outcome.TIMEOUT: "timed_out",
+}
+_NUMBERS = np.array([ENDINGS.index(_ENDINGS.get(each, "stopped")) for each in sorted(Outcome)])
+
+
+def endings_of(results: Records) -> Records:
+    """How each of these runs ended, as an index into `ENDINGS`."""
+    outcomes = results["outcome"]
+    endings: Records = _NUMBERS[outcomes]
+    endings[(outcomes == Outcome.OK) & (results["code"] != 0)] = ENDINGS.index("nonzero_exit")
+    # Threads that only poll were given up on, and might have got somewhere in the end.
+    polling = (outcomes == Outcome.DEADLOCK) & (results["flags"] & ResultFlag.POLLING != 0)
+    endings[polling] = ENDINGS.index("timed_out")
+    return endings
+
+
+def count_endings(totals: Totals, results: Records) -> None:
+    """Adds these runs to `totals.outcomes`."""
+    if not results["outcome"].any() and not results["code"].any():
+        totals.outcomes["finished"] += len(results)
+        return
+    for ending, count in zip(ENDINGS, np.bincount(endings_of(results)).tolist(), strict=False):
+        totals.outcomes[ending] += count
 
 
 class Health:
@@ -19,10 +50,9 @@ class Health:
         self._name, self._timeout_ms = name, timeout_ms
         self._outcomes = np.zeros(len(Outcome), np.int64)
         self._threaded = False
-        self._complaint = ""
 
-    def note(self, results: Records) -> str | None:
-        """Takes the results of some runs. Returns a notice, if one is due."""
+    def note(self, results: Records) -> Notice | Doubt | None:
+        """Takes the results of some runs. Returns a notice or a doubt, if one is due."""
         ends_well = self._outcomes[: Outcome.CRASH].any()
         if self._threaded and ends_well:
             return None
@@ -32,30 +62,23 @@ class Health:
         if self._outcomes[: Outcome.CRASH].any():
             if self._threaded or runs < _THREADLESS_RUNS:
                 return None
-            return (
+            return Notice(
                 f"No run of {name} has started a thread yet. Check its arguments, and give it a "
                 "starting input that does (-i)."
             )
         if runs == self._outcomes[Outcome.TIMEOUT] >= _ENOUGH_TIMEOUTS:
-            self._complaint = (
+            return Doubt(
                 f"{name} never ends: no run has finished within {self._timeout_ms} ms. Raise the "
-                "limit with -t, or fuzz a harness that handles one input and returns."
+                "limit with -t, or fuzz a harness that handles one input and returns.",
+                final=True,
             )
-        elif self._outcomes[Outcome.LIMIT] == runs >= _ENOUGH_TIMEOUTS:
-            self._complaint = (
-                f"Every run of {name} goes past a limit. Raise -m, or give it less to do."
-            )
-        elif runs >= _ENOUGH_RUNS:
+        if self._outcomes[Outcome.LIMIT] == runs >= _ENOUGH_TIMEOUTS:
+            text = f"Every run of {name} goes past a limit. Raise -m, or give it less to do."
+            return Doubt(text, final=True)
+        if runs >= _ENOUGH_RUNS:
             text = (
                 f"Every run of {name} has failed, whatever its input and schedule. Mend that "
                 "failure first, or check the program's arguments and starting inputs (-i)."
             )
-            if self._threaded:
-                return text
-            self._complaint = text
+            return Notice(text) if self._threaded else Doubt(text, final=True)
         return None
-
-    def check(self) -> None:
-        """Gives up on a hopeless program. Whatever was found should have been stored first."""
-        if self._complaint:
-            raise MuzzError(self._complaint)

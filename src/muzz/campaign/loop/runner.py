@@ -9,7 +9,7 @@ from muzz.build.program import Program
 from muzz.build.variants import VARIANTS
 from muzz.campaign.events import Learned, Totals
 from muzz.campaign.loop.followup import Followup
-from muzz.campaign.loop.health import Health
+from muzz.campaign.loop.health import Health, count_endings
 from muzz.campaign.loop.sanitizer_runs import (
     NEW_CODE,
     NEW_ORDER,
@@ -17,6 +17,7 @@ from muzz.campaign.loop.sanitizer_runs import (
     SanitizerRun,
     SanitizerRuns,
 )
+from muzz.campaign.loop.starting import StartingInputs
 from muzz.campaign.loop.timeouts import Overdue, Timeouts
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
@@ -45,6 +46,7 @@ class Runner:
         )
         self.followup = Followup(program, settings, self.totals, self.sanitizers)
         self.health = Health(program.path.name, settings.target.timeout_ms)
+        self.starting = StartingInputs()
         self.runs_left = 0
         self._program, self._settings = program, settings
         self._slowest_cost = 0
@@ -100,7 +102,9 @@ class Runner:
         timeout_ms = max(_SHORTEST_TIMEOUT_MS, _TIMEOUT_FACTOR * self._slowest_cost // 1_000_000)
         if patient or timeout_ms > self._settings.target.timeout_ms:
             timeout_ms = self._settings.target.timeout_ms
+        began = time.perf_counter()
         made = executor.run_batch(count, timeout_ms)
+        seconds = time.perf_counter() - began
         results: Records = executor.results[:made]
         pairs = executor.pairs()
         if executor.runs["flags"][0] & RunFlag.TRACE:
@@ -109,6 +113,9 @@ class Runner:
         if last["outcome"] == Outcome.TIMEOUT:
             last["cost"] = timeout_ms * 1_000_000
         self._count(results)
+        self.followup.events += self.starting.note_batch(
+            executor, results, seconds, offered=patient
+        )
         if last["outcome"] == Outcome.UNCONTROLLED:
             self._lose_control(self.input_of(run), run["plan"])
         elif last["news"] & _ALARMING or last["outcome"] > Outcome.TIMEOUT:
@@ -149,16 +156,29 @@ class Runner:
 
     def check(self, check: SanitizerRun, urgency: int, flags: int = 0) -> Observation:
         """One run under a sanitizer."""
+        began = time.perf_counter()
         seen = self.sanitizers.run(check, urgency, flags)
+        seconds = time.perf_counter() - began
+        if check.kernel and (started := self.starting.note(check.data, seen.result, seconds)):
+            self.followup.events.append(started)
         if self.runs_left > 0:
             self.runs_left -= 1
             self.totals.runs += 1
             self.totals.sanitizer_runs += 1
+            self.totals.memory_checked_runs += check.variant == "asan"
+            self.totals.race_checked_runs += check.variant == "tsan"
+            count_endings(self.totals, np.array([seen.result]))
             self.totals.threaded_runs += len(seen.threads) > 1 or bool(seen.result["threads"])
         self.read_clock()
         if seen.outcome != Outcome.TIMEOUT:  # The fast variant is the judge of what is too slow.
             self.followup.examine(seen, check.sites)
         return seen
+
+    def waiting(self) -> list[bytes]:
+        """The inputs of the timeouts and suspects that have yet to be followed up."""
+        suspects = self.sanitizers.suspects()
+        open_ones = [s.data for s in suspects if not s.sites or self.followup.is_open(*s.sites)]
+        return [*self._timeouts.inputs(), *open_ones]
 
     def compare(self, data: bytes, entry: Entry) -> Records | None:
         """What a run compares. The run is a check under AddressSanitizer as well."""
@@ -187,6 +207,7 @@ class Runner:
         totals, costs = self.totals, results["cost"]
         self.runs_left -= len(results)
         totals.runs += len(results)
+        count_endings(totals, results)
         totals.edges = int(self.executor.seen["reached_count"])
         totals.threaded_runs += int(np.count_nonzero(results["threads"]))
         if (outcomes := results["outcome"]).max() >= Outcome.CRASH:
@@ -198,8 +219,8 @@ class Runner:
         self.sanitizers.earn(work)
         if results["outcome"][0] == Outcome.OK:
             self._slowest_cost = max(self._slowest_cost, int(costs[0]))
-        if notice := self.health.note(results):
-            self.followup.tell(notice)
+        if event := self.health.note(results):
+            self.followup.say_once(event)
         self.read_clock()
 
     def _learn(self, pairs: Records) -> None:

@@ -100,6 +100,10 @@ class SanitizerRuns:
                 del queue[-back]
                 return
 
+    def suspects(self) -> list[SanitizerRun]:
+        """The runs that looked suspect, and wait for a sanitizer to judge them."""
+        return list(self._queues[SUSPECT])
+
     def wants(self, urgency: int) -> bool:
         """Whether there is room for another check."""
         return len(self._queues[urgency]) < _LONGEST_QUEUES[urgency]

@@ -41,6 +41,10 @@ class Timeouts:
         """The next run that has waited long enough."""
         return self._waiting.popleft() if self._waiting and (now or self._debt <= 0) else None
 
+    def inputs(self) -> list[bytes]:
+        """The inputs of the runs that wait."""
+        return [each.data for each in self._waiting]
+
     def charge(self, seconds: float) -> None:
         """A follow-up took this long, and showed nothing new."""
         self._debt += seconds * 1e9

@@ -2,13 +2,15 @@
 
 import math
 import random
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import msgspec
 
 from muzz.campaign.afl.neighbours import Neighbours
-from muzz.campaign.events import Totals
+from muzz.campaign.deadline import Deadlines, OutOfTime, until
+from muzz.campaign.events import Doubt, Totals
 from muzz.campaign.settings import Settings
 from muzz.campaign.workers.messages import Joined, Lost, Turn, TurnResult, Workers
 from muzz.campaign.workers.recorder import Recorder
@@ -20,6 +22,10 @@ POLL_SECONDS = 0.1
 MAX_FAILED_STARTS = 5
 """A worker may die by chance. If this many in a row die before a run, the next would too."""
 UNLIMITED_RUNS = 1 << 62
+_BROKEN_OFF = (
+    "The search was broken off before every worker had reported, so a failure may have gone "
+    "unseen. Run the same command again, with a longer -V or fewer workers."
+)
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,15 @@ class Coordinator:
         neighbours: Neighbours,
         settings: Settings,
         limits: Limits,
+        deadlines: Deadlines,
     ) -> None:
         self._workers = workers
         self._recorder = recorder
         self._neighbours = neighbours
         self._settings = settings
         self._limits = limits
+        self._deadlines = deadlines
+        self._stopping = False
         self._states: dict[int, _WorkerState] = {}
         self._idle: list[int] = []
         self._clock = 0.0
@@ -73,12 +82,22 @@ class Coordinator:
         self._failed_starts = 0
 
     def run(self, interrupted: Callable[[], bool]) -> None:
-        """Searches, and then lets every worker finish what it has pending."""
+        """Searches, and then lets every worker finish what it has pending.
+
+        A second Ctrl-C and the last deadline both end that at once.
+        """
+        try:
+            with until(self._deadlines.waiting):
+                self._run(interrupted)
+        except (OutOfTime, KeyboardInterrupt):
+            if any(state.started for state in self._states.values()):
+                self._recorder.doubt(Doubt(_BROKEN_OFF))
+
+    def _run(self, interrupted: Callable[[], bool]) -> None:
         sync_log = self._recorder.sync_log
         self._recorder.tick(0.0, 1)
-        stopping = False
         while True:
-            stopping = stopping or interrupted() or self._is_over()
+            stopping = self._stopping = self._stopping or interrupted() or self._is_over()
             if not stopping:
                 sync_log.inputs += [Offer(file) for file in self._neighbours.news()]
             self._idle = [each for each in self._idle if not self._give_turn(each, stopping)]
@@ -100,6 +119,8 @@ class Coordinator:
         return (
             self._runs_left <= 0
             or (limits.seconds is not None and self._clock >= limits.seconds)
+            or time.monotonic() >= self._deadlines.search
+            or self._recorder.hopeless
             or (limits.stop_on_finding and self._recorder.found)
         )
 
@@ -112,6 +133,9 @@ class Coordinator:
         turn = Turn(finish=True) if stopping else self._search_turn(state)
         if turn is None:
             return False
+        if stopping:
+            turn.unshrunk, self._recorder.unshrunk = self._recorder.unshrunk, []
+        turn.seconds_left = self._deadlines.work - time.monotonic()
         state.turn, state.started = turn, True
         self._runs_promised += turn.runs
         self._workers.send(number, turn)
@@ -143,8 +167,10 @@ class Coordinator:
         self._runs_left -= result.totals.runs - before.runs
         self._clock = max(self._clock, state.clock)
         self._failed_starts = 0
-        if self._end_turn(state).finish:
+        self._end_turn(state)
+        if result.last:
             del self._states[number]
+            self._stopping = True
         else:
             self._idle.append(number)
         self._recorder.record(result, before, state.cursor)
@@ -162,10 +188,9 @@ class Coordinator:
                 "memory enough for them, or start fewer."
             )
 
-    def _end_turn(self, state: _WorkerState) -> Turn:
-        turn, state.turn = state.turn or Turn(), None
-        self._runs_promised -= turn.runs
-        return turn
+    def _end_turn(self, state: _WorkerState) -> None:
+        self._runs_promised -= state.turn.runs if state.turn else 0
+        state.turn = None
 
 
 def vary_seed(seed: int, occasion: str) -> int:

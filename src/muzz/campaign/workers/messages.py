@@ -3,6 +3,7 @@
 A worker searches in turns. The coordinator sends it a `Turn`, and it answers with one `TurnResult`.
 """
 
+import math
 from typing import Protocol
 
 import msgspec
@@ -20,6 +21,8 @@ class Turn(msgspec.Struct, kw_only=True):
 
     settings: Settings | None = None
     """Sent with a worker's first turn only."""
+    starting: list[bytes] = []
+    """Inputs to keep, and to follow until a run of each has reached its end."""
     inputs: list[tuple[bytes, bool]] = []
     """Each input, and whether to keep it even if it reaches nothing new."""
     pairs: bytes = b""
@@ -30,6 +33,10 @@ class Turn(msgspec.Struct, kw_only=True):
     """The turn ends with the first batch of runs that goes past this."""
     finish: bool = False
     """Stop searching, confirm and shrink what is pending, and end."""
+    unshrunk: list[Finding] = []
+    """With `finish`, findings that an earlier session had no time to shrink."""
+    seconds_left: float = math.inf
+    """After this long the worker breaks off whatever it is doing, and ends."""
 
 
 class TurnResult(msgspec.Struct, kw_only=True):
@@ -38,6 +45,8 @@ class TurnResult(msgspec.Struct, kw_only=True):
     events: list[Event]
     totals: Totals
     """Counted from the start of the worker, not of the turn."""
+    last: bool = False
+    """The worker has finished or broken off, and takes no further turn."""
     pending: int = 0
     """How many inputs the worker was given and has not yet run."""
     edges: bytes = b""

@@ -4,6 +4,7 @@ import itertools
 import os
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from multiprocessing.connection import Pipe, wait
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,7 @@ from muzz.errors import MuzzError
 if TYPE_CHECKING:
     from muzz.campaign.cluster.bundle import Bundle
 
-GRACE_SECONDS = 2.0
+GRACE_SECONDS = 1.0
 """How long a worker gets to end its program and remove its files before it is killed."""
 
 
@@ -69,11 +70,11 @@ class WorkerProcess:
         """Closes the connection, which tells the process to end."""
         self._connection.close()
 
-    def close(self) -> None:
-        """Ends the process."""
+    def close(self, seconds: float = GRACE_SECONDS) -> None:
+        """Ends the process, by force if it has not ended after so many seconds."""
         self.hang_up()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(GRACE_SECONDS)
+            self._process.wait(seconds)
         with self._process:
             self._process.kill()
 
@@ -119,5 +120,6 @@ class Processes:
         """Ends every worker."""
         for process in self._workers.values():
             process.hang_up()
+        end = time.monotonic() + GRACE_SECONDS
         for process in self._workers.values():
-            process.close()
+            process.close(end - time.monotonic())

@@ -1,6 +1,7 @@
 """Puts what workers report into the campaign's folder, and only then tells the user."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Protocol
@@ -9,10 +10,11 @@ from msgspec.structs import replace
 
 from muzz.build.program import Program
 from muzz.campaign.afl.view import AflView
-from muzz.campaign.events import Found, Kept, Learned, Notice, Totals
+from muzz.campaign.events import Doubt, Found, Kept, Learned, Notice, Started, Totals
 from muzz.campaign.folder.layout import SharedLine, State
 from muzz.campaign.folder.writer import Folder
 from muzz.campaign.workers.messages import TurnResult
+from muzz.campaign.workers.starts import Starts
 from muzz.campaign.workers.sync_log import Cursor, Offer, SyncLog
 from muzz.errors import MuzzError
 from muzz.findings.model import Finding, Unconfirmed
@@ -36,11 +38,21 @@ class Listener(Protocol):
     def notice(self, text: str) -> None:
         """Called once for each text."""
 
+    def started(self, started: Started, total: int) -> None:
+        """Called for the first run of each of `total` starting inputs."""
+
 
 class Recorder:
     """Keeps the folder, the totals and the log that workers share up to date."""
 
-    def __init__(self, program: Program, folder: Folder, afl: AflView, listener: Listener) -> None:
+    def __init__(
+        self,
+        program: Program,
+        folder: Folder,
+        afl: AflView,
+        listener: Listener,
+        seeds: Mapping[bytes, Path],
+    ) -> None:
         self._program = program
         self._folder = folder
         self._afl = afl
@@ -51,10 +63,21 @@ class Recorder:
         self._save_due = self._afl_due = self._sample_due = 0.0
         self._started = folder.state.elapsed
         self.found = False
-        """Whether this session has reported a finding."""
+        """Whether this session has reported a finding that is not ignored."""
+        self.hopeless = False
+        """Whether a worker has said that searching on is of no use."""
+        self._ignored = {*folder.state.ignored, *folder.state.undetected}
+        self.unshrunk = [
+            each
+            for each in folder.store.findings.values()
+            if not each.shrunk and each.id not in self._ignored
+            if each.origin.digest == program.digest
+        ]
+        """The findings that an earlier session had no time to shrink."""
+        self._starts = Starts(folder, seeds)
 
         self.sync_log = SyncLog()
-        self.sync_log.inputs += [Offer(entry, keep=True) for entry in folder.queue.entries]
+        self.sync_log.inputs += self._starts.offers
         self.sync_log.findings += [(each, None) for each in folder.store.findings.values()]
         self.sync_log.add_pairs(folder.read_pairs())
         self._count_corpus()
@@ -81,6 +104,16 @@ class Recorder:
             if lasting:
                 self._folder.add_notice(text)
             self._listener.notice(text)
+
+    def doubt(self, doubt: Doubt) -> None:
+        """Stores a reason for an inconclusive verdict, and its input."""
+        if doubt.data is not None:
+            self._folder.queue.add_unless_known(doubt.data, self._folder.state.totals.runs)
+            self._count_corpus()
+            self._starts.suspect_again(doubt.data)
+        self._folder.state.doubts.note(doubt)
+        self.hopeless |= doubt.final
+        self.notice(doubt.text, lasting=False)
 
     def tick(self, seconds: float, workers: int) -> None:
         """Saves and shows progress where that is due, `seconds` into this session's search."""
@@ -110,17 +143,10 @@ class Recorder:
         self._afl.update()
 
     def _add_effort(self, result: TurnResult, before: Totals) -> None:
-        totals, now = self._folder.state.totals, result.totals
-        totals.runs += now.runs - before.runs
-        totals.threaded_runs += now.threaded_runs - before.threaded_runs
-        totals.crashes += now.crashes - before.crashes
-        totals.threaded_crashes += now.threaded_crashes - before.threaded_crashes
-        totals.seconds += now.seconds - before.seconds
-        totals.sanitizer_runs += now.sanitizer_runs - before.sanitizer_runs
-        totals.sanitizer_seconds += now.sanitizer_seconds - before.sanitizer_seconds
-        totals.edges = max(totals.edges, now.edges)
-        totals.total_edges = max(totals.total_edges, now.total_edges)
-        totals.interleavings = max(totals.interleavings, now.interleavings)
+        totals = self._folder.state.totals
+        totals.add_effort(result.totals)
+        totals.add_effort(before, -1)
+        totals.add_reach(result.totals)
         if result.edges:
             totals.edges = max(totals.edges, self._folder.edges.add(result.edges))
         for site, tried in result.shared_sites:
@@ -144,6 +170,11 @@ class Recorder:
                         self._folder.add_pairs(new)
                 case Notice():
                     self.notice(event.text)
+                case Doubt():
+                    self.doubt(event)
+                case Started():
+                    if self._starts.note(event):
+                        self._listener.started(event, len(self._starts))
 
     def _save_failures(self, unsaved: list[Finding | Unconfirmed], cursor: Cursor) -> None:
         """Saves failures. Each leaves `unsaved` once saved, so that an error can be retried."""
@@ -153,10 +184,10 @@ class Recorder:
             filed, new = self._folder.store.record(unsaved[0])
             told = unsaved.pop(0)
             if isinstance(filed.item, Unconfirmed):
-                self.notice(f"A failure did not recur. It is kept in {filed.path}", lasting=False)
+                self.notice(f"A failure is unconfirmed. It is kept in {filed.path}", lasting=False)
             elif isinstance(told, Finding):
                 self.sync_log.add_finding(filed.item, cursor.worker)
-                if new:
+                if new and filed.item.id not in self._ignored:
                     self.found = True
                     self._listener.found(filed.item, filed.path)
                 self._afl.add_finding(filed.item)

@@ -23,6 +23,7 @@ class Offer(NamedTuple):
     source: bytes | Path | Entry
     keep: bool = False
     finder: int | None = None
+    starting: bool = False
 
 
 @dataclass
@@ -84,12 +85,16 @@ class SyncLog:
         cursor.findings = len(self.findings)
 
         while cursor.inputs < len(self.inputs) and room > 0:
-            source, keep, finder = self.inputs[cursor.inputs]
+            source, keep, finder, starting = self.inputs[cursor.inputs]
             cursor.inputs += 1
             if finder != cursor.worker:
                 with suppress(OSError):  # Another fuzzer, or the user, may have removed the file.
-                    turn.inputs.append((_content(source), keep))
-                    room -= max(len(turn.inputs[-1][0]), TURN_BYTES // MAX_INPUTS_A_TURN)
+                    data = _content(source)
+                    if starting:
+                        turn.starting.append(data)
+                    else:
+                        turn.inputs.append((data, keep))
+                    room -= max(len(data), TURN_BYTES // MAX_INPUTS_A_TURN)
 
 
 def _content(source: bytes | Path | Entry) -> bytes:

@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from muzz.build.program import Program
-from muzz.campaign.events import Event, Found, Kept, Learned
+from muzz.campaign.deadline import OutOfTime, until
+from muzz.campaign.events import Doubt, Event, Found, Kept, Learned
 from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.loop.paper import PaperFuzzer
 from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Turn, TurnResult
@@ -44,13 +45,26 @@ class Worker:
             fuzzer.learn(turn.pairs)
         for finding in turn.findings:
             fuzzer.know(finding)
+        for data in turn.starting:
+            fuzzer.start_from(data)
         for data, keep in turn.inputs:
             fuzzer.offer(data, keep=keep)
-        events = fuzzer.finish() if turn.finish else self._search(turn)
+        events: list[Event] = []
+        last = turn.finish
+        try:
+            with until(time.monotonic() + turn.seconds_left):
+                if turn.finish:
+                    fuzzer.finish(turn.unshrunk)
+                else:
+                    self._search(turn, events)
+        except (OutOfTime, KeyboardInterrupt):
+            last = True
+        if last:
+            events += fuzzer.last_events()
         result = TurnResult(
-            events=events, totals=msgspec.structs.replace(fuzzer.totals), pending=fuzzer.pending
+            events=events, totals=fuzzer.totals.copy(), last=last, pending=fuzzer.pending
         )
-        if turn.finish or time.monotonic() > self._coverage_sent + COVERAGE_SECONDS:
+        if last or time.monotonic() > self._coverage_sent + COVERAGE_SECONDS:
             self._add_coverage(result)
         return result
 
@@ -58,17 +72,16 @@ class Worker:
         """Ends the program's processes."""
         self._stack.close()
 
-    def _search(self, turn: Turn) -> list[Event]:
+    def _search(self, turn: Turn, events: list[Event]) -> None:
+        """Adds to `events` as it goes, so that they outlast a deadline."""
         fuzzer = self._fuzzer
         last_run = fuzzer.totals.runs + turn.runs
-        deadline = time.monotonic() + turn.seconds
-        events: list[Event] = []
+        end = time.monotonic() + turn.seconds
         while fuzzer.totals.runs < last_run:
             news = fuzzer.advance(last_run - fuzzer.totals.runs)
             events += _with_pair_features(news)
-            if time.monotonic() >= deadline or any(isinstance(each, Found) for each in news):
+            if time.monotonic() >= end or any(isinstance(each, Found | Doubt) for each in news):
                 break
-        return events
 
     def _add_coverage(self, result: TurnResult) -> None:
         self._coverage_sent = time.monotonic()
@@ -130,8 +143,9 @@ def serve(connection: Connection) -> None:
                     turn = connection.recv()
                     if turn.settings and target:
                         turn.settings = msgspec.structs.replace(turn.settings, target=target)
-                    connection.send(worker.run_turn(turn))
-                    finished = turn.finish
+                    result = worker.run_turn(turn)
+                    connection.send(result)
+                    finished = result.last
         except MuzzError as error:
             connection.send(error)
 

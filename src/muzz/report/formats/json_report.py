@@ -5,6 +5,7 @@ from pathlib import Path
 
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.model import Finding
+from muzz.report import overview
 
 FORMAT = 1
 
@@ -15,6 +16,7 @@ def render(campaign: Campaign) -> str:
     report = {
         "format": FORMAT,
         "program": campaign.state.program,
+        **overview.figures(campaign),
         "runs": totals.runs,
         "seconds": totals.seconds,
         "corpus": totals.corpus,
@@ -35,6 +37,10 @@ def render(campaign: Campaign) -> str:
             _entry(filed.item.finding, filed.path) | {"replay": None, "reason": filed.item.reason}
             for filed in campaign.unconfirmed
         ],
+        "ignored": [_entry(filed.item, filed.path) for filed in campaign.ignored],
+        "unused_ignores": campaign.unused_ignores,
+        "turned_off": campaign.state.turned_off,
+        "suppressions": overview.suppressions(campaign),
         "fixed": [_entry(filed.item, filed.path) for filed in campaign.fixed],
         "notices": campaign.notices,
     }

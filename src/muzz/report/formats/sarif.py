@@ -35,12 +35,19 @@ def render(campaign: Campaign) -> str:
         _Result(filed.item.finding, root).build(filed.path, doubt=filed.item.reason)
         for filed in campaign.unconfirmed
     ]
-    notes = [{"level": "note", "message": _message(text)} for text in overview.caveats(campaign)]
+    results += [
+        _Result(filed.item, root).build(filed.path) | {"suppressions": [{"kind": "external"}]}
+        for filed in campaign.ignored
+    ]
+    reasons = campaign.verdict.reasons
+    notes = [{"level": "error", "message": _message(text)} for text in reasons]
+    notes += [{"level": "note", "message": _message(text)} for text in overview.caveats(campaign)]
     run = {
         "tool": {"driver": {"name": "muzz", "version": version("muzz"), "rules": _rules()}},
-        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": notes}],
+        "invocations": [{"executionSuccessful": not reasons, "toolExecutionNotifications": notes}],
         "originalUriBaseIds": {_ROOT: {"uri": root.as_uri().removesuffix("/") + "/"}},
         "results": results,
+        "properties": overview.figures(campaign),
     }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
 

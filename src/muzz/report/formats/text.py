@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from muzz.campaign.folder.reader import Campaign, read_campaign
+from muzz.campaign.folder.reader import Campaign
 from muzz.findings.model import Finding
 from muzz.report import overview
 from muzz.report.coverage import coverage_lines, next_step
@@ -15,6 +15,7 @@ from muzz.report.wording import counted, shorten
 # These keep the summary within a screen or two. The full report and the page show the rest.
 EXPLAINED_AT_THE_END = 3
 MAX_UNTRIED_LINES = 10
+_COLOURS = {0: "green", 1: "red", 3: "yellow"}
 
 
 def print_finding(finding: Finding, path: Path | None = None) -> None:
@@ -31,11 +32,10 @@ def print_report(campaign: Campaign) -> None:
     show(_next_step(campaign))
 
 
-def print_ending(out: Path) -> None:
+def print_ending(campaign: Campaign) -> None:
     """What is shown when a search stops: the gravest findings, a summary, and what to do next."""
-    campaign = read_campaign(out)
     show([[], *_explanations(campaign, EXPLAINED_AT_THE_END), *_summary(campaign)])
-    report = shlex.join(["muzz", "report", str(out)])
+    report = shlex.join(["muzz", "report", str(campaign.out)])
     show(
         [[], ["The whole report: ", (report, "bold"), " (as a page: --format html > report.html)"]]
     )
@@ -49,14 +49,17 @@ def _explanations(campaign: Campaign, most: int) -> Iterator[Line]:
 
 
 def _summary(campaign: Campaign) -> Iterator[Line]:
-    colour = "red" if campaign.findings else "yellow" if campaign.unconfirmed else "green"
     yield [(overview.command_line(campaign), "bold")]
-    yield [(overview.verdict(campaign), f"bold {colour}")]
+    yield [(overview.result(campaign), f"bold {_COLOURS[campaign.verdict.status]}")]
+    for reason in campaign.verdict.reasons:
+        yield [("  Because: ", "yellow"), reason]
     if len(campaign.findings) > 1:
         yield from (["  ", *headline(filed.item)] for filed in overview.gravest_first(campaign))
     for failure in campaign.unconfirmed:
         yield [("  Unconfirmed: ", "yellow"), *headline(failure.item.finding)]
         yield [(f"    {failure.item.reason} Kept in {failure.path}", "dim")]
+    for filed in campaign.ignored:
+        yield [(f"  Ignored: {filed.item.id}", "dim"), ": ", filed.item.summary]
     for filed in campaign.fixed:
         yield [(f"  No longer shows: {filed.item.id}", "green"), ": ", filed.item.summary]
     yield []

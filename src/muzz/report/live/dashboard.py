@@ -27,8 +27,12 @@ def dashboard(
     workers: int,
     done: float | None,
     quiet_seconds: float,
+    busy_seconds: float,
 ) -> Panel:
-    """The panel. `speeds` are the latest in runs a second; `done` is the share of the limit."""
+    """The panel. `speeds` are the latest in runs a second, and `done` is the share of the limit.
+
+    `busy_seconds` have passed since the count of runs last changed.
+    """
     rows: list[tuple[str, str, RenderableType]] = [
         (
             "Search",
@@ -67,7 +71,16 @@ def dashboard(
         grid.add_row(*row)
     grid.add_row("Result", Text(tally(kinds), "bold red" if kinds else "green"), "")
     heading = Text(f"muzz: {one_line(title)}", "bold")
-    return Panel(grid, title=heading, title_align="left", border_style="dim", width=80)
+    busy = f"In a long run, or confirming or shrinking a failure, for {duration(int(busy_seconds))}"
+    return Panel(
+        grid,
+        title=heading,
+        title_align="left",
+        subtitle=Text(busy) if busy_seconds >= 1 else None,
+        subtitle_align="left",
+        border_style="dim",
+        width=80,
+    )
 
 
 def _bar(part: float, whole: float) -> ProgressBar:

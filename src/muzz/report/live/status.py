@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from muzz.campaign.events import Totals
+from muzz.campaign.events import Started, Totals
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Finding
 from muzz.report.explanation import headline
+from muzz.report.live.starts import StartsView
 from muzz.report.terminal import console, show
 from muzz.report.wording import counted, duration, share, tally
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
     from rich.live import Live
 
 REDRAW_SECONDS = 0.25
@@ -26,7 +28,7 @@ SPEED_SAMPLES = 32
 
 
 class Status:
-    """Follows a search on standard error. It starts no thread, and draws only when it is told."""
+    """Follows a search. A thread draws the dashboard, so that it moves even during a long run."""
 
     def __init__(
         self, title: str, *, max_seconds: float | None = None, max_runs: int | None = None
@@ -44,6 +46,9 @@ class Status:
         self._news_seconds = 0.0
         self._gap = FIRST_LINE_SECONDS
         self._due = 0.0
+        self._starts = StartsView()
+        self._shown = Totals(), 1
+        self._moved_at = time.monotonic()
 
     def __enter__(self) -> Self:
         screen = console(stderr=True)
@@ -52,7 +57,8 @@ class Status:
 
             self._live = Live(
                 console=screen,
-                auto_refresh=False,
+                get_renderable=self._dashboard,
+                refresh_per_second=1 / REDRAW_SECONDS,
                 transient=True,
                 redirect_stdout=console().is_terminal,
             )
@@ -80,27 +86,23 @@ class Status:
         """Say something that stays on the screen."""
         show([[("Note: ", "yellow"), text]], stderr=True)
 
+    def started(self, started: Started, total: int) -> None:
+        """Say how a starting input ended."""
+        if lines := list(self._starts.lines(started, total)):
+            show(lines, stderr=True)
+
     def update(self, totals: Totals, workers: int = 1) -> None:
         """Take the campaign's totals, and draw them if that is due."""
         if self._first is None:
             self._first = self._last = totals.runs, totals.seconds
         now = time.monotonic()
+        if totals.runs != self._shown[0].runs:
+            self._moved_at = now
+        self._shown = totals, workers
         if now < self._due:
             return
         if self._live:
-            from muzz.report.live.dashboard import dashboard
-
             self._measure(totals)
-            view = dashboard(
-                self._title,
-                totals,
-                speeds=self._speeds,
-                kinds=self._kinds.values(),
-                workers=workers,
-                done=self._done(totals),
-                quiet_seconds=totals.seconds - self._news_seconds,
-            )
-            self._live.update(view, refresh=True)
             self._due = now + REDRAW_SECONDS
         elif totals.seconds - self._last[1] >= FIRST_LINE_SECONDS / 2:
             # Time spent confirming and shrinking moves the clock, and none of these figures.
@@ -109,6 +111,22 @@ class Status:
             # A log of days stays readable, and a short run still shows that it is alive.
             self._gap = min(2 * self._gap, LONGEST_SILENCE_SECONDS)
             self._due = now + self._gap
+
+    def _dashboard(self) -> "RenderableType":
+        """Called from the drawing thread, so it copies what the search may change meanwhile."""
+        from muzz.report.live.dashboard import dashboard
+
+        totals, workers = self._shown
+        return dashboard(
+            self._title,
+            totals,
+            speeds=tuple(self._speeds),
+            kinds=tuple(self._kinds.values()),
+            workers=workers,
+            done=self._done(totals),
+            quiet_seconds=totals.seconds - self._news_seconds,
+            busy_seconds=time.monotonic() - self._moved_at,
+        )
 
     def _measure(self, totals: Totals) -> None:
         runs, seconds = self._last

@@ -1,6 +1,5 @@
 """Reads a folder of starting inputs, whatever else it holds. Nothing in it is changed."""
 
-import hashlib
 import os
 import stat
 from collections import defaultdict
@@ -24,10 +23,15 @@ _NAMED = 3
 
 @dataclass(slots=True)
 class Seeds:
-    """Distinct inputs, shortest first, and for each reason the paths that were left out."""
+    """Distinct inputs with their files, and for each reason the paths that were left out."""
 
-    inputs: list[bytes] = field(default_factory=list)
+    files: dict[bytes, Path] = field(default_factory=dict)
     skipped: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def inputs(self) -> list[bytes]:
+        """The shortest first."""
+        return sorted(self.files, key=lambda data: (len(data), data))
 
     def notices(self) -> list[str]:
         """A line for each reason. The paths in it are not yet safe for a terminal."""
@@ -45,7 +49,6 @@ def load_seeds(folder: Path, max_length: int | None = None, *, out: Path | None 
     """
     seeds = Seeds()
     most = max_length or MAX_INPUT_BYTES
-    digests = set()
     total = 0
 
     def skip(path: Path, reason: str) -> None:
@@ -56,12 +59,10 @@ def load_seeds(folder: Path, max_length: int | None = None, *, out: Path | None 
             data = _read(path, most, skip)
             if data is None:
                 continue
-            digest = hashlib.blake2b(data, digest_size=16).digest()
-            if digest in digests:
+            if data in seeds.files:
                 skip(path, "the same as another input")
                 continue
-            digests.add(digest)
-            seeds.inputs.append(data)
+            seeds.files[data] = path
             total += len(data)
             if total > MOST_BYTES:
                 raise MuzzError(
@@ -73,7 +74,6 @@ def load_seeds(folder: Path, max_length: int | None = None, *, out: Path | None 
             f"The starting inputs {folder} cannot be read: {error.strerror}. "
             "Give -i a folder of inputs, or leave -i out."
         ) from error
-    seeds.inputs.sort(key=lambda data: (len(data), data))
     return seeds
 
 
