@@ -15,6 +15,7 @@ from muzz.build import store
 from muzz.build.binary.images import find_images, find_program
 from muzz.build.variants import VARIANTS
 from muzz.errors import MuzzError
+from muzz.frameworks.table import FRAMEWORKS
 from muzz.instrument.sites import SiteTable
 from muzz.llvm.toolchain import Toolchain, toolchain_of_version
 
@@ -74,6 +75,7 @@ class Program:
         self.custom_mutator = manifest.custom_mutator
         self.custom_crossover = manifest.custom_crossover
         self.openmp = manifest.openmp
+        self.framework = FRAMEWORKS.get(manifest.framework)
         self.constants = manifest.constants
         self.exported = manifest.exported
         self.configuration = manifest.configuration

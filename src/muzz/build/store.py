@@ -47,6 +47,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     custom_mutator: bool
     custom_crossover: bool
     openmp: bool
+    framework: str
+    """The name of the test framework that it links, or nothing."""
     configuration: str | None
     constants: list[bytes]
     exported: list[str]
@@ -54,7 +56,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     link: list[bytes]
     """Inputs and options for linking a variant, with the program's folder as the working one."""
     cxx: bool
-    loose_ends: bool
+    allows_undefined: bool
     """Whether the user's link let code that never runs refer to symbols that do not exist."""
 
 
@@ -68,7 +70,7 @@ def variant_folder(program: Path, name: str) -> Path:
     return program / (f"{name}-{_paper_digest()}" if VARIANTS[name].paper else name)
 
 
-def travels_along(library: Library) -> bool:
+def is_bundled(library: Library) -> bool:
     """Whether a foreign library is copied into the program's folder."""
     return library.name.startswith(_COMPILER_LIBRARIES) or not is_system_file(library.path)
 
@@ -82,7 +84,7 @@ def program_digest(images: Images) -> str:
     if b"ORIGIN" in elf.dynamic_names(elf.view(images.executable)):
         parts.append(bytes(images.executable.parent))  # Its plugins move with it.
     for library in images.foreign:
-        parts.append(elf.view(library.path) if travels_along(library) else bytes(library.path))
+        parts.append(elf.view(library.path) if is_bundled(library) else bytes(library.path))
     return _digest(parts)
 
 

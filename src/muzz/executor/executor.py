@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
+from msgspec.structs import replace
 
 from muzz.build.program import Program
 from muzz.build.variants import VARIANTS
@@ -21,7 +22,16 @@ from muzz.executor.scratch import Scratch
 from muzz.executor.script import Translator
 from muzz.executor.shared import SharedBlock
 from muzz.executor.target import INPUT_MARK, MAX_INPUT_BYTES, Target
-from muzz.runtime.protocol import Delivery, Level, Limit, Outcome, RunFlag, Threading
+from muzz.runtime.protocol import (
+    Delivery,
+    Judging,
+    Level,
+    Limit,
+    Outcome,
+    ResultFlag,
+    RunFlag,
+    Threading,
+)
 from muzz.schedule.plan import calm_plan
 from muzz.schedule.record import Schedule
 
@@ -69,7 +79,9 @@ class Executor:
         self.levels = block["levels"][: len(program.sites)]
         self.edges, self.weights = block["edges"], block["weights"]
         input_path = self._scratch.path / f"input{target.extension}"
-        self._launch = describe_launch(built, target, input_path, block.path)
+        # A test's arguments go through the shared block, so that they can change between runs.
+        started = replace(target, arguments=()) if self._runs_tests else target
+        self._launch = describe_launch(built, started, input_path, block.path)
         self._executable = built.executable
         self.prologue_cost = 0
         """The cost of the beginning of main that runs skip, or 0."""
@@ -91,7 +103,7 @@ class Executor:
 
     def skip_prologue(self) -> None:
         """Has later runs begin where main first does something that can vary, if that pays."""
-        if self.program.harness or self.threading != Threading.FIBERS:
+        if self.program.harness or self._runs_tests or self.threading != Threading.FIBERS:
             return
         self.runs["flags"][0] = RunFlag.PROLOGUE | RunFlag.QUIET
         self.run_batch(1)
@@ -99,6 +111,21 @@ class Executor:
         if outcome == Outcome.REJECTED and cost > _LONG_PROLOGUE:
             self._stop()
             self.setup["skip_prologue"], self.prologue_cost = True, cost
+
+    def take_up(self, target: Target) -> bool:
+        """Turns to another test of the program, as if nothing had been run before.
+
+        Returns False, and does nothing, if the program would have to be started anew for it.
+        """
+        alike = replace(target, arguments=self.target.arguments, test=self.target.test)
+        if not (self._runs_tests and target.test and alike == self.target):
+            return False
+        self.target = target
+        self._set_test()
+        self.control["patience"] = PATIENCE
+        self.set_levels(slice(None), Level.OFF)
+        self._block.forget_runs(max(self.program.edges, len(self.levels)))
+        return True
 
     def close(self) -> None:
         """Ends the program and removes its files."""
@@ -174,10 +201,28 @@ class Executor:
             finally:
                 self.setup["direct"] = False
 
+    @property
+    def _runs_tests(self) -> bool:
+        return self.target.test is not None and not self.program.harness
+
+    def _set_test(self) -> None:
+        setup, target = self.setup, self.target
+        if target.test and target.test.is_judged_by_output:
+            setup["judging"] = Judging.OUTPUT
+        elif target.test or (self.program.framework and not self.program.harness):
+            setup["judging"] = Judging.STATUS
+        if self._runs_tests:
+            words = b"".join(os.fsencode(word) + b"\0" for word in target.arguments)
+            if len(words) > Limit.ARGUMENT_BYTES:
+                raise MuzzError(
+                    f"A test's arguments can have at most {Limit.ARGUMENT_BYTES:,} bytes."
+                )
+            setup["arguments"], setup["argument_count"] = words, len(target.arguments)
+
     def _set_up(self, input_path: bytes) -> None:
         setup, target = self.setup, self.target
         on_file = any(INPUT_MARK in argument for argument in target.arguments)
-        delivery = Delivery.FILE if on_file else Delivery.STDIN
+        delivery = Delivery.FILE if on_file and not target.test else Delivery.STDIN
         setup["protocol"] = Limit.PROTOCOL
         setup["threading"] = self.threading
         setup["delivery"] = Delivery.HARNESS if self.program.harness else delivery
@@ -190,6 +235,7 @@ class Executor:
         self.control["patience"] = PATIENCE
         self.control["stall"] = target.stall_ns
         self.control["levels_version"] = 1
+        self._set_test()
 
     @contextlib.contextmanager
     def _loaded(
@@ -306,6 +352,7 @@ class Executor:
                 stall_limit_ns=int(control["stall"]),
             )
         failed = bool(result["outcome"] > Outcome.REJECTED)
+        exited = not failed and result["flags"] & ResultFlag.FAILED_TEST
         first_edge = int(result["edges_offset"])
         return Observation(
             variant=self.variant,
@@ -331,4 +378,7 @@ class Executor:
             report=process.report.take().decode(errors="replace") if process else "",
             edges=self.edges[first_edge : first_edge + result["edges_count"]].copy(),
             locate=locate,
+            test=self.target.test,
+            citations=tuple(map(recording.citation, recording.listed("citation"))),
+            exit=recording.citation(record["exit"]) if exited else None,
         )

@@ -43,5 +43,5 @@ def describe_launch(variant: Variant, target: Target, input_path: Path, shared: 
         "MUZZ_SHARED": shared,
         "TMPDIR": str(input_path.parent),
     }
-    environment = {**os.environ, **variant.environment, **ours}
+    environment = {**os.environ, **variant.environment, **dict(target.environment), **ours}
     return Launch([str(variant.executable), *arguments], environment, target.directory)

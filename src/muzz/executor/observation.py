@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy.typing as npt
 
-from muzz.runtime.protocol import Outcome
+from muzz.executor.target import Test
+from muzz.runtime.protocol import Outcome, ResultFlag
 from muzz.schedule.record import Schedule
 
 Records = npt.NDArray[Any]
@@ -66,6 +67,21 @@ class Fault:
 
 
 @dataclass(frozen=True, slots=True)
+class Citation:
+    """The moment at which a run first printed some `file:line`, or at which it exited."""
+
+    line: int
+    thread: int
+    step: int
+    stack: tuple[Address, ...]
+
+
+def has_failed(result: Any) -> bool:
+    """Whether a run, by its `muzz_result`, went wrong or may be a failed test."""
+    return result["outcome"] in FAILURES or bool(result["flags"] & ResultFlag.FAILED_TEST)
+
+
+@dataclass(frozen=True, slots=True)
 class Observation:
     """One run, in full. Sites are numbers in the program's site table."""
 
@@ -107,3 +123,7 @@ class Observation:
     """The edges taken, if the run covered something new or was asked to list them."""
     locate: Callable[[int], Address | None]
     """Where an address of code or static data lies."""
+    test: Test | None = None
+    citations: tuple[Citation, ...] = ()
+    exit: Citation | None = None
+    """Given if the run exited, and may be a failed test."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from muzz.executor.observation import Address, Fault, Records, Survivor, Thread
+from muzz.executor.observation import Address, Citation, Fault, Records, Survivor, Thread
 from muzz.runtime.protocol import PairKind
 from muzz.schedule.record import MAIN_THREAD
 
@@ -53,6 +53,11 @@ class Recording:
             )
             for row in self.listed("fault")
         )
+
+    def citation(self, row: Any) -> Citation:
+        """One `muzz_citation`."""
+        line, thread, step = row[["line", "thread", "step"]].item()
+        return Citation(line, thread, step, self._stack(row["stack"]))
 
     def _threads(self) -> tuple[Thread, ...]:
         threads: list[Thread] = []

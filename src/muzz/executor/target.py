@@ -8,6 +8,29 @@ INPUT_MARK = "@@"
 MAX_INPUT_BYTES = 16 << 20
 
 
+class Test(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One test of `muzz test`, and the rules by which it passes. It takes no input."""
+
+    name: str = ""
+    entry: str = ""
+    """The name that CTest or Meson has for it, or for the program of which it is one case."""
+    build: str = ""
+    """The build folder that lists `entry`."""
+    case: tuple[str, ...] = ()
+    """The framework's case that its arguments choose, if muzz added those."""
+    must_fail: bool = False
+    skip_status: int | None = None
+    pass_patterns: tuple[str, ...] = ()
+    """If there are any, one must match the output, and the exit status does not count."""
+    fail_patterns: tuple[str, ...] = ()
+    skip_patterns: tuple[str, ...] = ()
+
+    @property
+    def is_judged_by_output(self) -> bool:
+        """Whether a run that exits with 0 can have failed."""
+        return self.must_fail or bool(self.pass_patterns or self.fail_patterns)
+
+
 class Target(msgspec.Struct, frozen=True, kw_only=True):
     """A program's arguments, working folder and limits."""
 
@@ -20,3 +43,6 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     timeout_ms: int = 1000
     memory_mb: int = 2048
     stall_ns: int = DEFAULT_STALL_NS
+    environment: tuple[tuple[str, str], ...] = ()
+    """Variables to set, beside ours."""
+    test: Test | None = None

@@ -170,13 +170,16 @@ class ExecutorPool:
             runs["plan"] = plans
             results = executor.results[: executor.run_batch(len(plans))].copy()
             executor.set_levels(np.array(sites, np.uint32), Level.OFF)
-            failed = np.flatnonzero(results["outcome"] > Outcome.REJECTED)
+            failed_test = results["flags"] & ResultFlag.FAILED_TEST != 0
+            failed = np.flatnonzero((results["outcome"] > Outcome.REJECTED) | failed_test)
             self.runs += len(results)
             timed_out = results["outcome"] == Outcome.TIMEOUT
             self.work += int(results["cost"][~timed_out].sum()) * _BATCH_SLOWNESS / _UNIT_NS
             self.work += 1 + len(failed) * _UNITS_A_FAILURE
             self.work += int(timed_out.sum()) * self.target.timeout_ms * 1e6 / _UNIT_NS
-            yield from plans[failed]
+            # One of each sort comes first, so that a common failure does not hide a rare one.
+            firsts = failed[np.sort(np.unique(results["signature"][failed], return_index=True)[1])]
+            yield from plans[np.concatenate([firsts, np.setdiff1d(failed, firsts)])]
             plans = plans[max(len(results), 1) :]
 
     def close(self) -> None:

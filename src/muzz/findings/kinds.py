@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["memory", "crash", "deadlock", "hang", "race", "misuse", "thread-leak", "lock-order"]
+Kind = Literal[
+    "memory", "crash", "deadlock", "hang", "failure", "race", "misuse", "thread-leak", "lock-order"
+]
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,9 @@ KINDS: dict[Kind, Traits] = {
         "The program runs without end under a fair schedule",
         ending="stuck",
         may_prove="deadlock",
+    ),
+    "failure": Traits(
+        "A test fails an assertion of its framework, or a program exits with a failing status",
     ),
     "race": Traits(
         "Two threads access the same memory with no order between them, and one writes",

@@ -20,6 +20,8 @@ enum muzz_limits {
   MUZZ_PROFILE_STEPS = 32768,
   MUZZ_MAX_PAIRS = 65536,
   MUZZ_MAX_FAULTS = 64,
+  MUZZ_MAX_CITATIONS = 64,
+  MUZZ_ARGUMENT_BYTES = 131072,
   MUZZ_MAX_FRAMES = 48,
   MUZZ_MAX_COMPARISONS = 16384,
   MUZZ_MAX_WEIGHTS = 65536,
@@ -58,11 +60,19 @@ enum muzz_threading {
 
 enum muzz_delivery { MUZZ_DELIVERY_HARNESS, MUZZ_DELIVERY_STDIN, MUZZ_DELIVERY_FILE };
 
+/* When a run that exits may be a failed test. */
+enum muzz_judging {
+  MUZZ_JUDGING_UNLESS_INPUT, /* its status is not 0, and it took no input */
+  MUZZ_JUDGING_STATUS,       /* its status is not 0 */
+  MUZZ_JUDGING_OUTPUT,       /* always, since only Python can tell from what it printed */
+};
+
 /* The runtime may raise `pool`, `stack_bytes` or `fork_early` and ask for a restart. */
 struct muzz_setup {
   uint32_t protocol;
   uint32_t threading;
   uint32_t delivery;
+  uint32_t judging;
   uint32_t pool;       /* threads that can exist at once on fibers */
   uint32_t fork_early; /* start-up leaves state that a fork cannot copy, so each run repeats it */
   uint32_t direct;     /* make runs[0] in this very process and exit: for debuggers */
@@ -74,6 +84,10 @@ struct muzz_setup {
   char scratch[MUZZ_PATH_BYTES]; /* a folder that only this program uses */
   char input_path[MUZZ_PATH_BYTES];   /* what `@@` became; inside `scratch` */
   char mutator_path[MUZZ_PATH_BYTES]; /* the library behind LLVMFuzzerMutate, or empty */
+  /* Further arguments for main, each ended by a zero byte. They and `judging` may change between
+   * batches, so that a program starts up once for all its tests. */
+  uint64_t argument_count;
+  char arguments[MUZZ_ARGUMENT_BYTES];
 };
 
 /* ---- What to run ---- */
@@ -184,6 +198,7 @@ enum muzz_news {
 };
 
 enum muzz_result_flags {
+  MUZZ_RESULT_FAILED_TEST = 32768, /* it may be one: see muzz_judging */
   MUZZ_RESULT_READ_INPUT = 1,
   MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
   MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */
@@ -355,7 +370,16 @@ struct muzz_fault {
   struct muzz_stack stack;
 };
 
+/* The moment at which a run printed `file:line`, or exited. */
+struct muzz_citation {
+  uint32_t line;
+  uint32_t thread;
+  uint64_t step;
+  struct muzz_stack stack;
+};
+
 struct muzz_record {
+  uint64_t citation_count;
   uint32_t decision_count;
   uint32_t step_count;
   uint32_t birth_count;
@@ -367,6 +391,8 @@ struct muzz_record {
   uint64_t address; /* of a bad access */
   int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
   struct muzz_fault faults[MUZZ_MAX_FAULTS];
+  struct muzz_citation citations[MUZZ_MAX_CITATIONS];
+  struct muzz_citation exit; /* of a run that may be a failed test */
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
   /* Of a patient run that timed out: hashes of its heap and static data, each of every so many
    * words */

@@ -1,5 +1,6 @@
 /* One run's beginning and end. */
 #include "core.h"
+#include "detect/exits.h"
 #include "os/os.h"
 #include "strategies/strategy.h"
 
@@ -186,6 +187,7 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   if (outcome > MUZZ_OUTCOME_REJECTED) keep_message(message);
   if (muzz_starting) muzz_leave_run();
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_RESTART) describe_failure(pc);
+  muzz_judge_ending(stack_signature);
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_check();
   muzz_collect_coverage(outcome == MUZZ_OUTCOME_OK && !(muzz_flags & MUZZ_RUN_QUIET));
   if (outcome == MUZZ_OUTCOME_TIMEOUT && muzz_flags & MUZZ_RUN_PATIENT && muzz_on_fibers)

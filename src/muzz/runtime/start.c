@@ -138,8 +138,24 @@ _Noreturn void muzz_exit(int status) {
 
 void exit(int status) { muzz_exit(status); }
 
+/* They are not on the program's heap, whose layout must be the same for every test. */
+static void add_test_arguments(void) {
+  const struct muzz_setup *setup = &muzz_shared->setup;
+  char **all = muzz_allocate((argument_count + setup->argument_count + 1) * sizeof *all);
+  muzz_copy(all, arguments, argument_count * sizeof *all);
+  arguments = all;
+  const char *word = setup->arguments;
+  for (uint64_t i = 0; i < setup->argument_count; i++) {
+    size_t size = 0;
+    while (word[size++]) continue;
+    muzz_copy(arguments[argument_count++] = muzz_allocate(size), word, size);
+    word += size;
+  }
+}
+
 static void *call_main(void *unused) {
   (void)unused;
+  if (muzz_shared->setup.argument_count) add_test_arguments();
   int status = __real_main(argument_count, arguments, environ);
   __muzz_site = 0;
   muzz_exit(status);

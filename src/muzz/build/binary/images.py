@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from muzz.build.binary import elf, records
 from muzz.errors import MuzzError
+from muzz.frameworks.framework import Framework
+from muzz.frameworks.table import recognise
 
 _LOADER = "/lib64/ld-linux-x86-64.so.2"
 _LOADED = re.compile(r"^\t(?:(?P<name>.+?) => )?(?P<path>not found|.+(?= \(0x))", re.MULTILINE)
@@ -64,6 +66,12 @@ def find_images(program: Path) -> Images:
         built = records.sections(elf.view(library.path))
         (images.own if built else images.foreign).append(library)
     return images
+
+
+def framework_of(images: Images) -> Framework | None:
+    """The test framework that a program links."""
+    libraries = (library.path for library in (*images.own, *images.foreign))
+    return recognise(map(elf.view, (images.executable, *libraries)))
 
 
 def _behind_libtool(script: Path) -> tuple[Path, list[str]] | None:

@@ -2,10 +2,12 @@
 
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from muzz.build.tools import in_parallel, run
 from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage
 from muzz.llvm.toolchain import Toolchain
 
@@ -22,6 +24,7 @@ _FLAGS = (
 # have different addresses on different machines.
 _PART_BYTES = 2 << 20
 _MOST_PARTS = 8
+_STATIC = (Linkage.INTERNAL, Linkage.PRIVATE)
 
 
 def generate(toolchain: Toolchain, module: EditableModule, output: Path, hurry: bool) -> None:
@@ -39,14 +42,24 @@ def generate(toolchain: Toolchain, module: EditableModule, output: Path, hurry: 
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         run(toolchain.tool("llvm-split"), f"-j{parts}", "-o", f"{scratch}/", "-", stdin=bitcode)
         files = [f"{scratch}/{part}" for part in range(parts)]
-        in_parallel(lambda file: run(*command, file, "-o", f"{file}.o"), files)
+        objcopy = toolchain.tool("llvm-objcopy")
+        thread_locals = _list(module, filter(module.is_thread_local, module.globals()), scratch)
+
+        def compile_part(file: str) -> None:
+            run(*command, file, "-o", f"{file}.o")
+            # A part lists each hidden symbol even if it never uses it, and then without a type.
+            # For a thread-local variable the linker takes that for a conflicting declaration.
+            run(objcopy, f"--strip-unneeded-symbols={thread_locals}", f"{file}.o")
+
+        in_parallel(compile_part, files)
         run(toolchain.clang, "-r", "-nostdlib", *(f"{file}.o" for file in files), "-o", output)
         # Splitting made static symbols global, where they could displace a library's.
-        static = Path(scratch, "static")
-        static.write_bytes(os.fsencode("\n".join(_static_symbols(module))))
-        run(toolchain.tool("llvm-objcopy"), f"--localize-symbols={static}", output)
+        static = (each for each in module.symbols() if module.linkage(each) in _STATIC)
+        run(objcopy, f"--localize-symbols={_list(module, static, scratch)}", output)
 
 
-def _static_symbols(module: EditableModule) -> list[str]:
-    static = (Linkage.INTERNAL, Linkage.PRIVATE)
-    return [module.name(each) for each in module.symbols() if module.linkage(each) in static]
+def _list(module: EditableModule, symbols: Iterable[Value], folder: str) -> Path:
+    """Writes the names of symbols to a file, as llvm-objcopy reads them."""
+    file = Path(folder, "symbols")
+    file.write_bytes(os.fsencode("\n".join(map(module.name, symbols))))
+    return file

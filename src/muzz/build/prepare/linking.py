@@ -21,7 +21,7 @@ def gather(toolchain: Toolchain, found: Images, images: list[Image], folder: Pat
     words = _objects(toolchain, images, folder)
     words += ["-Wl,--no-as-needed", *_stub_libraries(toolchain, found.own, folder)]
     for library in found.foreign:
-        if store.travels_along(library):
+        if store.is_bundled(library):
             words.append(_copy(library, folder))
         else:
             words.append(str(library.path))

@@ -9,7 +9,7 @@ import msgspec
 
 from muzz.analysis.sharing import Candidates
 from muzz.build import store
-from muzz.build.binary.images import find_images
+from muzz.build.binary.images import find_images, framework_of
 from muzz.build.prepare.linking import gather
 from muzz.build.prepare.merge import Image, merge
 from muzz.build.prepare.pruning import foreign_references, prune
@@ -56,11 +56,12 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
         custom_mutator="LLVMFuzzerCustomMutator" in defined,
         custom_crossover="LLVMFuzzerCustomCrossOver" in defined,
         openmp=any(name.startswith(("libomp", "libgomp", "libiomp")) for name in libraries),
+        framework=framework.name if (framework := framework_of(found)) else "",
         configuration=cast(str | None, next(filter(None, configurations), None)),
         constants=Comparisons(module, toolchain.version).constants(),
         exported=exported,
         link=[os.fsencode(word) for word in gather(toolchain, found, images, folder)],
-        loose_ends=bool(found.own) or any(link.get("discards") for link in links),
+        allows_undefined=bool(found.own) or any(link.get("discards") for link in links),
         cxx=any(link["cxx"] for link in links) or any("c++" in name for name in libraries),
     )
     candidates = Candidates(module, exported)

@@ -108,7 +108,7 @@ def _link(program: Program, kind: VariantKind, objects: list[Path], output: Path
         if "multiple definition" in error.printed:
             # The program defines a function that the runtime replaces, and means to use its own.
             command.append("-Wl,-z,muldefs")
-        if manifest.loose_ends:
+        if manifest.allows_undefined:
             absent = set(_UNDEFINED.findall(error.printed)) & _expected_by(code)
             command += (f"-Wl,--defsym={symbol}=0" for symbol in sorted(absent))
         run(*command, *code, runtime, *rest, cwd=program.folder)

@@ -1,6 +1,7 @@
 """Everything that went wrong in one recorded run."""
 
 from muzz.executor.observation import Observation
+from muzz.findings.detect.failed_tests import failure_symptoms
 from muzz.findings.detect.failures import (
     allocator_symptom,
     crash_symptom,
@@ -22,7 +23,11 @@ _NO_INVALID_ACCESS = ("SEGV", "BUS", "FPE", "ILL", "ABRT", "stack-overflow", "re
 def diagnose(seen: Observation, code: Code) -> list[Symptom]:
     """A run's symptoms, with the one that ended it, if any, first."""
     reported = [s for each in parse_reports(seen.report) if (s := report_symptom(each, seen, code))]
-    symptoms = [*reported, *(fault_symptom(fault, seen, code) for fault in seen.faults)]
+    symptoms = [
+        *failure_symptoms(seen, code),
+        *reported,
+        *(fault_symptom(fault, seen, code) for fault in seen.faults),
+    ]
     if seen.outcome == Outcome.CRASH:
         symptoms.insert(0, crash_symptom(seen, code))
     elif seen.outcome == Outcome.MEMORY and "AddressSanitizer: " not in seen.report:

@@ -59,6 +59,8 @@ class Symptom:
     symbol: str = ""
     """The global variable concerned, by which suppressions may know it."""
     stuck: tuple[Stuck, ...] = ()
+    test: str = ""
+    """The name of the test that fails."""
 
     @property
     def places(self) -> list[Location]:

@@ -86,6 +86,11 @@ class Code:
         self._host.close()
 
     @cached_property
+    def files(self) -> list[str]:
+        """The source files that have sites."""
+        return sorted({self.site(number).file for number in range(len(self.program.sites))})
+
+    @cached_property
     def _functions(self) -> dict[str, list[int]]:
         by_function: dict[str, list[int]] = {}
         for site in range(1, len(self.program.sites)):

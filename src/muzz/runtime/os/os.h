@@ -38,6 +38,9 @@ void muzz_os_sweep(void);
  * imitation was to blame. */
 bool muzz_os_files_in_memory(void);
 
+/* Whether the run has asked for its input so far. */
+bool muzz_os_has_read_input(void);
+
 /* Whether all that the run has changed so far is in memory. */
 bool muzz_os_is_as_started(void);
 

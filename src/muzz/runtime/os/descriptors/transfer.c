@@ -1,4 +1,5 @@
 /* Reading and writing. A stream is tried without blocking, and the scheduler does the waiting. */
+#include "detect/exits.h"
 #include "os/layer.h"
 
 #include <limits.h>
@@ -23,6 +24,7 @@ void os_count_written(long bytes) {
 
 static long print(int fd, const struct iovec *pieces, size_t count) {
   size_t size = os_total_size(pieces, count);
+  for (size_t i = 0; i < count; i++) muzz_scan_output(pieces[i].iov_base, pieces[i].iov_len);
   if (!muzz_starting && !(muzz_run->flags & MUZZ_RUN_RECORD)) return size;
   for (size_t i = 0; i < count && os.printed < OS_MAX_OUTPUT; i++) {
     size_t part = OS_MIN(pieces[i].iov_len, (size_t)(OS_MAX_OUTPUT - os.printed));

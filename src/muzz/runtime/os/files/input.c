@@ -48,6 +48,8 @@ void os_deliver_input(void) {
   os_ledger->input_hash = hash;
 }
 
+bool muzz_os_has_read_input(void) { return os.touched & OS_TOUCHED_INPUT; }
+
 void os_forget_input(void) {
   os_ledger->input_hash = 0;
   os_ledger->input_size = UINT64_MAX;

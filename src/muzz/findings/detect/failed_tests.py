@@ -1,0 +1,179 @@
+"""Failed tests: a framework's assertions, and exit statuses."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from muzz.executor.observation import Citation, Observation
+from muzz.executor.target import Test
+from muzz.findings.detect.symptom import Symptom, Trace, identify
+from muzz.findings.symbols.code import Code, responsible
+from muzz.findings.symbols.symbolizer import Location
+from muzz.frameworks.framework import Assertion, as_text
+from muzz.runtime.protocol import Outcome, ResultFlag
+
+_MESSAGE_CHARACTERS = 300
+# What a home-made CHECK macro prints.
+_COMPLAINT = re.compile(r"^.*?(?P<file>[\w+.-]+\.[a-z+]{1,3})[:(](?P<line>\d+)[:)].*", re.MULTILINE)
+_COMPLAINING = re.compile(r"fail|assert|expect|error|check", re.IGNORECASE)
+_MAIN = re.compile(r"\bmain\s*\(")
+
+
+def failure_symptoms(seen: Observation, code: Code) -> list[Symptom]:
+    """How a run failed as a test: one symptom for each assertion, or else one for its ending."""
+    if not seen.result["flags"] & ResultFlag.FAILED_TEST:
+        return []
+    test = seen.test or Test()
+    exited = seen.outcome == Outcome.OK
+    output = as_text(seen.output)
+    if exited and (is_skipped(seen, code) or not _fault(test, seen.code, output)):
+        return []
+    framework = code.program.framework
+    symptoms: dict[str, Symptom] = {}
+    if framework and not test.must_fail:
+        for each in framework.failures(output, lambda file: _lines(file, code)):
+            if exited or not each.by_signal:
+                symptom = _assertion_symptom(each, framework.family(each.test), seen, code)
+                symptoms.setdefault(symptom.identity.key, symptom)
+    # A program that takes input may only be refusing it, though it links a framework.
+    if exited and not symptoms and (seen.test or not seen.result["flags"] & ResultFlag.READ_INPUT):
+        return [exit_symptom(seen, code, _fault(test, seen.code, output))]
+    return list(symptoms.values())
+
+
+def is_skipped(seen: Observation, code: Code) -> bool:
+    """Whether a test that exited says that it was skipped."""
+    test, framework = seen.test or Test(), code.program.framework
+    patterns = (*test.skip_patterns, *([framework.skipped] if framework else []))
+    output = as_text(seen.output)
+    return seen.code == test.skip_status or any(re.search(each, output) for each in patterns)
+
+
+def exit_symptom(seen: Observation, code: Code, action: str) -> Symptom:
+    """A run that ended wrongly, with no framework to say why. `action` says how it ended."""
+    name = seen.test.name if seen.test else ""
+    complaint, citation = _last_complaint(seen, code)
+    citation = citation or seen.exit
+    frames = code.stack(citation.stack) if citation else ()
+    place = responsible(frames)
+    place = place if place.own else Location()
+    key = f"exit:{name}:{code.sources.anchor(place) if place.own else ''}"
+    place = place if place.own else _main(code)
+    subject = f"The test {name}" if name else "The program"
+    return Symptom(
+        kind="failure",
+        identity=msgspec.structs.replace(
+            identify("failure", [key], [], []), outline=f"failure|{key}"
+        ),
+        summary=f"{subject} {action}" + (f", after it printed: {complaint}" if complaint else "."),
+        place=place,
+        traces=(
+            Trace("failed" if complaint else action, citation.thread if citation else 0, frames),
+        ),
+        action="reports a failure" if complaint else action,
+        step=citation.step if complaint and citation else None,
+        test=name,
+    )
+
+
+def _fault(test: Test, status: int, output: str) -> str:
+    """What is wrong with a test that has exited, by CTest's rules. Nothing if it passes."""
+    fault = f"exits with status {status}" if status else ""
+    if test.pass_patterns:
+        passes = any(re.search(each, output) for each in test.pass_patterns)
+        fault = "" if passes else f"prints nothing that matches {' or '.join(test.pass_patterns)}"
+    for pattern in test.fail_patterns:
+        if match := re.search(pattern, output):
+            fault = f"prints {_brief(match[0])!r}, which marks it as failed"
+    if test.must_fail:
+        return "" if fault else "passes, though it is expected to fail"
+    return fault
+
+
+def _assertion_symptom(each: Assertion, family: str, seen: Observation, code: Code) -> Symptom:
+    place, citation = _cited(each.file, each.line, seen, code)
+    # Frameworks number the functions that they generate, so those names change with every edit.
+    line = code.sources.anchor(replace(place, function="", function_line=0)) if each.line else ""
+    identity = identify("failure", [f"{family}:{line}"], [], [])
+    frames = code.stack(citation.stack) if citation else (place,) if each.line else ()
+    name = each.test or (seen.test.name if seen.test else "")
+    message = _brief(each.message)
+    return Symptom(
+        kind="failure",
+        identity=msgspec.structs.replace(identity, outline=f"failure|{family}"),
+        summary=f"The test {name} fails: {message}" if name else f"An assertion fails: {message}",
+        place=place,
+        traces=(Trace("failed", citation.thread if citation else 0, _from(place, frames)),),
+        action="fails the assertion" if citation else "fails the test",
+        step=citation.step if citation else None,
+        test=name,
+    )
+
+
+def _cited(file: str, line: int, seen: Observation, code: Code) -> tuple[Location, Citation | None]:
+    """The place that the output names, and the moment at which it was printed, if that is known."""
+    if not line:
+        return Location(), None
+    citations = [each for each in seen.citations if each.line == line]
+    for citation in citations:
+        for frame in code.stack(citation.stack):
+            # A macro call of several lines is printed with one of them, and compiled with another.
+            if _is_named(frame.file, file) and frame.function_line <= line:
+                return replace(frame, line=line, column=0), citation
+    return Location(file=_path(file, code), line=line), next(iter(citations), None)
+
+
+def _last_complaint(seen: Observation, code: Code) -> tuple[str, Citation | None]:
+    """The last line of output that cites its own place in the source, and speaks of a failure."""
+    for match in reversed(list(_COMPLAINT.finditer(as_text(seen.output)))):
+        if _COMPLAINING.search(match[0]):
+            place, citation = _cited(match["file"], int(match["line"]), seen, code)
+            if citation and place.function:
+                stack = [a for a in citation.stack if _reaches(code.stack([a]), place)]
+                start = citation.stack.index(stack[0]) if stack else 0
+                return _brief(match[0]), replace(citation, stack=citation.stack[start:])
+    return "", None
+
+
+def _reaches(frames: tuple[Location, ...], place: Location) -> bool:
+    return any((frame.file, frame.line) == (place.file, place.line) for frame in frames)
+
+
+def _from(place: Location, frames: tuple[Location, ...]) -> tuple[Location, ...]:
+    """The stack from the assertion outwards. What lies above it only prints the message."""
+    here = (i for i, f in enumerate(frames) if (f.file, f.function) == (place.file, place.function))
+    start = next(here, None)
+    return frames if start is None else (place, *frames[start + 1 :])
+
+
+def _main(code: Code) -> Location:
+    """The head of `main`, since nothing tells by which statement it returned."""
+    for site in code.sites_in(["main"]):
+        place = code.site(site)
+        lines = code.sources.lines(place.file)[: place.line]
+        heads = [number for number, text in enumerate(lines, 1) if _MAIN.search(text)]
+        return replace(place, line=heads[-1] if heads else place.line, column=0)
+    return Location("main")
+
+
+def _lines(file: str, code: Code) -> list[str]:
+    return code.sources.lines(_path(file, code))
+
+
+def _path(printed: str, code: Code) -> str:
+    """The source file that `__FILE__` named, which may be relative to the compiler's folder."""
+    if Path(printed).is_absolute() and code.sources.lines(printed):
+        return printed
+    return next((file for file in code.files if _is_named(file, printed)), printed)
+
+
+def _is_named(file: str, printed: str) -> bool:
+    parts = tuple(part for part in Path(printed).parts if part != "..")
+    return bool(parts) and Path(file).parts[-len(parts) :] == parts
+
+
+def _brief(text: str) -> str:
+    words = " ".join(text.split())
+    return words if len(words) <= _MESSAGE_CHARACTERS else words[:_MESSAGE_CHARACTERS] + "..."

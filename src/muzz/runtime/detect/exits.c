@@ -1,0 +1,108 @@
+/* Tells one failed test from another, without keeping the output of every run.
+ *
+ * Every test framework, and most home-made CHECK macros, print `file.cc:12:` or `file.cc(12)` for
+ * an assertion that fails. A failing run that cites a new line is therefore news, and Python makes
+ * it again with its output kept. A recorded run also notes the thread, step and stack at each such
+ * citation, since the assertion is still on the stack while it is being printed. */
+#include "detect/exits.h"
+
+#include "core.h"
+#include "os/os.h"
+
+enum { LONGEST_EXTENSION = 3, NO_EXTENSION = UINT8_MAX };
+
+/* A citation may come in several writes, as it does through an unbuffered stream. */
+static struct {
+  uint64_t file;     /* a hash of the word so far */
+  uint8_t extension; /* letters since its last dot */
+  bool in_number;
+  uint32_t number;
+} word = {.extension = NO_EXTENSION};
+static uint64_t cited[MUZZ_MAX_CITATIONS], output_hash;
+static uint32_t cited_count, line_count;
+
+/* A program that takes input may just be refusing it. Where the kernel schedules, there is no
+ * telling whether an empty input was read. */
+static bool is_test(void) {
+  const struct muzz_setup *setup = &muzz_shared->setup;
+  if (setup->judging != MUZZ_JUDGING_UNLESS_INPUT) return true;
+  return setup->delivery == MUZZ_DELIVERY_STDIN && setup->threading != MUZZ_THREADING_KERNEL &&
+         !muzz_os_has_read_input();
+}
+
+static void capture_stack(struct muzz_stack *stack) {
+  bool scheduling = muzz_scheduling;
+  muzz_scheduling = false; /* the unwinder's own locks are no steps of the run */
+  muzz_capture_stack(stack, 0);
+  muzz_scheduling = scheduling;
+}
+
+static void cite(uint64_t file, uint32_t line) {
+  uint64_t hash = muzz_mix(file, line);
+  for (uint32_t i = 0; i < cited_count; i++)
+    if (cited[i] == hash) return;
+  if (cited_count == MUZZ_MAX_CITATIONS) {
+    cited[cited_count - 1] = muzz_mix(cited[cited_count - 1], hash);
+    return;
+  }
+  cited[cited_count++] = hash;
+  if (!(muzz_flags & MUZZ_RUN_RECORD)) return;
+  struct muzz_record *record = &muzz_shared->record;
+  struct muzz_citation *citation = &record->citations[record->citation_count++];
+  *citation = (struct muzz_citation){line, muzz_current->number, muzz_steps};
+  capture_stack(&citation->stack);
+}
+
+static void scan(char byte) {
+  if (word.in_number && byte >= '0' && byte <= '9') {
+    word.number = word.number * 10 + (byte - '0');
+    return;
+  }
+  if (word.in_number && word.number && (byte == ':' || byte == ')')) cite(word.file, word.number);
+  word.in_number = (byte == ':' || byte == '(') && word.extension - 1U < LONGEST_EXTENSION;
+  word.number = 0;
+  bool letter = ((byte | ' ') >= 'a' && (byte | ' ') <= 'z') || byte == '+';
+  if (byte == '.')
+    word.extension = 0;
+  else
+    word.extension = letter && word.extension != NO_EXTENSION ? word.extension + 1 : NO_EXTENSION;
+  word.file = byte == '/' || byte <= ' ' ? 0 : word.file * 31 + byte;
+  line_count += byte == '\n';
+}
+
+void muzz_scan_output(const char *text, size_t size) {
+  if (muzz_starting || !is_test()) return;
+  muzz_result->cost += size;
+  for (size_t i = 0; i < size; i++) scan(text[i]);
+  if (muzz_shared->setup.judging != MUZZ_JUDGING_OUTPUT) return;
+  for (size_t i = 0; i < size; i++) output_hash = muzz_mix(output_hash, (uint8_t)text[i]);
+}
+
+static void note_exit(uint64_t (*locate)(const struct muzz_stack *stack)) {
+  struct muzz_stack stack = {0};
+  muzz_on_failure();
+  capture_stack(&stack);
+  /* A framework cites no line for an exception, but it does print more lines. */
+  uint32_t lines = muzz_shared->setup.judging == MUZZ_JUDGING_STATUS ? line_count : 0;
+  uint64_t status = muzz_mix(muzz_result->code, lines);
+  muzz_result->signature = muzz_mix(muzz_mix(locate(&stack), status), output_hash);
+  muzz_note_failure(muzz_result->signature);
+  if (!(muzz_flags & MUZZ_RUN_RECORD)) return;
+  struct muzz_record *record = &muzz_shared->record;
+  record->exit = (struct muzz_citation){0, muzz_current->number, muzz_steps, .stack = stack};
+  record->failing_thread = muzz_current->number;
+}
+
+void muzz_judge_ending(uint64_t (*locate)(const struct muzz_stack *stack)) {
+  enum muzz_outcome outcome = muzz_result->outcome;
+  if (outcome == MUZZ_OUTCOME_REJECTED || outcome >= MUZZ_OUTCOME_TIMEOUT || !is_test()) return;
+  if (outcome == MUZZ_OUTCOME_OK) {
+    if (!muzz_result->code && muzz_shared->setup.judging != MUZZ_JUDGING_OUTPUT) return;
+    note_exit(locate);
+  }
+  muzz_result->flags |= MUZZ_RESULT_FAILED_TEST;
+  for (uint32_t i = 0; i < cited_count; i++) {
+    muzz_note_failure(cited[i]);
+    muzz_result->signature ^= cited[i];
+  }
+}

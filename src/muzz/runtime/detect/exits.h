@@ -1,0 +1,12 @@
+/* Runs whose exit status is a test's verdict. */
+#pragma once
+#include "base.h"
+
+#pragma GCC visibility push(hidden)
+
+/* The target has written this to its standard output or error. */
+void muzz_scan_output(const char *text, size_t size);
+/* As a run ends, with its result filled in. `locate` gives a signature of the current stack. */
+void muzz_judge_ending(uint64_t (*locate)(const struct muzz_stack *stack));
+
+#pragma GCC visibility pop

@@ -1,0 +1,33 @@
+#include "counter.h"
+
+#include <gtest/gtest-spi.h>
+#include <gtest/gtest.h>
+
+TEST(Counter, Plain) { EXPECT_EQ(1 + 1, 2); }
+
+TEST(Counter, Safe) { EXPECT_EQ(count_twice(add_safely), 2); }
+
+TEST(Counter, Broken) {
+  EXPECT_EQ(count_twice(add_safely), 3) << "one too many"; // first
+  EXPECT_TRUE(count_twice(add_safely) == 4);               // second
+}
+
+TEST(Counter, Flaky) {
+  ASSERT_EQ(count_twice(add_in_two_steps), 2); // flaky
+}
+
+TEST(Counter, Throws) { throw 7; }
+
+TEST(Counter, Skipped) { GTEST_SKIP() << "not today"; }
+
+TEST(Counter, DISABLED_Off) { FAIL(); }
+
+TEST(Counter, Expected) { EXPECT_NONFATAL_FAILURE(EXPECT_EQ(count_twice(add_safely), 5), "5"); }
+
+TEST(CounterDeathTest, Dies) {
+  EXPECT_DEATH((fputs("giving up", stderr), abort()), "giving up");
+}
+
+struct Sized : testing::TestWithParam<int> {};
+TEST_P(Sized, Fits) { EXPECT_LT(GetParam(), 3); }
+INSTANTIATE_TEST_SUITE_P(Small, Sized, testing::Values(1, 2));
