@@ -14,7 +14,7 @@ from muzz.campaign.events import Doubt, Event, Found, Notice, Totals
 from muzz.campaign.loop.sanitizer_runs import SUSPECT, SanitizerRun, SanitizerRuns
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
-from muzz.executor.observation import FAILURES, Observation, Records
+from muzz.executor.observation import Observation, Records, has_failed
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strategy, Threading
@@ -77,7 +77,7 @@ class Followup:
 
     def examine(self, seen: Observation, sites: tuple[int, int] | None = None) -> None:
         """Looks for findings in the latest run, which was recorded."""
-        if seen.outcome not in FAILURES and not seen.faults and not seen.report:
+        if not has_failed(seen.result) and not seen.faults and not seen.report:
             return
         with self._aside(), self.looking_into(seen.input):
             when = self._totals.runs, self._totals.seconds
@@ -100,7 +100,7 @@ class Followup:
             self.tell(f"A run went past a limit and was ended: {executor.message}.")
         elif outcome == Outcome.LOST:
             self.tell("A run's process ended without a result, as when something kills it.")
-        if outcome not in FAILURES and not suspects:
+        if not has_failed(result) and not suspects:
             return pairs[:0]
         flags = int(run["flags"]) | RunFlag.QUIET
         with self._aside(), self.looking_into(data):
@@ -111,7 +111,7 @@ class Followup:
         # Under our scheduler a timeout that does not recur was only slow. Under the kernel's it may
         # have been a deadlock.
         explained = outcome == Outcome.TIMEOUT and executor.threading != Threading.KERNEL
-        if outcome in FAILURES and not explained and seen.outcome not in FAILURES:
+        if has_failed(result) and not explained and not has_failed(seen.result):
             # It did not recur, but must not be dropped: triage tries further, and keeps it.
             seen = dataclasses.replace(
                 seen, outcome=outcome, code=int(result["code"]), result=result.copy()
