@@ -50,9 +50,13 @@ def test_any_tokens_survive_quoting(path, tokens):
     "line",
     [b"bare", b'"open', b'"', b'"a" trailing', rb'"\q"', rb'"\x4"', rb'"end\"', b'"%5000d"' % 1],
 )
-def test_a_bad_line_is_named(path, line):
-    path.write_bytes(b'"fine"\r\n\r\n' + line)
-    with pytest.raises(MuzzError, match=r"words\.dict:3: .*one token a line"):
+def test_a_bad_line_is_named_and_skipped(path, line):
+    path.write_bytes(b'"fine"\r\n\r\n' + line + b'\n"after"')
+    warnings = []
+    assert load_dictionary(path, warnings.append) == [b"fine", b"after"]
+    assert [each.partition(": ")[0] for each in warnings] == [f"Skipped {path}:3"]
+    path.write_bytes(line)
+    with pytest.raises(MuzzError, match=r"words\.dict:1: .*one token a line"):
         load_dictionary(path)
 
 
@@ -69,5 +73,6 @@ def test_a_folder_holds_a_raw_token_a_file(tmp_path):
         (tmp_path / name).write_bytes(content)
     assert load_dictionary(tmp_path) == [b"\0", b'"raw"\n']
     (tmp_path / "huge").write_bytes(bytes(5000))
-    with pytest.raises(MuzzError, match="huge is too large"):
-        load_dictionary(tmp_path)
+    warnings = []
+    assert load_dictionary(tmp_path, warnings.append) == [b"\0", b'"raw"\n']
+    assert "huge: the token is longer" in warnings[0]

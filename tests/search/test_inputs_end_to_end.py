@@ -71,10 +71,10 @@ def test_no_input_passes_the_length_limit(picky, tmp_path):
     assert max(map(len, queue(tmp_path / "bound"))) <= 20 < max(map(len, queue(tmp_path / "free")))
 
 
-def test_a_bad_dictionary_is_refused_with_its_line(picky, tmp_path):
+def test_a_bad_line_of_a_dictionary_is_named_and_the_search_goes_on(picky, tmp_path):
     (tmp_path / "words").write_text('"fine"\nbare\n')
     options = ["-o", tmp_path / "out", "-E", 10, "-x", tmp_path / "words"]
-    assert "words:2:" in muzz("fuzz", *options, "--", picky, status=2).stderr
+    assert "words:2:" in muzz("fuzz", *options, "--", picky, status=3).stderr
 
 
 def test_a_mutator_that_always_crashes_is_named(tmp_path):

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -14,6 +15,7 @@ import msgspec
 from muzz.build import store
 from muzz.build.binary.images import find_images, find_program
 from muzz.build.variants import VARIANTS
+from muzz.cache import is_intact
 from muzz.errors import MuzzError
 from muzz.frameworks.table import FRAMEWORKS
 from muzz.instrument.sites import SiteTable
@@ -93,9 +95,16 @@ class Program:
 
     @classmethod
     def cached(cls, digest: str) -> Self | None:
-        """The program with this digest, if the cache still has it."""
+        """The program with this digest, if the cache has it undamaged and as this muzz makes it."""
         folder = store.program_folder(digest)
-        return cls.open(folder) if digest.isalnum() and folder.is_dir() else None
+        if not digest.isalnum() or not is_intact(folder):
+            return None
+        with suppress(MuzzError):  # Another release of muzz may have written other fields.
+            program = cls.open(folder)
+            if store.program_digest(program.manifest.build) == digest:
+                store.drop_damaged_variants(folder)
+                return program
+        return None
 
     @cached_property
     def toolchain(self) -> Toolchain:
@@ -173,10 +182,25 @@ class Program:
 def prepare(path: Path | str, progress: Callable[[str], None] | None = None) -> Program:
     """The program at `path` or on PATH, from the cache if its content has been seen before."""
     program = find_program(path)
-    digest = store.program_digest(find_images(program))
+    digest = store.program_digest(store.build_digest(find_images(program)))
     folder = store.program_folder(digest)
-    if not folder.exists():
+    if not is_intact(folder):
         if progress:
             progress(f"Instrumenting {program.name}")
         _Worker("prepare", program, digest).finish()
+    store.drop_damaged_variants(folder)
     return Program(folder, program)
+
+
+class _Origin(msgspec.Struct):
+    path: bytes
+
+
+def prepared_from(digest: str) -> Path | None:
+    """The executable that the cache's program with this digest came from, if that can be told."""
+    try:
+        content = (store.program_folder(digest) / store.MANIFEST).read_bytes()
+        path = Path(os.fsdecode(msgspec.msgpack.decode(content, type=_Origin).path))
+        return path if digest.isalnum() and path.is_file() else None
+    except (OSError, ValueError):
+        return None

@@ -14,7 +14,7 @@ from muzz.build.binary import elf, records
 from muzz.build.binary.images import Images, Library
 from muzz.build.compiler.link_inputs import is_system_file
 from muzz.build.variants import VARIANTS
-from muzz.cache import cache_directory
+from muzz.cache import cache_directory, is_intact, seal
 
 PACKAGE = Path(__file__).parent.parent
 RUNTIME = PACKAGE / "runtime"
@@ -41,9 +41,17 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """What is known of a program before any variant is built."""
 
     digest: str
+    build: str
+    """As `build_digest` gives it."""
     path: bytes
+    entry_file: str
+    """The name, without its folder, of the source file that has `main` or the harness."""
+    entry_functions: list[str]
+    """The other functions in that file. These two tell a rebuilt program from another one."""
     clang: int
     harness: bool
+    driver: bool
+    """The harness has its own `main`, which hands over through LLVMFuzzerRunDriver."""
     custom_mutator: bool
     custom_crossover: bool
     openmp: bool
@@ -75,9 +83,14 @@ def is_bundled(library: Library) -> bool:
     return library.name.startswith(_COMPILER_LIBRARIES) or not is_system_file(library.path)
 
 
-def program_digest(images: Images) -> str:
-    """Covers all that a program's folder is made from, muzz's own code included."""
-    parts: list[bytes | memoryview] = [_builder_digest().encode()]
+def program_digest(build: str) -> str:
+    """Covers all that a program's folder is made from: the user's build, and muzz's own code."""
+    return _digest([_builder_digest().encode(), build.encode()])
+
+
+def build_digest(images: Images) -> str:
+    """Covers the user's build alone, so it is the same in every release of muzz."""
+    parts: list[bytes | memoryview] = []
     for path in (images.executable, *(library.path for library in images.own)):
         data = elf.view(path)
         parts += (*records.sections(data), elf.dynamic_names(data))
@@ -97,23 +110,37 @@ def runtime_digest() -> str:
 def making(folder: Path) -> Iterator[Path | None]:
     """Yields an empty folder that becomes `folder` on success, or None if that exists already.
 
-    Other processes that want the same folder wait.
+    A damaged one is made anew. Other processes that want the same folder wait.
     """
+    if is_intact(folder):
+        yield None
+        return
     from filelock import FileLock
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.with_name(folder.name + ".lock")):
-        if folder.exists():
+        if is_intact(folder):
             yield None
             return
         partial = folder.with_name(folder.name + ".partial")
-        shutil.rmtree(partial, ignore_errors=True)
+        _remove(folder)
+        _remove(partial)
         partial.mkdir()
         try:
             yield partial
+            seal(partial)
             partial.rename(folder)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
+
+
+def drop_damaged_variants(program: Path) -> None:
+    """Removes the executable of each variant that is damaged, so that it is built again."""
+    runtime = runtime_digest()
+    for folder in (variant_folder(program, name) for name in VARIANTS):
+        linked = folder / runtime
+        if linked.exists() and not (is_intact(linked) and is_intact(folder / CODE)):
+            _remove(linked)
 
 
 def mark_used(folder: Path) -> None:
@@ -129,6 +156,12 @@ def forget_unused(parent: Path) -> None:
             if entry.is_dir() and entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
                 shutil.rmtree(entry.rename(entry.with_suffix(".old")))
                 entry.with_name(entry.name + ".lock").unlink()
+
+
+def _remove(path: Path) -> None:
+    if path.is_file():
+        path.unlink(missing_ok=True)
+    shutil.rmtree(path, ignore_errors=True)
 
 
 @cache

@@ -198,9 +198,11 @@ def _strategy(name: str | None) -> str | None:
 
 
 def _tokens(dictionaries: list[Path]) -> tuple[bytes, ...]:
+    from muzz.report.live.status import print_notice
     from muzz.search.inputs.dictionary import load_dictionary
 
-    return tuple(dict.fromkeys(token for each in dictionaries for token in load_dictionary(each)))
+    tokens = (token for each in dictionaries for token in load_dictionary(each, print_notice))
+    return tuple(dict.fromkeys(tokens))
 
 
 def _suppressions(file: Path | None) -> str:

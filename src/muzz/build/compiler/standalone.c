@@ -17,6 +17,8 @@ WEAK size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit) {
   return size;
 }
 
+static int (*test_one_input)(const uint8_t *data, size_t size);
+
 static void *checked(void *result, const char *name) {
   if (result) return result;
   perror(name);
@@ -32,7 +34,7 @@ static void run_stream(FILE *stream, const char *name) {
   } while (size == capacity);
   /* An exact fit lets the user's own sanitizer see a read past the end. */
   data = checked(ferror(stream) ? NULL : realloc(data, size ? size : 1), name);
-  LLVMFuzzerTestOneInput(data, size);
+  test_one_input(data, size);
   free(data);
 }
 
@@ -55,15 +57,19 @@ static void run_path(const char *path) {
   free(entries);
 }
 
-WEAK int main(int argc, char **argv) {
-  if (!LLVMFuzzerTestOneInput) {
-    fprintf(stderr, "%s defines neither main nor LLVMFuzzerTestOneInput\n", argv[0]);
-    return 2;
-  }
-  if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(&argc, &argv);
+/* A harness that has its own main calls this. */
+WEAK int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*callback)(const uint8_t *, size_t)) {
+  test_one_input = callback;
+  if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(argc, argv);
   /* Scripts written for libFuzzer pass options such as -runs=0. */
-  for (int i = 1; i < argc; i++)
-    if (argv[i][0] != '-') run_path(argv[i]);
-  if (argc == 1) run_stream(stdin, "standard input");
+  for (int i = 1; i < *argc; i++)
+    if ((*argv)[i][0] != '-') run_path((*argv)[i]);
+  if (*argc == 1) run_stream(stdin, "standard input");
   return 0;
+}
+
+WEAK int main(int argc, char **argv) {
+  if (LLVMFuzzerTestOneInput) return LLVMFuzzerRunDriver(&argc, &argv, LLVMFuzzerTestOneInput);
+  fprintf(stderr, "%s defines neither main nor LLVMFuzzerTestOneInput\n", argv[0]);
+  return 2;
 }

@@ -116,7 +116,7 @@ class _Build:
         """Whether the link makes a program that may need a `main` to call its fuzz target."""
         if self._command.options & _NO_PROGRAM:
             return False
-        mention = re.compile(_ENTRY_POINT.encode()).search
+        mention = re.compile(f"{_ENTRY_POINT}|LLVMFuzzerRunDriver".encode()).search
         contents = (elf.view(file) for file in files if file.is_file())
         return self._command.fuzzer or any(map(mention, contents))
 

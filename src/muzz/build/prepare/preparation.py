@@ -10,6 +10,7 @@ import msgspec
 from muzz.analysis.sharing import Candidates
 from muzz.build import store
 from muzz.build.binary.images import find_images, framework_of
+from muzz.build.prepare.foreign_link import check_link
 from muzz.build.prepare.linking import gather
 from muzz.build.prepare.merge import Image, merge
 from muzz.build.prepare.pruning import foreign_references, prune
@@ -17,18 +18,24 @@ from muzz.errors import MuzzError
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.points import insert_points
 from muzz.llvm.editing import EditableModule
+from muzz.llvm.places import Places
 from muzz.llvm.toolchain import Toolchain, toolchain_of_version
+
+_MOST_NEIGHBOURS = 100
+"""A campaign stores these names, and this many are enough to recognise a file by."""
 
 
 def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     """Merges and optimises the program's bitcode, and chooses its sites."""
     found = find_images(program)
-    if store.program_digest(found) != digest:
+    build = store.build_digest(found)
+    if store.program_digest(build) != digest:
         raise MuzzError(f"{program} changed while it was being prepared. Try again.")
     images = [Image(found.executable), *(Image(library.path) for library in found.own)]
     toolchain = _toolchain_of(program, images)
     links = [link.fields for image in images for link in image.links]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        check_link(toolchain, found, images, Path(scratch))
         module = EditableModule(toolchain.libllvm, merge(toolchain, images, Path(scratch)))
     module.run_passes("globaldce")
     defined = {
@@ -38,9 +45,13 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
         module.bind_locally(symbol)
     (folder / store.LINKED).write_bytes(module.bitcode())
 
+    run_driver = module.function("LLVMFuzzerRunDriver")
+    driver = bool(run_driver and module.is_declaration(run_driver))
     harness = "LLVMFuzzerTestOneInput" in defined and (
         "main" not in defined or any(link["fuzzer"] for link in links)
     )
+    entry = "LLVMFuzzerTestOneInput" if harness and not driver else "main"
+    entry_file, entry_functions = _neighbours(module, entry)
     foreign = foreign_references(toolchain, found, images)
     exported = sorted(foreign & defined.keys())
     prune(module, found, images, foreign)
@@ -50,9 +61,13 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     )
     manifest = store.Manifest(
         digest=digest,
+        build=build,
         path=bytes(program),
+        entry_file=entry_file,
+        entry_functions=entry_functions,
         clang=toolchain.version,
-        harness=harness,
+        harness=harness or driver,
+        driver=driver,
         custom_mutator="LLVMFuzzerCustomMutator" in defined,
         custom_crossover="LLVMFuzzerCustomCrossOver" in defined,
         openmp=any(name.startswith(("libomp", "libgomp", "libiomp")) for name in libraries),
@@ -68,6 +83,19 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     insert_points(module, toolchain.version, candidates).save(folder / store.SITES)
     (folder / store.MARKED).write_bytes(module.bitcode())
     (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
+
+
+def _neighbours(module: EditableModule, entry: str) -> tuple[str, list[str]]:
+    """The name of the source file that defines the function `entry`, and its other functions."""
+    places = Places(module)
+    files = {
+        module.name(function): places.file_of(subprogram)[0]
+        for function in module.definitions()
+        if (subprogram := places.metadata.api.LLVMGetSubprogram(function))
+    }
+    home = files.pop(entry, "")
+    names = sorted(name for name, file in files.items() if file == home)[:_MOST_NEIGHBOURS]
+    return ascii(Path(home).name)[1:-1], [ascii(name)[1:-1] for name in names]
 
 
 def _toolchain_of(program: Path, images: list[Image]) -> Toolchain:

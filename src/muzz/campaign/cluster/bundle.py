@@ -44,8 +44,8 @@ def pack(
 ) -> tuple[Bundle, dict[str, Path]]:
     """The bundle, and for each of the program's files in it the path of the original."""
     files = dict(_program_files(program, variants))
-    mutators = build_library()
-    files[f"{_CACHE}/{mutators.relative_to(cache_directory())}"] = mutators
+    for file in build_library().parent.iterdir():
+        files[f"{_CACHE}/{file.relative_to(cache_directory())}"] = file
     named: dict[str, Path] = {}
     arguments = tuple(_pack_argument(word, target, named) for word in target.arguments)
     if sum(file.stat().st_size for file in named.values()) > MAX_NAMED_BYTES:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from muzz.build.program import Program, prepare
+from muzz.build.program import Program, prepare, prepared_from
 from muzz.errors import MuzzError
 from muzz.executor.target import INPUT_MARK, Target
 from muzz.findings.model import Finding
@@ -31,6 +31,9 @@ def program_for(
         if not ours:
             raise MuzzError(f"{finding.id} was not found by you on this machine. {remedy}")
         program = Program.cached(origin.digest)
+        if program is None and (path := prepared_from(origin.digest)):
+            progress(f"The cache's copy is damaged or from another muzz, so {path} is used")
+            program = prepare(path, progress)
         if program is None:
             raise MuzzError(f"The build that showed {finding.id} has left the cache. {remedy}")
         return program, target

@@ -27,6 +27,11 @@ SPEED_SAMPLES = 32
 """Enough to fill the dashboard's sparkline."""
 
 
+def print_notice(text: str) -> None:
+    """Tell the user something on standard error."""
+    show([[("Note: ", "yellow"), text]], stderr=True)
+
+
 class Status:
     """Follows a search. A thread draws the dashboard, so that it moves even during a long run."""
 
@@ -84,7 +89,7 @@ class Status:
 
     def notice(self, text: str) -> None:
         """Say something that stays on the screen."""
-        show([[("Note: ", "yellow"), text]], stderr=True)
+        print_notice(text)
 
     def started(self, started: Started, total: int) -> None:
         """Say how a starting input ended."""

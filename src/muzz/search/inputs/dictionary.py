@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 from muzz.errors import MuzzError
@@ -10,13 +11,17 @@ from muzz.search.inputs.seeds import files_under
 LONGEST_TOKEN = 4096
 LARGEST_FILE = 16 << 20
 
+_MOST_WARNINGS = 5
+"""A file in another format would otherwise get a warning for each of its lines."""
 _ESCAPE = re.compile(rb'\\(?:[xX]([0-9a-fA-F]{2})|([\\"nrt]))?')
 _LETTERS = {b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _FORM = r'Write one token a line, as name="text" or "text", with the escapes \\, \" and \xNN.'
 
 
-def load_dictionary(path: Path) -> list[bytes]:
+def load_dictionary(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[bytes]:
     """The distinct tokens of a file, or of a folder that holds one token a file.
+
+    A faulty entry is skipped, and `warn` is told. Only a dictionary of nothing else is refused.
 
     As in AFL++, `FILE@N` leaves out the entries whose names end in a level above N. Without it
     every entry counts, as in libFuzzer.
@@ -24,34 +29,46 @@ def load_dictionary(path: Path) -> list[bytes]:
     level = None
     if not path.exists() and (leveled := re.fullmatch(r"(.+)@(\d{1,9})", str(path))):
         path, level = Path(leveled[1]), int(leveled[2])
+    faults: list[str] = []
     try:
-        tokens = _from_folder(path) if path.is_dir() else _from_file(path, level)
+        tokens = _from_folder(path, faults) if path.is_dir() else _from_file(path, level, faults)
     except OSError as error:
         raise MuzzError(
             f"The dictionary {error.filename or path} cannot be read: {error.strerror}. "
             "Give -x a dictionary file, or a folder with one token a file."
         ) from error
+    if faults and not tokens:
+        raise MuzzError(f"{faults[0]}, and no entry of the dictionary is a token. {_FORM}")
+    for fault in faults[:_MOST_WARNINGS]:
+        warn(f"Skipped {fault}.")
+    if len(faults) > _MOST_WARNINGS:
+        warn(f"Skipped {len(faults) - _MOST_WARNINGS:,} more of the entries in {path}. {_FORM}")
     return list(dict.fromkeys(token for token in tokens if token))
 
 
-def _from_folder(folder: Path) -> list[bytes]:
-    def refuse(path: Path, reason: str) -> None:
-        raise MuzzError(f"The dictionary's entry {path} is no token: {reason}. Remove it.")
+def _from_folder(folder: Path, faults: list[str]) -> list[bytes]:
+    tokens = []
+    for path in files_under(folder, lambda path, reason: faults.append(f"{path}: {reason}")):
+        if path.name.startswith("."):
+            continue
+        if (token := _read(path, LONGEST_TOKEN)) is None:
+            faults.append(f"{path}: the token is longer than {LONGEST_TOKEN:,} bytes")
+        else:
+            tokens.append(token)
+    return tokens
 
-    paths = files_under(folder, refuse)
-    return [_read(path, LONGEST_TOKEN, "a token") for path in paths if path.name[0] != "."]
 
-
-def _read(path: Path, most: int, what: str) -> bytes:
+def _read(path: Path, most: int) -> bytes | None:
+    """A file's content, or None if that is longer than `most` bytes."""
     with path.open("rb") as file:
         content = file.read(most + 1)
-    if len(content) > most:
-        raise MuzzError(f"{path} is too large for {what}. Cut it to {most:,} bytes or fewer.")
-    return content
+    return content if len(content) <= most else None
 
 
-def _from_file(path: Path, level: int | None) -> list[bytes]:
-    content = _read(path, LARGEST_FILE, "a dictionary")
+def _from_file(path: Path, level: int | None, faults: list[str]) -> list[bytes]:
+    content = _read(path, LARGEST_FILE)
+    if content is None:
+        raise MuzzError(f"The dictionary {path} is too large. Cut it to {LARGEST_FILE >> 20} MB.")
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         raise MuzzError(f"The dictionary {path} is in UTF-16 or UTF-32. Save it as UTF-8.")
     tokens = []
@@ -62,7 +79,8 @@ def _from_file(path: Path, level: int | None) -> list[bytes]:
         try:
             token, token_level = _parse(line)
         except ValueError as error:
-            raise MuzzError(f"{path}:{number}: {error}. {_FORM}") from error
+            faults.append(f"{path}:{number}: {error}")
+            continue
         if level is None or token_level <= level:
             tokens.append(token)
     return tokens
