@@ -112,6 +112,8 @@ class Totals(msgspec.Struct, kw_only=True):
     threaded_crashes: int = 0
     seconds: float = 0.0
     """Time spent searching, which leaves out preparing, confirming and shrinking."""
+    cost: int = 0
+    """Of the runs, in about nanoseconds. It is counted, and never timed."""
     sanitizer_runs: int = 0
     sanitizer_seconds: float = 0.0
     corpus: int = 0

@@ -1,11 +1,14 @@
 """How to start the program, and how much one run may take."""
 
+import re
+
 import msgspec
 
 from muzz.schedule.record import DEFAULT_STALL_NS
 
 INPUT_MARK = "@@"
 MAX_INPUT_BYTES = 16 << 20
+_QUOTED_CHARACTERS = 100
 
 
 class Test(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -19,6 +22,8 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     case: tuple[str, ...] = ()
     """The framework's case that its arguments choose, if muzz added those."""
     must_fail: bool = False
+    may_crash: bool = False
+    """A fatal signal is one of the ways in which it may fail."""
     skip_status: int | None = None
     pass_patterns: tuple[str, ...] = ()
     """If there are any, one must match the output, and the exit status does not count."""
@@ -29,6 +34,23 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_judged_by_output(self) -> bool:
         """Whether a run that exits with 0 can have failed."""
         return self.must_fail or bool(self.pass_patterns or self.fail_patterns)
+
+    def fault(self, status: int, output: str) -> str:
+        """What is wrong with a run that has exited, by CTest's rules. Nothing if it passes."""
+        fault = f"exits with status {status}" if status else ""
+        if self.pass_patterns:
+            passes = any(re.search(each, output) for each in self.pass_patterns)
+            fault = "" if passes else "does not print what it has to"
+        for pattern in self.fail_patterns:
+            if match := re.search(pattern, output):
+                fault = f"prints {match[0][:_QUOTED_CHARACTERS]!r}, which marks it as failed"
+        if self.must_fail:
+            return "" if fault else "passes, though it is expected to fail"
+        return fault
+
+    def skips(self, status: int, output: str) -> bool:
+        """Whether a run that has exited says that it was skipped."""
+        return status == self.skip_status or any(re.search(p, output) for p in self.skip_patterns)
 
 
 class Target(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.kinds import gravity
 from muzz.findings.model import Finding
+from muzz.report.tests import tally_tests
 from muzz.report.wording import counted, duration, share, tally
 
 ENDING_WORDS: dict[Ending, str] = {
@@ -52,6 +53,8 @@ def result(campaign: Campaign) -> str:
         found += f" and {counted(len(campaign.unconfirmed), 'unconfirmed failure')}"
     text = f"{found} in {counted(totals.runs, 'run')} ({duration(totals.seconds)} of search)"
     text += f", and {len(campaign.ignored):,} ignored." if campaign.ignored else "."
+    if campaign.tests is not None:
+        text = f"{tally_tests(campaign.tests)}. {text}"
     return f"Inconclusive. {text}" if campaign.verdict.name == "inconclusive" else text
 
 
@@ -106,7 +109,13 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
             share(totals.edges, totals.total_edges),
             f"of {counted(totals.total_edges, 'edge')}",
         ),
-        ("Inputs", f"{totals.corpus:,}", f"kept, of which {threaded} start threads"),
+        ("Inputs", f"{totals.corpus:,}", f"kept, of which {threaded} start threads")
+        if campaign.tests is None
+        else (
+            "With threads",
+            f"{sum(t.totals.threaded_runs > 0 for t in campaign.tests):,}",
+            "tests",
+        ),
         ("Interleavings", f"{totals.interleavings:,}", "seen"),
         ("Shared lines", f"{tried:,} of {len(shared):,}", "tried in both orders"),
     ]

@@ -13,6 +13,7 @@ import queue
 import time
 import warnings
 import weakref
+from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +26,15 @@ from muzz.build.program import Program
 from muzz.campaign.cluster.bundle import Bundle, pack
 from muzz.campaign.cluster.remote import Answers, Question
 from muzz.campaign.events import Found
-from muzz.campaign.workers.messages import TURN_BYTES, Joined, Lost, Message, Turn, TurnResult
+from muzz.campaign.workers.messages import (
+    TURN_BYTES,
+    ForJobs,
+    Joined,
+    Lost,
+    Message,
+    Turn,
+    TurnResult,
+)
 from muzz.campaign.workers.processes import WorkerProcess
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
@@ -75,8 +84,8 @@ def connect(address: str) -> Any:
 class ProcessHandle:
     """Lives on a Dask worker as the result of a task, and owns one of our worker processes."""
 
-    def __init__(self, bundle: Bundle | None = None) -> None:
-        self._process = WorkerProcess(bundle) if bundle else None
+    def __init__(self, start: Bundle | ForJobs | None = None) -> None:
+        self._process = WorkerProcess(start) if start else None
         self._exchanges = 0
         if self._process:
             weakref.finalize(self, self._process.close)
@@ -106,26 +115,16 @@ class _RemoteWorker:
     has_searched: bool = False
 
 
-class Cluster:
-    """Follows Dask's workers as they join and leave."""
+class ClusterWorkers(ABC):
+    """Follows Dask's workers as they join and leave. Each process is first sent `start`."""
 
     handle_type = ProcessHandle
 
-    def __init__(
-        self,
-        client: Any,
-        program: Program,
-        variants: tuple[str, ...],
-        target: Target,
-        notice: Callable[[str], None],
-    ) -> None:
+    def __init__(self, client: Any, start: Bundle | ForJobs, notice: Callable[[str], None]) -> None:
         self._client = client
-        self._target = target
         self._notice = notice
-        bundle, bundled = pack(program, variants, target)
-        self._answers = Answers(program, bundled)
         # As a task's result it is uploaded once, and outlasts the workers that hold it.
-        self._bundle = client.submit(pickle.loads, pickle.dumps(bundle), pure=False)
+        self._start = client.submit(pickle.loads, pickle.dumps(start), pure=False)
         self._remotes: dict[int, _RemoteWorker] = {}
         self._numbers = itertools.count()
         self._unfit: set[str] = set()
@@ -166,7 +165,10 @@ class Cluster:
     def close(self) -> None:
         """Drops every `ProcessHandle`, upon which Dask ends the processes."""
         self._remotes.clear()
-        self._answers.close()
+
+    @abstractmethod
+    def answers_for(self, worker: int) -> Answers:
+        """What answers a worker's questions about its program."""
 
     def _submit(self, address: str, function: Callable[..., object], *arguments: object) -> Any:
         with self._scheduler() as client:
@@ -183,25 +185,12 @@ class Cluster:
             return self._give_up_on(worker, arrival)
         answer = pickle.loads(arrival) if isinstance(arrival, bytes) else Lost(repr(arrival))
         if isinstance(answer, Question):
-            self.send(worker, self._answers.answer(answer))
+            self.send(worker, self.answers_for(worker).answer(answer))
             return None
         if isinstance(answer, TurnResult):
             self._remotes[worker].has_searched = True
-            answer.events = [
-                self._with_local_paths(e) if isinstance(e, Found) else e for e in answer.events
-            ]
             return answer
         return self._remove(worker, answer.reason)
-
-    def _with_local_paths(self, found: Found) -> Found:
-        """The failure with the user's arguments and folder in place of the worker's copies."""
-        finding = finding_of(found.finding)
-        target = msgspec.structs.replace(
-            finding.origin.target,
-            arguments=self._target.arguments,
-            directory=self._target.directory,
-        )
-        return found.changed(origin=msgspec.structs.replace(finding.origin, target=target))
 
     def _give_up_on(self, worker: int, error: Exception) -> Lost:
         """Leaves out a machine that cannot search. Raises if no other machine has searched."""
@@ -236,7 +225,7 @@ class Cluster:
             if address not in self._unfit:
                 number = next(self._numbers)
                 self._remotes[number] = _RemoteWorker(
-                    address, self._submit(address, self.handle_type, self._bundle)
+                    address, self._submit(address, self.handle_type, self._start)
                 )
                 changes.append((number, Joined()))
         if may_start and not self._remotes:
@@ -258,3 +247,49 @@ class Cluster:
             if isinstance(error, OSError) or self._client.status != "running":
                 raise gone from error
             raise
+
+
+class Cluster(ClusterWorkers):
+    """The workers of `muzz fuzz --cluster`, which all search one program."""
+
+    def __init__(
+        self,
+        client: Any,
+        program: Program,
+        variants: tuple[str, ...],
+        target: Target,
+        notice: Callable[[str], None],
+    ) -> None:
+        bundle, bundled = pack(program, variants, target)
+        self._target = target
+        self._answers = Answers(program, bundled)
+        super().__init__(client, bundle, notice)
+
+    def answers_for(self, worker: int) -> Answers:
+        """Those for the one program."""
+        return self._answers
+
+    def receive(self, timeout: float, *, may_start: bool) -> list[tuple[int, Message]]:
+        """See `ClusterWorkers`."""
+        messages = super().receive(timeout, may_start=may_start)
+        for _, result in messages:
+            if isinstance(result, TurnResult):
+                result.events = [
+                    self._with_local_paths(e) if isinstance(e, Found) else e for e in result.events
+                ]
+        return messages
+
+    def close(self) -> None:
+        """Ends the workers and the symbolizer."""
+        super().close()
+        self._answers.close()
+
+    def _with_local_paths(self, found: Found) -> Found:
+        """The failure with the user's arguments and folder in place of the worker's copies."""
+        finding = finding_of(found.finding)
+        target = msgspec.structs.replace(
+            finding.origin.target,
+            arguments=self._target.arguments,
+            directory=self._target.directory,
+        )
+        return found.changed(origin=msgspec.structs.replace(finding.origin, target=target))

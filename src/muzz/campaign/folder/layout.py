@@ -34,6 +34,8 @@ SHARING = "muzz/sharing.json"
 EDGES = "muzz/edges"
 LINE_MAP = "muzz/lines"
 PAIRS = "muzz/pairs"
+PROGRAMS = "muzz/programs"
+"""After `muzz test`: a folder for each program, by digest, that holds its coverage."""
 RESERVE = "muzz/reserve"
 
 T = TypeVar("T")
@@ -66,6 +68,20 @@ class SharedLine(msgspec.Struct, frozen=True, array_like=True, order=True):
     """Both orders have been run."""
 
 
+class TestState(msgspec.Struct, kw_only=True):
+    """What the latest `muzz test` did with one test."""
+
+    name: str
+    program: str
+    """The executable's name, without its folder."""
+    totals: Totals = msgspec.field(default_factory=Totals)
+    doubts: Doubts = msgspec.field(default_factory=Doubts)
+    failures: list[str] = []
+    """The ids of the findings and unconfirmed failures that it showed."""
+    skipped: str = ""
+    """Why it was not searched, if that is no fault."""
+
+
 class State(msgspec.Struct, kw_only=True):
     """What one fuzzer has done, over all its sessions, and how it was last started."""
 
@@ -90,6 +106,8 @@ class State(msgspec.Struct, kw_only=True):
     history: list[Sample] = []
     notices: list[str] = []
     doubts: Doubts = msgspec.field(default_factory=Doubts)
+    tests: list[TestState] | None = None
+    """Given by `muzz test`. Then `program` is what the user named, and `digest` is empty."""
 
 
 def distinct_lines(lines: list[SharedLine]) -> list[SharedLine]:

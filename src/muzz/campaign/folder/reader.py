@@ -1,7 +1,7 @@
 """Reads a campaign's folder. It locks and writes nothing, so the campaign may be running."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from muzz.campaign.folder.coverage import FileCoverage, read_coverage
 from muzz.campaign.folder.finding_store import Filed, read_findings, read_unconfirmed
 from muzz.campaign.folder.layout import Sample, SharedLine, State
 from muzz.campaign.folder.queue import Entry, read_queue
+from muzz.campaign.suite.verdicts import TestResult, judge_suite, judge_tests
 from muzz.campaign.verdict import Verdict, judge
 from muzz.executor.target import Target
 from muzz.findings.model import Finding, Unconfirmed
@@ -42,6 +43,8 @@ class Campaign:
     notices: list[str]
     instances: list[Path]
     """The folders of the fuzzers that ran the latest build of their program."""
+    tests: list[TestResult] | None = None
+    """Given after `muzz test`."""
 
     @cached_property
     def coverage(self) -> list[FileCoverage]:
@@ -71,6 +74,17 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         totals.add_effort(state.totals)
         totals.add_reach(state.totals)
 
+    notices = list(dict.fromkeys(text for state in states for text in state.notices))
+    if states[-1].tests is not None:
+        shown = {name for test in states[-1].tests for name in test.failures}
+        if others := len(standing - shown):
+            notices.append(
+                f"{out / layout.FINDINGS} also keeps {others:,} of an earlier search's findings, "
+                "whose tests or kinds this search left out."
+            )
+        findings = [each for each in findings if each.item.id in shown]
+        unconfirmed = [each for each in unconfirmed if each.item.finding.id in shown]
+
     listed = states[-1].ignored if ignore is None else ignore
     left_out = {*listed, *states[-1].undetected}
     unconfirmed = [each for each in unconfirmed if each.item.finding.id not in standing]
@@ -79,7 +93,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
     findings = [each for each in findings if each.item.id not in left_out]
     unconfirmed = [each for each in unconfirmed if each.item.finding.id not in left_out]
     used = {each.item.id for each in ignored}
-    return Campaign(
+    campaign = Campaign(
         out=out,
         state=states[-1],
         totals=totals,
@@ -104,8 +118,21 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
             if state.digest == latest[state.program]
         ],
         shared_lines=_shared_lines(instances),
-        notices=list(dict.fromkeys(text for state in states for text in state.notices)),
+        notices=notices,
     )
+    return campaign if states[-1].tests is None else _with_tests(campaign, states[-1].tests)
+
+
+def _with_tests(campaign: Campaign, states: list[layout.TestState]) -> Campaign:
+    """After `muzz test` the verdict comes from the tests, and the coverage from their programs."""
+    tests = judge_tests(
+        states,
+        {each.item.id: each.item for each in campaign.findings},
+        {each.item.finding.id: each.item for each in campaign.unconfirmed},
+        {each.item.id: each.item for each in campaign.ignored},
+    )
+    programs = sorted((campaign.out / layout.DEFAULT_NAME / layout.PROGRAMS).glob("*"))
+    return replace(campaign, tests=tests, verdict=judge_suite(tests), instances=programs)
 
 
 def _shared_lines(instances: list[Path]) -> list[SharedLine]:

@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, suppress
@@ -196,6 +197,14 @@ class Folder:
         """Appends `PAIR` records."""
         with (self.instance / layout.PAIRS).open("ab") as file:
             file.write(pairs)
+
+    def keep_programs(self, digests: set[str]) -> None:
+        """Forgets what `muzz test` has covered in other programs, and which lines are shared."""
+        for folder in (self.instance / layout.PROGRAMS).glob("*"):
+            if folder.name not in digests:
+                shutil.rmtree(folder)
+        self._shared_lines = []
+        (self.instance / layout.SHARING).unlink(missing_ok=True)
 
     def release_reserve(self) -> None:
         """Frees the space of `RESERVE_BYTES`."""

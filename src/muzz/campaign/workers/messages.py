@@ -55,6 +55,10 @@ class TurnResult(msgspec.Struct, kw_only=True):
     """The sites that are new or have changed since they were last sent."""
 
 
+class ForJobs(msgspec.Struct):
+    """Starts a worker of `muzz test`, in place of a program. Each of its turns brings its own."""
+
+
 class Joined(msgspec.Struct):
     """A new worker waits for its first turn."""
 

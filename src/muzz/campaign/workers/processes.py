@@ -10,7 +10,7 @@ from multiprocessing.connection import Pipe, wait
 from typing import TYPE_CHECKING, Any
 
 from muzz.build.program import Program
-from muzz.campaign.workers.messages import TURN_BYTES, Joined, Lost, Message, Turn
+from muzz.campaign.workers.messages import TURN_BYTES, ForJobs, Joined, Lost, Message, Turn
 from muzz.errors import MuzzError
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ GRACE_SECONDS = 1.0
 class WorkerProcess:
     """Starts `muzz.campaign.workers.worker` as a process, and exchanges messages with it."""
 
-    def __init__(self, program: "Program | Bundle") -> None:
+    def __init__(self, program: "Program | Bundle | ForJobs") -> None:
         self._connection, far = Pipe()
         # Without this, NumPy would start a thread for each core in every worker.
         ours = {} if "OPENBLAS_NUM_THREADS" in os.environ else {"OPENBLAS_NUM_THREADS": "1"}
@@ -86,7 +86,7 @@ class Processes:
     turn_seconds = 0.2
     turn_bytes = TURN_BYTES
 
-    def __init__(self, program: Program, count: int) -> None:
+    def __init__(self, program: Program | ForJobs, count: int) -> None:
         self._program = program
         self._count = count
         self._numbers = itertools.count()

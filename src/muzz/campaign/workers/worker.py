@@ -6,6 +6,7 @@ import threading
 import time
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -20,6 +21,9 @@ from muzz.errors import MuzzError
 from muzz.executor.scratch import Scratch
 from muzz.executor.target import Target
 from muzz.runtime.protocol import PAIR
+
+if TYPE_CHECKING:
+    from muzz.campaign.cluster.bundle import Bundle
 
 COVERAGE_SECONDS = 1.0
 """How often a worker sends its coverage, which takes a pass over every edge and site."""
@@ -136,7 +140,8 @@ def serve(connection: Connection) -> None:
     """Receives a program and then runs turns, until the last one or until the connection ends."""
     with ExitStack() as stack, suppress(EOFError, ConnectionError):
         try:
-            program, target = _receive_program(connection, stack)
+            first = connection.recv()
+            program, target = install(first, connection, stack)
             with closing(Worker(program)) as worker:
                 finished = False
                 while not finished:
@@ -150,18 +155,20 @@ def serve(connection: Connection) -> None:
             connection.send(error)
 
 
-def _receive_program(connection: Connection, stack: ExitStack) -> tuple[Program, Target | None]:
-    """Receives the program. On a cluster, also returns its target with this machine's paths."""
-    first = connection.recv()
-    if isinstance(first, Program):
-        return first, None
+def install(
+    sent: "Program | Bundle", connection: Connection | None, stack: ExitStack
+) -> tuple[Program, Target | None]:
+    """The program that was sent. For a bundle, also its target with this machine's paths."""
+    if isinstance(sent, Program):
+        return sent, None
+    assert connection
     from muzz.campaign.cluster.bundle import unpack
     from muzz.campaign.cluster.remote import RemoteHost
     from muzz.findings.symbols import symbolizer_host
 
     folder = stack.enter_context(closing(Scratch(in_memory=False))).path
     symbolizer_host.remote = RemoteHost(connection, folder)
-    return unpack(first, folder)
+    return unpack(sent, folder)
 
 
 def _end_with_parent() -> None:

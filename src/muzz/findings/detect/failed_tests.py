@@ -28,7 +28,7 @@ def failure_symptoms(seen: Observation, code: Code) -> list[Symptom]:
     test = seen.test or Test()
     exited = seen.outcome == Outcome.OK
     output = as_text(seen.output)
-    if exited and (is_skipped(seen, code) or not _fault(test, seen.code, output)):
+    if exited and (is_skipped(seen, code) or not test.fault(seen.code, output)):
         return []
     framework = code.program.framework
     symptoms: dict[str, Symptom] = {}
@@ -39,16 +39,15 @@ def failure_symptoms(seen: Observation, code: Code) -> list[Symptom]:
                 symptoms.setdefault(symptom.identity.key, symptom)
     # A program that takes input may only be refusing it, though it links a framework.
     if exited and not symptoms and (seen.test or not seen.result["flags"] & ResultFlag.READ_INPUT):
-        return [exit_symptom(seen, code, _fault(test, seen.code, output))]
+        return [exit_symptom(seen, code, test.fault(seen.code, output))]
     return list(symptoms.values())
 
 
 def is_skipped(seen: Observation, code: Code) -> bool:
     """Whether a test that exited says that it was skipped."""
     test, framework = seen.test or Test(), code.program.framework
-    patterns = (*test.skip_patterns, *([framework.skipped] if framework else []))
     output = as_text(seen.output)
-    return seen.code == test.skip_status or any(re.search(each, output) for each in patterns)
+    return test.skips(seen.code, output) or bool(framework and re.search(framework.skipped, output))
 
 
 def exit_symptom(seen: Observation, code: Code, action: str) -> Symptom:
@@ -58,7 +57,7 @@ def exit_symptom(seen: Observation, code: Code, action: str) -> Symptom:
     citation = citation or seen.exit
     frames = code.stack(citation.stack) if citation else ()
     place = responsible(frames)
-    place = place if place.own else Location()
+    frames = frames if place.own else ()
     key = f"exit:{name}:{code.sources.anchor(place) if place.own else ''}"
     place = place if place.own else _main(code)
     subject = f"The test {name}" if name else "The program"
@@ -78,26 +77,12 @@ def exit_symptom(seen: Observation, code: Code, action: str) -> Symptom:
     )
 
 
-def _fault(test: Test, status: int, output: str) -> str:
-    """What is wrong with a test that has exited, by CTest's rules. Nothing if it passes."""
-    fault = f"exits with status {status}" if status else ""
-    if test.pass_patterns:
-        passes = any(re.search(each, output) for each in test.pass_patterns)
-        fault = "" if passes else f"prints nothing that matches {' or '.join(test.pass_patterns)}"
-    for pattern in test.fail_patterns:
-        if match := re.search(pattern, output):
-            fault = f"prints {_brief(match[0])!r}, which marks it as failed"
-    if test.must_fail:
-        return "" if fault else "passes, though it is expected to fail"
-    return fault
-
-
 def _assertion_symptom(each: Assertion, family: str, seen: Observation, code: Code) -> Symptom:
     place, citation = _cited(each.file, each.line, seen, code)
     # Frameworks number the functions that they generate, so those names change with every edit.
     line = code.sources.anchor(replace(place, function="", function_line=0)) if each.line else ""
     identity = identify("failure", [f"{family}:{line}"], [], [])
-    frames = code.stack(citation.stack) if citation else (place,) if each.line else ()
+    frames = code.stack(citation.stack) if citation else ()
     name = each.test or (seen.test.name if seen.test else "")
     message = _brief(each.message)
     return Symptom(
@@ -145,7 +130,9 @@ def _from(place: Location, frames: tuple[Location, ...]) -> tuple[Location, ...]
     """The stack from the assertion outwards. What lies above it only prints the message."""
     here = (i for i, f in enumerate(frames) if (f.file, f.function) == (place.file, place.function))
     start = next(here, None)
-    return frames if start is None else (place, *frames[start + 1 :])
+    if start is None:
+        return (place,) if place.file else ()
+    return (place, *frames[start + 1 :])
 
 
 def _main(code: Code) -> Location:

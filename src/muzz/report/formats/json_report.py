@@ -6,6 +6,7 @@ from pathlib import Path
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.model import Finding
 from muzz.report import overview
+from muzz.report.tests import as_json
 
 FORMAT = 1
 
@@ -44,6 +45,8 @@ def render(campaign: Campaign) -> str:
         "fixed": [_entry(filed.item, filed.path) for filed in campaign.fixed],
         "notices": campaign.notices,
     }
+    if campaign.tests is not None:
+        report["tests"] = list(map(as_json, campaign.tests))
     return json.dumps(report, indent=2) + "\n"
 
 

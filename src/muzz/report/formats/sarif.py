@@ -13,6 +13,7 @@ from muzz.findings.kinds import KINDS, gravity
 from muzz.findings.model import Finding, Frame, Stack, Step, Wait, thread_label
 from muzz.report import overview, wording
 from muzz.report.printable import one_line
+from muzz.report.tests import as_json
 
 Json = dict[str, Any]
 
@@ -49,6 +50,10 @@ def render(campaign: Campaign) -> str:
         "results": results,
         "properties": overview.figures(campaign),
     }
+    if campaign.tests is not None:
+        run["properties"] = overview.figures(campaign) | {
+            "tests": list(map(as_json, campaign.tests))
+        }
     return json.dumps({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}) + "\n"
 
 
