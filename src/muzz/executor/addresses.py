@@ -14,11 +14,11 @@ _NULL_PAGES = 1 << 16
 class AddressMap:
     """The files that a process has mapped."""
 
-    def __init__(self, pid: int, executable: Path) -> None:
+    def __init__(self, maps: bytes, executable: Path) -> None:
         self._executable = str(executable)
         self._ranges: list[tuple[int, int, int, str]] = []
         bases: dict[str, int] = {}
-        for line in os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).split("\n"):
+        for line in os.fsdecode(maps).split("\n"):
             fields = line.split(maxsplit=5)
             if len(fields) == 6 and fields[5].startswith("/") and fields[1].endswith("p"):
                 start, end = (int(bound, 16) for bound in fields[0].split("-"))

@@ -14,6 +14,7 @@ from muzz.build.program import Program
 from muzz.build.variants import VARIANTS
 from muzz.errors import MuzzError
 from muzz.executor.addresses import AddressMap
+from muzz.executor.isolation.command import IsolationError, obstacle, refusal
 from muzz.executor.launch import Launch, describe_launch
 from muzz.executor.observation import Observation, Records
 from muzz.executor.process import Process
@@ -24,6 +25,7 @@ from muzz.executor.shared import SharedBlock
 from muzz.executor.target import INPUT_MARK, MAX_INPUT_BYTES, Target
 from muzz.runtime.protocol import (
     Delivery,
+    Descriptor,
     Judging,
     Level,
     Limit,
@@ -47,6 +49,7 @@ _LONG_PROLOGUE = 20_000
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
 _ALWAYS = 0xFFFFFFFF
+_BY_KERNEL = "a run that the kernel schedules"
 
 
 class Executor:
@@ -60,6 +63,8 @@ class Executor:
         self.threading: int = Threading.FIBERS if variant == "fast" else usual
         if threading is not None:
             self.threading = threading
+        if self.threading == Threading.KERNEL and (why := refusal(_BY_KERNEL)):
+            raise IsolationError(why)
         built = program.variant(variant)
         if len(program.sites) > Limit.MAX_SITES or (
             variant == "fast" and 2 * program.edges > Limit.MAX_EDGES
@@ -81,7 +86,7 @@ class Executor:
         input_path = self._scratch.path / f"input{target.extension}"
         # A test's arguments go through the shared block, so that they can change between runs.
         started = replace(target, arguments=()) if self._runs_tests else target
-        self._launch = describe_launch(built, started, input_path, block.path)
+        self._launch = describe_launch(built, program.path, started, input_path, block.descriptor)
         self._executable = built.executable
         self.prologue_cost = 0
         """The cost of the beginning of main that runs skip, or 0."""
@@ -98,7 +103,7 @@ class Executor:
         if not self._process:
             self._block["startup"]["outcome"] = Outcome.LOST
             name = str(self.program.path)
-            self._process = Process(self._launch, name, self._block, self._scratch)
+            self._process = Process(self._confined(self._launch), name, self._block, self._scratch)
         return self._process
 
     def skip_prologue(self) -> None:
@@ -188,8 +193,8 @@ class Executor:
         return observation
 
     @contextlib.contextmanager
-    def direct(self, data: bytes, schedule: Schedule | None) -> Iterator[Launch]:
-        """How to start a process that makes this one run itself, as a debugger needs."""
+    def direct(self, data: bytes, schedule: Schedule | None, tool: list[str]) -> Iterator[Launch]:
+        """How to start a debugger, `tool`, on a process that makes this one run itself."""
         if self.threading != Threading.KERNEL:
             self.observe(data, schedule)  # finds out how many threads to allow for
         self._stop()
@@ -197,7 +202,7 @@ class Executor:
             self._aim(_OWN_SLOT, _OWN_SLOT + 1)
             self.setup["direct"] = True
             try:
-                yield self._launch
+                yield self._confined(self._launch.under(tool))
             finally:
                 self.setup["direct"] = False
 
@@ -219,12 +224,18 @@ class Executor:
                 )
             setup["arguments"], setup["argument_count"] = words, len(target.arguments)
 
+    def _confined(self, launch: Launch) -> Launch:
+        if not self.setup["isolated"]:
+            return launch
+        return launch.isolated(self._scratch.path, int(Descriptor.KEEPER_FD))
+
     def _set_up(self, input_path: bytes) -> None:
         setup, target = self.setup, self.target
         on_file = any(INPUT_MARK in argument for argument in target.arguments)
         delivery = Delivery.FILE if on_file and not target.test else Delivery.STDIN
         setup["protocol"] = Limit.PROTOCOL
         setup["threading"] = self.threading
+        setup["isolated"] = self.threading == Threading.KERNEL
         setup["delivery"] = Delivery.HARNESS if self.program.harness else delivery
         setup["pool"] = _FIRST_POOL
         setup["stack_bytes"] = _STACK_BYTES
@@ -298,10 +309,13 @@ class Executor:
                 results[first] = self._block["startup"]
             outcome = results["outcome"][first]
             if served and not self._addresses:
-                self._addresses = AddressMap(process.pid, self._executable)
+                self._addresses = AddressMap(process.maps(), self._executable)
             ended_while_idle = not served and self._addresses and not control["running"]
             if outcome == Outcome.RESTART or ended_while_idle:
                 self._stop()
+            elif results["flags"][first] & ResultFlag.NEEDS_ISOLATION and not obstacle():
+                self._stop()
+                self.setup["isolated"] = True
             elif served:
                 return first + 1
             elif self._addresses or outcome == Outcome.UNCONTROLLED:

@@ -40,9 +40,8 @@ class HelgrindExecutor(Executor):
             raise MuzzError("Helgrind is not installed. Run `sudo apt install valgrind`.")
         super().__init__(program, VARIANT, target)
         self._log = Capture()
-        log = f"--log-file=/proc/{os.getpid()}/fd/{self._log.descriptor}"
-        command = [valgrind, *_OPTIONS, log, *self._launch.command]
-        self._launch = self._launch._replace(command=command)
+        launch = self._launch.under([valgrind, *_OPTIONS, f"--log-fd={self._log.descriptor}"])
+        self._launch = launch._replace(descriptors=(*launch.descriptors, self._log.descriptor))
 
     def close(self) -> None:
         """See `Executor.close`."""
@@ -50,8 +49,7 @@ class HelgrindExecutor(Executor):
         os.close(self._log.descriptor)
 
     def _observation(self, data: bytes, given: Schedule | None) -> Observation:
-        # Valgrind does not append, so what it writes after a truncation follows a hole.
-        log = self._log.take(1 << 30).lstrip(b"\0").decode(errors="replace")
+        log = self._log.take(1 << 30).decode(errors="replace")
         report = "".join(as_sanitizer_reports(log, str(self._executable)))
         return dataclasses.replace(super()._observation(data, given), report=report)
 

@@ -1,10 +1,12 @@
 """The command line and the environment that a variant is started with."""
 
 import os
+import subprocess
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from muzz.build.program import Variant
+from muzz.executor.isolation.command import isolated
 from muzz.executor.target import INPUT_MARK, Target
 
 # Fatal signals are the runtime's to report, and symbols are looked up once, by us.
@@ -25,14 +27,42 @@ _TSAN = (
 
 
 class Launch(NamedTuple):
-    """How to start a variant."""
+    """How to start a process."""
 
-    command: list[str]
+    executable: str
+    arguments: list[str]
+    """The first is the name that it sees as its own."""
     environment: dict[str, str]
     directory: str | None
+    descriptors: tuple[int, ...] = ()
+    """Those that it inherits, beside the standard ones."""
+
+    def under(self, tool: list[str]) -> "Launch":
+        """The same, started by a tool such as a debugger."""
+        return self._replace(
+            executable=tool[0], arguments=[*tool, self.executable, *self.arguments[1:]]
+        )
+
+    def isolated(self, scratch: Path, channel: int = -1) -> "Launch":
+        """The same, in namespaces. `channel` is as for `isolation.command.isolated`."""
+        command = isolated(self.executable, self.arguments, scratch, channel)
+        return self._replace(executable=command[0], arguments=command)
+
+    def start(self, *descriptors: int, **options: Any) -> subprocess.Popen[bytes]:
+        """Starts it, with further descriptors to inherit and further options for `Popen`."""
+        return subprocess.Popen(
+            self.arguments,
+            executable=self.executable,
+            env=self.environment,
+            cwd=self.directory,
+            pass_fds=(*self.descriptors, *descriptors),
+            **options,
+        )
 
 
-def describe_launch(variant: Variant, target: Target, input_path: Path, shared: str) -> Launch:
+def describe_launch(
+    variant: Variant, name: Path, target: Target, input_path: Path, shared: int
+) -> Launch:
     """The user's own ASAN_OPTIONS hold wherever we do not need an option ourselves."""
     arguments = [argument.replace(INPUT_MARK, str(input_path)) for argument in target.arguments]
     ours = {
@@ -40,8 +70,10 @@ def describe_launch(variant: Variant, target: Target, input_path: Path, shared: 
         "TSAN_OPTIONS": _TSAN,
         # Binding a symbol on first use would be done again in every run.
         "LD_BIND_NOW": "1",
-        "MUZZ_SHARED": shared,
+        "MUZZ_SHARED": str(shared),
         "TMPDIR": str(input_path.parent),
     }
     environment = {**os.environ, **variant.environment, **dict(target.environment), **ours}
-    return Launch([str(variant.executable), *arguments], environment, target.directory)
+    return Launch(
+        str(variant.executable), [str(name), *arguments], environment, target.directory, (shared,)
+    )

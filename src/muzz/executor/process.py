@@ -4,16 +4,19 @@ import contextlib
 import ctypes
 import fcntl
 import os
+import re
 import select
 import signal
 import subprocess
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import psutil
 
 from muzz.errors import MuzzError
+from muzz.executor.isolation.command import PROGRAM_ID
 from muzz.executor.launch import Launch
 from muzz.executor.scratch import Scratch
 from muzz.executor.shared import SharedBlock
@@ -61,13 +64,14 @@ class Capture:
 
 
 class Process:
-    """The server and its workers, which are one process group."""
+    """The server and its workers. Ending one process group ends them all."""
 
     def __init__(self, launch: Launch, name: str, block: SharedBlock, scratch: Scratch) -> None:
         self.output, self.report = Capture(), Capture()
         self._name = name
         self._control: Any = block["control"]
         self._scratch = scratch
+        self._is_isolated = bool(block["setup"]["isolated"])
         commands, self._commands = os.pipe()
         self._replies, replies = os.pipe()
         os.set_blocking(self._commands, False)
@@ -75,15 +79,11 @@ class Process:
         block["setup"]["descriptors"][:3] = inherited
         try:
             with fixed_addresses():
-                self._server = subprocess.Popen(
-                    [name, *launch.command[1:]],
-                    executable=launch.command[0],
-                    env=launch.environment,
-                    cwd=launch.directory,
+                self._server = launch.start(
+                    *inherited,
                     stdin=subprocess.DEVNULL,
                     stdout=self.output.descriptor,
                     stderr=self.output.descriptor,
-                    pass_fds=inherited,
                     start_new_session=True,
                 )
         finally:
@@ -129,6 +129,25 @@ class Process:
             os.close(capture.descriptor)
         return status
 
+    def maps(self) -> bytes:
+        """The server's /proc/PID/maps, with paths as they are outside any namespaces."""
+        maps = Path(f"/proc/{self._outer_id(0)}/maps").read_bytes()
+        # The root of an isolated program is mounted on the scratch folder.
+        root = os.fsencode(self._scratch.path.resolve())
+        return maps.replace(b" " + root + b"/", b" /") if self._is_isolated else maps
+
+    def _outer_id(self, inner: int) -> int:
+        """Our id for the process or thread that the program knows as `inner`. 0 is the server."""
+        if not self._is_isolated:
+            return inner or self.pid
+        for process in psutil.Process(self.pid).children(recursive=True):
+            with contextlib.suppress(OSError):
+                for task in Path(f"/proc/{process.pid}/task").iterdir():
+                    ids = re.findall(rb"^NSpid:.*\t(\d+)$", (task / "status").read_bytes(), re.M)
+                    if int(ids[0]) == (inner or PROGRAM_ID):
+                        return int(task.name)
+        raise psutil.NoSuchProcess(inner)
+
     def _ticks(self) -> Iterator[float]:
         """Yields the seconds elapsed at each tick, until the batch moves on to another run."""
         control, began = self._control, time.monotonic()
@@ -151,7 +170,7 @@ class Process:
         with contextlib.suppress(psutil.NoSuchProcess):
             for elapsed in self._ticks():
                 if not worker:
-                    worker = psutil.Process(int(self._control["worker"]) or self.pid)
+                    worker = psutil.Process(self._outer_id(int(self._control["worker"])))
                     first_used = sum(worker.cpu_times()[:2])
                 if worker.memory_info().rss > memory_bytes + _OWN_BYTES:
                     self._control["message"] = f"more than {memory_bytes >> 20} MB".encode()
@@ -165,7 +184,9 @@ class Process:
     def _end_run(self, worker: psutil.Process, reason: int, *, politely: bool) -> None:
         self._control["stop_reason"] = reason
         if politely:
-            _libc.tgkill(worker.pid, int(self._control["thread"]), Limit.STOP_SIGNAL)
+            _libc.tgkill(
+                worker.pid, self._outer_id(int(self._control["thread"])), Limit.STOP_SIGNAL
+            )
         for elapsed in self._ticks():
             if not politely or elapsed > _GRACE_SECONDS:
                 worker.kill()

@@ -13,10 +13,9 @@ class SharedBlock:
     """`struct muzz_shared`, in an anonymous file that vanishes with its last user."""
 
     def __init__(self) -> None:
-        self._file = os.memfd_create("muzz")
-        os.ftruncate(self._file, SHARED.itemsize)
-        self._whole = np.ndarray((), SHARED, mmap.mmap(self._file, SHARED.itemsize))
-        self.path = f"/proc/{os.getpid()}/fd/{self._file}"
+        self.descriptor = os.memfd_create("muzz")
+        os.ftruncate(self.descriptor, SHARED.itemsize)
+        self._whole = np.ndarray((), SHARED, mmap.mmap(self.descriptor, SHARED.itemsize))
 
     def __getitem__(self, field: str) -> Any:
         return self._whole[field]
@@ -32,4 +31,4 @@ class SharedBlock:
 
     def close(self) -> None:
         """The memory goes once no view of it is left."""
-        os.close(self._file)
+        os.close(self.descriptor)

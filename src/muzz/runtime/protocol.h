@@ -42,7 +42,8 @@ enum muzz_descriptors {
   MUZZ_REPLY_FD = 1001,
   MUZZ_REPORT_FD = 1002, /* what the sanitizers print */
   MUZZ_PAGEMAP_FD = 1003,
-  MUZZ_SPARE_FD = 1004, /* from here to the last, for the layer between target and kernel */
+  MUZZ_SPARE_FD = 1004,  /* and those after it, for the layer between target and kernel */
+  MUZZ_KEEPER_FD = 1014, /* and the next: the pipes to and from executor/isolation/keeper.py */
   MUZZ_LAST_FD = 1015,
 };
 
@@ -75,6 +76,7 @@ struct muzz_setup {
   uint32_t judging;
   uint32_t pool;       /* threads that can exist at once on fibers */
   uint32_t fork_early; /* start-up leaves state that a fork cannot copy, so each run repeats it */
+  uint32_t isolated;   /* the program runs in namespaces: see os/confinement.h */
   uint32_t direct;     /* make runs[0] in this very process and exit: for debuggers */
   uint32_t skip_prologue; /* runs begin where main first does something that can vary */
   int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
@@ -198,7 +200,8 @@ enum muzz_news {
 };
 
 enum muzz_result_flags {
-  MUZZ_RESULT_FAILED_TEST = 32768, /* it may be one: see muzz_judging */
+  MUZZ_RESULT_FAILED_TEST = 32768,     /* it may be one: see muzz_judging */
+  MUZZ_RESULT_NEEDS_ISOLATION = 16384, /* that is why it is UNCONTROLLED */
   MUZZ_RESULT_READ_INPUT = 1,
   MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
   MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */

@@ -1,6 +1,7 @@
 /* The program's life around main: start-up, calling main or the harness, and exit. */
 #include "core.h"
 #include "os/os.h"
+#include "os/text.h"
 
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -45,21 +46,15 @@ void *muzz_replaced(const char *name) {
   return function;
 }
 
-static const char *after_prefix(const char *text, const char *prefix) {
-  while (*prefix)
-    if (*text++ != *prefix++) return NULL;
-  return text;
-}
-
 static void attach(char **environment) {
-  const char *path = NULL;
+  const char *digits = NULL;
   /* The variable is taken out, as neither the program nor its children have any use for it. */
   for (; *environment; environment++) {
-    if (!path) path = after_prefix(*environment, SHARED_VARIABLE);
-    if (path) environment[0] = environment[1];
+    if (!digits) digits = os_skip(*environment, SHARED_VARIABLE);
+    if (digits) environment[0] = environment[1];
   }
-  if (!path) muzz_fail("This is one of muzz's own variants of a program. Run it through muzz.");
-  long file = muzz_open(path, O_RDWR);
+  if (!digits) muzz_fail("This is one of muzz's own variants of a program. Run it through muzz.");
+  long file = os_number(&digits, 10);
   long block =
       muzz_syscall(SYS_mmap, 0, sizeof *muzz_shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   if (block < 0) muzz_fail("muzz could not share memory with the program");

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 
 import psutil
@@ -18,6 +19,7 @@ from muzz.schedule.plan import calm_plan
 
 WAYS = [Threading.FIBERS, Threading.REAL, Threading.KERNEL]
 MARK = "MUZZ_TEST_FAMILY"
+KEEPER = os.path.realpath(sys.executable)
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def family():
     """The living processes that this test's programs have started."""
     return [
         process
-        for process in psutil.process_iter(["environ", "name", "status"])
+        for process in psutil.process_iter(["environ", "name", "status", "exe"])
         if (process.info["environ"] or {}).get(MARK) == os.environ[MARK]
         and process.info["status"] != psutil.STATUS_ZOMBIE
     ]
@@ -47,8 +49,8 @@ def run_case(name, folder, threading=Threading.FIBERS, timeout_ms=5000):
         for _ in range(2):
             seen, after = executor.observe(cases[name]), executor.observe(cases["behaves"])
             assert (after.outcome, after.output) == (Outcome.OK, b"well\n")
-        assert {process.info["name"] for process in family()} == {"program"}
-        assert len(family()) <= 2  # the server and a worker
+        names = [each.info["name"] for each in family() if each.info["exe"] != KEEPER]
+        assert names in (["program"], ["program"] * 2)  # the server and a worker
     return seen
 
 

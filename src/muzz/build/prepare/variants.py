@@ -28,6 +28,7 @@ _LINK = (
         for call in ("acquire", "release", "abort")
     ),
     *("-Wl,--export-dynamic", f"-Wl,-soname,{SONAME}", "-Wl,-z,noexecstack"),
+    *("-T", str(_INSTRUMENT / "untrapped.ld")),
     *(f"-L{store.LIBRARIES}", "-Wl,--disable-new-dtags"),
     f"-Wl,-rpath,$ORIGIN/../../{store.LIBRARIES}",
 )

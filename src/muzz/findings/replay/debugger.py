@@ -2,7 +2,6 @@
 
 import shutil
 import signal
-import subprocess
 from importlib import resources
 
 from muzz.errors import MuzzError
@@ -27,21 +26,18 @@ def debug(pool: ExecutorPool, case: Case, *, at_switches: bool) -> None:
     executor = pool.executor(Setup(case.trial.setup.variant, threading))
     function, skipped = _stop(pool, case)
     culprit = case.symptom.stuck[0].survivor.thread if case.symptom.stuck else -1
-    with (
-        executor.direct(case.trial.seen.input, case.schedule) as launch,
-        resources.as_file(resources.files("muzz.findings.replay") / "stops.gdb") as script,
-    ):
-        command = [
+    with resources.as_file(resources.files("muzz.findings.replay") / "stops.gdb") as script:
+        gdb = [
             *(find_gdb(), "-q", "-iex", "set debuginfod enabled off"),
             *("-ex", f'set $muzz_failure = "{function}"', "-ex", f"set $muzz_skipped = {skipped}"),
             *("-ex", f"set $muzz_thread = {culprit}", "-x", str(script)),
-            *("-ex", f"set muzz-switches {'on' if at_switches else 'off'}", "-ex", "run"),
-            *("--args", *launch.command),
+            *("-ex", f"set muzz-switches {'on' if at_switches else 'off'}", "-ex", "run", "--args"),
         ]
         # Ctrl-C is for gdb. A handler, unlike SIG_IGN, is not inherited.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            subprocess.run(command, env=launch.environment, cwd=launch.directory, check=False)
+            with executor.direct(case.trial.seen.input, case.schedule, gdb) as launch:
+                launch.start().wait()
         finally:
             signal.signal(signal.SIGINT, before)
 

@@ -28,6 +28,7 @@
 #define OS_MAX_CREATED 10000
 #define OS_MAX_FORKS 256
 #define OS_NAME_BYTES 16
+#define OS_CALL_NAME_BYTES 32
 #define OS_SET_DISPATCH 59 /* PR_SET_SYSCALL_USER_DISPATCH, which older headers lack */
 /* The channel of sockets and named pipes, whose other ends we do not know. */
 #define OS_NETWORK (MUZZ_FIRST_FD - 1)
@@ -135,6 +136,7 @@ struct ledger {
   uint32_t littered;       /* what the scratch folder holds beside the input */
   uint32_t setbacks;       /* recent runs that had to be repeated with real files */
   uint32_t real_file_runs; /* runs to go before memory files are tried again */
+  char needs_isolation[OS_CALL_NAME_BYTES]; /* the call for which a child does, or empty */
   int32_t exec_error;
   int32_t stack_size; /* see return_stack */
   char stack[2048];
@@ -172,8 +174,6 @@ enum spare_descriptors {
 #else
 #define OS_DISPLACE __attribute__((weak, visibility("default")))
 #endif
-/* Gives way to the target's own definition, and to a sanitizer's. */
-#define OS_SHORTCUT __attribute__((weak, visibility("default")))
 
 #define UNLESS_IN_CHARGE(name, ...)                                                                \
   if (muzz_unlikely(!os_in_charge())) return REAL(name)(__VA_ARGS__)
@@ -336,9 +336,6 @@ void os_forget_input(void);
 extern const struct rule os_file_rules[];
 void os_start_scratch(void);
 void os_empty_scratch(void);
-/* Confines a process that we cannot trap to the scratch folder. */
-void os_confine(unsigned tasks);
-void os_enter_mirror(void);
 
 /* preload.c */
 void os_preload(void);
@@ -347,7 +344,6 @@ void os_preload(void);
 void os_start_untrapped(void);
 void os_started_untrapped(void);
 void os_begin_untrapped(void);
-void os_sweep_untrapped(void);
 
 /* mappings.c */
 extern const struct rule os_mapping_rules[];

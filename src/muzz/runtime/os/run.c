@@ -1,5 +1,5 @@
 /* The layer's part in starting up, and in beginning and ending each run. */
-#include "layer.h"
+#include "confinement.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -20,12 +20,9 @@ mode_t os_permitted(mode_t mode) {
   return mode & 0777 & ~first_umask;
 }
 
-static void remember_surroundings(void) {
+static void remember_umask(void) {
   first_umask = muzz_syscall(SYS_umask, 0);
   muzz_syscall(SYS_umask, first_umask);
-  long home = muzz_open(".", O_PATH | O_DIRECTORY);
-  muzz_syscall(SYS_dup3, home, OS_HOME_FD, O_CLOEXEC);
-  muzz_syscall(SYS_close, home);
 }
 
 static long set_limit(int resource, rlim_t most) {
@@ -46,17 +43,19 @@ void muzz_os_start(void) {
   os_start_descriptors();
   os_offer_input(NULL, 0);
   os_start_scratch();
-  remember_surroundings();
+  remember_umask();
+  os_start_confinement();
   if (!trapping()) os_start_untrapped();
 }
 
 void muzz_os_started(void) {
   os.printed = 0;
+  os_remember_folder();
   if (!trapping()) return os_started_untrapped();
   os_preload();
   os.touched &= ~OS_TOUCHED_INPUT;
   if (os.touched & (OS_TOUCHED_SCRATCH | OS_TOUCHED_CHILDREN)) muzz_fork_early();
-  if (os.touched & (OS_TOUCHED_FOLDER | OS_TOUCHED_UMASK)) remember_surroundings();
+  remember_umask();
   os_keep_descriptors();
   os_keep_mappings();
   if (os_resets()) os.touched = 0;
@@ -96,8 +95,6 @@ void muzz_os_end_run(void) {
 
 void muzz_os_sweep(void) {
   os_end_children();
-  if (!trapping())
-    os_sweep_untrapped();
-  else if (os_ledger->littered)
-    os_empty_scratch();
+  if (!trapping() || os_ledger->littered) os_empty_scratch();
+  os_renew_isolation();
 }

@@ -116,6 +116,7 @@ const struct rule os_legacy_rules[] = {
     LEGACY(getpgrp, 0), LEGACY(time, 0), LEGACY(alarm, 0),
     LEGACY(fork, OS_CHILD | OS_TRAPPED), LEGACY(vfork, OS_CHILD | OS_TRAPPED),
     LEGACY(pause, OS_TRAPPED),
+    RULE(arch_prctl, os_pass_and_taint, 0), RULE(modify_ldt, os_pass_and_taint, 0),
     {0},
 };
 /* clang-format on */

@@ -1,6 +1,8 @@
 /* Knows what each descriptor is, keeps the target away from ours, and closes what a run opened. */
-#include "os/layer.h"
+#include "os/confinement.h"
 
+#include <linux/fs.h>
+#include <linux/sockios.h>
 #include <sys/auxv.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
@@ -212,9 +214,11 @@ static long control(struct call *call) {
   case F_OFD_SETLKW:
     return lock_file(call);
   case F_SETOWN:
+  case F_SETOWN_EX:
+  case F_SETLEASE:
   case F_SETSIG:
   case F_NOTIFY:
-    return muzz_os_forked ? os_pass(call) : os_uncontrolled(call);
+    return muzz_os_forked ? os_pass_isolated(call) : os_uncontrolled(call);
   case F_SETFL:
   case F_ADD_SEALS:
     return is_standard(call->a[0]) ? 0 : os_pass(call);
@@ -226,15 +230,27 @@ static long control(struct call *call) {
   }
 }
 
+/* Other requests can change a file, a file system or a network interface through any descriptor. */
+static bool is_harmless(unsigned request) {
+  static const unsigned questions[] = {
+      FS_IOC_GETFLAGS, FIGETBSZ,     SIOCATMARK,  SIOCGSTAMP_OLD, SIOCGIFCONF,   SIOCGIFNAME,
+      SIOCGIFINDEX,    SIOCGIFFLAGS, SIOCGIFADDR, SIOCGIFNETMASK, SIOCGIFHWADDR, SIOCGIFMTU,
+  };
+  for (size_t i = 0; i < MUZZ_COUNT(questions); i++)
+    if (request == questions[i]) return true;
+  /* Those for terminals, of which a run has only its own, and the FIO ones for any descriptor. */
+  return _IOC_TYPE(request) == _IOC_TYPE(TCGETS) && request != TIOCCONS;
+}
+
 static long control_device(struct call *call) {
   int fd = call->a[0];
   unsigned request = call->a[1];
   if (request == FIONREAD)
     os_point(call, fd);
-  else if (is_standard(fd))
+  else if (is_standard(fd) && !muzz_os_forked)
     return request == FIONBIO ? 0 : -ENOTTY;
-  else if (os_descriptor(fd)->flags & OS_USERS && _IOC_DIR(request) & _IOC_WRITE)
-    return -EPERM;
+  else if (!is_harmless(request))
+    return -ENOTTY;
   return os_pass(call);
 }
 
@@ -273,8 +289,8 @@ const struct rule os_descriptor_rules[] = {
     RULE(dup, duplicate, OS_FD | OS_CHILD),
     RULE(dup3, duplicate_onto, OS_FD | OS_CHILD),
     RULE(fcntl, control, OS_FD | OS_CHILD),
-    RULE(ioctl, control_device, OS_FD),
-    RULE(flock, lock_file, OS_FD),
+    RULE(ioctl, control_device, OS_FD | OS_CHILD),
+    RULE(flock, lock_file, OS_FD | OS_CHILD),
     RULE(lseek, seek, OS_FD),
     RULE(pipe2, open_pipe, 0),
     RULE(eventfd2, open_counter, 0),

@@ -1,4 +1,5 @@
 /* The system calls that take a path. */
+#include "os/confinement.h"
 #include "paths.h"
 
 enum intent { LOOK, CHANGE, CREATE };
@@ -33,13 +34,15 @@ static const struct shape shapes[] = {
 
 long os_reach(struct place *place, int folder, const char *path, bool follow) {
   long result = os_resolve(place, folder, path, follow);
-  if (!result && place->area == OS_IN_SCRATCH && muzz_shared->setup.delivery == MUZZ_DELIVERY_FILE)
+  if (!result && muzz_shared->setup.delivery == MUZZ_DELIVERY_FILE && place->length &&
+      os_within(place->path, os_scratch))
     os_deliver_input();
   return result;
 }
 
 bool os_is_plain(int folder, const char *path) {
-  if (os_ledger->littered || !path || os.touched & OS_TOUCHED_FOLDER) return false;
+  if (os_ledger->littered || !path || os.touched & OS_TOUCHED_FOLDER || os_kernel_overlays())
+    return false;
   if (*path != '/') return folder == AT_FDCWD;
   return !os_skip(path, "/dev/") && !os_skip(path, "/proc/") && !os_skip(path, "/sys/") &&
          !os_within(path, os_scratch) && !os_same(path, muzz_shared->setup.input_path);
@@ -104,7 +107,7 @@ static long use_two_paths(struct call *call) {
   if (!result) result = os_reach(&to, a[2], (char *)a[3], false);
   if (result) return result;
   /* A link may come into the scratch folder this way. */
-  if (from.area != OS_IN_SCRATCH) os_litter(OS_LITTER_LINKS);
+  if (from.area != OS_IN_PRIVATE) os_litter(OS_LITTER_LINKS);
   if (os_same(from.path, os_scratch)) return -EBUSY;
   if (!links) return os_rename(&from, &to, flags);
   /* This is how a file that was opened without a name gets one. */

@@ -1,10 +1,13 @@
 /* Opening a file, and finding out what kind of descriptor that gives. */
+#include "os/confinement.h"
 #include "paths.h"
 
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
-enum { MEMORY_DEVICES = 1, RANDOM_DEVICE = 8, URANDOM_DEVICE = 9 };
+/* Major and minor device numbers. */
+enum { MEMORY_DEVICES = 1, NULL_DEVICE = 3, ZERO = 5, FULL = 7, RANDOM = 8, URANDOM = 9 };
+enum { TERMINAL_DEVICES = 5, OWN_TERMINAL = 0, NEW_TERMINAL = 2 };
 
 static long open_text(const char *text) {
   long fd = muzz_syscall(SYS_memfd_create, "text", MFD_CLOEXEC);
@@ -57,24 +60,31 @@ static long open_named_pipe(const struct call *call, const char *path, int flags
   return result;
 }
 
+/* The kind of a device that no other program is affected by, or OS_CLOSED for any other. */
+static enum kind harmless_device(const struct stat *status) {
+  unsigned family = S_ISCHR(status->st_mode) ? major(status->st_rdev) : 0;
+  unsigned device = minor(status->st_rdev);
+  if (family == TERMINAL_DEVICES)
+    return device == OWN_TERMINAL || device == NEW_TERMINAL ? OS_FOREIGN : OS_CLOSED;
+  if (family != MEMORY_DEVICES) return OS_CLOSED;
+  if (device == RANDOM || device == URANDOM) return OS_RANDOM;
+  return device == NULL_DEVICE || device == ZERO || device == FULL ? OS_FILE : OS_CLOSED;
+}
+
 static long open_existing(const struct call *call, const char *path, int flags, unsigned traits) {
   struct stat status;
   long result = os_kernel(SYS_newfstatat, AT_FDCWD, path, &status,
                           flags & O_NOFOLLOW ? AT_SYMLINK_NOFOLLOW : 0);
   if (result) return result;
-  enum kind kind = S_ISDIR(status.st_mode) ? OS_FOLDER : OS_FILE;
-  if (S_ISFIFO(status.st_mode) && !(flags & O_PATH)) {
-    if (!(traits & OS_USERS)) return open_named_pipe(call, path, flags);
-    if (!(flags & O_NONBLOCK) && !muzz_os_forked) os_uncontrolled(call);
+  mode_t mode = flags & O_PATH && !S_ISDIR(status.st_mode) ? S_IFREG : status.st_mode;
+  if (S_ISFIFO(mode) && !(traits & OS_USERS)) return open_named_pipe(call, path, flags);
+  enum kind kind = S_ISDIR(mode) ? OS_FOLDER : OS_FILE;
+  if (S_ISCHR(mode) || S_ISBLK(mode) || S_ISFIFO(mode)) kind = harmless_device(&status);
+  if (kind == OS_CLOSED) {
+    /* Another program may be at the other end, unless the namespaces keep that away. */
+    os_need_isolation(os_name(call));
+    os_need_real_files();
     kind = OS_FOREIGN;
-  } else if (S_ISBLK(status.st_mode) && (flags & O_ACCMODE) != O_RDONLY) {
-    return -EACCES;
-  } else if (S_ISCHR(status.st_mode)) {
-    unsigned device = minor(status.st_rdev);
-    if (major(status.st_rdev) != MEMORY_DEVICES)
-      kind = OS_FOREIGN;
-    else if (device == RANDOM_DEVICE || device == URANDOM_DEVICE)
-      kind = OS_RANDOM;
   }
   return os_opened(os_kernel(SYS_openat, AT_FDCWD, path, flags, 0), kind, traits);
 }
@@ -87,7 +97,8 @@ static long open_system(const struct call *call, const char *path, int flags, bo
   if (cpus && (os_same(cpus, "online") || os_same(cpus, "possible") || os_same(cpus, "present")))
     return open_text("0-3\n");
   /* What a program sets in /proc and /sys would outlast the run. */
-  if (writes && !os_within(path, "/dev")) path = "/dev/null";
+  struct stat status;
+  if (writes && !os_lstat(path, &status) && S_ISREG(status.st_mode)) path = "/dev/null";
   return open_existing(call, path, flags, OS_USERS);
 }
 
@@ -109,8 +120,7 @@ long os_open(struct call *call) {
   long result = os_reach(&place, folder, path, !(flags & O_NOFOLLOW) && !exclusive);
   if (result) return result;
   if (place.area == OS_IN_SYSTEM) return open_system(call, place.path, flags, writes);
-  if (!writes && place.area == OS_IN_SCRATCH && !os_ledger->littered && !(flags & O_DIRECTORY) &&
-      place.length > os_scratch_length)
+  if (!writes && os_same(place.path, muzz_shared->setup.input_path) && !os_ledger->littered)
     return os_opened(os_kernel(SYS_openat, AT_FDCWD, place.path, flags), OS_FILE,
                      0); /* the input */
   if (flags & O_CREAT && !os_exists(&place)) {
@@ -123,7 +133,7 @@ long os_open(struct call *call) {
   if (writes) result = os_prepare_change(&place, !(flags & O_TRUNC));
   if (result) return result;
   const char *real = os_real_path(&place);
-  unsigned traits = os_within(real, os_scratch) ? 0 : OS_USERS;
+  unsigned traits = place.area == OS_IN_PRIVATE || os_within(real, os_scratch) ? 0 : OS_USERS;
   if (place.is.error) return place.is.error;
   if (!S_ISREG(place.is.mode)) return open_existing(call, real, flags, traits);
   return os_opened(os_kernel(SYS_openat, AT_FDCWD, real, flags, 0), OS_FILE, traits);

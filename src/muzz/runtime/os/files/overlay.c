@@ -4,7 +4,6 @@
 #include <dirent.h>
 #include <linux/fs.h>
 
-#define MAX_MIRRORED 2000
 /* A large file is copied in parts, so that the limit on written bytes stops it early. */
 #define COPY_CHUNK (16L << 20)
 
@@ -14,12 +13,6 @@ static long make_parents(char *path, size_t known) {
     if (*slash != '/') continue;
     *slash = 0;
     long result = os_kernel(SYS_mkdirat, AT_FDCWD, path, 0755);
-    /* A mirror's link leads to the user's own folder, and must not be written through. */
-    if (result == -EEXIST && os_ledger->littered & OS_LITTER_MIRROR &&
-        os_kernel(SYS_readlinkat, AT_FDCWD, path, &(char){0}, 1) > 0) {
-      os_kernel(SYS_unlinkat, AT_FDCWD, path);
-      result = os_kernel(SYS_mkdirat, AT_FDCWD, path, 0755);
-    }
     *slash = '/';
     if (result < 0 && result != -EEXIST) return result;
   }
@@ -29,10 +22,7 @@ static long make_parents(char *path, size_t known) {
 static long make_room(struct place *place) {
   os_litter(OS_LITTER_OVERLAY);
   if (!place->is.housed || S_ISDIR(place->is.mode)) os_forget_folders();
-  long result = place->is.housed ? 0 : make_parents(os_copy_path(place), os_scratch_length);
-  if (!result && !place->is.copied && os_ledger->littered & OS_LITTER_MIRROR)
-    os_kernel(SYS_unlinkat, AT_FDCWD, os_copy_path(place));
-  return result;
+  return place->is.housed ? 0 : make_parents(os_copy_path(place), os_scratch_length);
 }
 
 bool os_exists(struct place *place) {
@@ -42,7 +32,7 @@ bool os_exists(struct place *place) {
 
 long os_prepare_creation(struct place *place) {
   if (++os.created > OS_MAX_CREATED) os_limit("it made more than 10,000 files");
-  if (place->area == OS_IN_SCRATCH) {
+  if (place->area == OS_IN_PRIVATE) {
     os_litter(OS_LITTER);
     return 0;
   }
@@ -76,8 +66,8 @@ __attribute__((noinline)) static long copy_link(struct place *place) {
 
 long os_prepare_change(struct place *place, bool keep_content) {
   if (place->area == OS_IN_SYSTEM || !place->length) return -EACCES;
-  if (place->area == OS_IN_SCRATCH) os_litter(OS_LITTER);
-  if (place->area == OS_IN_SCRATCH || place->is.copied) {
+  if (place->area == OS_IN_PRIVATE) os_litter(OS_LITTER);
+  if (place->area == OS_IN_PRIVATE || place->is.copied) {
     place->is.merged = false;
     return 0;
   }
@@ -88,7 +78,9 @@ long os_prepare_change(struct place *place, bool keep_content) {
   if (S_ISREG(mode)) return copy_file(place, mode & 0777, keep_content);
   if (S_ISLNK(mode)) return copy_link(place);
   if (S_ISDIR(mode)) return os_kernel(SYS_mkdirat, AT_FDCWD, os_copy_path(place), 0755);
-  return -EACCES;
+  /* The copy of a named pipe or a socket has nobody at its other end. */
+  if (S_ISCHR(mode) || S_ISBLK(mode)) return -EACCES;
+  return os_kernel(SYS_mknodat, AT_FDCWD, os_copy_path(place), mode, 0);
 }
 
 static void hide(struct place *place) {
@@ -174,36 +166,4 @@ long os_rename(struct place *from, struct place *to, unsigned flags) {
   hide(from);
   hide(to);
   return 0;
-}
-
-struct mirroring {
-  struct place *place;
-  long folder;
-  int count;
-};
-
-static bool mirror_entry(int folder, const struct entry *entry, void *argument) {
-  (void)folder;
-  struct mirroring *work = argument;
-  struct place *place = work->place;
-  char target[PATH_MAX + NAME_MAX + sizeof OS_MIRROR_MARK] = OS_MIRROR_MARK;
-  char *end = target + sizeof OS_MIRROR_MARK - 1;
-  muzz_copy(end, place->path, place->length);
-  end[place->length] = '/';
-  muzz_copy(end + place->length + 1, entry->name, os_length(entry->name) + 1);
-  if (os_sees_users(place, entry->name))
-    os_kernel(SYS_symlinkat, target, work->folder, entry->name);
-  return ++work->count < MAX_MIRRORED;
-}
-
-void os_mirror(struct place *place) {
-  os_litter(OS_LITTER_MIRROR | OS_LITTER_OVERLAY);
-  if (place->is.hidden) return;
-  if (!place->is.copied && !make_room(place))
-    os_kernel(SYS_mkdirat, AT_FDCWD, os_copy_path(place), 0755);
-  place->is.merged |= !place->is.copied;
-  place->is.copied = true;
-  struct mirroring work = {place, os_kernel(SYS_openat, AT_FDCWD, os_copy_path(place), O_PATH), 0};
-  os_each_entry(AT_FDCWD, place->length ? place->path : "/", mirror_entry, &work);
-  os_kernel(SYS_close, work.folder);
 }

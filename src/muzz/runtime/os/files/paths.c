@@ -1,6 +1,8 @@
 /* Follows a path as the kernel would, but through the overlay. */
 #include "paths.h"
 
+#include "os/confinement.h"
+
 #define MAX_LINKS 40  /* as in the kernel */
 #define REMEMBERED 64 /* more folders than a run usually passes through */
 #define LAYER "/.o"
@@ -28,7 +30,7 @@ static bool can_remember(void) { return muzz_scheduling && !(os.touched & OS_TOU
 static void return_to_root(struct place *place) {
   bool overlaid = os_ledger->littered & OS_LITTER_OVERLAY;
   place->length = 0;
-  place->area = OS_IN_USERS;
+  place->area = os_kernel_overlays() ? OS_IN_PRIVATE : OS_IN_USERS;
   place->is = (struct facts){.mode = S_IFDIR, .copied = overlaid, .merged = overlaid};
 }
 
@@ -58,16 +60,10 @@ const char *os_real_path(struct place *place) {
 }
 
 static enum area area_of(const char *path) {
-  if (os_within(path, os_scratch)) return OS_IN_SCRATCH;
-  if (os_within(path, "/dev/shm")) return OS_IN_USERS;
+  if (os_within(path, os_scratch)) return OS_IN_PRIVATE;
   bool system = os_within(path, "/dev") || os_within(path, "/proc") || os_within(path, "/sys");
-  return system ? OS_IN_SYSTEM : OS_IN_USERS;
-}
-
-static bool is_mirror_link(const char *path) {
-  char start[sizeof OS_MIRROR_MARK] = "";
-  os_kernel(SYS_readlinkat, AT_FDCWD, path, start, sizeof start - 1);
-  return os_same(start, OS_MIRROR_MARK);
+  if (system && !os_within(path, "/dev/shm")) return OS_IN_SYSTEM;
+  return os_kernel_overlays() ? OS_IN_PRIVATE : OS_IN_USERS;
 }
 
 static long mode_of(const char *path) {
@@ -87,7 +83,7 @@ static void look(struct place *place) {
   }
   is.hidden |= all_ours;
   long mode = is.housed ? mode_of(os_copy_path(place)) : -ENOENT;
-  is.copied = mode > 0 && !(S_ISLNK(mode) && is_mirror_link(os_copy_path(place)));
+  is.copied = mode > 0;
   if (!is.hidden && (!is.copied || S_ISDIR(mode))) {
     long users = mode_of(place->path);
     is.merged = is.copied && users > 0;
@@ -101,10 +97,11 @@ static void look(struct place *place) {
 }
 
 static void find_facts(struct place *place) {
-  /* Only links in the scratch folder concern us, and those in /proc are left to the kernel: they
+  /* In the private area only links concern us, and those in /proc are left to the kernel: they
    * lead to open files and not to names. */
-  if (place->area == OS_IN_SCRATCH || os_within(place->path, "/proc")) {
-    bool links = place->area == OS_IN_SCRATCH && os_ledger->littered & OS_LITTER_LINKS;
+  if (place->area == OS_IN_PRIVATE || os_within(place->path, "/proc")) {
+    bool links = place->area == OS_IN_PRIVATE &&
+                 (os_ledger->littered & OS_LITTER_LINKS || os_kernel_overlays());
     long mode = links ? mode_of(place->path) : 0;
     place->is = (struct facts){.mode = mode > 0 ? mode : 0};
     return;

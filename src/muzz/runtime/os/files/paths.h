@@ -3,28 +3,29 @@
  * Inside the scratch folder it sees and changes the real files. Everything else is the user's, and
  * lies under an overlay: a file is copied to SCRATCH/.o/PATH before it is changed, and a file at
  * SCRATCH/.w/PATH says that the user's PATH, and all below it, has been removed. All of this is on
- * disk, so that the target's children share it, or else in memory: see memory_files.h. */
+ * disk, so that the target's children share it, or else in memory: see memory_files.h.
+ * An isolated run with real files has the kernel's overlay instead: see confinement.h. */
 #pragma once
 #include "os/layer.h"
 #include "os/text.h"
 
-/* A link with this beginning only stands for the user's file: see os_mirror. */
-#define OS_MIRROR_MARK "/./"
-
-enum area { OS_IN_USERS, OS_IN_SCRATCH, OS_IN_SYSTEM /* /dev, /proc and /sys */ };
+enum area {
+  OS_IN_USERS,
+  OS_IN_PRIVATE, /* the scratch folder, and the user's files too where the kernel overlays them */
+  OS_IN_SYSTEM,  /* /dev, /proc and /sys */
+};
 
 /* What a run may have left in the scratch folder. A path lookup skips the checks for the rest. */
 enum litter {
   OS_LITTER = 1,
   OS_LITTER_OVERLAY = 2,
   OS_LITTER_LINKS = 4,
-  OS_LITTER_MIRROR = 8,
-  OS_LITTER_REMOVALS = 16
+  OS_LITTER_REMOVALS = 8,
 };
 
 /* What the overlay and the user's file system hold under one path. */
 struct facts {
-  mode_t mode; /* of the file that the target sees, or 0; unknown in the scratch folder */
+  mode_t mode; /* of the file that the target sees, or 0; unknown in the private area */
   int error;   /* why there is none */
   bool copied; /* the overlay has it */
   bool hidden; /* the user's file of this name, if any, has been removed */
@@ -92,9 +93,6 @@ long os_remove(struct place *place, bool folder);
 long os_rename(struct place *from, struct place *to, unsigned flags);
 /* Does the target see an entry of this name that is, or is a copy of, one of the user's? */
 bool os_sees_users(struct place *folder, const char *name);
-/* Gives the overlay's part of a folder a link to each of the user's files there, so that a process
- * which we cannot trap can work in it. */
-void os_mirror(struct place *place);
 
 /* scratch.c */
 void os_litter(enum litter what);

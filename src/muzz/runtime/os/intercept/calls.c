@@ -1,5 +1,5 @@
 /* Sends each of the target's system calls to its handler. */
-#include "os/layer.h"
+#include "os/confinement.h"
 
 /* What a call adds to a run's cost, in about nanoseconds. */
 #define CALL_COST 100
@@ -22,7 +22,11 @@ static long lack(struct call *call) { return (void)call, -ENOSYS; }
 
 const char *os_name(const struct call *call) { return call->made_as ?: rules[call->number]->name; }
 
-static long give_up(struct call *call) { os_uncontrolled(call); }
+static long give_up(struct call *call) {
+  if (!muzz_os_forked) os_uncontrolled(call);
+  os_need_isolation(os_name(call));
+  return os_pass(call);
+}
 
 long os_uncontrolled(const struct call *call) {
   muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0, os_name(call));
@@ -33,6 +37,7 @@ void os_limit(const char *message) {
   muzz_end_run(MUZZ_OUTCOME_LIMIT, 0, message);
 }
 
+#define TAINTS(name) RULE(name, os_pass_and_taint, 0)
 /* clang-format off */
 static const struct rule plain_rules[] = {
     /* These change nothing. */
@@ -41,16 +46,26 @@ static const struct rule plain_rules[] = {
     RULE(getgroups, os_pass, 0), RULE(uname, os_pass, 0), RULE(capget, os_pass, 0),
     RULE(mincore, os_pass, 0), RULE(get_mempolicy, os_pass, 0), RULE(membarrier, os_pass, 0),
     RULE(sched_get_priority_max, os_pass, 0), RULE(sched_get_priority_min, os_pass, 0),
+    RULE(sched_getattr, os_pass, 0), RULE(sched_rr_get_interval, os_pass, 0),
+    RULE(ioprio_get, os_pass, 0), RULE(get_robust_list, os_pass, 0), RULE(kcmp, os_pass, 0),
+    RULE(process_vm_readv, os_pass, 0), RULE(restart_syscall, os_pass, 0),
+    /* These change only the process, but for good. */
+    TAINTS(setuid), TAINTS(setgid), TAINTS(setreuid), TAINTS(setregid), TAINTS(setresuid),
+    TAINTS(setresgid), TAINTS(setfsuid), TAINTS(setfsgid), TAINTS(setgroups), TAINTS(capset),
+    TAINTS(personality), TAINTS(set_tid_address), TAINTS(pkey_alloc), TAINTS(pkey_free),
+    TAINTS(pkey_mprotect), TAINTS(remap_file_pages),
     /* These only tune the kernel, or wait for a disk. */
     RULE(sync, os_succeed, 0), RULE(msync, os_succeed, OS_CANCEL), RULE(mlock, os_succeed, 0),
     RULE(mlock2, os_succeed, 0), RULE(munlock, os_succeed, 0), RULE(mlockall, os_succeed, 0),
     RULE(munlockall, os_succeed, 0), RULE(mbind, os_succeed, 0),
-    RULE(set_mempolicy, os_succeed, 0), RULE(setpriority, os_succeed, 0),
-    RULE(ioprio_set, os_succeed, 0), RULE(set_robust_list, os_succeed, 0),
+    RULE(set_mempolicy, os_succeed, 0), RULE(setpriority, os_succeed, OS_CHILD),
+    RULE(ioprio_set, os_succeed, OS_CHILD), RULE(set_robust_list, os_succeed, 0),
     /* These would hide work from us, and programs are ready for a kernel without them. */
     RULE(io_uring_setup, lack, OS_CHILD), RULE(clone3, lack, OS_CHILD),
     RULE(openat2, lack, OS_CHILD), RULE(userfaultfd, lack, 0), RULE(rseq, lack, 0),
     RULE(seccomp, lack, OS_CHILD), RULE(landlock_create_ruleset, lack, OS_CHILD),
+    RULE(keyctl, lack, OS_CHILD), RULE(add_key, lack, OS_CHILD), RULE(request_key, lack, OS_CHILD),
+    RULE(move_pages, lack, OS_CHILD), RULE(migrate_pages, lack, OS_CHILD),
     RULE(pidfd_open, lack, 0), RULE(perf_event_open, lack, 0),
     /* These would change the machine, or what we may do on it. */
     RULE(mount, forbid, OS_CHILD), RULE(umount2, forbid, OS_CHILD), RULE(chroot, forbid, OS_CHILD),
@@ -60,13 +75,13 @@ static const struct rule plain_rules[] = {
     RULE(sethostname, forbid, OS_CHILD), RULE(setdomainname, forbid, OS_CHILD),
     RULE(ptrace, forbid, OS_CHILD), RULE(unshare, forbid, OS_CHILD), RULE(setns, forbid, OS_CHILD),
     /* With these, the target would wait for something that we cannot see. */
-    RULE(msgget, give_up, 0), RULE(msgsnd, give_up, 0),
-    RULE(msgrcv, give_up, 0), RULE(semget, give_up, 0),
-    RULE(semop, give_up, 0), RULE(semtimedop, give_up, 0),
-    RULE(shmget, give_up, 0), RULE(mq_open, give_up, 0),
-    RULE(mq_timedsend, give_up, 0), RULE(mq_timedreceive, give_up, 0),
-    RULE(io_setup, give_up, 0), RULE(fanotify_init, give_up, 0),
-    RULE(vmsplice, give_up, 0), RULE(tee, give_up, 0),
+    RULE(msgget, give_up, OS_CHILD), RULE(msgsnd, give_up, OS_CHILD),
+    RULE(msgrcv, give_up, OS_CHILD), RULE(semget, give_up, OS_CHILD),
+    RULE(semop, give_up, OS_CHILD), RULE(semtimedop, give_up, OS_CHILD),
+    RULE(shmget, give_up, OS_CHILD), RULE(mq_open, give_up, OS_CHILD),
+    RULE(mq_timedsend, give_up, OS_CHILD), RULE(mq_timedreceive, give_up, OS_CHILD),
+    RULE(io_setup, give_up, OS_CHILD), RULE(fanotify_init, give_up, OS_CHILD),
+    RULE(vmsplice, give_up, OS_CHILD), RULE(tee, give_up, OS_CHILD),
     {0},
 };
 /* clang-format on */
@@ -88,8 +103,8 @@ void os_join_tables(void) {
 long os_emulate(struct call *call) {
   if ((unsigned long)call->number >= OS_KNOWN_CALLS) return -ENOSYS;
   const struct rule *rule = rules[call->number];
-  if (!rule) return os_pass_and_taint(call);
-  if (muzz_os_forked) return rule->flags & OS_CHILD ? rule->handle(call) : os_pass(call);
+  if (!rule) return os_pass_isolated(call);
+  if (muzz_os_forked) return rule->flags & OS_CHILD ? rule->handle(call) : os_pass_for_child(call);
   if (rule->flags & OS_LEGACY) return rule->handle(call);
 
   muzz_result->cost += call->context ? TRAP_COST : CALL_COST;

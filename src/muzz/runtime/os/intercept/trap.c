@@ -3,6 +3,7 @@
  * A handler may switch fibers or never return, so none of them changes the kernel's signal mask. */
 #include "os/layer.h"
 
+#include <linux/audit.h>
 #include <sys/prctl.h>
 
 #define SA_RESTORER 0x04000000
@@ -11,7 +12,8 @@
 #define FAULT_STACK_BYTES (128UL << 10)
 #define FAULT_STACKS (MUZZ_MAX_LIVE_THREADS + 1)
 
-extern const char __executable_start[], etext[];
+/* From instrument/untrapped.ld. */
+extern const char __muzz_text_start[], __muzz_text_end[];
 
 volatile char os_selector;
 static char *fault_stacks;
@@ -41,7 +43,8 @@ static void on_fault(int signal, siginfo_t *info, void *context) {
 static void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
   if (info->si_code != CODE_DISPATCHED) return on_fault(signal, info, context);
   struct call call = {info->si_syscall, MUZZ_CALL_ARGUMENTS(context), context};
-  MUZZ_CALL_RESULT(context) = os_emulate(&call);
+  /* A 32-bit call has other numbers, and would be mistaken for another. */
+  MUZZ_CALL_RESULT(context) = info->si_arch == MUZZ_AUDIT_ARCH ? os_emulate(&call) : -ENOSYS;
   if (!muzz_os_forked) muzz_resume_after_trap(context);
 }
 
@@ -96,8 +99,8 @@ void os_install_handlers(void) {
 void muzz_os_enter_thread(void) {
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL) return;
   if (!muzz_os_forked) take_fault_stack();
-  if (muzz_syscall(SYS_prctl, OS_SET_DISPATCH, 1, __executable_start, etext - __executable_start,
-                   &os_selector) < 0)
+  if (muzz_syscall(SYS_prctl, OS_SET_DISPATCH, 1, __muzz_text_start,
+                   __muzz_text_end - __muzz_text_start, &os_selector) < 0)
     muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0,
                  "this kernel cannot trap system calls (that takes Linux 5.11 or later)");
 }

@@ -3,6 +3,7 @@
  * Before the target looks at anything that a child could change, the children run until each has
  * ended or waits. That makes most runs with children repeat. */
 #include "descendants.h"
+#include "os/confinement.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -60,6 +61,7 @@ static void report_ends(void) {
 
 static enum activity settle(void) {
   enum activity activity = let_children_run();
+  if (*os_ledger->needs_isolation) os_need_isolation(os_ledger->needs_isolation);
   if (os_ledger->forks > OS_MAX_FORKS) os_limit("it started more than 256 processes");
   report_ends();
   /* A thread may be waiting for an orphan, whose end report_ends does not see. */
@@ -72,6 +74,12 @@ static enum activity settle(void) {
 }
 
 void os_settle(void) { settle(); }
+
+void muzz_os_let_children_finish(void) {
+  if (os.touched & OS_TOUCHED_CHILDREN && !muzz_os_forked) let_children_run();
+  if (*os_ledger->needs_isolation && !(muzz_result->flags & MUZZ_RESULT_NEEDS_ISOLATION))
+    os_need_isolation(os_ledger->needs_isolation);
+}
 
 static int64_t next_deadline(bool *any_runnable) {
   int64_t deadline = muzz_os_alarm;
@@ -158,11 +166,11 @@ void os_end_children(void) {
     bool reaped = false;
     while (muzz_syscall(SYS_wait4, -1, 0, WNOHANG | __WALL, 0) > 0) reaped = true;
     if (reaped) continue;
-    /* What is left then has got out of our process group, and out of our sight. */
     pause_briefly(PAUSE_NS);
     if (!os_visit_descendants(muzz_syscall(SYS_getpid), SIGKILL) &&
         muzz_syscall(SYS_wait4, -1, 0, WNOHANG | __WALL, 0) <= 0)
       break;
   }
   os_ledger->forks = os_ledger->signals = 0;
+  *os_ledger->needs_isolation = 0;
 }

@@ -1,5 +1,5 @@
-/* Finds the target's descendants. They all stay in our process group, and their orphans come to us,
- * so a look through /proc finds them all. */
+/* Finds the target's descendants. Their orphans come to us, so a look through /proc finds them all.
+ * Unless the program is isolated they also stay in our process group, which is quicker to test. */
 #include "descendants.h"
 #include "os/files/paths.h"
 
@@ -91,7 +91,8 @@ static bool visit_process(int folder, const struct entry *entry, void *argument)
   (void)folder;
   struct visit *visit = argument;
   long pid = os_number(&(const char *){entry->name}, 10);
-  if (pid <= 0 || muzz_syscall(SYS_getpgid, pid) != visit->group) return true;
+  if (pid <= 0) return true;
+  if (!muzz_shared->setup.isolated && muzz_syscall(SYS_getpgid, pid) != visit->group) return true;
   char state = 'Z';
   long parent = read_state(pid, &state);
   if ((state == 'Z' && !has_threads(pid)) || state == 'X' || pid == visit->ancestor) return true;

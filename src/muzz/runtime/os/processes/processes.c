@@ -1,7 +1,8 @@
 /* fork, exec, wait and exit.
  *
  * A child runs under the kernel's scheduler. Until it calls exec it is still trapped, for the sake
- * of its paths and sockets; from then on it is only confined. */
+ * of its paths and sockets; from then on only the namespaces confine it. */
+#include "os/confinement.h"
 #include "os/files/paths.h"
 
 #include <sched.h>
@@ -87,8 +88,7 @@ static long clone_process(struct call *call) {
 }
 
 static long become(struct call *call) {
-  os_enter_mirror();
-  os_confine(OS_MAX_FORKS);
+  os_limit_tasks(OS_MAX_FORKS);
   return os_pass(call);
 }
 
@@ -98,8 +98,6 @@ static long find_program(struct call *call, struct place *place) {
   if (relative && !*path) return 0;
   long result = os_resolve(place, relative ? call->a[0] : AT_FDCWD, path, true);
   if (result) return result;
-  /* A script sees the name by which it was called, so that stays wherever it still holds. */
-  if (*path != '/' || place->is.copied) call->a[relative] = (long)os_real_path(place);
   return muzz_syscall(SYS_faccessat, AT_FDCWD, os_real_path(place), X_OK);
 }
 
@@ -110,7 +108,9 @@ static long execute(struct call *call) {
   os_point(call, -1);
   struct place place;
   long result = find_program(call, &place);
-  if (result || muzz_os_forked) return result ? result : become(call);
+  if (result) return result;
+  os_need_isolation(os_name(call));
+  if (muzz_os_forked) return become(call);
   os_ledger->exec_error = 0;
   long child = fork_with(CLONE_VFORK | SIGCHLD, 0, 0, NULL);
   if (child < 0) return child;
