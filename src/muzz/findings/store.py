@@ -121,7 +121,8 @@ def _invalid_field(finding: Finding) -> str:
         "its variant": finding.origin.variant in VARIANTS,
         "the size of its input": len(finding.input) <= MAX_INPUT_BYTES,
         "its input's extension": not re.search(r"[/\0]|.{200}", target.extension),
-        "an argument": "\0" not in "".join(target.arguments),
+        "an argument": "\0"
+        not in "".join((*target.arguments, *(target.test.case if target.test else ()))),
         "a limit": all(0 <= limit < 2**44 for limit in (target.timeout_ms, target.memory_mb)),
         "a stall": all(0 <= stall < 2**63 for stall in (target.stall_ns, schedule.stall_limit_ns)),
         "its entropy": 0 <= schedule.entropy < 2**32,

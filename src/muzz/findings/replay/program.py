@@ -25,6 +25,8 @@ def program_for(
     target = origin.target
     if not ours or not Path(target.directory or "").is_dir():
         target = replace(target, directory=None)
+    if not ours:
+        target = replace(target, environment=())
     example = shlex.join([f"./{Path(origin.program).name}", *target.arguments])
     remedy = f"Name the program to run, as in `muzz replay FINDING -- {example}`."
     if not command:
