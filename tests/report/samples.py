@@ -70,6 +70,37 @@ def finding(number=0, *, text="count", steps=12, total_steps=12):
     )
 
 
+def ring(number, threads):
+    """A deadlock in which each of so many threads holds one lock and waits for the next."""
+    plain = finding(number)
+    place = plain.place
+    numbers = range(1, threads + 1)
+    waits = [
+        Wait(
+            thread=n,
+            action=f"waits to lock forks[{n % threads}]",
+            variable=f"forks[{n % threads}]",
+            place=place,
+            holder=n % threads + 1,
+            locks=(f"forks[{n - 1}]",),
+        )
+        for n in numbers
+    ]
+    steps = [
+        *(Step(index=n, thread=n, action=f"locks forks[{n - 1}]", place=place) for n in numbers),
+        *(
+            Step(index=threads + 1, thread=w.thread, action=w.action, place=place, role="wait")
+            for w in waits
+        ),
+    ]
+    return msgspec.structs.replace(
+        plain,
+        threads=tuple(Thread(number=n, path=f"0.{n}", name=f"T{n} (dine)") for n in numbers),
+        steps=tuple(msgspec.structs.replace(step, key=True) for step in steps),
+        waits=tuple(waits),
+    )
+
+
 def campaign(out, findings=(), *, unconfirmed=(), text="count", shared=(), threaded_runs=900):
     """Write a campaign's folder and return it."""
     state = layout.State(

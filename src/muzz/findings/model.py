@@ -37,6 +37,8 @@ class Stack(msgspec.Struct, frozen=True):
     """What happened there, such as "write of 4 bytes" or "freed"."""
     thread: int | None
     frames: tuple[Frame, ...]
+    cut: bool = False
+    """The stack was deeper than a run records, so its outermost frames are missing."""
 
     @property
     def place(self) -> Frame:
@@ -88,6 +90,8 @@ class Wait(msgspec.Struct, frozen=True, kw_only=True):
     holder_place: Frame | None = None
     """Where that thread took the lock."""
     locks: tuple[str, ...] = ()
+    variable: str = ""
+    """The name of the lock or other object that it waits for."""
     culprit: bool = True
     """False for a bystander, which waits only because the culprits do."""
 
@@ -169,6 +173,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     stall_ns: int = 0
     """How long some thread must be kept from running for a timeout to fire as it does here."""
     consequences: tuple[Consequence, ...] = ()
+    suppression: str = ""
+    """For a race, a line for a suppression file that hides it."""
     pivots: tuple[str, ...] = ()
     """The marks that a race would have if it caused this failure."""
 

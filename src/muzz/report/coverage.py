@@ -93,8 +93,6 @@ def next_step(campaign: Campaign) -> str:
     if calls:
         gap = calls[0]
         return f"No run reached the {gap.what} at {gap.location}. {remedy} gets there."
-    if not totals.threaded_runs:
-        return f"{remedy} makes the program start threads."
     if alone := functions_with(campaign, Reach.WITHOUT_THREADS):
         gap = alone[0]
         return f"{gap.function} ({gap.location}) ran only without threads. {remedy} has both."

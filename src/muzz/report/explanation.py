@@ -28,8 +28,13 @@ def headline(finding: Finding) -> Line:
     ]
 
 
-def explanation(finding: Finding, path: Path | None = None) -> Iterator[Line]:
-    """The full explanation. Given the finding's folder, it ends with the replay command."""
+def explanation(
+    finding: Finding, path: Path | None = None, *, whole: bool = False
+) -> Iterator[Line]:
+    """The full explanation. Given the finding's folder, it ends with the replay command.
+
+    Long stacks are shortened, unless they are wanted `whole`.
+    """
     yield [(finding.id, "bold red"), ("  " + wording.whereabouts(finding.place)).rstrip()]
     yield [(finding.summary, "bold")]
     sections: tuple[tuple[str, Iterator[Line]], ...] = (
@@ -37,7 +42,7 @@ def explanation(finding: Finding, path: Path | None = None) -> Iterator[Line]:
         ("Who waits" if finding.kind == "deadlock" else "Where the threads are", _waits(finding)),
         ("When", ([sentence] for sentence in wording.conditions(finding))),
         ("What it leads to", _consequences(finding)),
-        ("Stacks", (line for stack in finding.stacks for line in _stack(stack))),
+        ("Stacks", (line for stack in finding.stacks for line in _stack(stack, whole))),
         ("Input", _input(finding.input)),
         ("The program's last output", _output(finding)),
     )
@@ -49,6 +54,8 @@ def explanation(finding: Finding, path: Path | None = None) -> Iterator[Line]:
             yield from lines
     if path is not None:
         yield []
+        if finding.suppression:
+            yield ["  ", (f"{wording.how_to_accept(finding)} {finding.suppression}", "dim")]
         yield ["  ", (wording.facts(finding), "dim")]
         yield ["  ", (wording.replay_command(path), "bold")]
 
@@ -73,7 +80,7 @@ def _waits(finding: Finding) -> Iterator[Line]:
         label = _thread(finding, wait.thread)
         indent = len(label[0])
         if not wait.culprit:
-            place = _short_location(finding, wait.place)
+            place = wording.short_location(finding, wait.place)
             yield [label, (wording.deed(wait) + (f" at {place}" if place else ""), "dim")]
             continue
         yield [label, (wording.deed(wait), "bold")]
@@ -92,18 +99,21 @@ def _consequences(finding: Finding) -> Iterator[Line]:
         yield [(consequence.id, "red"), ": ", consequence.summary]
 
 
-def _stack(stack: Stack) -> Iterator[Line]:
+def _stack(stack: Stack, whole: bool) -> Iterator[Line]:
     entries = list(wording.fold(stack))
     if not entries:
         return
     yield [wording.stack_title(stack)]
-    for entry in entries[:MAX_FRAMES]:
+    shown = len(entries) if whole else MAX_FRAMES
+    for entry in entries[:shown]:
         if isinstance(entry, int):
             yield [(f"  ({wording.counted(entry, 'library frame')})", "dim")]
         else:
             yield ["  ", _clip(entry.function or "?"), "  ", (wording.location(entry), "dim")]
-    if len(entries) > MAX_FRAMES:
-        yield [(f"  (and {len(entries) - MAX_FRAMES:,} more)", "dim")]
+    if rest := sum(entry if isinstance(entry, int) else 1 for entry in entries[shown:]):
+        yield [(f"  (and {wording.counted(rest, 'more frame')}, which `muzz replay` shows)", "dim")]
+    if stack.cut:
+        yield [(f"  {wording.CUT_STACK}", "dim")]
 
 
 def _input(data: bytes) -> Iterator[Line]:
@@ -125,16 +135,9 @@ def _thread(finding: Finding, number: int) -> tuple[str, str]:
 
 
 def _source(finding: Finding, frame: Frame, indent: int) -> Iterator[Line]:
-    if place := _short_location(finding, frame):
+    if place := wording.short_location(finding, frame):
         text = _clip(finding.source_line(frame).strip()) or frame.function
         yield [" " * (indent + 2), (f"{place}  {text}".rstrip(), "dim")]
-
-
-def _short_location(finding: Finding, frame: Frame) -> str:
-    """Without the file's folder, unless the finding has another file of that name."""
-    folder, slash, name = frame.file.rpartition("/")
-    alike = any(file != frame.file and file.rpartition("/")[2] == name for file in finding.sources)
-    return wording.location(frame).removeprefix("" if alike else folder + slash)
 
 
 def _clip(text: str) -> str:

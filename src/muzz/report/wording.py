@@ -10,6 +10,8 @@ from pathlib import Path
 from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import Finding, Frame, Stack, Step, Wait, thread_label
 
+CUT_STACK = "(deeper frames were not recorded)"
+
 
 def counted(number: int, noun: str) -> str:
     """A number and its noun: "1 run", "12,000 runs"."""
@@ -52,6 +54,13 @@ def shorten(file: str) -> str:
 def location(frame: Frame) -> str:
     """`file:line`, or as much of it as is known."""
     return f"{frame.file}:{frame.line}" if frame.file and frame.line else frame.file or frame.module
+
+
+def short_location(finding: Finding, frame: Frame) -> str:
+    """The location without its folder, unless the finding has another file of that name."""
+    folder, slash, name = frame.file.rpartition("/")
+    alike = any(file != frame.file and file.rpartition("/")[2] == name for file in finding.sources)
+    return location(frame).removeprefix("" if alike else folder + slash)
 
 
 def whereabouts(frame: Frame) -> str:
@@ -135,6 +144,11 @@ def fold(stack: Stack) -> Iterator[Frame | int]:
     for folded, run in groupby(stack.frames[start : own[-1] + 1], key=lambda frame: frame.folded):
         frames = list(run)
         yield from [len(frames)] if folded else frames
+
+
+def how_to_accept(finding: Finding) -> str:
+    """The words that come before a race's suppression."""
+    return f"If it is meant, put {finding.id} in a file for --ignore, or this for --suppressions:"
 
 
 def replay_command(path: Path) -> str:

@@ -1,13 +1,13 @@
 """The report as one page that needs no other file and no network.
 
-The page holds each finding as compressed data, and draws it only when it is opened: that keeps a
-report of a thousand timelines quick.
+The page holds each finding and each source file as compressed data, and draws it only when it is
+opened: that keeps a report of a thousand timelines quick.
 """
 
 import base64
 import hashlib
 import zlib
-from functools import cache
+from collections import Counter
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
@@ -17,31 +17,43 @@ import jinja2
 import msgspec
 from markupsafe import Markup
 
+from muzz.campaign.folder.coverage import Reach
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.kinds import KINDS
-from muzz.findings.model import Finding, Frame, thread_label
-from muzz.report import overview, wording
-from muzz.report.formats import plot, sharing
-from muzz.report.printable import one_line, printable
+from muzz.findings.model import Finding
+from muzz.report import coverage, overview, wording
+from muzz.report.formats import listings, plot
+from muzz.report.formats.html_finding import details
+from muzz.report.printable import one_line
 
-# The page stays small however large an input or a stack is. The finding's folder has the rest.
-MAX_INPUT_BYTES_SHOWN = 512
-MAX_FRAMES = 64
+# They are joined in this order, as each uses those before it.
+_SCRIPTS = ("elements.js", "timeline.js", "waits.js", "finding.js", "page.js")
 
 
 class _Card(NamedTuple):
     finding: Finding
-    doubt: str
+    status: str
+    """Its kind, or else "unconfirmed" or "ignored"."""
+    file: str
     details: str
 
 
 def render(campaign: Campaign) -> str:
     """The page."""
-    cards = [_card(filed.item, filed.path) for filed in overview.gravest_first(campaign)]
-    cards += [
-        _card(each.item.finding, each.path, each.item.reason) for each in campaign.unconfirmed
+    entries: list[tuple[Finding, Path, str, str]] = [
+        (each.item, each.path, each.item.kind, "") for each in overview.gravest_first(campaign)
     ]
-    style, script = _asset("report.css"), _asset("report.js")
+    entries += [
+        (each.item.finding, each.path, "unconfirmed", each.item.reason)
+        for each in campaign.unconfirmed
+    ]
+    entries += [(each.item, each.path, "ignored", "") for each in campaign.ignored]
+    labels = _file_labels([finding for finding, *_ in entries])
+    cards = [
+        _Card(finding, status, label, _packed(details(finding, path, doubt)))
+        for (finding, path, status, doubt), label in zip(entries, labels, strict=True)
+    ]
+    style, script = _asset("report.css"), "".join(map(_asset, _SCRIPTS))
     environment = jinja2.Environment(
         autoescape=True,
         finalize=lambda value: one_line(value) if type(value) is str else value,
@@ -53,8 +65,13 @@ def render(campaign: Campaign) -> str:
     return environment.from_string(_asset("report.html")).render(
         campaign=campaign,
         cards=cards,
+        statuses=Counter(card.status for card in cards),
+        files=Counter(sorted(filter(None, labels))),
         plots=plot.plots(campaign.history),
-        listings=sharing.listings(campaign),
+        listings=listings,
+        packed=_packed,
+        coverage=coverage,
+        Reach=Reach,
         overview=overview,
         wording=wording,
         kinds=KINDS,
@@ -68,82 +85,17 @@ def render(campaign: Campaign) -> str:
     )
 
 
-def _card(finding: Finding, path: Path, doubt: str = "") -> _Card:
-    data = zlib.compress(msgspec.json.encode(_details(finding, path, doubt)), level=3)
-    return _Card(finding, doubt, base64.b64encode(data).decode())
+def _file_labels(findings: list[Finding]) -> list[str]:
+    """The file of each finding, by its whole path where two files would otherwise read the same."""
+    paths = [(each.place.file, str(Path(each.root, each.place.file))) for each in findings]
+    names = {path: name for name, path in paths}
+    uses = Counter(names.values())
+    return [name and (names[path] if uses[names[path]] == 1 else path) for name, path in paths]
 
 
-def _details(finding: Finding, path: Path, doubt: str) -> dict[str, object]:
-    """What `report.js` draws. Places are indices into `places`."""
-    places: dict[Frame, int] = {}
-    text = cache(one_line)
-
-    def place(frame: Frame) -> int:
-        return places.setdefault(frame, len(places))
-
-    steps = [
-        (s.index, s.thread, text(wording.deed(s)), place(s.place), s.role, s.key)
-        for s in finding.steps
-    ]
-    waits = [
-        {
-            "thread": wait.thread,
-            "deed": text(wording.deed(wait)),
-            "place": place(wait.place),
-            "obstacle": wording.obstacle(finding, wait),
-            "holderPlace": wait.holder_place and place(wait.holder_place),
-            "culprit": wait.culprit,
-        }
-        for wait in finding.waits
-    ]
-    stacks = [
-        {
-            "title": text(wording.stack_title(stack)),
-            "frames": [
-                wording.counted(entry, "library frame") if isinstance(entry, int) else place(entry)
-                for entry in list(wording.fold(stack))[:MAX_FRAMES]
-            ],
-        }
-        for stack in finding.stacks
-        if stack.frames
-    ]
-    return {
-        "conditions": [text(each) for each in (doubt, *wording.conditions(finding)) if each],
-        "consequences": [(text(each.id), text(each.summary)) for each in finding.consequences],
-        "threads": {
-            each.number: (thread_label(each.number), text(each.name)) for each in finding.threads
-        },
-        "steps": steps,
-        "totalSteps": finding.total_steps,
-        "waits": waits,
-        "ended": text(wording.ended_threads(finding)),
-        "stacks": stacks,
-        "place": place(finding.place),
-        "places": [
-            (text(wording.location(each)), text(each.function), text(each.file), each.line)
-            for each in places
-        ],
-        "sources": {
-            text(file): {number: text(line) for number, line in lines.items()}
-            for file, lines in finding.sources.items()
-        },
-        "input": _dump(finding.input),
-        "output": printable(finding.output.replace("\r\n", "\n").strip()),
-        "facts": "" if doubt else wording.facts(finding),
-        "command": text(wording.replay_command(path)),
-    }
-
-
-def _dump(data: bytes) -> str:
-    """The start of an input, as `hexdump -C` would lay it out."""
-    lines = []
-    for offset in range(0, min(len(data), MAX_INPUT_BYTES_SHOWN), 16):
-        row = data[offset : offset + 16]
-        letters = "".join(chr(byte) if 32 <= byte < 127 else "." for byte in row)
-        lines.append(f"{offset:04x}  {row.hex(' '):<47}  {letters}")
-    if len(data) > MAX_INPUT_BYTES_SHOWN:
-        lines.append(f"and {wording.counted(len(data) - MAX_INPUT_BYTES_SHOWN, 'more byte')}")
-    return "\n".join(lines)
+def _packed(data: object) -> str:
+    """The form that `unpack` in elements.js reads."""
+    return base64.b64encode(zlib.compress(msgspec.json.encode(data), level=3)).decode()
 
 
 def _asset(name: str) -> str:

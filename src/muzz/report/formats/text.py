@@ -20,7 +20,7 @@ _COLOURS = {0: "green", 1: "red", 3: "yellow"}
 
 def print_finding(finding: Finding, path: Path | None = None) -> None:
     """Explain one finding on standard output."""
-    show(explanation(finding, path))
+    show(explanation(finding, path, whole=True))
 
 
 def print_report(campaign: Campaign) -> None:
@@ -70,7 +70,7 @@ def _summary(campaign: Campaign) -> Iterator[Line]:
 
 
 def _next_step(campaign: Campaign) -> Iterator[Line]:
-    if not campaign.findings:
+    if not campaign.verdict.status:
         yield []
         yield [("Next: ", "bold"), next_step(campaign)]
 
