@@ -1,6 +1,7 @@
 """Runs one variant of a program: in batches for the search, and one at a time in full detail."""
 
 import contextlib
+import dataclasses
 import os
 import signal
 from collections.abc import Iterator
@@ -110,10 +111,12 @@ class Executor:
         """Has later runs begin where main first does something that can vary, if that pays."""
         if self.program.harness or self._runs_tests or self.threading != Threading.FIBERS:
             return
-        self.runs["flags"][0] = RunFlag.PROLOGUE | RunFlag.QUIET
+        self.runs["flags"][0] = RunFlag.PROLOGUE | RunFlag.QUIET | RunFlag.FAKE_STACK
         self.run_batch(1)
         outcome, cost = self.results[["outcome", "cost"]][0].item()
-        if outcome == Outcome.REJECTED and cost > _LONG_PROLOGUE:
+        # A prologue that is skipped has a fake stack, which a few programs cannot bear.
+        bearable = self.runs["flags"][0] & RunFlag.FAKE_STACK
+        if outcome == Outcome.REJECTED and cost > _LONG_PROLOGUE and bearable:
             self._stop()
             self.setup["skip_prologue"], self.prologue_cost = True, cost
 
@@ -185,12 +188,21 @@ class Executor:
         It follows `schedule` as far as that applies, or for `follow_steps` steps, and otherwise
         `plan`. Without a schedule, the scheduling points are those of `levels`.
         """
-        edge_count = int(self.control["edge_count"])
-        with self._loaded(data, schedule, plan, flags | RunFlag.RECORD, follow_steps):
-            self._serve(_OWN_SLOT, _OWN_SLOT + 1, timeout_ms or self.target.timeout_ms)
-            observation = self._observation(data, schedule)
-        self.control["edge_count"] = edge_count
-        return observation
+
+        def once() -> Observation:
+            edge_count = int(self.control["edge_count"])
+            with self._loaded(data, schedule, plan, flags | RunFlag.RECORD, follow_steps):
+                self._serve(_OWN_SLOT, _OWN_SLOT + 1, timeout_ms or self.target.timeout_ms)
+                observation = self._observation(data, schedule)
+            self.control["edge_count"] = edge_count
+            return observation
+
+        first = once()
+        if not (first.invalid_use and self._watch_block()):
+            return first
+        # Under the kernel's scheduler the same run may go another way.
+        second = once()
+        return dataclasses.replace(second, pairs=first.pairs) if second.invalid_use else first
 
     @contextlib.contextmanager
     def direct(self, data: bytes, schedule: Schedule | None, tool: list[str]) -> Iterator[Launch]:
@@ -273,7 +285,7 @@ class Executor:
         control["script_count"] = len(script)
         control["follow_steps"] = _ALWAYS if follow is None else follow
         control["stall"] = schedule.stall_limit_ns
-        run["flags"] |= RunFlag.FOLLOW | (RunFlag.REUSE if schedule.reuse_memory else 0)
+        run["flags"] |= RunFlag.FOLLOW | schedule.run_flags
         run["plan"]["entropy"] = schedule.entropy
         levels = self.levels.copy()
         self.levels[:] = Level.OFF
@@ -283,6 +295,19 @@ class Executor:
         finally:
             self.set_levels(slice(None), levels)
             control["stall"] = self.target.stall_ns
+
+    def _watch_block(self) -> bool:
+        """Has later runs record where the block of the latest memory error is allocated and freed.
+
+        Returns False if there is no such block, or the latest run has recorded that already.
+        """
+        error = self._block["record"]["memory_error"]
+        if not error["on_heap"] or error["object"] == self.setup["watched_block"]:
+            return False
+        self.setup["watched_block"] = error["object"]
+        if error["early"]:
+            self._stop()
+        return True
 
     def _aim(self, first: int, end: int) -> None:
         control = self.control
@@ -363,10 +388,13 @@ class Executor:
                 sites=tuple(sorted(map(self._translator.key_of, visited))),
                 entropy=int(run["plan"]["entropy"]),
                 reuse_memory=bool(run["flags"] & RunFlag.REUSE),
+                fake_stack=bool(run["flags"] & RunFlag.FAKE_STACK),
+                lenient=bool(run["flags"] & RunFlag.LENIENT),
                 stall_limit_ns=int(control["stall"]),
             )
         failed = bool(result["outcome"] > Outcome.REJECTED)
         exited = not failed and result["flags"] & ResultFlag.FAILED_TEST
+        invalid = result["outcome"] == Outcome.MEMORY and not VARIANTS[self.variant].sanitizer
         first_edge = int(result["edges_offset"])
         return Observation(
             variant=self.variant,
@@ -383,6 +411,7 @@ class Executor:
             threads=recording.threads,
             failing_thread=int(record["failing_thread"]),
             address=int(record["address"]),
+            invalid_use=recording.invalid_use() if invalid else None,
             survivors=recording.survivors(),
             faults=recording.faults(),
             steps=self.steps(),

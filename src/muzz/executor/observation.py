@@ -82,6 +82,29 @@ def has_failed(result: Any) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
+class BlockEvent:
+    """The allocating or the freeing of a heap block."""
+
+    thread: int
+    stack: tuple[Address, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class InvalidUse:
+    """An invalid access or free. `Observation.message` names its kind, as AddressSanitizer does."""
+
+    size: int
+    """Of the access. It is 0 for a free."""
+    writes: bool
+    target: range | None
+    """The addresses of the heap block or variable that it lies in or next to."""
+    function: Address | None
+    """The function whose local variable that is."""
+    allocated: BlockEvent | None
+    freed: BlockEvent | None
+
+
+@dataclass(frozen=True, slots=True)
 class Observation:
     """One run, in full. Sites are numbers in the program's site table."""
 
@@ -107,6 +130,8 @@ class Observation:
     failing_thread: int
     address: int
     """Of a bad access."""
+    invalid_use: InvalidUse | None
+    """If the fast variant ended the run for one."""
     survivors: tuple[Survivor, ...]
     """Empty unless the run failed. Includes the failing thread."""
     faults: tuple[Fault, ...]

@@ -3,7 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from muzz.executor.observation import Address, Citation, Fault, Records, Survivor, Thread
+from muzz.executor.observation import (
+    Address,
+    BlockEvent,
+    Citation,
+    Fault,
+    InvalidUse,
+    Records,
+    Survivor,
+    Thread,
+)
 from muzz.runtime.protocol import PairKind
 from muzz.schedule.record import MAIN_THREAD
 
@@ -58,6 +67,23 @@ class Recording:
         """One `muzz_citation`."""
         line, thread, step = row[["line", "thread", "step"]].item()
         return Citation(line, thread, step, self._stack(row["stack"]))
+
+    def invalid_use(self) -> InvalidUse:
+        """The access or free for which the fast variant ended the run."""
+        error = self._record["memory_error"]
+        start, size = int(error["object"]), int(error["object_size"])
+        return InvalidUse(
+            size=int(error["size"]),
+            writes=bool(error["writes"]),
+            target=range(start, start + size) if start else None,
+            function=self._locate(int(error["function"])),
+            allocated=self._event(error["allocated"]),
+            freed=self._event(error["freed"]),
+        )
+
+    def _event(self, event: Any) -> BlockEvent | None:
+        stack = self._stack(event["stack"])
+        return BlockEvent(int(event["thread"]), stack) if stack else None
 
     def _threads(self) -> tuple[Thread, ...]:
         threads: list[Thread] = []

@@ -166,7 +166,7 @@ class ExecutorPool:
             runs = executor.runs[: len(plans)]
             runs[:] = np.zeros((), runs.dtype)
             runs["input_size"] = len(data)
-            runs["flags"] = RunFlag.QUIET | (RunFlag.REUSE if points.reuse_memory else 0)
+            runs["flags"] = RunFlag.QUIET | points.run_flags
             runs["plan"] = plans
             results = executor.results[: executor.run_batch(len(plans))].copy()
             executor.set_levels(np.array(sites, np.uint32), Level.OFF)

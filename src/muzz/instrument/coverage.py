@@ -26,12 +26,15 @@ def insert_counters(module: EditableModule, lines: LineMapper) -> list[int]:
     lines.add_counted(module, [module.block_of(call) for calls in by_function for call in calls])
     for number, calls in enumerate(by_function):
         module.before(calls[0])
-        api.LLVMBuildStore(builder, module.constant(1, module.i8), module.element(entered, number))
+        flag = module.element(entered, number)
+        module.exempt(api.LLVMBuildStore(builder, module.constant(1, module.i8), flag))
         for edge, call in enumerate(calls, first_edges[-1]):
             module.before(call)
             counter = module.element(counters, edge)
             count = api.LLVMBuildLoad2(builder, module.i32, counter, b"")
-            api.LLVMBuildStore(builder, api.LLVMBuildAdd(builder, count, one, b""), counter)
+            store = api.LLVMBuildStore(builder, api.LLVMBuildAdd(builder, count, one, b""), counter)
+            module.exempt(count)
+            module.exempt(store)
             api.LLVMInstructionEraseFromParent(call)
         first_edges.append(first_edges[-1] + len(calls))
     return first_edges

@@ -8,6 +8,14 @@ from muzz.llvm.editing import EditableModule
 from muzz.llvm.kinds import Linkage
 
 _GUARD = "__muzz_guard_"
+_FOR_OUR_RUNTIME = (
+    # The runtime lets the program go on where poison is stale, or the run is lenient.
+    "-asan-recover",
+    # Every frame asks the runtime whether to go on the fake stack.
+    "-asan-use-after-return=always",
+    # Globals are registered by one call, with an array.
+    "-asan-globals-live-support=0",
+)
 
 
 def for_speed(module: EditableModule, lines: LineMapper) -> list[int]:
@@ -21,12 +29,16 @@ def for_speed(module: EditableModule, lines: LineMapper) -> list[int]:
     return insert_counters(module, lines)
 
 
+def check_memory(module: EditableModule, version: int) -> None:
+    """Adds AddressSanitizer's checks, in the form that runtime/detect/memory serves."""
+    _run_address_pass(module, version, *_FOR_OUR_RUNTIME)
+
+
 def for_address_sanitizer(module: EditableModule, version: int) -> None:
     """Adds AddressSanitizer's checks, and comparison tracing."""
     Comparisons(module, version).trace()
     _keep_frames(module)
-    pipeline = {14: "require<asan-globals-md>,asan-module", 15: "asan-module"}.get(version, "asan")
-    module.run_passes(pipeline, "-asan-use-after-scope")
+    _run_address_pass(module, version)
 
 
 def for_thread_sanitizer(module: EditableModule) -> None:
@@ -54,6 +66,11 @@ def stub_sanitizer_interface(module: EditableModule) -> None:
         ):
             module.return_zero(function)
             module.api.LLVMSetLinkage(function, Linkage.WEAK)
+
+
+def _run_address_pass(module: EditableModule, version: int, *options: str) -> None:
+    pipeline = {14: "require<asan-globals-md>,asan-module", 15: "asan-module"}.get(version, "asan")
+    module.run_passes(pipeline, "-asan-use-after-scope", *options)
 
 
 def _keep_frames(module: EditableModule) -> None:

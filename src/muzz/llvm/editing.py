@@ -1,6 +1,7 @@
 """Editing LLVM IR and running passes on it."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from muzz.errors import MuzzError
@@ -51,6 +52,9 @@ void LLVMDisposePassBuilderOptions(LLVMPassBuilderOptionsRef);
 LLVMErrorRef LLVMRunPasses(LLVMModuleRef, const char *, LLVMTargetMachineRef,
                            LLVMPassBuilderOptionsRef);
 char *LLVMGetErrorMessage(LLVMErrorRef), *LLVMGetModuleInlineAsm(LLVMModuleRef, size_t *);
+unsigned LLVMGetMDKindIDInContext(LLVMContextRef, const char *, unsigned);
+LLVMValueRef LLVMMDNodeInContext(LLVMContextRef, LLVMValueRef *, unsigned);
+void LLVMSetMetadata(LLVMValueRef, unsigned, LLVMValueRef);
 void LLVMParseCommandLineOptions(int, char **, const char *);
 """
 _ON_FUNCTION = -1  # LLVMAttributeFunctionIndex
@@ -141,6 +145,15 @@ class EditableModule(Module):
     def as_i64(self, value: Value) -> Value:
         """An integer, zero-extended."""
         return int(self.api.LLVMBuildIntCast2(self.builder, value, self.i64, False, b""))
+
+    def exempt(self, access: Value) -> None:
+        """Keeps the sanitizers' passes from checking a load or a store."""
+        self.api.LLVMSetMetadata(access, *self._no_sanitize)
+
+    @cached_property
+    def _no_sanitize(self) -> tuple[int, Value]:
+        kind = self.api.LLVMGetMDKindIDInContext(self.context, b"nosanitize", len("nosanitize"))
+        return kind, self.api.LLVMMDNodeInContext(self.context, [], 0)
 
     def return_zero(self, function: Value) -> None:
         """Gives a declared function a body that does nothing."""

@@ -9,21 +9,21 @@
 #define MUZZ_ARENA_START 0x200000000000UL
 #define MUZZ_ARENA_BYTES (4UL << 30)
 #define MUZZ_STACKS_START 0x210000000000UL
+#define MUZZ_FRAMES_START 0x22f000000000UL /* the fake stack: see detect/memory/stack.c */
+#define MUZZ_FRAMES_BYTES (256UL << 20)
 #define MUZZ_HEAP_START 0x230000000000UL
 #define MUZZ_HEAP_BYTES (256UL << 30)
+/* A run may have poisoned the heap up to this far above its top. */
+#define MUZZ_HEAP_MARGIN 8192UL
 #define MUZZ_LASTING_START 0x240000000000UL
 #define MUZZ_LASTING_BYTES (4UL << 30)
 /* Nothing at or above these has been handed out in this run. */
-extern uintptr_t muzz_arena_top, muzz_stacks_top, muzz_heap_top;
+extern uintptr_t muzz_arena_top, muzz_stacks_top, muzz_frames_top, muzz_heap_top;
 void *muzz_reserve(uintptr_t address, size_t size);
 _Noreturn void muzz_fail(const char *message);
 
 /* What libc allocates on our behalf must not move the target's blocks. */
 extern bool muzz_allocating_for_us;
-
-/* heap.c */
-/* No address, and nothing that a mutated input is likely to hold. */
-#define MUZZ_POISON 0xfbd3a7c59e61f4b9UL
 
 static inline size_t muzz_heap_bytes(void) {
   return muzz_heap_top ? muzz_heap_top - MUZZ_HEAP_START : 0;

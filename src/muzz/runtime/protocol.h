@@ -82,6 +82,7 @@ struct muzz_setup {
   int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
   uint64_t memory_bytes;
+  uint64_t watched_block;        /* the heap block whose allocation and freeing are recorded */
   uint64_t resident_bytes;       /* the same limit, with room for what the variant's checks add */
   char scratch[MUZZ_PATH_BYTES]; /* a folder that only this program uses */
   char input_path[MUZZ_PATH_BYTES];   /* what `@@` became; inside `scratch` */
@@ -124,6 +125,10 @@ enum muzz_run_flags {
   MUZZ_RUN_CROSS = 1024,     /* likewise to its crossover, with the input at `other_offset` */
   MUZZ_RUN_QUIET = 2048,     /* leave what has been seen as it is, and report no news */
   MUZZ_RUN_PROLOGUE = 4096,  /* stop after the prologue, as REJECTED if runs could skip it */
+  /* Keep locals off the stack, to find uses after return. The runtime clears this if a run fails
+   * without it too. */
+  MUZZ_RUN_FAKE_STACK = 1048576,
+  MUZZ_RUN_LENIENT = 2097152, /* let invalid reads pass */
 };
 
 enum muzz_rule_flags {
@@ -180,7 +185,7 @@ enum muzz_outcome {
   MUZZ_OUTCOME_OK,
   MUZZ_OUTCOME_REJECTED,     /* the harness returned -1 */
   MUZZ_OUTCOME_CRASH,        /* `code` is the signal */
-  MUZZ_OUTCOME_MEMORY,       /* AddressSanitizer or our allocator found a fault */
+  MUZZ_OUTCOME_MEMORY,       /* an invalid access or free */
   MUZZ_OUTCOME_DEADLOCK,     /* no thread can run, or those that can only time out and wait again */
   MUZZ_OUTCOME_LIVELOCK,     /* threads run on and on under a fair schedule */
   MUZZ_OUTCOME_TIMEOUT,      /* Python ended the run */
@@ -381,6 +386,25 @@ struct muzz_citation {
   struct muzz_stack stack;
 };
 
+struct muzz_block_event {
+  uint32_t thread;
+  uint32_t unused;
+  struct muzz_stack stack; /* empty if it is not known, or has not happened */
+};
+
+/* What the fast variant knows of a MEMORY outcome, beside the address and `control.message`. */
+struct muzz_memory_error {
+  uint64_t size;   /* of the access, or 0 for a bad free */
+  uint64_t object; /* the block or variable that it missed, or 0 */
+  uint64_t object_size;
+  uint64_t function; /* whose local variable that is, or 0 */
+  uint8_t writes;
+  uint8_t on_heap;
+  uint8_t early;                     /* the block is older than the run */
+  struct muzz_block_event allocated; /* these two only for `setup.watched_block` */
+  struct muzz_block_event freed;
+};
+
 struct muzz_record {
   uint64_t citation_count;
   uint32_t decision_count;
@@ -393,6 +417,7 @@ struct muzz_record {
   uint32_t unused;
   uint64_t address; /* of a bad access */
   int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
+  struct muzz_memory_error memory_error;
   struct muzz_fault faults[MUZZ_MAX_FAULTS];
   struct muzz_citation citations[MUZZ_MAX_CITATIONS];
   struct muzz_citation exit; /* of a run that may be a failed test */
@@ -461,6 +486,7 @@ struct muzz_seen {
   uint32_t pair_runs[MUZZ_SEEN_SLOTS];   /* the latest to be counted */
   uint32_t run;                          /* how many there have been */
   uint32_t reached_count;
+  uint32_t annotated; /* the program has poisoned memory itself */
 };
 
 struct muzz_shared {

@@ -1,6 +1,7 @@
 /* One run's beginning and end. */
 #include "core.h"
 #include "detect/exits.h"
+#include "detect/memory/shadow.h"
 #include "os/os.h"
 #include "strategies/strategy.h"
 
@@ -42,6 +43,7 @@ void muzz_prepare_runs(void) {
   /* One huge page would count as 512 dirty ones. */
   muzz_syscall(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
   lasting = muzz_lasting(sizeof *lasting);
+  muzz_prepare_memory_checks();
   muzz_prepare_feedback();
   muzz_prepare_checker();
   muzz_prepare_guards();
@@ -93,6 +95,7 @@ void muzz_begin_run(uint32_t index) {
   muzz_paper_begin();
 #endif
   muzz_os_begin_run(muzz_shared->inputs + muzz_run->input_offset, muzz_run->input_size);
+  muzz_begin_memory_checks();
   muzz_os_trap(muzz_scheduling);
 }
 
@@ -167,9 +170,10 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
                               uintptr_t pc) {
   muzz_os_trap(false);
   claim_ending();
+  bool again = muzz_end_memory_checks(outcome, code);
   if (outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK &&
-      muzz_os_files_in_memory()) {
-    if (outcome <= MUZZ_OUTCOME_MEMORY) muzz_taint();
+      (again || muzz_os_files_in_memory())) {
+    if (outcome == MUZZ_OUTCOME_CRASH && muzz_os_files_in_memory()) muzz_taint();
     muzz_shared->control.repeat = MUZZ_REPEAT_ASKED;
     outcome = MUZZ_OUTCOME_REJECTED;
   }

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import msgspec
 
+from muzz.runtime.protocol import RunFlag
 from muzz.schedule.decisions import KINDS
 
 FORMAT = 1
@@ -45,8 +46,21 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
     """Seeds whatever the program takes for randomness."""
     reuse_memory: bool = False
     """The fast variant's allocator hands a freed block out again at once."""
+    fake_stack: bool = False
+    """The fast variant keeps locals off the stack, where a use after return shows."""
+    lenient: bool = False
+    """The fast variant lets invalid reads pass, so that they do not hide what comes after them."""
     stall_limit_ns: int = DEFAULT_STALL_NS
     """The most virtual time that may be skipped while some thread could run."""
+
+    @property
+    def run_flags(self) -> int:
+        """The `RunFlag`s that stand for its settings."""
+        return int(
+            RunFlag.REUSE * self.reuse_memory
+            | RunFlag.FAKE_STACK * self.fake_stack
+            | RunFlag.LENIENT * self.lenient
+        )
 
     @property
     def preemptions(self) -> int:

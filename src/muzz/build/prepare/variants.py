@@ -65,6 +65,7 @@ def _compile(program: Program, name: str, folder: Path) -> None:
         first_edges = lowering.for_speed(module, lines)
         lines.add_removed(toolchain.libllvm, program.bitcode)
         (folder / store.LINE_MAP).write_bytes(lines.packed())
+        lowering.check_memory(module, toolchain.version)
     elif name == "asan":
         lowering.for_address_sanitizer(module, toolchain.version)
     elif name == "tsan":

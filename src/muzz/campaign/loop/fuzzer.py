@@ -28,7 +28,7 @@ _WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
 _OFFERED_AT_ONCE = 256
 _BUILD_POLL_SECONDS = 0.02
 _REUSING = 4
-"""One run in so many gets a freed block back at once, as it would from glibc."""
+"""One run in so many gets freed blocks and stack frames back at once, as it would natively."""
 _POOL_RUNS = 1 << 17
 """Mutants share a pool of plans, with new seeds, which is made again after so many runs."""
 _FIRST_SCHEDULES_COST = 4 * BATCH_OVERHEAD
@@ -184,7 +184,10 @@ class Fuzzer:
     def _set_flags(self, runs: Records) -> None:
         """Checked runs come together, since changing over costs a pass through the levels."""
         flags = runs["flags"]
-        flags[:] = (runs["plan"]["seed"] >> 8 & (_REUSING - 1) == 0) * RunFlag.REUSE
+        seeds = runs["plan"]["seed"]
+        flags[:] = np.where(seeds >> 8 & (_REUSING - 1), RunFlag.FAKE_STACK, RunFlag.REUSE)
+        if share := self._runner.lenient_share:
+            flags[seeds >> 16 < share * (1 << 16)] |= int(RunFlag.LENIENT)
         flags[len(runs) - self._checking.affordable(len(runs)) :] |= int(RunFlag.CHECK)
 
     def _run_offered(self) -> None:
@@ -204,7 +207,7 @@ class Fuzzer:
             return
         count = len(taken)
         runs["plan"][:count] = self._schedules.portfolio.plain(count, self._schedules.usual_choices)
-        runs["flags"][:count] = RunFlag.CHECK | RunFlag.LIST_EDGES
+        runs["flags"][:count] = RunFlag.CHECK | RunFlag.LIST_EDGES | RunFlag.FAKE_STACK
         results = runner.batch(count, patient=True)
         # A run that makes the search hand over to the kernel's scheduler is made again there.
         again = runner.leaves_scheduler and runner.scheduled

@@ -31,6 +31,8 @@ from muzz.search.schedules.sharing import Sharing
 _SHORTEST_TIMEOUT_MS = 100
 _TIMEOUT_FACTOR = 20
 _RARELY = 20
+# The other runs go on looking for memory errors.
+_MOST_LENIENT = 0.5
 _ALARMING = News.FAILURE | News.SUSPECT
 
 
@@ -53,6 +55,7 @@ class Runner:
         self._levels_version = 0
         self._clock = time.perf_counter()
         self._uncontrolled = 0
+        self._invalid_runs = 0
         self._begun = False
         self._timeouts = Timeouts()
         self.leaves_scheduler = False
@@ -72,6 +75,13 @@ class Runner:
     def scheduled(self) -> bool:
         """Whether our scheduler is in charge."""
         return bool(self.executor.threading != Threading.KERNEL)
+
+    @property
+    def lenient_share(self) -> float:
+        """Of the runs that let invalid reads pass, so that a common one does not hide the rest."""
+        if "memory" not in self._settings.detect:
+            return 1.0
+        return min(_MOST_LENIENT, self._invalid_runs / (self.totals.runs or 1))
 
     def begin(self, runs: int) -> None:
         """Allows so many more runs. What has passed since the last ones was not search."""
@@ -212,6 +222,7 @@ class Runner:
         totals.threaded_runs += int(np.count_nonzero(results["threads"]))
         if (outcomes := results["outcome"]).max() >= Outcome.CRASH:
             crashed = (outcomes == Outcome.CRASH) | (outcomes == Outcome.MEMORY)
+            self._invalid_runs += int(np.count_nonzero(outcomes == Outcome.MEMORY))
             totals.crashes += int(np.count_nonzero(crashed))
             totals.threaded_crashes += int(np.count_nonzero(results["threads"][crashed]))
         work = int(costs.sum())

@@ -110,7 +110,7 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
     if needs_patience(seen, symptom):
         return _outlast(pool, seen, symptom, schedule)
 
-    def attempt(variant: str) -> Trial:
+    def attempt(variant: str, schedule: Schedule = schedule) -> Trial:
         setup = setup_for(variant, symptom.kind)
         # Real threads take longer than fibers. Sanitizers get more time from the executor.
         setup = patient(pool, setup, PLAIN_TIME_LIMITS) if variant == "fast" else setup
@@ -118,11 +118,13 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
             return pool.run(setup, seen.input, schedule)
         return pool.run_for(symptom.identity, setup, seen.input, schedule)
 
-    if KINDS[symptom.kind].ending == "dies":
-        trial = attempt("asan")
+    if KINDS[symptom.kind].ending == "dies" and (schedule.lenient or seen.variant != "fast"):
+        # The failure may only be the aftermath of an invalid access that this run let pass.
+        strict = msgspec.structs.replace(schedule, lenient=False)
+        trial = attempt("fast", strict)
         for error in trial.symptoms[:1]:
             if error.kind == "memory" and not _is_beside_the_point(pool, seen, symptom, error):
-                return Case(trial, error, trial.seen.schedule or schedule)
+                return Case(trial, error, trial.seen.schedule or strict)
     for variant in dict.fromkeys(
         [seen.variant] if symptom.kind == "race" else ["fast", seen.variant]
     ):
@@ -143,10 +145,10 @@ def _is_beside_the_point(
     """An error that passing runs make too must not hide every assertion that comes after it."""
     if crash.kind != "crash" or seen.code != signal.SIGABRT or crash.place.name == error.place.name:
         return False
-    calm = msgspec.structs.replace(seen.schedule or Schedule(), decisions=())
+    calm = msgspec.structs.replace(seen.schedule or Schedule(), decisions=(), lenient=False)
     return any(
-        pool.run(Setup("asan"), data, calm).showing(error.identity)
-        and not pool.run(FIBERS, data, calm).symptoms
+        pool.run(FIBERS, data, calm).showing(error.identity)
+        and not pool.run(FIBERS.adding(RunFlag.LENIENT), data, calm).symptoms
         for data in dict.fromkeys([seen.input, b""])
     )
 
@@ -214,6 +216,8 @@ def _capture(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
     """Looks for a schedule of ours under which the same thing happens."""
 
     def wanted(trial: Trial) -> Symptom | None:
+        if symptom.kind == "crash" and trial.symptoms and trial.symptoms[0].kind == "memory":
+            return trial.symptoms[0]  # The fast variant stops a run before the damage is done.
         if symptom.kind != "hang":
             return trial.showing(symptom.identity)
         # To the kernel's scheduler a deadlock is just a run that takes too long.
@@ -242,7 +246,7 @@ def _by_chance(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case 
     if symptom.kind == "hang":
         setup = patient(pool, setup, PLAIN_TIME_LIMITS)
     elif symptom.kind == "crash":
-        checked = pool.run(Setup("asan", Threading.KERNEL), seen.input)
+        checked = pool.run(Setup("fast", Threading.KERNEL), seen.input)
         if checked.symptoms and checked.symptoms[0].kind == "memory":
             setup, bug = checked.setup, checked.symptoms[0].identity
     trial, rate = replay_rate(pool, setup, seen.input, bug)

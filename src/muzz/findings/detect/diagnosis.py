@@ -3,11 +3,10 @@
 from muzz.executor.observation import Observation
 from muzz.findings.detect.failed_tests import failure_symptoms
 from muzz.findings.detect.failures import (
-    allocator_symptom,
     crash_symptom,
     fault_symptom,
-    memory_symptom,
 )
+from muzz.findings.detect.memory import memory_symptom, reported_symptom
 from muzz.findings.detect.races import race_symptom
 from muzz.findings.detect.sanitizers import Report, parse_reports
 from muzz.findings.detect.stuck import Standstill
@@ -30,8 +29,8 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
     ]
     if seen.outcome == Outcome.CRASH:
         symptoms.insert(0, crash_symptom(seen, code))
-    elif seen.outcome == Outcome.MEMORY and "AddressSanitizer: " not in seen.report:
-        symptoms.insert(0, allocator_symptom(seen, code))
+    elif seen.invalid_use:
+        symptoms.insert(0, memory_symptom(seen.invalid_use, seen, code))
     elif seen.outcome == Outcome.DEADLOCK:
         symptoms.insert(0, Standstill(seen, code).deadlock())
     elif seen.outcome in (Outcome.LIVELOCK, Outcome.TIMEOUT):
@@ -45,5 +44,5 @@ def report_symptom(report: Report, seen: Observation, code: Code) -> Symptom | N
         return race_symptom(report, seen, code)
     invalid = report.sanitizer == "Address" and not report.error.startswith(_NO_INVALID_ACCESS)
     if invalid or report.error == "heap-use-after-free":
-        return memory_symptom(report, seen, code)
+        return reported_symptom(report, seen, code)
     return None

@@ -1,12 +1,10 @@
-"""Builds the symptoms of crashes, memory errors, misuses and thread leaks."""
+"""Builds the symptoms of crashes, misuses and thread leaks."""
 
 import re
 import signal
 from collections import Counter
 
 from muzz.executor.observation import Fault, Observation
-from muzz.findings.detect.races import access_trace, access_verb
-from muzz.findings.detect.sanitizers import Report
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, innermost, responsible
@@ -28,19 +26,6 @@ _SIGNALS: dict[int, str] = {
     signal.SIGTRAP: "runs into a trap",
     signal.SIGPIPE: "writes to a pipe or socket that is closed",
 }
-_BAD_ACCESSES = {
-    "heap-use-after-free": "in memory that was freed",
-    "heap-buffer-overflow": "outside its heap block",
-    "stack-buffer-overflow": "outside its variable on the stack",
-    "stack-buffer-underflow": "outside its variable on the stack",
-    "global-buffer-overflow": "outside its global variable",
-    "stack-use-after-return": "on the stack of a function that has returned",
-    "stack-use-after-scope": "in a variable whose scope has ended",
-}
-_BAD_CALLS = {
-    "double-free": "frees memory that was freed already",
-    "free": "frees memory that was never allocated",
-}
 _MISUSES = {
     Misuse.UNLOCK_UNLOCKED: ("unlocks {}, which is not locked", "a lock"),
     Misuse.UNLOCK_FOREIGN: ("unlocks {}, which another thread holds", "a lock"),
@@ -59,7 +44,7 @@ _MISUSES = {
 
 def crash_symptom(seen: Observation, code: Code) -> Symptom:
     """The fatal signal that ended a run."""
-    frames = _failing_stack(seen, code)
+    frames = failing_stack(seen, code)
     aborted = seen.code == signal.SIGABRT
     place = responsible(frames) if aborted else innermost(frames)
     key = code.sources.anchor(place)
@@ -69,67 +54,10 @@ def crash_symptom(seen: Observation, code: Code) -> Symptom:
     return Symptom(
         kind="crash",
         identity=identify("crash", [key], [], [place]),
-        summary=_sentence(seen.failing_thread, action, place),
+        summary=sentence(seen.failing_thread, action, place),
         place=place,
         traces=(Trace(signal.strsignal(seen.code) or "crash", seen.failing_thread, frames),),
         action=action,
-    )
-
-
-def allocator_symptom(seen: Observation, code: Code) -> Symptom:
-    """A memory error that came with no sanitizer's report."""
-    frames = _failing_stack(seen, code)
-    place = responsible(frames)
-    action = f"makes a memory error ({seen.message})" if seen.message else "makes a memory error"
-    return Symptom(
-        kind="memory",
-        identity=identify("memory", [code.sources.anchor(place)], [], [place]),
-        summary=_sentence(seen.failing_thread, action, place),
-        place=place,
-        traces=(Trace(seen.message or "memory error", seen.failing_thread, frames),),
-        action=action,
-        address=seen.address,
-    )
-
-
-def memory_symptom(report: Report, seen: Observation, code: Code) -> Symptom:
-    """An invalid access or free that a sanitizer reported."""
-    stacked = [section for section in report.sections if section.frames]
-    first = stacked[0] if stacked else report.sections[0]
-    thread = seen.failing_thread if first.thread is None else first.thread
-    if first.access:
-        failure = access_trace(first, code)
-        place = failure.place
-        name = code.sources.accessed(place)
-        where = _BAD_ACCESSES.get(report.error, f"where it may not ({report.error})")
-        action = f"{access_verb(failure)} {name + ' ' if name else ''}{where}"
-    else:
-        failure = Trace(report.error, thread, code.stack(first.frames))
-        place, name = responsible(failure.frames), ""
-        action = _BAD_CALLS.get(report.error, f"makes a memory error ({report.error})")
-
-    freed = report.section("freed by") or report.section("Previous write")
-    allocated = report.section("allocated by")
-    history = [
-        Trace(label, section.thread, code.stack(section.frames))
-        for label, section in (("freed", freed), ("allocated", allocated))
-        if section and section.frames
-    ]
-    key, marks, end = [code.sources.anchor(place)], [code.sources.anchor(place)], ""
-    if freed and freed.frames:
-        # One early free harms every later use, so the free names the bug.
-        release = responsible(history[0].frames)
-        key = [f"freed:{code.sources.anchor(release)}"]
-        end = f" by {thread_label(freed.thread or 0)}{within(release)}"
-    return Symptom(
-        kind="memory",
-        identity=identify("memory", key, marks, [place]),
-        summary=_sentence(thread, action, place, end),
-        place=place,
-        traces=(failure, *history),
-        action=action,
-        address=first.access.address if first.access else seen.address,
-        variable=name,
     )
 
 
@@ -158,7 +86,7 @@ def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
     return Symptom(
         kind="misuse",
         identity=identify("misuse", [code.sources.anchor(place)], [], [place]),
-        summary=_sentence(fault.thread, action, place),
+        summary=sentence(fault.thread, action, place),
         place=place,
         traces=(Trace(action, fault.thread, frames),),
         action=action,
@@ -168,7 +96,8 @@ def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
     )
 
 
-def _failing_stack(seen: Observation, code: Code) -> tuple[Location, ...]:
+def failing_stack(seen: Observation, code: Code) -> tuple[Location, ...]:
+    """The stack of the thread that ended the run."""
     survivor = next((s for s in seen.survivors if s.thread == seen.failing_thread), None)
     if survivor is None:
         return ()
@@ -202,6 +131,7 @@ def _recursion(seen: Observation, frames: tuple[Location, ...]) -> Location | No
     return min(repeated, key=lambda frame: (frame.name, frame.line), default=None)
 
 
-def _sentence(thread: int, action: str, place: Location, end: str = "") -> str:
+def sentence(thread: int, action: str, place: Location, end: str = "") -> str:
+    """Says what a thread did, and in which function."""
     who = f"{thread_label(thread)},{within(place)}," if within(place) else thread_label(thread)
     return f"{who} {action}{end}."

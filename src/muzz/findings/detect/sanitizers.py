@@ -12,6 +12,7 @@ _ACCESS = re.compile(
     r"(?:previous )?((?:atomic )?(?:read|write)) of size (\d+) at 0x([0-9a-f]+)", re.IGNORECASE
 )
 _BLOCK = re.compile(r"Location is heap block of size (\d+) at 0x([0-9a-f]+)")
+_REGION = re.compile(r"-byte region \[0x([0-9a-f]+),0x([0-9a-f]+)\)")
 _ERROR_END = re.compile(r" on (?:unknown |address |0x)| \(|:")
 
 
@@ -59,6 +60,12 @@ class Report:
     error: str
     """The sanitizer's name for it, such as "data race" or "heap-use-after-free"."""
     sections: list[Section]
+
+    @property
+    def block(self) -> range | None:
+        """The addresses of the heap block that AddressSanitizer says the access was meant for."""
+        found = next(filter(None, (_REGION.search(each.title) for each in self.sections)), None)
+        return range(int(found[1], 16), int(found[2], 16)) if found else None
 
     def section(self, words: str) -> Section | None:
         """The first section whose title holds `words`."""

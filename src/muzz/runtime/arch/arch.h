@@ -9,6 +9,7 @@
  *   muzz_syscall6, muzz_copy, muzz_fill   a raw system call, memcpy and memset
  *   MUZZ_PAGE, MUZZ_RED_ZONE              the page size, and the bytes below the stack pointer that
  *                                         a function may use
+ *   MUZZ_SHADOW_START, _BYTES             where LLVM's AddressSanitizer pass expects the shadow
  *   MUZZ_AUDIT_ARCH                       what a seccomp filter sees as the architecture
  *   MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers in a ucontext_t
  *   MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as an initialiser

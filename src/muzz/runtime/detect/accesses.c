@@ -1,5 +1,5 @@
 /* The hooks for memory accesses, atomics and fences. */
-#include "core.h"
+#include "memory/shadow.h"
 
 void __asan_load1(const void *address);
 void __tsan_func_entry(void *caller);
@@ -25,19 +25,8 @@ static uint64_t value_at(const void *address, uint64_t size) {
   return size ? __atomic_load_n((const uint8_t *)address, __ATOMIC_RELAXED) : 0;
 }
 
-#ifdef MUZZ_FAST
-static bool is_poisoned(const void *address) {
-  uintptr_t at = (uintptr_t)address;
-  if (at - MUZZ_HEAP_START >= muzz_heap_top - MUZZ_HEAP_START) return false;
-  uint64_t guard; /* begins wherever its block ends */
-  __builtin_memcpy(&guard, address, sizeof guard);
-  return guard == MUZZ_POISON || *(const uint64_t *)(at & ~7UL) == MUZZ_POISON;
-}
-#endif
-
 static void watch(uint32_t site, const void *address, uint64_t size, bool writes, bool atomic) {
 #ifdef MUZZ_FAST
-  if (muzz_unlikely(is_poisoned(address)) && size) muzz_note_pair(MUZZ_PAIR_POISON, site, 0);
   if (!(muzz_flags & MUZZ_RUN_CHECK)) return;
   muzz_count_check(site);
   /* Nothing that came before the first thread can race. */
@@ -82,8 +71,7 @@ MUZZ_GUARDED __attribute__((noinline)) static void examine(uint32_t site, const 
 /* Most calls are for a watched site that has nothing to show, and should save no registers. */
 static inline bool is_uneventful(uint32_t site, const void *address) {
 #ifdef MUZZ_FAST
-  return __muzz_program.levels[site] == MUZZ_LEVEL_WATCH && !(muzz_flags & MUZZ_RUN_CHECK) &&
-         !is_poisoned(address);
+  return __muzz_program.levels[site] == MUZZ_LEVEL_WATCH && !(muzz_flags & MUZZ_RUN_CHECK);
 #else
   (void)site, (void)address;
   return false;
@@ -187,10 +175,7 @@ void muzz_touch(const void *object, bool writes) {
   (writes ? __tsan_write1 : __tsan_read1)(object);
   __tsan_func_exit();
 #elif defined(MUZZ_FAST)
-  if (muzz_unlikely(is_poisoned(object))) {
-    muzz_shared->record.address = (uintptr_t)object;
-    muzz_end_run(MUZZ_OUTCOME_MEMORY, 0, "heap-use-after-free");
-  }
+  muzz_check_range(object, 1, writes);
   if (muzz_flags & MUZZ_RUN_CHECK)
     muzz_check_access(__muzz_site, (uintptr_t)object, 1, writes, !writes);
 #else

@@ -1,5 +1,6 @@
 /* Memory that the target maps itself. What a run maps is unmapped after it. A change to any older
  * mapping cannot be undone, and costs a new worker. */
+#include "detect/memory/shadow.h"
 #include "layer.h"
 
 #include <sys/mman.h>
@@ -75,6 +76,7 @@ static long map(struct call *call) {
   long start = os_pass(call);
   if (OS_FAILED(start)) return start;
   subtract(start, start + size);
+  muzz_forget_poison(start, size);
   add((struct range){start, start + size, shared && writable, counted});
   return start;
 }
@@ -98,6 +100,7 @@ static long remap(struct call *call) {
   if (OS_FAILED(start)) return start;
   if (!(call->a[3] & MREMAP_DONTUNMAP)) subtract(old, old + old_size);
   subtract(start, start + size);
+  muzz_forget_poison(start, size);
   add((struct range){start, start + size, range.shared, range.counted});
   return start;
 }

@@ -3,7 +3,7 @@
  * The server copies the writable memory and then forks. In the worker, a written page is one that
  * is mapped by no other process, which /proc/self/pagemap shows without any privilege. Only a page
  * fault can add to that set, so it is read again only when the count of faults has changed. */
-#include "core.h"
+#include "detect/memory/shadow.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -16,17 +16,35 @@
 #define PAGE_OF_FILE (1UL << 61)
 #define PAGE_EXCLUSIVE (1UL << 56)
 
-enum { MAX_REGIONS = 8192, MAX_EXTENTS = 1 << 20, ENTRIES_A_READ = 4096, MAPS_BYTES = 1 << 20 };
+enum { MAX_REGIONS = 16384, MAX_EXTENTS = 1 << 20, ENTRIES_A_READ = 4096, MAPS_BYTES = 1 << 20 };
 /* A new worker costs about as much as putting this many pages back. */
 enum { PAGES_A_FORK = 8000, SMALL_SET = 64 };
 
-/* Memory that the runs share. If it has a top, nothing above that was written in this run. */
+/* Most of what the runtime reserves is used from the bottom up. Nothing above an area's top has
+ * been written in this run, but for a margin, and the same goes for its shadow. */
+enum area { ANYWHERE, ARENA, STACKS, FRAMES, HEAP, AREAS };
+static const uintptr_t no_top = UINTPTR_MAX / 2;
+static const struct {
+  uintptr_t start, end;
+  const uintptr_t *top;
+  size_t margin, shadow_margin;
+} areas[AREAS] = {
+    [ANYWHERE] = {.top = &no_top},
+    [ARENA] = {MUZZ_ARENA_START, MUZZ_STACKS_START, &muzz_arena_top},
+    [STACKS] = {MUZZ_STACKS_START, MUZZ_FRAMES_START, &muzz_stacks_top},
+    [FRAMES] = {MUZZ_FRAMES_START, MUZZ_HEAP_START, &muzz_frames_top},
+    /* A prebuilt library's overflow is not checked, and may land just above the top. */
+    [HEAP] = {MUZZ_HEAP_START, MUZZ_LASTING_START, &muzz_heap_top, MUZZ_PAGE / 8, MUZZ_HEAP_MARGIN},
+};
+
+/* Memory that the runs share, or the shadow of such memory. */
 struct region {
   uintptr_t start, end;
-  uintptr_t copied_end; /* from here on it was all zero */
-  const uintptr_t *top;
-  uintptr_t highest_top;
+  uintptr_t copied_end;  /* from here on it was all zero */
+  uintptr_t scanned_end; /* no run has written above this */
   char *copy;
+  uint8_t area;
+  bool shadow, of_file;
 };
 
 /* Neighbouring written pages. With no source they were zero. */
@@ -34,7 +52,8 @@ struct extent {
   char *start;
   const char *source;
   size_t size;
-  const uintptr_t *top;
+  uint8_t area;
+  bool shadow;
 };
 
 static struct {
@@ -45,8 +64,6 @@ static struct {
   struct region regions[MAX_REGIONS];
   struct extent extents[MAX_EXTENTS];
 } *state;
-
-static const uintptr_t no_top = UINTPTR_MAX - 2 * MUZZ_PAGE;
 
 static void open_pagemap(void) {
   long file = muzz_open("/proc/self/pagemap", O_RDONLY);
@@ -69,18 +86,36 @@ static void scan(struct region *region, uintptr_t end,
   }
 }
 
-static bool is_zero(const char *page) { return !*page && !memcmp(page, page + 1, MUZZ_PAGE - 1); }
+static bool is_zero(const char *page) {
+  uint64_t any = 0;
+  for (size_t i = 0; i < MUZZ_PAGE / sizeof any; i++) any |= ((const uint64_t *)page)[i];
+  return !any;
+}
 
 static void copy_page(struct region *region, uintptr_t page, uint64_t entry) {
   (void)entry;
   if (!is_zero((char *)page))
-    memcpy(region->copy + (page - region->start), (void *)page, MUZZ_PAGE);
+    muzz_unchecked_copy(region->copy + (page - region->start), (void *)page, MUZZ_PAGE);
 }
 
-/* A page past the top too, where a small overflow would land. */
-static uintptr_t end_below(const struct region *region, uintptr_t top) {
-  uintptr_t end = MUZZ_ROUND_UP(top, MUZZ_PAGE) + MUZZ_PAGE;
+/* Where this run's writes to an area, or to its shadow, end. */
+static uintptr_t written_end(enum area area, bool shadow) {
+  uintptr_t top = *areas[area].top;
+  return shadow ? (uintptr_t)muzz_shadow(top + areas[area].shadow_margin)
+                : top + areas[area].margin;
+}
+
+static uintptr_t written_pages_end(const struct region *region) {
+  uintptr_t end = MUZZ_ROUND_UP(written_end(region->area, region->shadow), MUZZ_PAGE);
   return end < region->start ? region->start : end < region->end ? end : region->end;
+}
+
+static void keep_region(struct region region) {
+  if (state->region_count == MAX_REGIONS) return muzz_fork_early();
+  /* The stacks hold the parked threads even before a run uses them. */
+  bool parked = region.area == STACKS && !region.shadow;
+  region.copied_end = parked ? region.end : written_pages_end(&region);
+  state->regions[state->region_count++] = region;
 }
 
 static void add_region(uintptr_t start, uintptr_t end, bool of_file) {
@@ -90,6 +125,7 @@ static void add_region(uintptr_t start, uintptr_t end, bool of_file) {
       {(uintptr_t)program->entered, program->functions},
       {(uintptr_t)program->counters, program->edges * sizeof(uint32_t)},
       {MUZZ_LASTING_START, MUZZ_LASTING_BYTES},
+      {MUZZ_SHADOW_START, MUZZ_SHADOW_BYTES},
   };
   if (start >= end) return;
   for (size_t i = 0; i < MUZZ_COUNT(spared); i++) {
@@ -99,15 +135,14 @@ static void add_region(uintptr_t start, uintptr_t end, bool of_file) {
     add_region(to, end, of_file);
     return;
   }
-  if (state->region_count == MAX_REGIONS) return muzz_fork_early();
-  struct region *region = &state->regions[state->region_count++];
-  *region = (struct region){.start = start, .end = end, .top = &no_top};
-  if (start == MUZZ_ARENA_START) region->top = &muzz_arena_top;
-  if (start >= MUZZ_STACKS_START && start < MUZZ_HEAP_START) region->top = &muzz_stacks_top;
-  if (start == MUZZ_HEAP_START) region->top = &muzz_heap_top;
-  /* The stacks hold the parked threads even before a run uses them. */
-  region->copied_end = region->top == &muzz_stacks_top ? end : end_below(region, *region->top);
-  region->highest_top = of_file; /* until the copy is made */
+  enum area area = AREAS - 1;
+  while (area != ANYWHERE && (start < areas[area].start || start >= areas[area].end)) area--;
+  keep_region((struct region){.start = start, .end = end, .area = area, .of_file = of_file});
+  /* Neighbours may share a page of shadow, which is then put back twice. */
+  keep_region((struct region){.start = (uintptr_t)muzz_shadow(start) & ~(MUZZ_PAGE - 1),
+                              .end = MUZZ_ROUND_UP((uintptr_t)muzz_shadow(end), MUZZ_PAGE),
+                              .area = area,
+                              .shadow = true});
 }
 
 static void find_regions(void) {
@@ -128,6 +163,7 @@ static void find_regions(void) {
 void muzz_take_snapshot(void) {
   muzz_clear_coverage();
   if (!muzz_on_fibers) return;
+  muzz_checking_memory = false;
   state = muzz_lasting(sizeof *state);
   open_pagemap();
   find_regions();
@@ -139,12 +175,11 @@ void muzz_take_snapshot(void) {
   for (struct region *r = state->regions; r < state->regions + state->region_count; r++) {
     r->copy = copies;
     copies += r->copied_end - r->start;
-    if (r->highest_top)
+    if (r->of_file)
       for (uintptr_t page = r->start; page < r->copied_end; page += MUZZ_PAGE)
         copy_page(r, page, 0);
     else
       scan(r, r->copied_end, copy_page);
-    r->highest_top = 0;
   }
 }
 
@@ -154,14 +189,15 @@ static void add_if_written(struct region *region, uintptr_t page, uint64_t entry
   if (entry & PAGE_OF_FILE || !(entry & (PAGE_EXCLUSIVE | PAGE_SWAPPED))) return;
   const char *source = region->copy + (page - region->start);
   if (page >= region->copied_end || is_zero(source)) source = NULL;
-  state->pages += region->top != &muzz_heap_top;
+  state->pages += region->area != HEAP;
   struct extent *last = &state->extents[state->extent_count - 1];
-  if (state->extent_count && last->start + last->size == (char *)page && last->top == region->top &&
+  if (state->extent_count && last->start + last->size == (char *)page &&
+      last->area == region->area &&
       (source ? last->source && last->source + last->size == source : !last->source))
     last->size += MUZZ_PAGE;
   else if (state->extent_count < MAX_EXTENTS)
     state->extents[state->extent_count++] =
-        (struct extent){(char *)page, source, MUZZ_PAGE, region->top};
+        (struct extent){(char *)page, source, MUZZ_PAGE, region->area, region->shadow};
 }
 
 long muzz_count_faults(void) {
@@ -176,9 +212,9 @@ static void find_written_pages(void) {
   state->extent_count = 0;
   state->pages = 0;
   for (struct region *r = state->regions; r < state->regions + state->region_count; r++) {
-    if (*r->top > r->highest_top) r->highest_top = *r->top;
-    bool unused_stack = r->top == &muzz_stacks_top && r->start >= r->highest_top;
-    if (!unused_stack) scan(r, end_below(r, r->highest_top), add_if_written);
+    uintptr_t end = written_pages_end(r);
+    if (end > r->scanned_end) r->scanned_end = end;
+    scan(r, r->scanned_end, add_if_written);
   }
   if (!state->usual_pages) state->usual_pages = state->pages;
   state->faults = muzz_count_faults();
@@ -192,19 +228,17 @@ bool muzz_restore_snapshot(void) {
   if (kept->pages > 2 * kept->usual_pages + SMALL_SET) kept->wasted_pages += kept->pages;
   if (kept->wasted_pages > 16 * PAGES_A_FORK) return false;
   /* The tops are themselves about to be put back. */
-  uintptr_t arena_end = muzz_arena_top, stacks_end = muzz_stacks_top;
-  uintptr_t heap_end = muzz_heap_top + MUZZ_PAGE / 8;
+  uintptr_t ends[AREAS][2];
+  for (enum area area = 0; area < AREAS; area++)
+    ends[area][false] = written_end(area, false), ends[area][true] = written_end(area, true);
   for (const struct extent *e = kept->extents; e < kept->extents + kept->extent_count; e++) {
-    uintptr_t end = e->top == &no_top           ? no_top
-                    : e->top == &muzz_heap_top  ? heap_end
-                    : e->top == &muzz_arena_top ? arena_end
-                                                : stacks_end;
+    uintptr_t end = ends[e->area][e->shadow];
     if ((uintptr_t)e->start >= end) continue;
     size_t size = end - (uintptr_t)e->start < e->size ? end - (uintptr_t)e->start : e->size;
     if (e->source)
-      memcpy(e->start, e->source, size);
+      muzz_unchecked_copy(e->start, e->source, size);
     else
-      memset(e->start, 0, size);
+      muzz_unchecked_fill(e->start, 0, size);
   }
   return true;
 }

@@ -198,12 +198,13 @@ void muzz_switch_for_good(struct muzz_thread *self, struct muzz_thread *next) {
 }
 
 /* Makes `thread` call visitor(argument) on its own stack, from the point at which it stopped. That
- * is how a report gets every thread's stack trace. The run must be over. */
+ * is how a report gets every thread's stack trace. It is no step of the run. */
 void muzz_visit(struct muzz_thread *thread, void (*visitor)(void *), void *argument) {
   visitor_thread = muzz_current;
   visit = visitor;
   visit_argument = argument;
   hand_over(muzz_current, thread);
+  visitor_thread = NULL;
 }
 
 static void enter_fiber(void) {

@@ -1,4 +1,5 @@
 /* A thread's life: creation, ending, joining, detaching and cancellation. */
+#include "detect/memory/shadow.h"
 #include "sync.h"
 
 #include <signal.h>
@@ -112,6 +113,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
 void muzz_thread_main(void) {
   struct muzz_thread *self = muzz_current;
   muzz_acquire(&self->routine);
+  muzz_revive_stack();
   muzz_vary_shadow();
   muzz_first_step();
   self->value = muzz_call_guarded(self->value, self->routine);
@@ -135,6 +137,7 @@ void muzz_finish_thread(void) {
   self->next = *list;
   *list = self;
   ended_count += !self->detached;
+  muzz_bury_stack();
   muzz_last_step();
 }
 

@@ -5,6 +5,8 @@
 
 #define MUZZ_PAGE 4096UL
 #define MUZZ_RED_ZONE 128
+#define MUZZ_SHADOW_START 0x7fff8000UL
+#define MUZZ_SHADOW_BYTES (1UL << 44)
 #define MUZZ_AUDIT_ARCH AUDIT_ARCH_X86_64
 
 #define MUZZ_REGISTER_(context, name) ((context)->uc_mcontext.gregs[REG_##name])

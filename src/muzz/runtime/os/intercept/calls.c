@@ -1,4 +1,5 @@
 /* Sends each of the target's system calls to its handler. */
+#include "detect/memory/shadow.h"
 #include "os/confinement.h"
 
 /* What a call adds to a run's cost, in about nanoseconds. */
@@ -114,6 +115,7 @@ long os_emulate(struct call *call) {
     os_use(call->a[0]);
   }
   long result = rule->handle(call);
+  muzz_check_call(call->number, call->a, result);
   if (!muzz_os_forked && muzz_current->attention) muzz_os_attend();
   return result;
 }

@@ -1,0 +1,107 @@
+"""Builds the symptom of a memory error, from the fast variant or from a sanitizer's report."""
+
+from muzz.executor.observation import InvalidUse, Observation
+from muzz.findings.detect.failures import failing_stack, sentence
+from muzz.findings.detect.sanitizers import Access, Report
+from muzz.findings.detect.symptom import Symptom, Trace, identify, within
+from muzz.findings.model import thread_label
+from muzz.findings.symbols.code import Code, responsible
+
+# Errors go by AddressSanitizer's names, in the fast variant too.
+_BAD_ACCESSES = {
+    "heap-use-after-free": "in memory that was freed",
+    "heap-buffer-overflow": "outside its heap block",
+    "stack-buffer-overflow": "outside its variable on the stack",
+    "stack-buffer-underflow": "outside its variable on the stack",
+    "global-buffer-overflow": "outside its global variable",
+    "stack-use-after-return": "on the stack of a function that has returned",
+    "stack-use-after-scope": "in a variable whose scope has ended",
+    "use-after-thread-exit": "on the stack or in the thread-local storage of a thread that ended",
+    "use-after-poison": "in memory that the program has poisoned",
+    "container-overflow": "past the last element of its container",
+}
+_BAD_CALLS = {
+    "double-free": "frees memory that was freed already",
+    "bad-free": "frees a pointer that no allocation returned",
+    "free": "frees a pointer that no allocation returned",
+    "memcpy-param-overlap": "copies between ranges that overlap",
+    "alloc-dealloc-mismatch": "frees memory in another way than it was allocated",
+    "new-delete-type-mismatch": "deletes an object as one of another size",
+}
+
+
+def memory_symptom(use: InvalidUse, seen: Observation, code: Code) -> Symptom:
+    """The invalid access or free that ended a run of the fast variant."""
+    access = Access("write" if use.writes else "read", use.size, seen.address) if use.size else None
+    failure = Trace(seen.message, seen.failing_thread, failing_stack(seen, code), access)
+    history = [
+        Trace(label, event.thread, code.stack(event.stack))
+        for label, event in (("freed", use.freed), ("allocated", use.allocated))
+        if event
+    ]
+    if use.function:
+        history.append(Trace("declared in", None, code.stack([use.function])))
+    extent = ""
+    if (target := use.target) is not None:
+        variable = None if use.function else code.variable(target.start, seen)
+        what = variable.name if variable else "a variable" if use.function else "a block"
+        offset = seen.address - target.start
+        size = _bytes(target.stop - target.start)
+        extent = f", at offset {offset:,} of {what}{', which has' if variable else ' of'} {size}"
+    return _symptom(seen.message, failure, history, extent, seen, code)
+
+
+def reported_symptom(report: Report, seen: Observation, code: Code) -> Symptom:
+    """An invalid access or free that a sanitizer reported."""
+    first = next((section for section in report.sections if section.frames), report.sections[0])
+    thread = seen.failing_thread if first.thread is None else first.thread
+    failure = Trace(report.error, thread, code.stack(first.frames), first.access)
+    freed = report.section("freed by") or report.section("Previous write")
+    history = [
+        Trace(label, section.thread, code.stack(section.frames))
+        for label, section in (("freed", freed), ("allocated", report.section("allocated by")))
+        if section and section.frames
+    ]
+    extent = ""
+    if first.access and (block := report.block):
+        extent = f", at offset {first.access.address - block.start:,} of a block of "
+        extent += _bytes(len(block))
+    return _symptom(report.error, failure, history, extent, seen, code)
+
+
+def _symptom(
+    error: str, failure: Trace, history: list[Trace], extent: str, seen: Observation, code: Code
+) -> Symptom:
+    if access := failure.access:
+        label = f"{access.verb} of {_bytes(access.size)}"
+        failure = Trace(label, failure.thread, failure.frames, access)
+        place = failure.place
+        name = code.sources.accessed(place)
+        where = _BAD_ACCESSES.get(error, f"where it may not ({error})")
+        verb = access.verb.replace("atomic", "atomically") + "s"
+        action = " ".join(filter(None, (verb, name, where)))
+    else:
+        place, name = responsible(failure.frames), ""
+        action = _BAD_CALLS.get(error, f"makes a memory error ({error})")
+
+    anchor = code.sources.anchor(place)
+    key, end = anchor, ""
+    if history and history[0].label == "freed" and "overflow" not in error:
+        # One early free harms every later use, so the free names the bug.
+        release = responsible(history[0].frames)
+        key = f"freed:{code.sources.anchor(release)}"
+        end = f" by {thread_label(history[0].thread or 0)}{within(release)}"
+    return Symptom(
+        kind="memory",
+        identity=identify("memory", [key], [anchor], [place]),
+        summary=sentence(failure.thread or 0, action, place, end + extent),
+        place=place,
+        traces=(failure, *history),
+        action=action,
+        address=access.address if access else seen.address,
+        variable=name,
+    )
+
+
+def _bytes(count: int) -> str:
+    return f"{count:,} byte{'s' * (count != 1)}"
