@@ -6,7 +6,6 @@
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/sysinfo.h>
 
 /* Landlock, which older headers lack. */
@@ -54,14 +53,6 @@ long os_pass_for_child(struct call *call) {
     return -ESRCH;
   case SYS_prctl:
     if ((int)a[0] == OS_SET_DISPATCH) return -EINVAL;
-    break;
-  case SYS_sendto:
-  case SYS_sendmsg:
-  case SYS_sendmmsg:
-    if (call->number == SYS_sendto
-            ? a[4] != 0
-            : call->number == SYS_sendmmsg || (a[1] && ((struct msghdr *)a[1])->msg_name))
-      os_need_isolation(os_name(call));
     break;
   default:
     break;

@@ -87,8 +87,6 @@ enum descriptor_flags {
   OS_LASTING = 1,  /* it was open when start-up ended */
   OS_MOVED = 2,    /* lasting, and this run has used it */
   OS_PUBLIC = 4,   /* a socket on which a real program would hear from strangers */
-  OS_INET = 8,     /* a Unix socket that stands in for an IPv4 one */
-  OS_INET6 = 16,   /* or for an IPv6 one */
   OS_PACKETS = 32, /* a socket that keeps messages apart */
   OS_USERS = 64,   /* one of the user's own files, which must not change */
   OS_LISTED = 128, /* a folder that has been read into a listing */
@@ -97,7 +95,8 @@ enum descriptor_flags {
 struct descriptor {
   uint8_t kind;
   uint8_t flags;
-  uint16_t channel; /* the same for duplicates, and for the two ends of a pipe */
+  uint16_t channel;  /* the same for duplicates, and for the two ends of a pipe */
+  uint16_t endpoint; /* of a TCP or UDP socket: its place in the network's table; otherwise 0 */
 };
 
 /* What the run has changed outside memory, and so what muzz_os_end_run has to undo. */
@@ -110,6 +109,7 @@ enum touched {
   OS_TOUCHED_CHILDREN = 32,
   OS_TOUCHED_UMASK = 64,
   OS_TOUCHED_MEMORY_FILES = 128,
+  OS_TOUCHED_SOCKETS = 256,
 };
 
 /* Kept together, so that a run which enters the kernel dirties one page for it. */
@@ -282,26 +282,31 @@ void os_count_written(long bytes);
 
 /* readiness.c */
 extern const struct rule os_readiness_rules[];
-/* Like poll with a timeout of 0. */
-long os_poll_now(struct pollfd *set, size_t count);
+bool os_any_ready(struct pollfd *set, uint32_t count);
 bool os_ready(int fd, short events);
 bool os_blocking(int fd);
-/* Waits until `fd` may be ready. Returns 0, -EAGAIN or -EINTR. */
-long os_await(const struct call *call, int fd, short events);
+/* Waits until `fd` may be ready. Returns 0, -EAGAIN, -EINTR, or at `end` -ETIMEDOUT. */
+long os_await_until(const struct call *call, int fd, short events, int64_t end);
+static inline long os_await(const struct call *call, int fd, short events) {
+  return os_await_until(call, fd, events, MUZZ_NEVER);
+}
 /* Has the attempt made, now and after each change, until it would not block. */
 long os_persist(const struct call *call, struct attempt attempt);
 /* The current thread is about to change a stream, in a way that orders it before others. */
 void os_publish(int fd);
+/* The current thread has seen such a change. */
+void os_subscribe(int fd);
 /* A stream has changed: wakes those who can now go on. */
 void os_recheck(void);
 /* The call in which a thread waits for what only a stranger could bring about, or null. */
 const char *os_waiting_for_outside(void);
 
+/* child_waits.c. Returns like os_wait. `mask`, if not null, is the signal mask meanwhile. */
+long os_wait_in_child(struct pollfd *set, uint32_t count, int64_t deadline, bool restartable,
+                      const uint64_t *mask);
+
 /* sockets.c */
 extern const struct rule os_socket_rules[];
-struct msghdr;
-long os_send(int fd, const struct msghdr *message, int flags);
-long os_receive(int fd, struct msghdr *message, int flags);
 
 /* run.c: will this worker make another run? */
 bool os_resets(void);

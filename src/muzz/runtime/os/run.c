@@ -1,5 +1,6 @@
 /* The layer's part in starting up, and in beginning and ending each run. */
 #include "confinement.h"
+#include "network/network.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -41,6 +42,7 @@ void muzz_os_start(void) {
   os_patch_libc();
   os_install_handlers();
   os_start_descriptors();
+  os_start_network();
   os_offer_input(NULL, 0);
   os_start_scratch();
   remember_umask();
@@ -67,6 +69,7 @@ bool muzz_os_is_as_started(void) {
 }
 
 void muzz_os_begin_run(const uint8_t *input, size_t size) {
+  if (!muzz_shared->setup.fork_early && !muzz_shared->setup.direct) os_clear_network();
   if (muzz_shared->setup.delivery != MUZZ_DELIVERY_HARNESS) os_offer_input(input, size);
   if (muzz_unlikely(!trapping())) os_begin_untrapped();
 }
@@ -95,6 +98,7 @@ void muzz_os_end_run(void) {
 
 void muzz_os_sweep(void) {
   os_end_children();
+  os_clear_network();
   if (!trapping() || os_ledger->littered) os_empty_scratch();
   os_renew_isolation();
 }

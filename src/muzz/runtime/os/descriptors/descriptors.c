@@ -1,5 +1,6 @@
 /* Knows what each descriptor is, keeps the target away from ours, and closes what a run opened. */
 #include "os/confinement.h"
+#include "os/network/network.h"
 
 #include <linux/fs.h>
 #include <linux/sockios.h>
@@ -119,7 +120,8 @@ void os_point(const struct call *call, int fd) {
 /* `fd` is about to be closed or replaced. */
 static void forget(int fd) {
   struct descriptor entry = os.descriptors[fd];
-  if (entry.kind >= OS_PIPE && !muzz_os_forked) os_publish(fd);
+  if (entry.kind >= OS_PIPE) os_publish(fd);
+  if (entry.endpoint || entry.kind == OS_EPOLL) os_socket_closing(fd);
   if (entry.kind == OS_FILE && !muzz_os_forked) muzz_release(&any_lock);
   if (entry.flags & OS_LASTING && fd > 2 && !muzz_os_forked) muzz_taint();
   os.descriptors[fd] = (struct descriptor){0};
@@ -151,8 +153,10 @@ static long close_many(struct call *call) {
 
 long os_copied(int fd, long copy) {
   struct descriptor entry = *os_descriptor(fd);
-  if (os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED | OS_LISTED)) >= 0)
+  if (os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED | OS_LISTED)) >= 0) {
     os.descriptors[copy].channel = entry.channel;
+    os.descriptors[copy].endpoint = entry.endpoint;
+  }
   return copy;
 }
 
@@ -251,7 +255,7 @@ static long control_device(struct call *call) {
     return request == FIONBIO ? 0 : -ENOTTY;
   else if (!is_harmless(request))
     return -ENOTTY;
-  return os_pass(call);
+  return os_descriptor(fd)->endpoint ? os_control_socket(call) : os_pass(call);
 }
 
 long os_opened_pair(long result, const int *ends, enum kind kind, unsigned flags) {
@@ -294,7 +298,7 @@ const struct rule os_descriptor_rules[] = {
     RULE(lseek, seek, OS_FD),
     RULE(pipe2, open_pipe, 0),
     RULE(eventfd2, open_counter, 0),
-    RULE(epoll_create1, open_epoll, 0),
+    RULE(epoll_create1, open_epoll, OS_CHILD),
     RULE(inotify_init1, open_foreign, 0),
     RULE(inotify_rm_watch, os_pass, OS_FD),
     RULE(memfd_create, open_memory, 0),

@@ -1,10 +1,9 @@
 /* Waiting for descriptors. The kernel says what is ready, and never sleeps for the target: after
  * each change to a stream we ask it again on behalf of every thread that waits. */
-#include "os/layer.h"
+#include "os/network/network.h"
 
 #include <sys/epoll.h>
 #include <sys/select.h>
-#include <sys/socket.h>
 
 #define MILLISECOND (OS_SECOND / 1000)
 
@@ -12,15 +11,35 @@
  * earlier change to any stream. */
 static char any_stream;
 
-long os_poll_now(struct pollfd *set, size_t count) {
-  return muzz_syscall(SYS_ppoll, set, count, &(struct timespec){0});
+/* Puts the state of our TCP and UDP sockets in place of their placeholders', and counts again. */
+static long poll_sockets(struct pollfd *set, size_t count) {
+  long ready = 0;
+  for (struct pollfd *entry = set; entry < set + count; entry++) {
+    if (os_descriptor(entry->fd)->endpoint)
+      entry->revents = os_socket_events(entry->fd) & (entry->events | POLLERR | POLLHUP);
+    ready += entry->revents != 0;
+  }
+  return ready;
 }
 
-bool os_ready(int fd, short events) { return os_poll_now(&(struct pollfd){fd, events, 0}, 1) > 0; }
+/* Like poll with a timeout of 0. */
+static long poll_now(struct pollfd *set, size_t count) {
+  size_t modelled = 0;
+  while (modelled < count && os_descriptor(set[modelled].fd)->endpoint) modelled++;
+  long result = modelled < count ? muzz_syscall(SYS_ppoll, set, count, &(struct timespec){0}) : 0;
+  return result < 0 ? result : poll_sockets(set, count);
+}
+
+bool os_ready(int fd, short events) { return poll_now(&(struct pollfd){fd, events, 0}, 1) > 0; }
 
 bool os_blocking(int fd) { return !(muzz_syscall(SYS_fcntl, fd, F_GETFL) & O_NONBLOCK); }
 
+void os_subscribe(int fd) {
+  if (!muzz_os_forked) muzz_acquire(os_channel(fd));
+}
+
 void os_publish(int fd) {
+  if (muzz_os_forked) return;
   muzz_release(os_channel(fd));
   muzz_release(&any_stream);
 }
@@ -30,17 +49,21 @@ static struct muzz_os_thread *watcher(const struct muzz_thread *thread) {
   return waits && thread->state == MUZZ_WAITING ? thread->os : NULL;
 }
 
-static bool can_go_on(const struct muzz_os_thread *state) {
-  if (state->attempt)
-    return (state->attempt->result = state->attempt->make(state->attempt)) != -EAGAIN;
-  if (!state->watched_count || os_poll_now(state->watched, state->watched_count) <= 0) return false;
+bool os_any_ready(struct pollfd *set, uint32_t count) {
+  if (poll_now(set, count) <= 0) return false;
   /* The kernel lets a thread sleep on in a descriptor that another has closed. */
-  for (uint32_t i = 0; i < state->watched_count; i++)
-    if (state->watched[i].revents & ~POLLNVAL) return true;
+  for (uint32_t i = 0; i < count; i++)
+    if (set[i].revents & ~POLLNVAL) return true;
   return false;
 }
 
+static bool can_go_on(const struct muzz_os_thread *state) {
+  if (!state->attempt) return os_any_ready(state->watched, state->watched_count);
+  return (state->attempt->result = state->attempt->make(state->attempt)) != -EAGAIN;
+}
+
 void os_recheck(void) {
+  if (os.touched & OS_TOUCHED_SOCKETS) os_refresh_sockets();
   if (!os.watchers || muzz_os_forked) return;
   for (uint32_t i = 0; i < muzz_live_count; i++) {
     const struct muzz_os_thread *state = watcher(muzz_live[i]);
@@ -71,7 +94,7 @@ const char *os_waiting_for_outside(void) {
 }
 
 static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, uint32_t count,
-                  int64_t deadline) {
+                  int64_t deadline, bool restartable) {
   /* We cannot wait for a device even with a timeout, as virtual time passes before it answers. */
   for (uint32_t i = 0; i < count; i++)
     if (os_descriptor(set[i].fd)->kind == OS_FOREIGN) os_uncontrolled(call);
@@ -82,25 +105,25 @@ static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, 
   state->waiting_in = os_name(call);
   os.watchers++;
   intptr_t object = count ? os_descriptor(set->fd)->channel : -1;
-  bool restartable = op == MUZZ_OP_IO && deadline == MUZZ_NEVER;
   long result = os_wait(call, op, (void *)object, deadline, restartable);
   os.watchers--;
   return result;
 }
 
-long os_await(const struct call *call, int fd, short events) {
+long os_await_until(const struct call *call, int fd, short events, int64_t end) {
   if (!os_blocking(fd)) {
     muzz_observe(os_channel(fd), 0);
     return -EAGAIN;
   }
   struct timeval limit = {0};
-  if (os_descriptor(fd)->kind == OS_SOCKET)
-    muzz_syscall(SYS_getsockopt, fd, SOL_SOCKET, events & POLLIN ? SO_RCVTIMEO : SO_SNDTIMEO,
-                 &limit, &(socklen_t){sizeof limit});
+  if (os_descriptor(fd)->kind == OS_SOCKET) limit = os_socket_timeout(fd, events);
   struct timespec span = {limit.tv_sec, limit.tv_usec * 1000};
-  int64_t deadline = os_after(os_nanoseconds(&span) ? &span : NULL);
-  long result = watch(call, MUZZ_OP_IO, &(struct pollfd){fd, events, 0}, 1, deadline);
-  return result == -ETIMEDOUT ? -EAGAIN : result;
+  int64_t timeout = os_after(os_nanoseconds(&span) ? &span : NULL), deadline = OS_MIN(timeout, end);
+  struct pollfd entry = {fd, events, 0};
+  bool restartable = timeout == MUZZ_NEVER;
+  long result = muzz_os_forked ? os_wait_in_child(&entry, 1, deadline, restartable, NULL)
+                               : watch(call, MUZZ_OP_IO, &entry, 1, deadline, restartable);
+  return result == -ETIMEDOUT && deadline == timeout ? -EAGAIN : result;
 }
 
 /* One of the calls that wait for any of several descriptors. */
@@ -112,7 +135,21 @@ struct query {
   long (*ask)(const struct call *, const struct query *);
 };
 
-static long answer(const struct call *call, struct query *query) {
+/* A child process needs our help only if it has TCP or UDP sockets. */
+static bool kernel_can_wait(void) { return muzz_os_forked && !(os.touched & OS_TOUCHED_SOCKETS); }
+
+static long answer_in_child(struct call *call, struct query *query) {
+  for (long error = 0;;) {
+    os_recheck();
+    long result = query->ask(call, query);
+    if (result || error) return result;
+    error = os_wait_in_child(query->set, query->count, query->deadline, false, query->mask);
+    if (error == -EINTR) return error;
+  }
+}
+
+static long answer(struct call *call, struct query *query) {
+  if (muzz_os_forked) return answer_in_child(call, query);
   for (uint32_t i = 0; i < query->count; i++)
     if ((unsigned)query->set[i].fd < MUZZ_FIRST_FD) os_use(query->set[i].fd);
   intptr_t object = query->count ? os_descriptor(query->set->fd)->channel : -1;
@@ -123,7 +160,7 @@ static long answer(const struct call *call, struct query *query) {
   if (!result && query->mask && os_wait_with_mask(query->mask)) result = -EINTR;
   if (!result && query->deadline <= muzz_now) muzz_observe(&any_stream, 0);
   while (!result && query->deadline > muzz_now) {
-    result = watch(call, MUZZ_OP_POLL, query->set, query->count, query->deadline);
+    result = watch(call, MUZZ_OP_POLL, query->set, query->count, query->deadline, false);
     if (result != -EINTR) result = query->ask(call, query);
   }
   if (query->mask) os_set_mask(mask);
@@ -137,12 +174,14 @@ static int64_t after_milliseconds(int count) {
 static long ask_poll(const struct call *call, const struct query *query) {
   (void)call;
   long result = os_kernel(SYS_ppoll, query->set, query->count, &(struct timespec){0});
+  if (result >= 0) result = poll_sockets(query->set, query->count);
   for (uint32_t i = 0; result > 0 && i < query->count; i++)
-    if (query->set[i].revents & (POLLIN | POLLHUP)) muzz_acquire(os_channel(query->set[i].fd));
+    if (query->set[i].revents & (POLLIN | POLLHUP)) os_subscribe(query->set[i].fd);
   return result;
 }
 
 static long poll_set(struct call *call) {
+  if (kernel_can_wait()) return os_pass(call);
   const struct timespec *span = (struct timespec *)call->a[2];
   if (span && !os_valid_time(span)) return -EINVAL;
   struct query query = {(struct pollfd *)call->a[0], call->a[1], os_after(span),
@@ -173,6 +212,7 @@ static long ask_select(const struct call *call, const struct query *query) {
 }
 
 static long select_sets(struct call *call) {
+  if (kernel_can_wait()) return os_pass(call);
   int end = OS_MIN((int)call->a[0], MUZZ_FIRST_FD);
   struct timespec *time = (struct timespec *)call->a[4];
   if (end < 0 || (time && (time->tv_sec < 0 || time->tv_nsec < 0))) return -EINVAL;
@@ -201,11 +241,13 @@ static long select_sets(struct call *call) {
 static long ask_epoll(const struct call *call, const struct query *query) {
   (void)query;
   long result = muzz_syscall(SYS_epoll_pwait, call->a[0], call->a[1], call->a[2], 0);
-  if (result > 0) muzz_acquire(&any_stream);
+  os_translate_events((struct epoll_event *)call->a[1], result);
+  if (result > 0 && !muzz_os_forked) muzz_acquire(&any_stream);
   return result;
 }
 
 static long wait_in_epoll(struct call *call) {
+  if (kernel_can_wait()) return os_pass(call);
   struct query query = {&(struct pollfd){call->a[0], POLLIN, 0}, 1, after_milliseconds(call->a[3]),
                         (uint64_t *)call->a[4], ask_epoll};
   if (call->number == SYS_epoll_pwait2) query.deadline = os_after((struct timespec *)call->a[3]);
@@ -216,9 +258,9 @@ static long change_epoll(struct call *call) {
   if ((unsigned)call->a[2] >= MUZZ_FIRST_FD) return -EBADF;
   os_point(call, call->a[0]);
   os_publish(call->a[0]);
-  long result = os_pass(call);
-  /* If an event can come to the member from outside the run, it can come to the epoll too. */
   const struct descriptor *member = os_descriptor(call->a[2]);
+  long result = member->endpoint ? os_register_socket(call) : os_pass(call);
+  /* If an event can come to the member from outside the run, it can come to the epoll too. */
   if (result == 0 && (member->flags & OS_PUBLIC || member->kind == OS_FOREIGN))
     os_descriptor(call->a[0])->flags |= OS_PUBLIC;
   os_recheck();
@@ -226,10 +268,10 @@ static long change_epoll(struct call *call) {
 }
 
 const struct rule os_readiness_rules[] = {
-    RULE(ppoll, poll_set, OS_CANCEL),
-    RULE(pselect6, select_sets, OS_CANCEL),
-    RULE(epoll_pwait, wait_in_epoll, OS_FD | OS_CANCEL),
-    RULE(epoll_pwait2, wait_in_epoll, OS_FD | OS_CANCEL),
-    RULE(epoll_ctl, change_epoll, OS_FD),
+    RULE(ppoll, poll_set, OS_CANCEL | OS_CHILD),
+    RULE(pselect6, select_sets, OS_CANCEL | OS_CHILD),
+    RULE(epoll_pwait, wait_in_epoll, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(epoll_pwait2, wait_in_epoll, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(epoll_ctl, change_epoll, OS_FD | OS_CHILD),
     {0},
 };

@@ -1,9 +1,8 @@
 /* Reading and writing. A stream is tried without blocking, and the scheduler does the waiting. */
 #include "detect/exits.h"
-#include "os/layer.h"
+#include "os/network/network.h"
 
 #include <limits.h>
-#include <sys/socket.h>
 #include <sys/uio.h>
 
 /* The buffer for sendfile and splice. It lies on the thread's stack, so it is small. */
@@ -47,7 +46,14 @@ static long try_to_write(int fd, const struct msghdr *message, int flags) {
 }
 
 static long try_to_read(int fd, struct msghdr *message, int flags) {
-  if (os_descriptor(fd)->kind == OS_SOCKET) return os_receive(fd, message, flags);
+  if (os_descriptor(fd)->kind == OS_SOCKET) {
+    long result = os_receive(fd, message, flags);
+    /* After a shutdown, a datagram socket gives the end of its data only to a call that would wait.
+     */
+    bool ended = result == -EAGAIN && os_descriptor(fd)->flags & OS_PACKETS &&
+                 !(flags & MSG_DONTWAIT) && os_ready(fd, POLLRDHUP) && os_blocking(fd);
+    return ended ? message->msg_namelen = message->msg_controllen = message->msg_flags = 0 : result;
+  }
   if (os_total_size(message->msg_iov, message->msg_iovlen) && !os_ready(fd, POLLIN)) {
     long mode = muzz_syscall(SYS_fcntl, fd, F_GETFL);
     if (!(mode & O_NONBLOCK) && (mode & O_ACCMODE) != O_WRONLY) return -EAGAIN;
@@ -62,7 +68,7 @@ static long move_some(struct call *call, struct msghdr *message, int flags, bool
     if (out) os_publish(fd);
     long result = out ? try_to_write(fd, message, flags) : try_to_read(fd, message, flags);
     if (result != -EAGAIN) {
-      if (!out) muzz_acquire(os_channel(fd));
+      if (!out) os_subscribe(fd);
       if (result > 0 && !(flags & MSG_PEEK))
         muzz_progress();
       else
@@ -84,6 +90,13 @@ static struct iovec rest_of_piece(const struct iovec *piece, size_t done) {
   return (struct iovec){(char *)piece->iov_base + done, piece->iov_len - done};
 }
 
+static void raise_broken_pipe(void) {
+  if (muzz_os_forked)
+    muzz_syscall(SYS_tkill, muzz_syscall(SYS_gettid), SIGPIPE);
+  else
+    os_signal(OS_PID + muzz_current->number, SIGPIPE, SI_USER, (union sigval){0});
+}
+
 static long move_stream(struct call *call, struct msghdr *message, int flags, bool out) {
   long size = os_total_size(message->msg_iov, message->msg_iovlen);
   long done = move_some(call, message, flags, out), last = done;
@@ -91,11 +104,13 @@ static long move_stream(struct call *call, struct msghdr *message, int flags, bo
   bool whole = out || ((flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && !packets);
   while (whole && last > 0 && done < size) {
     struct iovec rest = rest_of_piece(message->msg_iov, done);
-    last = move_some(call, &(struct msghdr){.msg_iov = &rest, .msg_iovlen = 1}, flags, out);
+    last = move_some(call, &(struct msghdr){.msg_iov = &rest, .msg_iovlen = 1},
+                     flags | OS_MSG_CONTINUED, out);
     if (last > 0) done += last;
   }
-  if (last == -EPIPE && !(flags & MSG_NOSIGNAL))
-    os_signal(OS_PID + muzz_current->number, SIGPIPE, SI_USER, (union sigval){0});
+  /* A socket raises the signal only if it is a stream, and only if nothing was sent. */
+  bool raises = os_descriptor(call->a[0])->kind != OS_SOCKET || (!packets && done < 0);
+  if (last == -EPIPE && raises && !(flags & MSG_NOSIGNAL)) raise_broken_pipe();
   return done;
 }
 
@@ -111,6 +126,7 @@ static long move_file(struct call *call, bool out) {
 
 static long move(struct call *call, struct iovec *pieces, size_t count, bool out) {
   int fd = call->a[0];
+  if (muzz_os_forked && !os_descriptor(fd)->endpoint) return os_pass(call);
   if (count > IOV_MAX) return -EINVAL;
   if (os_descriptor(fd)->kind == OS_OUTPUT) return out ? print(fd, pieces, count) : -EBADF;
   os_point(call, fd);
@@ -124,15 +140,20 @@ static long move(struct call *call, struct iovec *pieces, size_t count, bool out
     return -EINVAL;
   case OS_TIMER:
     if (out) return -EINVAL;
-    /* fall through */
-  case OS_PIPE:
-  case OS_COUNTER:
+    break;
   case OS_SOCKET:
+    if (!out && !os_total_size(pieces, count)) return 0;
+    break;
+  case OS_COUNTER:
+    if (os_total_size(pieces, count) < sizeof(uint64_t)) return -EINVAL;
+    break;
+  case OS_PIPE:
   case OS_FOREIGN:
-    return move_stream(call, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = count}, 0, out);
+    break;
   default:
     return move_file(call, out);
   }
+  return move_stream(call, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = count}, 0, out);
 }
 
 static long move_buffer(struct call *call) {
@@ -217,11 +238,14 @@ static long copy_between(int from, int64_t *from_at, int to, int64_t *to_at, siz
 }
 
 static long send_file(struct call *call) {
+  if (muzz_os_forked && !os_descriptor(call->a[0])->endpoint) return os_pass(call);
   return copy_between(call->a[1], (int64_t *)call->a[2], call->a[0], NULL, call->a[3]);
 }
 
 static long copy_range(struct call *call) {
   const long *a = call->a;
+  if (muzz_os_forked && !os_descriptor(a[0])->endpoint && !os_descriptor(a[2])->endpoint)
+    return os_pass(call);
   /* What has left a pipe cannot be put back if the other side turns out to be full. */
   if (os_descriptor(a[0])->kind >= OS_PIPE && os_descriptor(a[2])->kind >= OS_PIPE &&
       !os_blocking(a[2]))
@@ -240,24 +264,24 @@ static long resize(struct call *call) {
 }
 
 const struct rule os_transfer_rules[] = {
-    RULE(read, move_buffer, OS_FD | OS_CANCEL),
-    RULE(write, move_buffer, OS_FD | OS_CANCEL),
+    RULE(read, move_buffer, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(write, move_buffer, OS_FD | OS_CANCEL | OS_CHILD),
     RULE(pread64, move_buffer, OS_FD | OS_CANCEL),
     RULE(pwrite64, move_buffer, OS_FD | OS_CANCEL),
-    RULE(readv, read_pieces, OS_FD | OS_CANCEL),
+    RULE(readv, read_pieces, OS_FD | OS_CANCEL | OS_CHILD),
     RULE(preadv, read_pieces, OS_FD | OS_CANCEL),
     RULE(preadv2, read_pieces, OS_FD | OS_CANCEL),
-    RULE(writev, write_pieces, OS_FD | OS_CANCEL),
+    RULE(writev, write_pieces, OS_FD | OS_CANCEL | OS_CHILD),
     RULE(pwritev, write_pieces, OS_FD | OS_CANCEL),
     RULE(pwritev2, write_pieces, OS_FD | OS_CANCEL),
-    RULE(sendto, send_to, OS_FD | OS_CANCEL),
-    RULE(recvfrom, receive_from, OS_FD | OS_CANCEL),
-    RULE(sendmsg, move_one_message, OS_FD | OS_CANCEL),
-    RULE(recvmsg, move_one_message, OS_FD | OS_CANCEL),
-    RULE(sendmmsg, move_messages, OS_FD | OS_CANCEL),
-    RULE(recvmmsg, move_messages, OS_FD | OS_CANCEL),
-    RULE(sendfile, send_file, 0),
-    RULE(splice, copy_range, 0),
+    RULE(sendto, send_to, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(recvfrom, receive_from, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(sendmsg, move_one_message, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(recvmsg, move_one_message, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(sendmmsg, move_messages, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(recvmmsg, move_messages, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(sendfile, send_file, OS_CHILD),
+    RULE(splice, copy_range, OS_CHILD),
     RULE(copy_file_range, copy_range, 0),
     RULE(ftruncate, resize, OS_FD),
     RULE(fallocate, resize, OS_FD),

@@ -4,6 +4,7 @@
  * of its paths and sockets; from then on only the namespaces confine it. */
 #include "os/confinement.h"
 #include "os/files/paths.h"
+#include "os/network/network.h"
 
 #include <sched.h>
 #include <sys/mman.h>
@@ -89,6 +90,7 @@ static long clone_process(struct call *call) {
 
 static long become(struct call *call) {
   os_limit_tasks(OS_MAX_FORKS);
+  os_give_sockets_away();
   return os_pass(call);
 }
 
