@@ -66,10 +66,13 @@ def test_another_bug_in_the_same_function_is_not_a_recurrence(tmp_path):
     report = fuzz(build(CASES), tmp_path / "out", arguments=["two-assertions"], runs=5000)
     mended = build_text(CASES.read_text().replace("  assert(seen != 1);\n", ""), name=CASES.name)
     for each in report["findings"]:
-        done = muzz("replay", each["path"], "--", mended, status=int("!= 2" in each["summary"]))
+        done = muzz(
+            "replay", each["path"], "--", mended, status=1 if "!= 2" in each["summary"] else 3
+        )
         assert "seen != 2" in done.stdout
     assert len(report["findings"]) == 2
-    assert "started no thread" in muzz("replay", each["path"], "--", mended, "mistyped").stdout
+    mistyped = muzz("replay", each["path"], "--", mended, "mistyped", status=3)
+    assert "started no thread" in mistyped.stdout
 
 
 def test_a_finding_from_elsewhere_runs_only_what_the_user_names(finding, tmp_path):

@@ -56,8 +56,8 @@ def test_a_bad_line_is_named_and_skipped(path, line):
     assert load_dictionary(path, warnings.append) == [b"fine", b"after"]
     assert [each.partition(": ")[0] for each in warnings] == [f"Skipped {path}:3"]
     path.write_bytes(line)
-    with pytest.raises(MuzzError, match=r"words\.dict:1: .*one token a line"):
-        load_dictionary(path)
+    assert load_dictionary(path, warnings.append) == []
+    assert "gives no token" in warnings[-1]
 
 
 def test_other_faults_have_a_remedy(path, tmp_path):

@@ -1,8 +1,10 @@
 """What keeps a search that has found nothing from being called clean."""
 
+from collections import Counter
+
 import msgspec
 
-from muzz.campaign.events import Doubt, Event, Started, fingerprint
+from muzz.campaign.events import Doubt, Ending, Event, Started, fingerprint
 
 _MOST_TEXTS = 100
 """A doubt can quote the program's own words, so their number has no other bound."""
@@ -18,6 +20,8 @@ class Doubts(msgspec.Struct, kw_only=True):
     """The starting inputs that have been run, but never to the end."""
     unrun: int = 0
     """How many starting inputs have not been run at all."""
+    discounted: dict[Ending, int] = {}
+    """The outcomes up to the last change of -t or -m. Those runs say nothing of the new limits."""
 
     def note(self, event: Event) -> None:
         """Takes any event of a search."""
@@ -39,4 +43,5 @@ def combined_doubts(parts: list[Doubts]) -> Doubts:
         texts=list(dict.fromkeys(text for part in parts for text in part.texts)),
         unfinished={key: each for part in parts for key, each in part.unfinished.items()},
         unrun=max(part.unrun for part in parts),
+        discounted=dict(sum((Counter(part.discounted) for part in parts), Counter[Ending]())),
     )

@@ -1,8 +1,8 @@
 """One `muzz fuzz`, from checking the request to the last save."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack, closing
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -10,13 +10,16 @@ from typing import Any, Protocol
 
 import msgspec
 
+from muzz.build.binary.images import find_program
 from muzz.build.program import Program, prepare
 from muzz.build.variants import SCHEDULED
 from muzz.campaign.afl.neighbours import Neighbours
 from muzz.campaign.afl.view import AflView
-from muzz.campaign.deadline import Deadlines
+from muzz.campaign.deadline import Deadlines, OutOfTime, until
+from muzz.campaign.earlier import confirm_again, recheck
+from muzz.campaign.events import fingerprint
 from muzz.campaign.folder import layout
-from muzz.campaign.folder.writer import Folder, check_usable
+from muzz.campaign.folder.writer import Folder, check_same_command, check_usable
 from muzz.campaign.interrupts import Interrupts
 from muzz.campaign.settings import Settings
 from muzz.campaign.workers.coordinator import Coordinator, Limits, vary_seed
@@ -26,7 +29,8 @@ from muzz.campaign.workers.worker import OwnProcess
 from muzz.errors import MuzzError
 from muzz.executor.target import MAX_INPUT_BYTES
 from muzz.findings.kinds import DEFAULT_KINDS, KINDS
-from muzz.findings.model import Finding
+from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
+from muzz.findings.store import INPUT, finding_of
 from muzz.search.inputs.library import build_library
 from muzz.search.inputs.seeds import load_seeds
 
@@ -71,9 +75,8 @@ class Request:
 def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Screen) -> None:
     """Starts or resumes a campaign, and returns when it has stopped and is saved."""
     _check_folders(request)
-    seeds = [
-        load_seeds(each, request.settings.max_length, out=request.out) for each in request.inputs
-    ]
+    most = request.settings.max_length
+    seeds = [load_seeds(each, most, out=request.out) for each in request.inputs]
     with ExitStack() as stack:
         client = None
         if request.cluster is not None:
@@ -85,7 +88,11 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
         deadlines = Deadlines.after(request.limits.seconds)
         folder = stack.enter_context(Folder(request.out, request.name, _state(request, program)))
         try:
-            recurred = _recheck(program, folder, request.settings, progress, screen)
+            shown: list[Finding] = []
+            with suppress(OutOfTime), until(deadlines.work):
+                shown += _take_up_earlier(program, folder, request.settings, progress, screen)
+            _note_damage(folder, screen)
+            folder.settle_build()
             afl = stack.enter_context(AflView(folder, main=request.main))
             stored, detect = folder.store.findings.values(), request.settings.detect
             folder.state.undetected = [
@@ -93,10 +100,10 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
             ]
             files = {data: each.files[data] for each in seeds for data in each.inputs}
             recorder = Recorder(program, folder, afl, screen, files)
-            recorder.found = recurred
             for text in (text for each in seeds for text in each.notices()):
                 screen.notice(text)
             ignored = {*folder.state.ignored, *folder.state.undetected}
+            recorder.found = any(each.id not in ignored for each in shown)
             screen.known(each for each in stored if each.id not in ignored)
             with (
                 screen,
@@ -112,6 +119,11 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
 
 def _check_folders(request: Request) -> None:
     check_usable(request.out, request.name)
+    # The name and the arguments can be compared before the program is prepared, which is slow.
+    path, target = str(find_program(request.program)), request.settings.target
+    check_same_command(
+        request.out, request.name, layout.State(program=path, digest="", target=target)
+    )
     for folder in request.foreign:
         if not folder.is_dir():
             raise MuzzError(f"-F {folder} is no folder. Name another fuzzer's queue or corpus.")
@@ -144,6 +156,9 @@ def _state(request: Request, program: Program) -> layout.State:
     return layout.State(
         program=str(program.path),
         digest=program.digest,
+        build=program.manifest.build,
+        entry_file=program.manifest.entry_file,
+        entry_functions=program.manifest.entry_functions,
         target=settings.target,
         mode=settings.mode,
         suppressions=settings.suppressions,
@@ -154,31 +169,45 @@ def _state(request: Request, program: Program) -> layout.State:
     )
 
 
-def _recheck(
+def _take_up_earlier(
     program: Program, folder: Folder, settings: Settings, progress: Progress, screen: Screen
-) -> bool:
-    """Tries the findings of earlier builds on this one. Returns whether any recurred."""
-    states = [
-        layout.read_json(each / layout.STATE, layout.State) for each in layout.instances(folder.out)
-    ]
-    current = {state.digest for state in states}
-    earlier = [each for each in folder.store.findings.values() if each.origin.digest not in current]
-    if not earlier:
-        return False
-    from muzz.findings.replay.recheck import recheck
+) -> Iterator[Finding]:
+    """Tries the failures of other builds on this one, and confirms those that were left over.
 
-    recurred = False
-    with progress("The program has changed") as tell:
-        for finding in earlier:
-            tell(f"Rechecking {finding.id}")
-            if renewed := recheck(finding, program, settings.target):
-                folder.store.replace(renewed)
-                screen.notice(f"{finding.id} is still there in this build.")
-                recurred |= finding.kind in settings.detect and finding.id not in settings.ignored
-            else:
-                path = folder.store.retire(finding)
-                screen.notice(f"{finding.id} does not recur in this build. It is kept in {path}")
-    return recurred
+    Yields the findings that this build shows.
+    """
+    store = folder.store
+    # What decides the verdict goes first, in case time runs out.
+    failures: list[Finding | Unconfirmed] = [*store.findings.values(), *store.unconfirmed()]
+    failures.sort(key=lambda each: finding_of(each).id in settings.ignored)
+    for failure in failures:
+        finding = finding_of(failure)
+        if finding.origin.digest != program.digest:
+            with progress(f"Rechecking {finding.id}, as the program has changed"):
+                corpus = (entry.path.read_bytes() for entry in folder.queue.entries)
+                new = recheck(store, failure, program, settings.target, screen.notice, corpus)
+            yield from [new] if new else []
+        elif isinstance(failure, Unconfirmed) and failure.reason == OUT_OF_TIME:
+            if finding.id in settings.ignored:
+                continue
+            with progress(f"Confirming {finding.id}"):
+                found = confirm_again(store, failure, program, settings)
+            for each in found:
+                screen.found(each, store.path(each))
+            yield from found
+
+
+def _note_damage(folder: Folder, screen: Screen) -> None:
+    """The copy of a damaged finding's input may have survived, and then the search starts there."""
+    for each in folder.store.damaged:
+        text = f"A damaged finding was moved to {each.path}. If its bug is still there, it can be "
+        text += "found again."
+        screen.notice(text)
+        folder.add_notice(text)
+        with suppress(OSError), (each.path / INPUT).open("rb") as file:
+            data = file.read(MAX_INPUT_BYTES)
+            folder.queue.add_unless_known(data, folder.state.totals.runs)
+            folder.state.doubts.inputs.append(fingerprint(data))
 
 
 def _workers(request: Request, program: Program, recorder: Recorder, client: Any) -> Workers:
@@ -203,7 +232,8 @@ def _search(
     deadlines: Deadlines,
 ) -> None:
     settings = request.settings
-    if runs := folder.state.totals.runs:  # A resumed search must not retrace the earlier one.
+    # A resumed search must not retrace the earlier one.
+    if runs := folder.state.earlier_runs + folder.state.totals.runs:
         settings = msgspec.structs.replace(settings, seed=vary_seed(settings.seed, f"run {runs}"))
     neighbours = Neighbours(
         folder.instance, request.foreign, settings.max_length or MAX_INPUT_BYTES

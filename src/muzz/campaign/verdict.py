@@ -1,5 +1,6 @@
 """A campaign's verdict. The exit status and every form of report take it from here."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 from muzz.campaign.doubts import Doubts
 from muzz.campaign.events import Ending, Totals
 from muzz.findings.kinds import KINDS
-from muzz.findings.model import Finding, Unconfirmed
+from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
 
 Name = Literal["clean", "findings", "inconclusive"]
 STATUS: dict[Name, int] = {"clean": 0, "findings": 1, "inconclusive": 3}
@@ -65,7 +66,7 @@ def judge(
         *doubts.texts,
         *map(_unconfirmed, unconfirmed),
         *_starting_inputs(doubts, shortfalls),
-        *_cut_short(totals, shortfalls),
+        *_cut_short(Counter(totals.outcomes) - Counter(doubts.discounted), shortfalls),
     ]
     # A program that never got to its end may well have been about to start its threads.
     if needs_threads and totals.runs and not totals.threaded_runs and not reasons:
@@ -88,10 +89,8 @@ def _endings_of(finding: Finding) -> tuple[Ending, ...]:
 
 def _unconfirmed(failure: Unconfirmed) -> str:
     name = failure.finding.id
-    return (
-        f"The failure {name} is unconfirmed. {failure.reason} Look into it with `muzz replay`, "
-        "and if it is no bug, list its id in a file for --ignore."
-    )
+    advice = " Look into it with `muzz replay`. If it is no bug, list its id for --ignore."
+    return f"{name} is unconfirmed. {failure.reason}{advice * (failure.reason != OUT_OF_TIME)}"
 
 
 def _starting_inputs(doubts: Doubts, shortfalls: list[Ending]) -> Iterator[str]:
@@ -109,11 +108,10 @@ def _starting_inputs(doubts: Doubts, shortfalls: list[Ending]) -> Iterator[str]:
         yield f"The search stopped before it had run {which} to the end. Allow more with -V or -E."
 
 
-def _cut_short(totals: Totals, shortfalls: list[Ending]) -> Iterator[str]:
-    counts = {each: totals.outcomes[each] for each in shortfalls if each != "failed"}
-    if 2 * sum(counts.values()) > sum(totals.outcomes.values()):
+def _cut_short(outcomes: Counter[Ending], shortfalls: list[Ending]) -> Iterator[str]:
+    counts = {each: outcomes[each] for each in shortfalls if each != "failed"}
+    if 2 * sum(counts.values()) > outcomes.total():
         commonest = max(counts, key=counts.__getitem__)
         what, remedy = _SHORTFALLS[commonest]
-        yield (
-            f"Most runs were cut short: {counts[commonest]:,} of {totals.runs:,} {what}. {remedy}."
-        )
+        share = f"{counts[commonest]:,} of {outcomes.total():,}"
+        yield f"Most runs were cut short: {share} {what}. {remedy}."

@@ -40,7 +40,8 @@ def command(
     """Run a finding again, or check that another build no longer has the bug.
 
     In another build the schedule is followed as far as it applies, and then others are
-    tried. Exit status: 1 if the bug recurs, 0 if it does not, 2 for bad usage or set-up.
+    tried. Exit status: 1 if the bug recurs, 0 if it does not, 3 if another failure shows instead
+    or the build never gets to the bug's code, 2 for bad usage or set-up.
     """
     from muzz.findings import store
     from muzz.findings.executor_pool import ExecutorPool
@@ -60,8 +61,12 @@ def command(
         with progress("Replaying"):
             result = replay(pool, finding)
         if result.case is None:
-            _tell_of_passing(finding, result)
-            return
+            from muzz.campaign.reaching import obstacle
+
+            with progress("Replaying"):
+                why = obstacle(pool, finding, result)
+            _tell_of_passing(finding, result, why)
+            raise typer.Exit(3 if why or result.others else 0)
         same = result.exact and built.digest == finding.origin.digest
         print_finding(finding if same else renewed(pool, finding, result.case))
         show([[], [(f"{finding.id} recurred", "bold red"), f", {_how(result)}."]])
@@ -79,16 +84,16 @@ def _how(result: "Replayed") -> str:
     return "under its own schedule" if result.exact else "under a schedule other than its own"
 
 
-def _tell_of_passing(finding: "Finding", result: "Replayed") -> None:
+def _tell_of_passing(finding: "Finding", result: "Replayed", obstacle: str | None) -> None:
     from muzz.report.terminal import show
     from muzz.report.wording import counted
 
     runs = counted(result.runs, "run")
-    show([[(f"{finding.id} did not recur", "bold green"), f" in {runs} with its input."]])
-    if finding.input and not result.read_input:
-        show([["But the program never read the input. Check its arguments, and `@@`."]])
-    elif finding.threaded and not result.threaded:
-        show([["But the program started no thread this time. Check its arguments."]])
+    colour = "yellow" if obstacle or result.others else "green"
+    show([[(f"{finding.id} did not recur", f"bold {colour}"), f" in {runs} with its input."]])
+    if obstacle:
+        advice = "Check the program's arguments, `@@` among them, and that it still has that code."
+        show([[f"That shows no fix, as {obstacle}. {advice}"]])
     if result.others:
         show([["Something else went wrong, which `muzz fuzz` can look into:"]])
         others = list(result.others.values())[:MAX_OTHERS]

@@ -213,6 +213,13 @@ class Unconfirmed(msgspec.Struct, frozen=True):
     reason: str
 
 
+OUT_OF_TIME = (
+    "The search ended before it was confirmed. The same command takes that up again, and may need "
+    "a longer -V."
+)
+"""The reason of an `Unconfirmed` that the next session goes on with."""
+
+
 def thread_label(number: int) -> str:
     """A thread's short name: "main", "T1", "T2" and so on."""
     return f"T{number}" if number else "main"

@@ -15,15 +15,11 @@ from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
 from muzz.findings.kinds import KINDS
-from muzz.findings.model import Consequence, Finding, Unconfirmed, merge
+from muzz.findings.model import OUT_OF_TIME, Consequence, Finding, Unconfirmed, merge
 from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 
 # A finding stores its marks, and one racy variable can be accessed in thousands of places. Marks
 # beyond this many still group symptoms in this campaign, but are not stored.
-OUT_OF_TIME = (
-    "The search ended before it was confirmed. The same command takes that up again, and may need "
-    "a longer -V."
-)
 _MAX_MARKS = 256
 
 

@@ -136,6 +136,13 @@ def caveats(campaign: Campaign) -> Iterator[str]:
         yield f"--mode {state.mode} does not look for races. `muzz reveal` does."
     if rules := suppressions(campaign):
         yield f"Suppressed by {counted(len(rules), 'rule')}: {_first_few(rules)}."
+    for filed in campaign.unchecked:
+        yield (
+            f"{filed.item.id} comes from an earlier build. It stands, as this build did not get to "
+            f"its code, or time ran out first. If that code is gone, delete {filed.path}"
+        )
+    if state.earlier_runs:
+        yield f"Earlier builds had {counted(state.earlier_runs, 'run')}, which this leaves out."
     if campaign.unused_ignores:
         yield f"These ignored ids did not occur: {_first_few(campaign.unused_ignores)}."
     yield from campaign.notices

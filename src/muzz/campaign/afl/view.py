@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Self
 
-from muzz.campaign.folder import disk
+from muzz.campaign.folder import disk, layout
 from muzz.campaign.folder.queue import numbered_files
 from muzz.campaign.folder.writer import Folder
 from muzz.findings.kinds import KINDS
@@ -55,8 +55,8 @@ class AflView:
         for finding in self._folder.store.findings.values():
             self.add_finding(finding)
         self._write("fuzzer_setup", f"# command line:\n{_harmless(' '.join(sys.argv))}\n")
-        if not (self._instance / "plot_data").exists():
-            self._write("plot_data", PLOT_HEADER)
+        if not (self._instance / layout.PLOT).exists():
+            self._write(layout.PLOT, PLOT_HEADER)
         # AFL++'s secondary fuzzers read the queue of the one that has this file, and no other.
         (self._instance / _MAIN_NODE).unlink(missing_ok=True)
         if self._main:
@@ -113,7 +113,7 @@ class AflView:
         seconds, runs = self._plotted
         if state.elapsed > seconds:
             speed = (totals.runs - runs) / (state.elapsed - seconds)
-            with (self._instance / "plot_data").open("a") as plot:
+            with (self._instance / layout.PLOT).open("a") as plot:
                 plot.write(
                     f"{int(state.elapsed)}, 0, 0, {totals.corpus}, 0, 0, {coverage}, "
                     f"{len(crashes)}, {len(hangs)}, 0, {speed:.2f}, {totals.runs}, {totals.edges}\n"

@@ -113,6 +113,13 @@ def read_coverage(instances: list[Path]) -> list[FileCoverage]:
     )
 
 
+def coverage_of(line_map: bytes, edges: bytes) -> list[FileCoverage]:
+    """What ran of each file, given a packed `LineMap` and a byte of `Reached` flags an edge."""
+    files: dict[str, FileCoverage] = {}
+    _add(files, unpack(line_map), np.frombuffer(edges, np.uint8))
+    return list(files.values())
+
+
 def _add(files: dict[str, FileCoverage], line_map: LineMap, edges: npt.NDArray[np.uint8]) -> None:
     contents, implications = (
         np.frombuffer(table, np.uint32).reshape(-1, 2)

@@ -1,6 +1,8 @@
 """A campaign's findings on disk, one for each bug, whichever worker or process saw it."""
 
+import itertools
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -15,31 +17,36 @@ T = TypeVar("T", covariant=True)
 
 @dataclass(frozen=True)
 class Filed(Generic[T]):
-    """A failure and its folder."""
+    """A failure, or the error in reading one, and its folder."""
 
     item: T
     path: Path
 
 
-def read_findings(parent: Path) -> list[Filed[Finding]]:
+OnDamage = Callable[[Path, MuzzError], None]
+"""Is given the folder of a failure that cannot be read, and the error. The rest are still read."""
+
+
+def read_findings(parent: Path, on_damage: OnDamage) -> list[Filed[Finding]]:
     """The findings in a folder, in the order in which they were found."""
-    found = [Filed(store.finding_of(each.item), each.path) for each in _read(parent)]
+    found = [Filed(store.finding_of(each.item), each.path) for each in _read(parent, on_damage)]
     return sorted(found, key=lambda filed: filed.item.first_run)
 
 
-def read_unconfirmed(parent: Path) -> list[Filed[Unconfirmed]]:
-    """The failures in a folder that did not recur."""
-    return [Filed(e.item, e.path) for e in _read(parent) if isinstance(e.item, Unconfirmed)]
+def read_unconfirmed(parent: Path, on_damage: OnDamage) -> list[Filed[Unconfirmed]]:
+    """The failures in a folder that are not confirmed."""
+    stored = _read(parent, on_damage)
+    return [Filed(each.item, each.path) for each in stored if isinstance(each.item, Unconfirmed)]
 
 
-def _read(parent: Path) -> list[Filed[Finding | Unconfirmed]]:
+def _read(parent: Path, on_damage: OnDamage) -> list[Filed[Finding | Unconfirmed]]:
     found = []
     for path in store.folders(parent):
         try:
             found.append(Filed(store.load(path), path))
-        except MuzzError:
+        except MuzzError as error:
             if path.exists():  # Otherwise a running campaign has just moved it.
-                raise
+                on_damage(path, error)
     return found
 
 
@@ -50,7 +57,18 @@ class FindingStore:
         layout.check_format(out)
         self._out = out
         self._folder = out / layout.FINDINGS
-        self.findings = {each.item.id: each.item for each in read_findings(self._folder)}
+        self.damaged: list[Filed[MuzzError]] = []
+        """The failures that could not be read, and where they have been moved to."""
+        with disk.locked(out):
+            stored = read_findings(self._folder, self._set_aside)
+            read_findings(out / layout.FIXED, self._set_aside)
+        self.findings = {each.item.id: each.item for each in stored}
+
+    def unconfirmed(self) -> list[Unconfirmed]:
+        """The failures that are not confirmed."""
+        with disk.locked(self._out):
+            stored = read_unconfirmed(self._out / layout.UNCONFIRMED, self._set_aside)
+        return [each.item for each in stored if each.item.finding.id not in self.findings]
 
     def path(self, finding: Finding) -> Path:
         """The folder of one of `findings`."""
@@ -78,27 +96,48 @@ class FindingStore:
         store.save(finding, self._folder)
         self.findings[finding.id] = finding
 
-    def retire(self, finding: Finding) -> Path:
-        """Moves a finding that the program no longer shows out of the report, and says where to."""
-        target = self._out / layout.FIXED / finding.id
+    def forget(self, failure: Unconfirmed) -> None:
+        """Removes an unconfirmed failure that has been settled."""
+        with disk.locked(self._out):
+            self._remove(self._out / layout.UNCONFIRMED / failure.finding.id)
+
+    def retire(self, failure: Finding | Unconfirmed) -> Path:
+        """Moves a failure that the program no longer shows out of the report, and says where to."""
+        name = store.finding_of(failure).id
+        parent = layout.FINDINGS if isinstance(failure, Finding) else layout.UNCONFIRMED
+        target = self._out / layout.FIXED / name
         with disk.locked(self._out):
             target.parent.mkdir(exist_ok=True)
             self._remove(target)
-            self.path(finding).rename(target)
-        del self.findings[finding.id]
+            (self._out / parent / name).rename(target)
+        self.findings.pop(name, None)
         return target
 
     def _same_bug(self, finding: Finding) -> Finding | None:
         """The stored finding of the same bug. It is read anew, as others may have changed it."""
         present = {path.name for path in store.folders(self._folder)}
-        self.findings = {name: self.findings.get(name) or self._load(name) for name in present}
-        for name in sorted(present, key=lambda name: (name != finding.id, name)):
+        known = {name: self.findings.get(name) or self._load(name) for name in present}
+        self.findings = {name: each for name, each in known.items() if each}
+        for name in sorted(self.findings, key=lambda name: (name != finding.id, name)):
             if name == finding.id or same_bug(self.findings[name], finding):
                 return self._load(name)
         return None
 
-    def _load(self, name: str) -> Finding:
-        return store.finding_of(store.load(self._folder / name))
+    def _load(self, name: str) -> Finding | None:
+        try:
+            return store.finding_of(store.load(self._folder / name))
+        except MuzzError as error:
+            self._set_aside(self._folder / name, error)
+            self.findings.pop(name, None)
+            return None
+
+    def _set_aside(self, folder: Path, error: MuzzError) -> None:
+        """Keeps a damaged failure out of the way, so that the search can store it afresh."""
+        parent = self._out / layout.DAMAGED
+        parent.mkdir(exist_ok=True)
+        names = (f"{folder.name}.{n}" if n else folder.name for n in itertools.count())
+        target = next(parent / name for name in names if not (parent / name).exists())
+        self.damaged.append(Filed(error, folder.rename(target)))
 
     def _remove(self, folder: Path) -> None:
         """Renames the folder away first, so that a reader never sees half of it."""

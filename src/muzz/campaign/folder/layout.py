@@ -2,6 +2,7 @@
 
     OUT/muzz.json                       marks the folder as ours, and gives its format
     OUT/{findings,unconfirmed,fixed}/   a folder for each failure
+    OUT/damaged/                        those of them that could not be read
     OUT/NAME/                           one fuzzer, as AFL++ lays it out; NAME is `default`, or
                                         what -M or -S gave
     OUT/NAME/muzz/                      what AFL++'s layout has no place for
@@ -24,10 +25,12 @@ MARKER = "muzz.json"
 FINDINGS = "findings"
 UNCONFIRMED = "unconfirmed"
 FIXED = "fixed"
+DAMAGED = "damaged"
 DEFAULT_NAME = "default"
 
 QUEUE = "queue"
 VARIABLE = "queue/.state/variable_behavior"
+PLOT = "plot_data"
 PRIVATE = "muzz"
 STATE = "muzz/state.json"
 SHARING = "muzz/sharing.json"
@@ -88,6 +91,12 @@ class State(msgspec.Struct, kw_only=True):
     program: str
     """An absolute path."""
     digest: str
+    """Of the prepared program. It changes with the user's build, and with muzz's release."""
+    build: str = ""
+    """The digest of the user's build alone."""
+    entry_file: str = ""
+    entry_functions: list[str] = []
+    """These two are as in the program's `Manifest`."""
     target: Target
     mode: str | None = None
     suppressions: str = ""
@@ -101,6 +110,9 @@ class State(msgspec.Struct, kw_only=True):
     """A search in which no run starts a thread is inconclusive."""
     seed: int = 0
     totals: Totals = msgspec.field(default_factory=Totals)
+    """Of this build."""
+    earlier_runs: int = 0
+    """Those of earlier builds."""
     elapsed: float = 0.0
     """Seconds of search, counted as in `Sample`."""
     history: list[Sample] = []
@@ -133,6 +145,11 @@ def instances(out: Path) -> list[Path]:
     """The folders of the campaign's own fuzzers, the most recently active last."""
     states = sorted(out.glob(f"*/{STATE}"), key=lambda file: file.stat().st_mtime_ns)
     return [file.parent.parent for file in states]
+
+
+def read_states(out: Path) -> dict[Path, State]:
+    """The state of each of `instances`."""
+    return {each: read_json(each / STATE, State) for each in instances(out)}
 
 
 def read_json(file: Path, kind: type[T]) -> T:

@@ -14,6 +14,7 @@ from muzz.campaign.folder.layout import Sample, SharedLine, State
 from muzz.campaign.folder.queue import Entry, read_queue
 from muzz.campaign.suite.verdicts import TestResult, judge_suite, judge_tests
 from muzz.campaign.verdict import Verdict, judge
+from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.model import Finding, Unconfirmed
 
@@ -26,7 +27,7 @@ class Campaign:
     state: State
     """The state of the fuzzer that was active last, for its program, target and settings."""
     totals: Totals
-    """Summed over all fuzzers, sessions and workers."""
+    """Summed over all fuzzers, sessions and workers that ran the latest build."""
     verdict: Verdict
     findings: list[Filed[Finding]]
     """In the order in which they were found, without those that are ignored."""
@@ -35,6 +36,8 @@ class Campaign:
     """Findings and unconfirmed failures that do not count towards the verdict."""
     unused_ignores: list[str]
     """The ids of --ignore that no failure in the campaign has."""
+    unchecked: list[Filed[Finding]]
+    """Those of `findings` that only an earlier build has shown, and this one has not ruled out."""
     fixed: list[Filed[Finding]]
     """Findings that a later build of the program no longer showed."""
     corpus: list[Entry]
@@ -60,15 +63,23 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
     layout.check_format(out)
     # A running campaign saves its totals before each finding. Findings are read first, so that no
     # finding comes from a run that the totals do not count yet.
-    findings = read_findings(out / layout.FINDINGS)
+    damage: list[str] = []
+
+    def on_damage(_: Path, error: MuzzError) -> None:
+        damage.append(str(error))
+
+    findings = read_findings(out / layout.FINDINGS, on_damage)
     standing = {filed.item.id for filed in findings}
-    unconfirmed = read_unconfirmed(out / layout.UNCONFIRMED)
-    fixed = read_findings(out / layout.FIXED)
-    instances = layout.instances(out)
-    states = [layout.read_json(each / layout.STATE, State) for each in instances]
-    states = states or [State(program="", digest="", target=Target())]
-    latest = {state.program: state.digest for state in states}
-    corpus = [entry for each in instances for entry in read_queue(each)]
+    unconfirmed = read_unconfirmed(out / layout.UNCONFIRMED, on_damage)
+    fixed = read_findings(out / layout.FIXED, lambda *_: None)
+    every = layout.read_states(out)
+    corpus = [entry for each in every for entry in read_queue(each)]
+    last = [State(program="", digest="", target=Target()), *every.values()][-1]
+    # A fuzzer that last ran another build says nothing about this one.
+    instances = [each for each, state in every.items() if state.build == last.build]
+    states = [every[each] for each in instances] or [last]
+    doubts = combined_doubts([state.doubts for state in states])
+    doubts.texts += damage
     totals = Totals(corpus=len(corpus), threaded_corpus=sum(entry.threaded for entry in corpus))
     for state in states:
         totals.add_effort(state.totals)
@@ -99,7 +110,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         totals=totals,
         verdict=judge(
             totals,
-            combined_doubts([state.doubts for state in states]),
+            doubts,
             [each.item for each in findings],
             [each.item for each in unconfirmed],
             ignored=[each.item for each in ignored],
@@ -112,11 +123,8 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         fixed=[each for each in fixed if each.item.id not in standing],
         corpus=corpus,
         history=max(states, key=lambda state: state.elapsed).history,
-        instances=[
-            instance
-            for instance, state in zip(instances, states, strict=False)
-            if state.digest == latest[state.program]
-        ],
+        instances=instances,
+        unchecked=[f for f in findings if last.digest not in ("", f.item.origin.digest)],
         shared_lines=_shared_lines(instances),
         notices=notices,
     )

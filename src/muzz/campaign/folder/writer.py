@@ -12,11 +12,14 @@ from typing import Self
 
 import msgspec
 
+from muzz.campaign.events import Totals
 from muzz.campaign.folder import disk, layout
 from muzz.campaign.folder.coverage import Edges
 from muzz.campaign.folder.finding_store import FindingStore
+from muzz.campaign.folder.identity import describe, is_same_command
 from muzz.campaign.folder.layout import Marker, Sample, SharedLine, State
 from muzz.campaign.folder.queue import Queue
+from muzz.campaign.folder.reader import read_campaign
 from muzz.errors import MuzzError
 from muzz.runtime.protocol import PAIR
 
@@ -31,7 +34,7 @@ _NAME = re.compile(r"[A-Za-z0-9_-]{1,32}")
 
 def check_usable(out: Path, name: str | None) -> None:
     """Raises unless a fuzzer may start in `out`, under the `name` that -M or -S gave, if any."""
-    reserved = (layout.FINDINGS, layout.UNCONFIRMED, layout.FIXED)
+    reserved = (layout.FINDINGS, layout.UNCONFIRMED, layout.FIXED, layout.DAMAGED)
     if name is not None and (not _NAME.fullmatch(name) or name in reserved):
         raise MuzzError(
             f"{name!r} cannot name a fuzzer. Use up to 32 letters, digits, '-' and '_', "
@@ -55,6 +58,25 @@ def check_usable(out: Path, name: str | None) -> None:
         raise MuzzError(f"{instance} belongs to another fuzzer. Choose another name with -S.")
     with ExitStack() as stack:
         _claim(instance, stack)
+
+
+def check_same_command(out: Path, name: str | None, state: State) -> None:
+    """Raises if the campaign in `out` is that of another program or other arguments.
+
+    An attempt that came to nothing gives way, since correcting the command is its usual remedy.
+    """
+    states = layout.read_states(out)
+    other = next((each for each in states.values() if not is_same_command(each, state)), None)
+    if other is None:
+        return
+    campaign = read_campaign(out)
+    failures = campaign.findings or campaign.unconfirmed or campaign.ignored or campaign.fixed
+    alone = list(states) == [out / (name or layout.DEFAULT_NAME)]
+    if failures or not alone or campaign.verdict.name != "inconclusive":
+        raise MuzzError(
+            f"{out} holds the campaign of {describe(other)}, and this is {describe(state)}. Give "
+            f"-o another folder; with `-i {out}` that starts from the same inputs."
+        )
 
 
 def _content(folder: Path) -> list[Path]:
@@ -86,11 +108,13 @@ class Folder:
         self.drafts = self.instance / layout.PRIVATE
         self.state = start
         self._name = name
+        self._build_unknown = False
         self._saving: Future[None] | None = None
         self._shared_lines: list[SharedLine] = []
 
     def __enter__(self) -> Self:
         check_usable(self.out, self._name)
+        check_same_command(self.out, self._name, self.state)
         with ExitStack() as stack:
             try:
                 self._open(stack)
@@ -134,8 +158,17 @@ class Folder:
             earlier.elapsed,
             earlier.history,
         )
-        state.doubts = earlier.doubts
-        if (earlier.digest, earlier.mode) != (state.digest, state.mode):
+        state.doubts, state.earlier_runs = earlier.doubts, earlier.earlier_runs
+        limits = {(each.target.timeout_ms, each.target.memory_mb) for each in (earlier, state)}
+        if len(limits) > 1:
+            state.doubts.discounted = dict(state.totals.outcomes)
+        same_command = is_same_command(earlier, state)
+        if not same_command or earlier.build not in ("", state.build):
+            self._count_afresh()
+        elif not earlier.build and earlier.digest != state.digest:
+            made = (self.instance / layout.STATE).stat().st_mtime
+            self._build_unknown = Path(state.program).stat().st_mtime > made
+        if not same_command or (earlier.digest, earlier.mode) != (state.digest, state.mode):
             # Edges and sites are numbered anew in each build.
             state.totals.edges = state.totals.total_edges = state.totals.interleavings = 0
             for name in (layout.PAIRS, layout.SHARING, layout.EDGES, layout.LINE_MAP):
@@ -144,6 +177,22 @@ class Folder:
         state.notices = earlier.notices
         if (self.instance / layout.SHARING).exists():
             self._shared_lines = layout.read_json(self.instance / layout.SHARING, list[SharedLine])
+
+    def settle_build(self) -> None:
+        """To be called when the findings have been rechecked.
+
+        The first release did not store which build it ran. If the program has been written since,
+        the old runs must not vouch for it, which they would in a report that has no finding.
+        """
+        if self._build_unknown and not self.store.findings:
+            self._count_afresh()
+
+    def _count_afresh(self) -> None:
+        state = self.state
+        state.earlier_runs += state.totals.runs
+        state.totals, state.elapsed, state.history = Totals(), 0.0, []
+        state.doubts.discounted = {}
+        (self.instance / layout.PLOT).unlink(missing_ok=True)
 
     def save(self, *, wait: bool = False) -> None:
         """Stores `state`. Unless `wait` is set, it is written in the background."""

@@ -42,7 +42,9 @@ class Starts:
         self._finished = self._names.keys() & known
         self._shown: set[str] = set()
         self._suspect = set(suspect)
-        self._doubts = state.doubts = Doubts(inputs=suspect, unrun=len(self._unrun))
+        self._doubts = state.doubts = Doubts(
+            inputs=suspect, unrun=len(self._unrun), discounted=earlier.discounted
+        )
 
     def __len__(self) -> int:
         return len(self._names)

@@ -46,15 +46,15 @@ class Replayed:
     """The finding's own schedule showed it."""
     others: dict[str, Symptom] = field(default_factory=dict)
     """Whatever else went wrong meanwhile, by its key."""
-    threaded: bool = False
+    finished: bool = False
     read_input: bool = False
-    """Whether any run did. If none did, the program was probably started wrongly."""
+    """Whether any run did. If none did, the bug's not recurring shows nothing."""
 
 
 def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Replayed:
     """Follows the schedule as far as it applies, and then searches around it."""
     result = Replayed()
-    false_leads = 0
+    false_leads, stuck = 0, None
     for count, trial in enumerate(_trials(pool, finding, work)):
         seen = trial.seen
         if not count and seen.outcome in (Outcome.LIMIT, Outcome.LOST) and not trial.symptoms:
@@ -62,7 +62,7 @@ def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Rep
                 f"The run of {finding.id} was cut short ({seen.message or 'it was killed'}), so "
                 "nothing can be said of the bug. Check that the program runs with these arguments."
             )
-        result.threaded |= len(seen.threads) > 1 or bool(seen.result["threads"])
+        result.finished |= seen.outcome in (Outcome.OK, Outcome.REJECTED)
         result.read_input |= pool.program.harness or bool(
             seen.result["flags"] & ResultFlag.READ_INPUT
         )
@@ -70,6 +70,8 @@ def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Rep
             if not _resembles(symptom, finding, pool.code):
                 if not needs_patience(seen, symptom):
                     result.others.setdefault(symptom.identity.key, symptom)
+                elif not stuck:
+                    stuck = seen, symptom
             elif case := _confirmed(pool, finding, trial, symptom, first=not count):
                 result.case = case
                 result.exact = not count and (not seen.diverged or seen.outcome == Outcome.TIMEOUT)
@@ -78,6 +80,11 @@ def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Rep
                 false_leads += 1
         if result.case or false_leads >= _MAX_FALSE_LEADS:
             break
+    # Another run that seems stuck may only be slow. Telling takes long, so one is looked into.
+    if stuck and not (result.case or result.others):
+        other = confirm(pool, *stuck)
+        if isinstance(other, Case):
+            result.others[other.symptom.identity.key] = other.symptom
     result.runs = pool.runs
     return result
 

@@ -19,6 +19,7 @@ def render(campaign: Campaign) -> str:
         "program": campaign.state.program,
         **overview.figures(campaign),
         "runs": totals.runs,
+        "earlier_runs": campaign.state.earlier_runs,
         "seconds": totals.seconds,
         "corpus": totals.corpus,
         "threaded_corpus": totals.threaded_corpus,

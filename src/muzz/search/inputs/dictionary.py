@@ -21,7 +21,7 @@ _FORM = r'Write one token a line, as name="text" or "text", with the escapes \\,
 def load_dictionary(path: Path, warn: Callable[[str], None] = lambda _: None) -> list[bytes]:
     """The distinct tokens of a file, or of a folder that holds one token a file.
 
-    A faulty entry is skipped, and `warn` is told. Only a dictionary of nothing else is refused.
+    A faulty entry is skipped, and `warn` is told.
 
     As in AFL++, `FILE@N` leaves out the entries whose names end in a level above N. Without it
     every entry counts, as in libFuzzer.
@@ -37,12 +37,12 @@ def load_dictionary(path: Path, warn: Callable[[str], None] = lambda _: None) ->
             f"The dictionary {error.filename or path} cannot be read: {error.strerror}. "
             "Give -x a dictionary file, or a folder with one token a file."
         ) from error
-    if faults and not tokens:
-        raise MuzzError(f"{faults[0]}, and no entry of the dictionary is a token. {_FORM}")
     for fault in faults[:_MOST_WARNINGS]:
         warn(f"Skipped {fault}.")
     if len(faults) > _MOST_WARNINGS:
         warn(f"Skipped {len(faults) - _MOST_WARNINGS:,} more of the entries in {path}. {_FORM}")
+    if faults and not tokens:
+        warn(f"The dictionary {path} gives no token.")
     return list(dict.fromkeys(token for token in tokens if token))
 
 

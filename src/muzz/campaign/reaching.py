@@ -1,0 +1,75 @@
+"""Tells a bug that is gone from one that a build no longer gets near.
+
+A program that exits early, or that is given the wrong arguments, shows no bug either.
+"""
+
+from collections.abc import Iterable
+
+from muzz.campaign.folder.coverage import coverage_of
+from muzz.campaign.loop.fuzzer import Fuzzer
+from muzz.campaign.settings import Settings
+from muzz.findings.executor_pool import ExecutorPool
+from muzz.findings.model import Finding
+from muzz.findings.replay.recheck import SEARCH_WORK, Replayed
+from muzz.findings.symbols.symbolizer import bare_name
+
+_ENTRY_POINTS = frozenset({"main", "LLVMFuzzerTestOneInput"})
+_FRAMES = 2
+"""Of each stack. The innermost alone may be a helper that only a failing run calls."""
+_WORK = 10 * SEARCH_WORK
+"""In the units of `ExecutorPool.work`. Those are recorded runs, and a batch's are far quicker."""
+_GROWTH = 8
+"""Working out the coverage is slow, so that is done each time the runs have grown so much."""
+_MOST_NAMED = 3
+
+
+def obstacle(
+    pool: ExecutorPool, finding: Finding, replayed: Replayed, corpus: Iterable[bytes] = ()
+) -> str | None:
+    """Why a finding's not recurring shows nothing, as a clause; or None if it does show a fix.
+
+    A fix may well reject the finding's own input. So it is enough that a short search from that
+    input and `corpus` gets to the finding's code.
+    """
+    if not replayed.finished:
+        return "no run with its input reached its end"
+    if finding.input and finding.shrunk and not replayed.read_input:
+        return "the program never read its input"
+    functions = _functions_of(finding)
+    settings = Settings(target=pool.target, detect=frozenset())
+    with Fuzzer(pool.program, settings) as fuzzer:
+        totals = fuzzer.totals
+        for data in (finding.input, *corpus):
+            fuzzer.offer(data, keep=True)
+        most = fuzzer.pending + int(_WORK * pool.runs / max(pool.work, 1))
+        until, edges = 1, -1
+        while totals.runs < most:
+            while totals.runs < until:
+                fuzzer.advance(until - totals.runs)
+            until = min(_GROWTH * until, most)
+            if (totals.threaded_runs or not finding.threaded) and totals.edges != edges:
+                edges = totals.edges
+                if not functions or functions & _functions_run(pool, fuzzer):
+                    return None
+    if finding.threaded and not totals.threaded_runs:
+        return "the program started no thread"
+    return f"no run reached {' or '.join(sorted(functions)[:_MOST_NAMED])}"
+
+
+def _functions_of(finding: Finding) -> set[str]:
+    """The functions in which the bug lay. Every run passes an entry point, so those say nothing."""
+    frames = [step.place for step in finding.steps if step.key]
+    for stack in finding.stacks:
+        frames += [frame for frame in stack.frames if not frame.folded][:_FRAMES]
+    own = (frame for frame in frames if frame.file and frame.function and not frame.folded)
+    return {bare_name(frame.function) for frame in own} - _ENTRY_POINTS
+
+
+def _functions_run(pool: ExecutorPool, fuzzer: Fuzzer) -> set[str]:
+    files = coverage_of(pool.program.line_map(), fuzzer.edge_map())
+    return {
+        bare_name(name)
+        for file in files
+        for (_, name), reach in file.functions.items()
+        if reach and not file.system
+    }
