@@ -325,11 +325,13 @@ int main(void) {
 
 def test_annotations_and_exemptions_for_the_sanitizers_hold(project):
     main = """#include <thread>
-#if __has_feature(address_sanitizer) && __has_feature(thread_sanitizer)
 #include <sanitizer/asan_interface.h>
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define sloppy() __attribute__((no_sanitize("thread", "address"), noinline)) sloppy()
 #endif
-int hits, locked, data;
-__attribute__((no_sanitize("thread"), noinline)) void sloppy() { hits++; }
+int hits, locked, data; volatile char last[1], at = 1;
+void sloppy() { hits += last[at]; }
+#undef sloppy
 int swap(int value) {
   __asm__ volatile("xchgl %0, %1" : "+r"(value), "+m"(locked) : : "memory");
   return value;
@@ -341,13 +343,13 @@ int main(int count, char **) {
   work();
   other.join();
   ASAN_POISON_MEMORY_REGION(arena, sizeof arena);
-  return arena[count];
+  return __has_feature(address_sanitizer) ? 0 : arena[count];
 }
 """
     write({"main.cpp": main})
     run("muzz-c++", "-O1", "main.cpp")
     run("./a.out")
-    assert findings("./a.out", project.parent / "out") == [("memory", "main.cpp", 18)]
+    assert findings("./a.out", project.parent / "out") == [("memory", "main.cpp", 20)]
 
 
 @pytest.mark.parametrize(

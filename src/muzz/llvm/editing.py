@@ -25,6 +25,7 @@ LLVMValueRef LLVMConstInt(LLVMTypeRef, unsigned long long, LLVMBool), LLVMConstN
     LLVMAddFunction(LLVMModuleRef, const char *, LLVMTypeRef),
     LLVMAddGlobal(LLVMModuleRef, LLVMTypeRef, const char *),
     LLVMGetFirstGlobalAlias(LLVMModuleRef), LLVMGetNextGlobalAlias(LLVMValueRef),
+    LLVMGetFirstGlobalIFunc(LLVMModuleRef), LLVMGetNextGlobalIFunc(LLVMValueRef),
     LLVMBuildCall2(LLVMBuilderRef, LLVMTypeRef, LLVMValueRef, LLVMValueRef *, unsigned,
                    const char *),
     LLVMBuildPointerCast(LLVMBuilderRef, LLVMValueRef, LLVMTypeRef, const char *),
@@ -83,6 +84,16 @@ class EditableModule(Module):
     def definitions(self) -> list[Value]:
         """The functions that have a body."""
         return [function for function in self.functions() if not self.is_declaration(function)]
+
+    def resolvers(self) -> set[Value]:
+        """The functions that choose what an indirect function stands for, as the program loads."""
+        found, indirect = set(), self.api.LLVMGetFirstGlobalIFunc(self.handle)
+        while indirect:
+            resolver = self.operand(indirect, 0)
+            is_cast = self.kind(resolver) == ValueKind.CONSTANT_EXPR
+            found.add(self.operand(resolver, 0) if is_cast else resolver)
+            indirect = self.api.LLVMGetNextGlobalIFunc(indirect)
+        return found
 
     def assembly(self) -> str:
         """The assembly outside any function."""

@@ -16,7 +16,7 @@ FORMAT = 1
 SECTION = b".note.muzz"
 
 # The kinds of record, and the fields of each.
-BITCODE = "bitcode"  # clang, level, configuration
+BITCODE = "bitcode"  # clang, level, exempt, configuration
 OBJECT = "object"  # machine code that has no bitcode; optional: used only if something needs it
 LINK = "link"  # clang, cxx, fuzzer, flags, wrapped, discards, configuration
 

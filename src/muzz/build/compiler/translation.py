@@ -1,15 +1,15 @@
 """Turns the sources of a command into unoptimised bitcode that every variant can derive from."""
 
 import os
-import re
 import sys
 from pathlib import Path
 
 from muzz.build.binary import elf, records
 from muzz.build.binary.records import Record
+from muzz.build.compiler import sanitizers
 from muzz.build.compiler.command import Argument, Command
 from muzz.build.compiler.jobs import Job, memory_file
-from muzz.errors import MuzzError
+from muzz.llvm.toolchain import find_toolchain
 
 # Link-time optimisation would leave no ELF object to embed anything in.
 LTO = ("-flto", "-ffat-lto", "-fwhole-program-vtables", "-fvirtual-function-elim", "-fsplit-lto")
@@ -29,19 +29,12 @@ _COMPARISONS = ("memcmp", "bcmp", "strcmp", "strncmp", "strcasecmp", "strncasecm
 _FOR_BITCODE = (
     *("-emit-llvm", "-Xclang", "-disable-llvm-passes"),
     *("-g", "-gdwarf-4", "-fasynchronous-unwind-tables", "-fno-stack-protector"),
-    # Fortified calls would go round the sanitizers' interceptors.
+    # Fortified calls would go round the checked versions of libc's functions.
     "-Wp,-U_FORTIFY_SOURCE",
     *(f"-fno-builtin-{name}" for name in _COMPARISONS),
 )
 # A precompiled header was made without the options above.
 _QUIETLY = ("-w", "-Xclang", "-fno-validate-pch")
-# The front end marks what the sanitizers may check and answers `__has_feature`; their passes run
-# when a variant is built. The driver would refuse the two together.
-_SANITIZABLE = (
-    *("-Xclang", "-fsanitize=thread,address"),
-    *("-Xclang", "-fsanitize-address-use-after-scope"),
-)
-_SANITIZER_CALL = re.compile(rb"__(a|t|l)san_|__sanitizer_|Annotate|Valgrind")
 
 
 class Translator:
@@ -57,12 +50,8 @@ class Translator:
 
     def record(self, source: Argument) -> Record | None:
         """The record of a source, unless it does not compile."""
-        if source.is_source:
-            # Some code refuses to be compiled for both sanitizers.
-            for options in (_SANITIZABLE, ()):
-                job = self._start(source, *_FOR_BITCODE, *_QUIETLY, *options)
-                if job.wait() == 0:
-                    return self._record(job.output)
+        if source.is_source and (record := self._translate(source, *_QUIETLY)[1]):
+            return record
         job = self._start(source, "-w")
         if job.wait():
             return None
@@ -82,37 +71,41 @@ class Translator:
         options = ["-fcolor-diagnostics"] if os.isatty(2) and not command.has(("-fno-c",)) else []
         if dependencies:
             options += command.dependency_options(source)
-        front = self._start(source, *_FOR_BITCODE, *_SANITIZABLE, *options)
-        if front.wait():
+        front, record = self._translate(source, *options)
+        if not record:
             return None
         back = self._start(Argument("", "-", [], "ir"), "-w", stdin=front.output)
         if back.wait() or not elf.is_elf(memoryview(back.output)):
             return None
         sys.stderr.buffer.write(front.errors)
         sys.stderr.flush()
-        result = memory_file(self._with_sanitizer_stubs(back.output))
-        records.embed(result, [self._record(front.output)])
+        result = memory_file(back.output)
+        records.embed(result, [record])
         return result
 
-    def _with_sanitizer_stubs(self, code: bytes) -> bytes:
-        """The front end has told the code that sanitizers are there, so it may call them."""
-        names = filter(_SANITIZER_CALL.search, elf.undefined_symbols(memoryview(code), weak=False))
-        if not (wanted := list(map(os.fsdecode, names))):
-            return code
-        from tempfile import NamedTemporaryFile
+    def _translate(self, source: Argument, *options: str) -> tuple[Job, Record | None]:
+        """The front end's job, and the record of its bitcode if it succeeds."""
+        common = (*_FOR_BITCODE, *sanitizers.options(self._command))
+        front = self._start(source, *common, *options)
+        exempt = self._exemptions(source, *common, *_QUIETLY, "-g0")
+        if front.wait():
+            return front, None
+        fields = {"level": self._command.level, "exempt": exempt, **self._fields}
+        return front, Record(records.BITCODE, front.output, **fields)
 
-        from muzz.instrument.libc import SANITIZER_INTERFACE
-
-        labels = (f".weak {name}\n{name}:\n" for name in wanted if SANITIZER_INTERFACE.match(name))
-        stubs = "".join(labels) + 'xorl %eax, %eax\nret\n.section .note.GNU-stack,""\n'
-        with NamedTemporaryFile() as output:
-            words = [self._driver, "-r", "-nostdlib", str(memory_file(code)), "-o", output.name]
-            if Job([*words, "-x", "assembler", "-"], stubs.encode()).wait():
-                raise MuzzError("cannot add stand-ins for the sanitizers' functions")
-            return Path(output.name).read_bytes()
-
-    def _record(self, bitcode: bytes) -> Record:
-        return Record(records.BITCODE, bitcode, level=self._command.level, **self._fields)
+    def _exemptions(self, source: Argument, *options: str) -> dict[str, list[str]]:
+        for probe in sanitizers.PROBES:
+            text = self._start(source, *options, *probe, "-E", "-P")
+            if text.wait():
+                continue
+            # Clang prints nothing for a file that has been preprocessed already.
+            may_exempt = not text.output or sanitizers.EXEMPTION.search(text.output)
+            if not may_exempt and not self._command.has(sanitizers.IGNORE_LISTS):
+                break
+            marked = self._start(source, *options, *probe)
+            if not marked.wait():
+                return sanitizers.exempt_functions(find_toolchain(), marked.output, probe)
+        return {}
 
     def _start(self, source: Argument, *options: str, stdin: bytes | None = None) -> Job:
         users = [

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import cast
 
 from muzz.build.binary.records import Record
+from muzz.build.compiler.sanitizers import ATTRIBUTES
 from muzz.build.tools import run
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
@@ -21,6 +22,11 @@ _SMALL_INSTRUCTIONS = 100
 def optimise(toolchain: Toolchain, unit: Record, wrapped: list[str], output: Path) -> None:
     """Writes a unit's optimised bitcode. `wrapped` are the symbols of the linker's `--wrap`."""
     bitcode, level = bytes(unit.payload), cast(str, unit.fields["level"])
+    # A unit without this field comes from a release whose front end added the attributes.
+    if "exempt" in unit.fields:
+        with EditableModule(toolchain.libllvm, bitcode) as module:
+            _mark_for_checks(module, cast(dict[str, list[str]], unit.fields["exempt"]))
+            bitcode = module.bitcode()
     if level != "-O0":
         options = (level, *_KEEP_LINES, "-w", "-emit-llvm", "-c", "-o", "-")
         bitcode = run(toolchain.clang, *options, "-x", "ir", "-", stdin=bitcode)
@@ -32,6 +38,23 @@ def optimise(toolchain: Toolchain, unit: Record, wrapped: list[str], output: Pat
             _wrap(module, wrapped)
             bitcode = module.bitcode()
     output.write_bytes(bitcode)
+
+
+def _mark_for_checks(module: EditableModule, exempt: dict[str, list[str]]) -> None:
+    """Does what the front end would have done for the sanitizers."""
+    # The loader calls a resolver before there is any shadow memory.
+    resolvers = module.resolvers()
+    functions = [
+        each
+        for each in module.definitions()
+        if each not in resolvers
+        and not module.has_attribute(each, "disable_sanitizer_instrumentation")
+    ]
+    for attribute in ATTRIBUTES:
+        skipped = set(map(module.function, exempt.get(attribute, ())))
+        for function in functions:
+            if function not in skipped:
+                module.add_attribute(function, attribute)
 
 
 def _inline_system_functions(module: EditableModule) -> None:
