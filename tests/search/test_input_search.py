@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from muzz.runtime.protocol import COMPARISON, RESULT, RUN
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.comparisons import Solver
-from muzz.search.inputs.search import BATCH_COST, InputSearch
+from muzz.search.inputs.search import MOST_BATCH_COST, InputSearch
 
 
 def log_of(comparisons):
@@ -116,7 +116,7 @@ def test_lengths_grow_when_nothing_is_found_but_not_past_the_limit():
 @pytest.mark.parametrize("cost", [1_000_000, 500_000_000])
 def test_a_slow_target_gets_small_batches(cost):
     loop = Loop(needles, b"NEEDLE, and more", cost)
-    assert all(1 <= loop.batch() <= BATCH_COST // cost + 2 for _ in range(60))
+    assert all(1 <= loop.batch() <= MOST_BATCH_COST // cost + 2 for _ in range(60))
 
 
 integers = st.sampled_from([1, 2, 4, 8]).flatmap(

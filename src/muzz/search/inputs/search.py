@@ -16,7 +16,7 @@ from muzz.search.inputs.havoc import Arena, Batch, Havoc
 
 DEFAULT_MAX_LENGTH = 1 << 20
 """Unless the user sets a length, inputs grow to this size, or keep that of a longer parent."""
-_MOST_BATCH_COST = 20_000_000
+MOST_BATCH_COST = 20_000_000
 """Longer batches would save little, and delay the use of what they find."""
 
 _FIRST_LENGTH = 64
@@ -87,7 +87,7 @@ class InputSearch:
         if self._fill_by_harness(batch, limit):
             return batch.count
 
-        budget = _MOST_BATCH_COST - self._fill_stages(batch, limit)
+        budget = MOST_BATCH_COST - self._fill_stages(batch, limit)
         if self.pinned:
             limit = min(limit, 2 * self.pinned + self._runs // 64)
         while batch.count < limit and batch.room >= 0 and (budget > 0 or not batch.count):
@@ -156,9 +156,9 @@ class InputSearch:
         cost = 0
         for running in self._stages.due():
             entry, start = running.entry, batch.count
-            if start == limit or cost >= _MOST_BATCH_COST or batch.room < 0:
+            if start == limit or cost >= MOST_BATCH_COST or batch.room < 0:
                 break
-            count = min(limit - start, 1 + (_MOST_BATCH_COST - cost) // entry.mutant_cost)
+            count = min(limit - start, 1 + (MOST_BATCH_COST - cost) // entry.mutant_cost)
             inputs = running.take(count, batch.room)
             self._staged.append((running, start, start + len(inputs)))
             if inputs:
@@ -183,7 +183,7 @@ class InputSearch:
         parent = entry.data[: self.max_length]
         # A format's smallest input may be longer than our own first mutants.
         capacity = min(self.max_length, max(4096, self._capacity(parent)))
-        count = min(limit, self._turn_left, 1 + _MOST_BATCH_COST // entry.mutant_cost)
+        count = min(limit, self._turn_left, 1 + MOST_BATCH_COST // entry.mutant_cost)
         mutants = custom.mutants(hook, batch.runs, batch.arena, parent, capacity, count)
         if not custom.has[hook]:
             return self._fill_by_harness(batch, limit)
