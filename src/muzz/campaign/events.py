@@ -126,6 +126,8 @@ class Totals(msgspec.Struct, kw_only=True):
     memory_checked_runs: int = 0
     race_checked_runs: int = 0
     """Runs in which every instrumented access had that check, or was proved not to need it."""
+    unwitnessed_races: int = 0
+    """Pairs of lines that looked like a race, which no run could then bring about."""
 
     def copy(self) -> "Totals":
         """A copy that later counting leaves as it is."""
@@ -144,7 +146,7 @@ class Totals(msgspec.Struct, kw_only=True):
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
 
 
-_REACH = ("edges", "total_edges", "interleavings")
+_REACH = ("unwitnessed_races", "edges", "total_edges", "interleavings")
 _EFFORT = tuple(
     name
     for name in Totals.__struct_fields__

@@ -72,7 +72,7 @@ def _adds(executor: Executor, data: bytes, plans: Records, seen: set[Hashable]) 
         covers |= bool((results["news"] & _COVERAGE).any())
         failed = results[results["outcome"] > Outcome.REJECTED]
         seen.update(failed[["outcome", "signature"]].tolist())
-        seen.update(pairs[pairs["kind"] != PairKind.HOT][["first", "second", "kind"]].tolist())
+        seen.update(pairs[["first", "second", "kind"]].tolist())
     return covers or len(seen) > known
 
 

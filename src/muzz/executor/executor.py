@@ -205,12 +205,14 @@ class Executor:
         return dataclasses.replace(second, pairs=first.pairs) if second.invalid_use else first
 
     @contextlib.contextmanager
-    def direct(self, data: bytes, schedule: Schedule | None, tool: list[str]) -> Iterator[Launch]:
+    def direct(
+        self, data: bytes, schedule: Schedule | None, tool: list[str], flags: int = 0
+    ) -> Iterator[Launch]:
         """How to start a debugger, `tool`, on a process that makes this one run itself."""
         if self.threading != Threading.KERNEL:
             self.observe(data, schedule)  # finds out how many threads to allow for
         self._stop()
-        with self._loaded(data, schedule, None, RunFlag.RECORD | RunFlag.PATIENT, None):
+        with self._loaded(data, schedule, None, flags | RunFlag.RECORD | RunFlag.PATIENT, None):
             self._aim(_OWN_SLOT, _OWN_SLOT + 1)
             self.setup["direct"] = True
             try:
@@ -414,6 +416,8 @@ class Executor:
             invalid_use=recording.invalid_use() if invalid else None,
             survivors=recording.survivors(),
             faults=recording.faults(),
+            suspects=recording.suspects(),
+            races=recording.races(),
             steps=self.steps(),
             pairs=self.pairs(),
             comparisons=block["comparisons"][: control["comparison_count"]].copy(),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy.typing as npt
 
@@ -81,6 +81,46 @@ def has_failed(result: Any) -> bool:
     return result["outcome"] in FAILURES or bool(result["flags"] & ResultFlag.FAILED_TEST)
 
 
+class Suspect(NamedTuple):
+    """Two accesses that no synchronisation which the runtime can see has ordered."""
+
+    sites: tuple[int, int]
+    step: int | None
+    """The step at which the first was made, if that is known."""
+    rival: int
+    """The thread that made the second."""
+
+
+class RacingAccess(NamedTuple):
+    """One of the two accesses of a race."""
+
+    address: int
+    size: int
+    thread: int
+    site: int
+    writes: bool
+    is_atomic: bool
+    stack: tuple[Address, ...]
+
+
+class WeakLink(NamedTuple):
+    """An atomic load that read from an atomic store, and which of the two failed to order."""
+
+    store_site: int
+    load_site: int
+    store_is_weak: bool
+    load_is_weak: bool
+
+
+class Race(NamedTuple):
+    """A race that a run has witnessed."""
+
+    first: RacingAccess
+    second: RacingAccess
+    link: WeakLink | None
+    """All that kept the two apart. Without one, `second` was about to be made during `first`."""
+
+
 @dataclass(frozen=True, slots=True)
 class BlockEvent:
     """The allocating or the freeing of a heap block."""
@@ -135,6 +175,9 @@ class Observation:
     survivors: tuple[Survivor, ...]
     """Empty unless the run failed. Includes the failing thread."""
     faults: tuple[Fault, ...]
+    suspects: tuple[Suspect, ...]
+    races: tuple[Race, ...]
+    """Both are empty unless the run was checked for races."""
     steps: Records
     """Every `muzz_step`, if the run was traced."""
     pairs: Records

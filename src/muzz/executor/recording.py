@@ -9,12 +9,18 @@ from muzz.executor.observation import (
     Citation,
     Fault,
     InvalidUse,
+    Race,
+    RacingAccess,
     Records,
     Survivor,
+    Suspect,
     Thread,
+    WeakLink,
 )
 from muzz.runtime.protocol import PairKind
 from muzz.schedule.record import MAIN_THREAD
+
+_UNKNOWN_STEP = 0xFFFFFFFF
 
 
 class Recording:
@@ -84,6 +90,29 @@ class Recording:
     def _event(self, event: Any) -> BlockEvent | None:
         stack = self._stack(event["stack"])
         return BlockEvent(int(event["thread"]), stack) if stack else None
+
+    def suspects(self) -> tuple[Suspect, ...]:
+        """The pairs of accesses that the clocks left unordered."""
+        return tuple(
+            Suspect((first, second), None if step == _UNKNOWN_STEP else step, rival)
+            for first, second, step, rival in self.listed("suspect").tolist()
+        )
+
+    def races(self) -> tuple[Race, ...]:
+        """The races that the run witnessed, in order."""
+        return tuple(
+            Race(
+                self._access(row["first"]),
+                self._access(row["second"]),
+                WeakLink(*row["link"].item()) if row["link"]["load_site"] else None,
+            )
+            for row in self.listed("race")
+        )
+
+    def _access(self, row: Any) -> RacingAccess:
+        address, size, thread, site, writes, is_atomic, _ = row.item()
+        stack = self._stack(row["stack"])
+        return RacingAccess(address, size, thread, site, bool(writes), bool(is_atomic), stack)
 
     def _threads(self) -> tuple[Thread, ...]:
         threads: list[Thread] = []

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -35,6 +35,14 @@ _STEP_NS = {Threading.FIBERS: 50, Threading.REAL: 2000}
 _LITTLE_PATIENCE = 16
 
 
+class Hold(NamedTuple):
+    """A `muzz_hold`."""
+
+    step: int
+    last_step: int
+    rival: int
+
+
 @dataclass(frozen=True, slots=True)
 class Setup:
     """How a run is made."""
@@ -47,6 +55,8 @@ class Setup:
     """Give up early on threads that only poll, though they might get somewhere in the end."""
     lock_order: bool = False
     """Trace the run, and look for cycles in the order of its locks."""
+    hold: Hold | None = None
+    """Keep a thread from making a suspect access for as long as the others can go on."""
 
     def adding(self, flags: int) -> "Setup":
         """The same with more `RunFlag`s."""
@@ -55,7 +65,8 @@ class Setup:
 
 def setup_for(variant: str, kind: str) -> Setup:
     """How to show a bug of this kind on real threads."""
-    return Setup(variant, lock_order=kind == "lock-order")
+    flags = RunFlag.CHECK | RunFlag.PROVE if kind == "race" else 0
+    return Setup(variant, flags=flags, lock_order=kind == "lock-order")
 
 
 FIBERS = Setup("fast", Threading.FIBERS)
@@ -191,6 +202,8 @@ class ExecutorPool:
     def _tuned(self, setup: Setup) -> Executor:
         executor = self.executor(setup)
         executor.control["patience"] = _LITTLE_PATIENCE if setup.hasty else PATIENCE
+        if setup.hold:
+            executor.control["hold"] = setup.hold
         return executor
 
     def _nanoseconds(self, setup: Setup, result: Any, slowness: int) -> int:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from muzz.instrument.pointers import Pointers
 from muzz.instrument.sites import Context, SiteWriter
-from muzz.llvm.ir import Block, Module, Value
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Block, Value
 from muzz.llvm.kinds import Opcode, ValueKind
 
 # An access that is nested under more tests than this has little to do with the outer ones.
@@ -41,7 +42,7 @@ _Region = tuple[int, tuple[tuple[_Branch, int], ...]]
 class Contexts:
     """Collects the plain accesses of one function, and gives each its `Context`."""
 
-    def __init__(self, module: Module, pointers: Pointers, sites: SiteWriter) -> None:
+    def __init__(self, module: EditableModule, pointers: Pointers, sites: SiteWriter) -> None:
         self._module = module
         self._pointers = pointers
         self._sites = sites
@@ -69,6 +70,7 @@ class Contexts:
         reaching: dict[Block, _Branches] = {}
         regions: dict[_Region, list[_Access]] = defaultdict(list)
         tested: set[int] = set()
+        may_race = not self._module.has_attribute(function, "sanitize_thread")
         for block in self._module.blocks(function):
             branches = reaching.get(block, {})
             for access in self._by_block.get(block, ()):
@@ -81,17 +83,25 @@ class Contexts:
                     taken = {key: site for key, site in reaching[target].items() if key in taken}
                 reaching[target] = dict(list(taken.items())[-_MAX_TESTS:])
         for (_, tests), accesses in regions.items():
-            self._store(dict(tests), accesses, tested)
+            self._store(dict(tests), accesses, tested, may_race)
 
-    def _store(self, branches: _Branches, accesses: list[_Access], tested: set[int]) -> None:
+    def _store(
+        self, branches: _Branches, accesses: list[_Access], tested: set[int], may_race: bool
+    ) -> None:
         """Stores the contexts of the accesses of one section that depend on the same branches."""
         writes = [access for access in accesses if access.writes]
+        # Stores to the fields of one object lack the same lock, so they are one update too.
+        by_object: dict[Value, list[_Access]] = defaultdict(list)
+        for write in writes:
+            by_object[write.variable[0]].append(write)
         checked = {variable for variable, _ in branches}
         # As in `if (!ready) { data = 1; ready = 1; }`, where the test should guard every write.
         checks_then_acts = any(write.variable in checked for write in writes)
         for access in accesses:
-            update = writes[0].site if access.writes and checks_then_acts else 0
-            context = Context(access.section, update, access.site in tested, (*branches.values(),))
+            together = writes if checks_then_acts else by_object[access.variable[0]]
+            update = together[0].site if access.writes else 0
+            tests = tuple(branches.values())
+            context = Context(access.section, update, access.site in tested, tests, may_race)
             self._sites.set_context(access.site, context)
 
     def _tested_loads(self, block: Block) -> list[_Access]:

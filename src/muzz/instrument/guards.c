@@ -4,18 +4,16 @@
 #define GUARD __attribute__((always_inline)) void
 #define RARELY(condition) __builtin_expect((condition) != 0, 0)
 
-extern __attribute__((visibility("hidden"))) uint8_t __muzz_levels[];
-
 /* For a cold call, LLVM works out the address on the cold path and spares the hot one a register.
  */
 __attribute__((cold)) __typeof__(__muzz_read) __muzz_read, __muzz_write;
 
 GUARD __muzz_guard_read(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site])) __muzz_read(site, address, size);
+  if (RARELY(__muzz_levels[site] | __muzz_watching)) __muzz_read(site, address, size);
 }
 
 GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site])) __muzz_write(site, address, size);
+  if (RARELY(__muzz_levels[site] | __muzz_watching)) __muzz_write(site, address, size);
 }
 
 /* Volatile, because the callee may be declared to read no memory. */
@@ -25,6 +23,14 @@ GUARD __muzz_guard_free(uint32_t site, const void *address) {
   if (RARELY(__muzz_levels[site])) __muzz_free(site, address);
   __muzz_guard_call(site);
 }
+
+GUARD __muzz_guard_unseen(void) { *(volatile uint8_t *)&__muzz_unseen = 1; }
+
+GUARD __muzz_guard_jump(const void *code) {
+  *(volatile uint8_t *)&__muzz_unseen |= muzz_is_unseen(code);
+}
+
+GUARD __muzz_guard_return(void) { __muzz_guard_jump(__builtin_return_address(0)); }
 
 #ifdef MUZZ_ASAN
 GUARD __muzz_guard_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width) {

@@ -21,6 +21,8 @@ WHOLE_PAGES(uint8_t, __muzz_levels, SITES);
 WHOLE_PAGES(uint8_t, __muzz_entered, FUNCTIONS);
 WHOLE_PAGES(uint32_t, __muzz_counters, EDGES);
 
+void __muzz_code_end(void) {}
+
 const struct muzz_program __muzz_program = {
     .sites = SITES,
     .functions = FUNCTIONS,

@@ -148,7 +148,7 @@ def demangle(symbol: str) -> str:
     """A symbol's qualified name, without parameters or template arguments."""
     if not symbol.startswith("_Z"):
         return symbol
-    function = _cxx_library().__cxa_demangle
+    function = cxx_library().__cxa_demangle
     function.restype = ctypes.c_char_p
     name = (function(symbol.encode(errors="replace"), None, None, None) or b"").decode()
     count = 1
@@ -158,5 +158,6 @@ def demangle(symbol: str) -> str:
 
 
 @cache
-def _cxx_library() -> ctypes.CDLL:
+def cxx_library() -> ctypes.CDLL:
+    """The system's libstdc++."""
     return ctypes.CDLL("libstdc++.so.6")

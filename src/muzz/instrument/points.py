@@ -9,6 +9,7 @@ from collections.abc import Container
 from functools import cache
 
 from muzz.instrument import libc, x86_64
+from muzz.instrument.boundaries import mark_boundaries
 from muzz.instrument.context import Contexts
 from muzz.instrument.names import Names, demangle
 from muzz.instrument.pointers import Pointers
@@ -22,7 +23,11 @@ from muzz.runtime.hooks import AtomicFlag
 _DECLARATIONS = """
 LLVMBool LLVMGetVolatile(LLVMValueRef), LLVMIsAtomicSingleThread(LLVMValueRef);
 int LLVMGetCmpXchgSuccessOrdering(LLVMValueRef), LLVMGetCmpXchgFailureOrdering(LLVMValueRef);
+LLVMValueRef LLVMBuildExtractValue(LLVMBuilderRef, LLVMValueRef, unsigned, const char *),
+    LLVMBuildICmp(LLVMBuilderRef, int, LLVMValueRef, LLVMValueRef, const char *),
+    LLVMBuildSelect(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, LLVMValueRef, const char *);
 """
+_NOT_EQUAL = 33
 _READS, _WRITES = AtomicFlag.READS, AtomicFlag.WRITES
 _ACQUIRES, _RELEASES = AtomicFlag.ACQUIRES, AtomicFlag.RELEASES
 _ORDERED = _ACQUIRES | _RELEASES
@@ -57,8 +62,10 @@ def insert_points(
 ) -> SiteWriter:
     """Instruments a module of LLVM `version`. Plain accesses must be among any `candidates`."""
     points = _Points(module, version, candidates)
-    for function in instrumentable(module):
+    functions = instrumentable(module)
+    for function in functions:
         points.visit(function)
+    mark_boundaries(module, functions, version)
     return points.sites
 
 
@@ -85,6 +92,7 @@ class _Points:
             "free": module.declare("__muzz_guard_free", i32, pointer),
             "call": module.declare("__muzz_guard_call", i32),
             "atomic": module.declare("__muzz_atomic", i32, pointer, i32, i32),
+            "compared": module.declare("__muzz_compared", i32, pointer, i32, i32),
             "fence": module.declare("__muzz_fence", i32, i32),
             "pause": module.declare("__muzz_pause", i32),
         }
@@ -139,7 +147,25 @@ class _Points:
             self._atomic(access, pointer, self._size_of(value), flags)
         elif self._is_chosen(access, pointer):
             size = module.constant(self._size_of(value), module.i64)
-            self._plain(access, kind, pointer, size, bool(self._api.LLVMGetVolatile(access)))
+            condition = self._changes_class(access) if kind == "write" else 0
+            volatile = bool(self._api.LLVMGetVolatile(access))
+            self._plain(access, kind, pointer, size, volatile, condition)
+
+    def _changes_class(self, store: Value) -> Value:
+        """For the store of a pointer to a virtual table, whether it changes anything. Otherwise 0.
+
+        A destructor begins by storing the one that is there already, and may only then stop the
+        threads that call the object's virtual functions.
+        """
+        module = self._module
+        value, pointer = module.operands(store)
+        if module.kind(value) != ValueKind.CONSTANT_EXPR:
+            return 0
+        if not module.name(self._pointers.origin(value).base).startswith("_ZTV"):
+            return 0
+        module.before(store)
+        old = module.api.LLVMBuildLoad2(module.builder, module.type_of(value), pointer, b"")
+        return int(self._api.LLVMBuildICmp(module.builder, _NOT_EQUAL, old, value, b""))
 
     def _size_of(self, value: Value) -> int:
         return self._module.store_size(self._module.type_of(value))
@@ -152,35 +178,56 @@ class _Points:
         )
 
     def _plain(
-        self, instruction: Value, kind: Kind, pointer: Value, size: Value, volatile: bool = False
+        self,
+        instruction: Value,
+        kind: Kind,
+        pointer: Value,
+        size: Value,
+        volatile: bool = False,
+        condition: Value = 0,
     ) -> None:
         module = self._module
         known = module.integer(size) if module.kind(size) == ValueKind.CONSTANT_INT else 1
         site = self._site(instruction, kind, self._names.of(instruction, pointer, known), volatile)
+        if condition:
+            size = self._select(condition, size, module.constant(0, module.i64))
         module.call(self._hooks[kind], [site, module.as_pointer(pointer), module.as_i64(size)])
         self._contexts.add(module.integer(site), instruction, pointer, writes=kind == "write")
 
+    def _select(self, condition: Value, then: Value, otherwise: Value) -> Value:
+        return int(self._api.LLVMBuildSelect(self._module.builder, condition, then, otherwise, b""))
+
     def _modify(self, instruction: Value) -> None:
-        self._read_and_write(instruction, self._module.ordering(instruction))
-
-    def _compare_exchange(self, instruction: Value) -> None:
-        success = self._api.LLVMGetCmpXchgSuccessOrdering(instruction)
-        failure = self._api.LLVMGetCmpXchgFailureOrdering(instruction)
-        self._read_and_write(instruction, success, failure)
-
-    def _read_and_write(self, instruction: Value, *orderings: int) -> None:
-        pointer, value, *_ = self._module.operands(instruction)
-        flags = _READS | _WRITES
-        for ordering in orderings:
-            flags |= _ORDERINGS.get(ordering, 0)
+        module = self._module
+        pointer, value = module.operands(instruction)
+        flags = _READS | _WRITES | _ORDERINGS.get(module.ordering(instruction), 0)
+        flags |= 0 if module.users(instruction) else AtomicFlag.BLIND
         self._atomic(instruction, pointer, self._size_of(value), flags)
 
-    def _atomic(self, instruction: Value, pointer: Value, size: int, flags: int) -> None:
+    def _compare_exchange(self, instruction: Value) -> None:
+        module, api = self._module, self._api
+        pointer, expected, _ = module.operands(instruction)
+        size = self._size_of(expected)
+        success = (
+            _READS | _WRITES | _ORDERINGS.get(api.LLVMGetCmpXchgSuccessOrdering(instruction), 0)
+        )
+        failure = _READS | _ORDERINGS.get(api.LLVMGetCmpXchgFailureOrdering(instruction), 0)
+        if site := self._atomic(instruction, pointer, size, success | AtomicFlag.COMPARES):
+            module.after(instruction)
+            swapped = api.LLVMBuildExtractValue(module.builder, instruction, 1, b"")
+            flags = self._select(swapped, module.constant(success), module.constant(failure))
+            arguments = [site, module.as_pointer(pointer), module.constant(size), flags]
+            module.call(self._hooks["compared"], arguments)
+
+    def _atomic(self, instruction: Value, pointer: Value, size: int, flags: int) -> Value:
+        """Returns the site, or 0 for a pointer that is relative to a segment register."""
         module = self._module
-        if module.is_address(pointer):
-            site = self._site(instruction, "atomic", self._names.of(instruction, pointer, size))
-            arguments = [module.as_pointer(pointer), module.constant(size), module.constant(flags)]
-            module.call(self._hooks["atomic"], [site, *arguments])
+        if not module.is_address(pointer):
+            return 0
+        site = self._site(instruction, "atomic", self._names.of(instruction, pointer, size))
+        arguments = [module.as_pointer(pointer), module.constant(size), module.constant(flags)]
+        module.call(self._hooks["atomic"], [site, *arguments])
+        return site
 
     def _fence(self, fence: Value) -> None:
         if self._version >= 18:

@@ -44,6 +44,8 @@ class Context(NamedTuple):
     """Whether a branch depends on the value that is read."""
     tests: tuple[int, ...] = ()
     """The reads whose values decide whether this access is made."""
+    may_race: bool = False
+    """Its races are intended: its function is marked `no_sanitize("thread")`."""
 
 
 class _Stored(msgspec.Struct):

@@ -45,6 +45,7 @@ void LLVMPositionBuilderAtEnd(LLVMBuilderRef, LLVMBasicBlockRef),
     LLVMAddAttributeAtIndex(LLVMValueRef, int, LLVMAttributeRef),
     LLVMRemoveEnumAttributeAtIndex(LLVMValueRef, int, unsigned),
     LLVMAddTargetDependentFunctionAttr(LLVMValueRef, const char *, const char *);
+LLVMMetadataRef LLVMInstructionGetDebugLoc(LLVMValueRef);
 int LLVMGetVisibility(LLVMValueRef);
 LLVMAttributeRef LLVMCreateEnumAttribute(LLVMContextRef, unsigned, uint64_t),
     LLVMGetEnumAttributeAtIndex(LLVMValueRef, int, unsigned);
@@ -142,6 +143,12 @@ class EditableModule(Module):
     def before(self, instruction: Value) -> None:
         """Has the builder insert before `instruction`, and give new code its source location."""
         self.api.LLVMPositionBuilderBefore(self.builder, instruction)
+
+    def after(self, instruction: Value) -> None:
+        """Builds behind an instruction from now on, at its place in the source."""
+        self.before(self._api.LLVMGetNextInstruction(instruction))
+        location = self.api.LLVMInstructionGetDebugLoc(instruction)
+        self.api.LLVMSetCurrentDebugLocation2(self.builder, location)
 
     def call(self, function: Value, arguments: Sequence[Value]) -> Value:
         """Builds a call."""

@@ -115,20 +115,11 @@ void muzz_note_step(struct muzz_thread *thread);
 void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second);
 void muzz_note_failure(uint64_t signature);
 
-/* checker.c */
-void muzz_prepare_checker(void);
-void muzz_begin_check(void);
-void muzz_end_check(void);
-void muzz_check_access(uint32_t site, uintptr_t address, size_t size, bool writes, bool atomic);
-void muzz_count_check(uint32_t site);
-void muzz_rearm_checks(void);
-
 /* sketch.c */
 void muzz_sketch_memory(void);
 
 /* accesses.c. The current thread uses a lock or the like: it must exist, and not be in flux. */
 void muzz_touch(const void *object, bool writes);
-void muzz_vary_shadow(void);
 
 /* threads/ */
 extern uint32_t muzz_thread_count;       /* ever created, the main thread included */

@@ -13,7 +13,7 @@ struct muzz_program {
   uint32_t functions;         /* 0 in a variant without coverage */
   uint32_t edges;             /* equals first_edge[functions] */
   uint32_t harness;           /* run LLVMFuzzerTestOneInput, not main */
-  uint8_t *levels;            /* [sites]: a guarded hook is called only where this is not 0 */
+  uint8_t *levels;            /* [sites]: not 0 where a guarded site is a scheduling point */
   uint8_t *entered;           /* [functions]: set to 1 on entry, so a scan skips the rest */
   uint32_t *counters;         /* [edges]: incremented inline */
   const uint32_t *first_edge; /* [functions + 1]: a function's counters are contiguous */
@@ -24,7 +24,12 @@ extern const struct muzz_program __muzz_program;
  * that can block, synchronise, allocate, free, enter the kernel or end the program. */
 extern uint32_t __muzz_site;
 
-/* Guarded by levels[site]. The convention keeps the unguarded path free of spills. */
+extern __attribute__((visibility("hidden"))) uint8_t __muzz_levels[];
+/* Threads could race, so every access has to be checked. */
+extern uint8_t __muzz_watching;
+
+/* Guarded by levels[site], and for accesses by __muzz_watching too. The convention keeps the
+ * unguarded path free of spills. */
 #define MUZZ_GUARDED __attribute__((preserve_most))
 MUZZ_GUARDED void __muzz_read(uint32_t site, const void *address, uint64_t size);
 MUZZ_GUARDED void __muzz_write(uint32_t site, const void *address, uint64_t size);
@@ -37,11 +42,26 @@ enum muzz_atomic_flags {
   MUZZ_ATOMIC_WRITES = 2,
   MUZZ_ATOMIC_ACQUIRES = 4,
   MUZZ_ATOMIC_RELEASES = 8,
+  MUZZ_ATOMIC_COMPARES = 16, /* it may fail, and __muzz_compared will say what it did */
+  MUZZ_ATOMIC_BLIND = 32,    /* nothing uses the value that it reads */
 };
 void __muzz_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags);
+/* After a compare-exchange. One that failed has only read, with its order for failure. */
+void __muzz_compared(uint32_t site, const void *address, uint32_t size, uint32_t flags);
 void __muzz_fence(uint32_t site, uint32_t flags);
 /* The processor's spin-wait hint. */
 void __muzz_pause(uint32_t site);
+
+/* Set where the thread passes into a library that may synchronise unseen, by a call or by returning
+ * from a callback. The runtime clears it. */
+extern __thread uint8_t __muzz_unseen;
+/* The linker puts the runtime and the instrumented code between these, and archives after them. */
+extern const char __muzz_text_start[];
+void __muzz_code_end(void);
+static inline __attribute__((always_inline)) uint8_t muzz_is_unseen(const void *code) {
+  return (uintptr_t)code - (uintptr_t)__muzz_text_start >=
+         (uintptr_t)__muzz_code_end - (uintptr_t)__muzz_text_start;
+}
 
 /* Comparison tracing, in the ASan variant only, guarded by __muzz_comparing. `id` tells one
  * comparison in the program from another; `width` is in bytes; a switch reports each case. */

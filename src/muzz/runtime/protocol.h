@@ -20,6 +20,8 @@ enum muzz_limits {
   MUZZ_PROFILE_STEPS = 32768,
   MUZZ_MAX_PAIRS = 65536,
   MUZZ_MAX_FAULTS = 64,
+  MUZZ_MAX_SUSPECTS = 4096,
+  MUZZ_MAX_RACES = 256,
   MUZZ_MAX_CITATIONS = 64,
   MUZZ_ARGUMENT_BYTES = 131072,
   MUZZ_MAX_FRAMES = 48,
@@ -98,8 +100,7 @@ struct muzz_setup {
 /* What a guarded site does. Python sets each site's level between batches. */
 enum muzz_level {
   MUZZ_LEVEL_OFF,
-  MUZZ_LEVEL_WATCH, /* look for freed memory and, in a checked run, for races */
-  MUZZ_LEVEL_POINT, /* and let another thread go first */
+  MUZZ_LEVEL_POINT, /* another thread may go first */
 };
 
 enum muzz_strategy {
@@ -112,7 +113,7 @@ enum muzz_strategy {
 };
 
 enum muzz_run_flags {
-  MUZZ_RUN_CHECK = 1,        /* watch every site, and look for races */
+  MUZZ_RUN_CHECK = 1,        /* check every access for races */
   MUZZ_RUN_RECORD = 2,       /* fill `record`, and keep what the target prints */
   MUZZ_RUN_TRACE = 4,        /* list the steps; without RECORD, MUZZ_PROFILE_STEPS, none routine */
   MUZZ_RUN_FOLLOW = 8,       /* take decisions from `script` for the first `follow_steps` steps */
@@ -125,6 +126,8 @@ enum muzz_run_flags {
   MUZZ_RUN_CROSS = 1024,     /* likewise to its crossover, with the input at `other_offset` */
   MUZZ_RUN_QUIET = 2048,     /* leave what has been seen as it is, and report no news */
   MUZZ_RUN_PROLOGUE = 4096,  /* stop after the prologue, as REJECTED if runs could skip it */
+  MUZZ_RUN_HOLD = 8192,      /* keep one thread from running, as `control.hold` says */
+  MUZZ_RUN_PROVE = 16384,    /* take unseen code to synchronise, and record weak atomics' races */
   /* Keep locals off the stack, to find uses after return. The runtime clears this if a run fails
    * without it too. */
   MUZZ_RUN_FAKE_STACK = 1048576,
@@ -207,6 +210,7 @@ enum muzz_news {
 enum muzz_result_flags {
   MUZZ_RESULT_FAILED_TEST = 32768,     /* it may be one: see muzz_judging */
   MUZZ_RESULT_NEEDS_ISOLATION = 16384, /* that is why it is UNCONTROLLED */
+  MUZZ_RESULT_RACE_CHECKED = 8192,     /* every access that could race was checked */
   MUZZ_RESULT_READ_INPUT = 1,
   MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
   MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */
@@ -226,24 +230,21 @@ struct muzz_result {
   uint32_t edges_count;
   uint32_t choices; /* steps at which more than one thread could run */
   uint32_t unused;
-  uint64_t cost;       /* work done, in about nanoseconds, counted and never timed */
-  uint64_t check_cost; /* what MUZZ_RUN_CHECK added to that */
-  uint64_t path;       /* a hash of the edges taken and their bucketed counts */
-  uint64_t order;      /* a hash of the steps: who did what where */
-  uint64_t context;    /* the paper's context signature */
-  uint64_t signature;  /* tells one failure from another, roughly */
+  uint64_t cost;      /* work done, in about nanoseconds, counted and never timed */
+  uint64_t path;      /* a hash of the edges taken and their bucketed counts */
+  uint64_t order;     /* a hash of the steps: who did what where */
+  uint64_t context;   /* the paper's context signature */
+  uint64_t signature; /* tells one failure from another, roughly */
 };
 
 enum muzz_pair_kind {
-  MUZZ_PAIR_ORDER,  /* two threads' conflicting points on one object came in this order */
-  MUZZ_PAIR_SHARED, /* two threads' conflicting accesses, ordered by synchronisation */
-  MUZZ_PAIR_HEAP,   /* likewise in a heap block, even if one thread was alone at the time */
-  MUZZ_PAIR_NESTED, /* a lock was taken at `second` while one from `first` was held */
-  MUZZ_PAIR_HOT,    /* `first` runs too often to be watched in every run */
-  MUZZ_PAIR_RACE,   /* this and those below are suspects */
-  MUZZ_PAIR_POISON, /* `first` touched freed memory, or memory past a block's end */
-  MUZZ_PAIR_MISUSE, /* at `first`; `second` is the muzz_misuse */
-  MUZZ_PAIR_LEAK,   /* a thread started at `first` was neither joined nor detached */
+  MUZZ_PAIR_ORDER,   /* two threads' conflicting points on one object came in this order */
+  MUZZ_PAIR_SHARED,  /* two threads' conflicting accesses, ordered by synchronisation */
+  MUZZ_PAIR_NESTED,  /* a lock was taken at `second` while one from `first` was held */
+  MUZZ_PAIR_RACE,    /* the clocks do not order two accesses. This and those below are suspects. */
+  MUZZ_PAIR_WITNESS, /* `first` was run while another thread stood before `second` */
+  MUZZ_PAIR_MISUSE,  /* at `first`; `second` is the muzz_misuse */
+  MUZZ_PAIR_LEAK,    /* a thread started at `first` was neither joined nor detached */
 };
 
 /* Reported when first seen. A suspect is reported again each time its count has grown fourfold. */
@@ -405,6 +406,32 @@ struct muzz_memory_error {
   struct muzz_block_event freed;
 };
 
+/* Two accesses that the clocks do not order. */
+struct muzz_suspect {
+  uint32_t first, second; /* their sites */
+  uint32_t step;          /* at which the first was made; all ones unless its site was a point */
+  uint32_t rival;         /* the thread that made the second */
+};
+
+struct muzz_racing_access {
+  uint64_t address, size;
+  uint32_t thread, site;
+  uint32_t writes, is_atomic;
+  struct muzz_stack stack;
+};
+
+/* Two atomic operations of which one read what the other stored, without ordering the threads. */
+struct muzz_weak_link {
+  uint32_t store_site, load_site;
+  uint32_t store_is_weak, load_is_weak;
+};
+
+/* A race that the run has witnessed. With no link, `second` was about to be made during `first`. */
+struct muzz_race {
+  struct muzz_weak_link link;
+  struct muzz_racing_access first, second;
+};
+
 struct muzz_record {
   uint64_t citation_count;
   uint32_t decision_count;
@@ -412,6 +439,8 @@ struct muzz_record {
   uint32_t birth_count;
   uint32_t survivor_count;
   uint32_t fault_count;
+  uint32_t suspect_count;
+  uint32_t race_count;
   uint32_t overflowed;     /* there were more decisions than fit */
   uint32_t failing_thread; /* the one that was running at the end */
   uint32_t unused;
@@ -419,6 +448,8 @@ struct muzz_record {
   int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
   struct muzz_memory_error memory_error;
   struct muzz_fault faults[MUZZ_MAX_FAULTS];
+  struct muzz_suspect suspects[MUZZ_MAX_SUSPECTS];
+  struct muzz_race races[MUZZ_MAX_RACES];
   struct muzz_citation citations[MUZZ_MAX_CITATIONS];
   struct muzz_citation exit; /* of a run that may be a failed test */
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
@@ -447,6 +478,12 @@ struct muzz_comparison {
 /* The runtime may abandon runs[next], and make it again with real files. */
 enum muzz_repeat { MUZZ_REPEAT_NO, MUZZ_REPEAT_ASKED, MUZZ_REPEAT_BEGUN };
 
+/* The thread that would take `step` is held until its access races, or until `last_step`. */
+struct muzz_hold {
+  uint32_t step, last_step;
+  uint32_t rival; /* the thread to prefer meanwhile */
+};
+
 struct muzz_control {
   uint32_t count;       /* runs in this batch */
   uint32_t next;        /* the first that has not finished */
@@ -462,9 +499,11 @@ struct muzz_control {
   uint32_t comparison_count;
   uint32_t script_count;
   uint32_t follow_steps;
-  uint32_t patience; /* timeouts or yields in a row, with no progress, that count as stuck */
-  uint32_t repeat;   /* a muzz_repeat */
-  int64_t stall;     /* the most virtual time that may pass while a thread could run */
+  uint32_t patience;       /* timeouts or yields in a row, with no progress, that count as stuck */
+  uint32_t repeat;         /* a muzz_repeat */
+  int64_t stall;           /* the most virtual time that may pass while a thread could run */
+  uint64_t detector_bytes; /* the most memory that the race detector has taken in this worker */
+  struct muzz_hold hold;
   char message[256]; /* a few words on a MEMORY, LIMIT or UNCONTROLLED outcome */
 };
 

@@ -2,6 +2,7 @@
 #include "core.h"
 #include "detect/exits.h"
 #include "detect/memory/shadow.h"
+#include "detect/races/races.h"
 #include "os/os.h"
 #include "strategies/strategy.h"
 
@@ -45,8 +46,7 @@ void muzz_prepare_runs(void) {
   lasting = muzz_lasting(sizeof *lasting);
   muzz_prepare_memory_checks();
   muzz_prepare_feedback();
-  muzz_prepare_checker();
-  muzz_prepare_guards();
+  muzz_prepare_races();
   muzz_prepare_processor();
   muzz_begin_waiting();
 #ifdef MUZZ_ASAN
@@ -57,7 +57,6 @@ void muzz_prepare_runs(void) {
 static void set_levels(uint8_t lowest) {
   uint32_t version = muzz_shared->control.levels_version;
   if (lasting->levels_version == version && lasting->lowest_level == lowest) return;
-  muzz_restore_guards();
   lasting->levels_version = version;
   lasting->lowest_level = lowest;
   uint8_t *restrict levels = __muzz_program.levels;
@@ -80,14 +79,12 @@ void muzz_begin_run(uint32_t index) {
   if (!muzz_scheduling) muzz_flags &= ~MUZZ_RUN_CHECK;
   muzz_epoch = ++muzz_shared->seen.run;
   if (muzz_scheduling)
-    set_levels(muzz_flags & MUZZ_RUN_ALL_POINTS ? MUZZ_LEVEL_POINT
-               : muzz_flags & MUZZ_RUN_CHECK    ? MUZZ_LEVEL_WATCH
-                                                : MUZZ_LEVEL_OFF);
+    set_levels(muzz_flags & MUZZ_RUN_ALL_POINTS ? MUZZ_LEVEL_POINT : MUZZ_LEVEL_OFF);
   __muzz_comparing = (muzz_flags & MUZZ_RUN_COMPARE) != 0;
   __muzz_site = 0;
   muzz_steps = muzz_choices = 0;
   muzz_order = 0;
-  if (muzz_flags & MUZZ_RUN_CHECK) muzz_begin_check();
+  if (muzz_flags & MUZZ_RUN_CHECK) muzz_begin_races();
   if (muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_FOLLOW | MUZZ_RUN_TRACE)) muzz_begin_record();
   muzz_begin_waiting();
   muzz_begin_strategy();
@@ -192,7 +189,7 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   if (muzz_starting) muzz_leave_run();
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_RESTART) describe_failure(pc);
   muzz_judge_ending(stack_signature);
-  if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_check();
+  if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_races();
   muzz_collect_coverage(outcome == MUZZ_OUTCOME_OK && !(muzz_flags & MUZZ_RUN_QUIET));
   if (outcome == MUZZ_OUTCOME_TIMEOUT && muzz_flags & MUZZ_RUN_PATIENT && muzz_on_fibers)
     muzz_sketch_memory();

@@ -108,7 +108,6 @@ _Noreturn void muzz_work(void) {
     control->running = true;
     muzz_begin_run(control->next);
     muzz_call_main();
-    if (resets) muzz_consider_guards();
     close_run();
     if (!resets || tainted || !muzz_restore_snapshot()) leave(0);
   }

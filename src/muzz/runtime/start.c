@@ -176,7 +176,6 @@ _Noreturn void muzz_run_program(void) {
     muzz_custom_mutate(muzz_run);
     muzz_end_run(MUZZ_OUTCOME_REJECTED, 0, NULL);
   }
-  if (muzz_scheduling) muzz_vary_shadow();
   muzz_call_guarded(NULL, __muzz_program.harness ? call_harness : call_main);
   __builtin_unreachable();
 }

@@ -7,20 +7,18 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from msgspec.structs import replace
-
 from muzz.build.program import Program
 from muzz.campaign.events import Doubt, Event, Found, Notice, Totals
-from muzz.campaign.loop.sanitizer_runs import SUSPECT, SanitizerRun, SanitizerRuns
+from muzz.campaign.loop.sanitizer_runs import SanitizerRuns
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records, has_failed
+from muzz.findings.confirm.witness import Suspects
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strategy, Threading
 
 _MOST_PATIENCE = 64_000
-_TRIES_A_RACE = 3
 _SPIN_MS = 100
 _LEFT_OVER = (
     "The search ended while a run that failed, timed out or looked suspect was still to be looked "
@@ -36,13 +34,18 @@ class Followup:
     ) -> None:
         self.events: list[Event] = []
         self.triage = Triage(program, settings.target, settings.detect, settings.suppressions)
+        self._suspects = Suspects(
+            self.triage.pool,
+            lambda pair: (
+                "race" not in settings.detect or self.triage.explains(min(pair), max(pair))
+            ),
+        )
         self.seconds = 0.0
         self._totals, self._sanitizers = totals, sanitizers
         self._unshrunk: deque[Finding] = deque()
         self._ignored = settings.ignored
         self._told: set[Notice | Doubt] = set()
         self._in_hand: list[bytes] = []
-        self._suspected: set[tuple[int, int]] = set()
 
     def tell(self, text: str) -> None:
         """Gives a notice, once."""
@@ -75,16 +78,19 @@ class Followup:
             if not unconfirmed or data != unconfirmed.finding.input:
                 self.doubt(_LEFT_OVER, data)
 
-    def examine(self, seen: Observation, sites: tuple[int, int] | None = None) -> None:
+    def examine(self, seen: Observation) -> None:
         """Looks for findings in the latest run, which was recorded."""
-        if not has_failed(seen.result) and not seen.faults and not seen.report:
+        if not has_failed(seen.result) and not any(
+            (seen.faults, seen.report, seen.suspects, seen.races)
+        ):
             return
         with self._aside(), self.looking_into(seen.input):
-            when = self._totals.runs, self._totals.seconds
-            if sites:
-                self._announce(self.triage.examine_race(seen, *sites, *when))
-            else:
-                self._announce(self.triage.examine(seen, *when))
+            self._announce(self.triage.examine(seen, self._totals.runs, self._totals.seconds))
+            for trial in self._suspects.seek_witnesses(seen):
+                if trial.seen.races:
+                    when = self._totals.runs, self._totals.seconds
+                    self._announce(self.triage.examine(trial.seen, *when))
+            self._totals.unwitnessed_races = self._suspects.unwitnessed
 
     def follow_up(
         self, executor: Executor, data: bytes, run: Any, result: Any, pairs: Records
@@ -93,7 +99,8 @@ class Followup:
         suspects = [
             (kind, first, second)
             for first, second, kind, _ in pairs[pairs["kind"] >= PairKind.RACE].tolist()
-            if kind != PairKind.RACE or self.is_open(first, second)
+            if kind not in (PairKind.RACE, PairKind.WITNESS)
+            or self._suspects.matters(frozenset((first, second)))
         ]
         outcome = int(result["outcome"])
         if outcome == Outcome.LIMIT:
@@ -120,31 +127,7 @@ class Followup:
         if self.triage.was_slow and result["flags"] & ResultFlag.POLLING:
             patience = executor.control["patience"]
             executor.control["patience"] = min(4 * patience, _MOST_PATIENCE)
-        self.suspect(seen, suspects)
         return seen.pairs
-
-    def suspect(self, seen: Observation, suspects: list[tuple[int, int, int]]) -> None:
-        """Has the sanitizers judge what the fast variant suspects of a recorded run."""
-        check = SanitizerRun(
-            "tsan", seen.input, schedule=seen.schedule, cost=int(seen.result["cost"])
-        )
-        for kind, first, second in suspects:
-            if kind != PairKind.RACE or not seen.schedule:
-                continue
-            # ThreadSanitizer's memory is short, and with other entropy it forgets other accesses.
-            tries = 1 if (first, second) in self._suspected else _TRIES_A_RACE
-            self._suspected.add((first, second))
-            for shift in range(tries):
-                schedule = replace(seen.schedule, entropy=seen.schedule.entropy + shift)
-                self._sanitizers.add(
-                    SUSPECT, check._replace(schedule=schedule, sites=(first, second))
-                )
-        if any(kind == PairKind.POISON for kind, _, _ in suspects):
-            self._sanitizers.add(SUSPECT, check._replace(variant="asan"))
-
-    def is_open(self, site: int, other: int) -> bool:
-        """Whether a race between two sites could be a new finding."""
-        return "tsan" in self._sanitizers.variants and not self.triage.explains(site, other)
 
     def shrink_later(self, finding: Finding) -> None:
         """Queues a finding for `shrink_next`, unless it is shrunk, queued or ignored."""

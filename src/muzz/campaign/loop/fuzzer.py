@@ -3,7 +3,6 @@
 import time
 from collections import deque
 from collections.abc import Iterable
-from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +10,7 @@ import numpy as np
 from muzz.build.program import Program
 from muzz.campaign.events import Event, Kept, SharedSite
 from muzz.campaign.loop.runner import Runner
-from muzz.campaign.loop.sanitizer_runs import NEW_CODE, NEW_ORDER, SUSPECT, SanitizerRun
+from muzz.campaign.loop.sanitizer_runs import NEW_CODE, NEW_ORDER, SanitizerRun
 from muzz.campaign.settings import Settings
 from muzz.executor.observation import Records
 from muzz.findings.model import Finding
@@ -20,7 +19,6 @@ from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.cost import BATCH_OVERHEAD
 from muzz.search.inputs.search import InputSearch
-from muzz.search.schedules.checking import Checking
 from muzz.search.schedules.search import ScheduleSearch
 
 # An input may reach no new code and yet make two threads meet on one object.
@@ -55,7 +53,6 @@ class Fuzzer:
             run_batch=self._mutate if program.custom_mutator or program.custom_crossover else None,
         )
         self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
-        self._checking = Checking()
         self._offered: deque[tuple[bytes, bool]] = deque()
         self._known: set[bytes] = set()
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
@@ -154,14 +151,10 @@ class Fuzzer:
 
     def _make_check(self) -> bool:
         runner = self._runner
-        while due := runner.sanitizers.due():
-            check, urgency = due
-            if not check.sites or runner.followup.is_open(*check.sites):
-                suspect = urgency == SUSPECT
-                with runner.followup.looking_into(check.data) if suspect else nullcontext():
-                    runner.check(check, urgency)
-                return True
-        return False
+        due = runner.sanitizers.due()
+        if due:
+            runner.check(*due)
+        return bool(due)
 
     def _schedules_are_due(self) -> bool:
         return self._schedules_lead < 0 or not self._reads_input
@@ -169,7 +162,6 @@ class Fuzzer:
     def _account(self, side: str, results: Records, finds: int) -> None:
         """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
         cost = int(results["cost"].sum())
-        self._checking.note(cost, results)
         cost += BATCH_OVERHEAD
         fading = 0.5 ** (cost / _MEMORY_COST)
         self._finds[side] = self._finds[side] * fading + min(finds, 4)
@@ -182,13 +174,12 @@ class Fuzzer:
             self._reads_input = bool((results["flags"] & ResultFlag.READ_INPUT).any())
 
     def _set_flags(self, runs: Records) -> None:
-        """Checked runs come together, since changing over costs a pass through the levels."""
         flags = runs["flags"]
         seeds = runs["plan"]["seed"]
         flags[:] = np.where(seeds >> 8 & (_REUSING - 1), RunFlag.FAKE_STACK, RunFlag.REUSE)
         if share := self._runner.lenient_share:
             flags[seeds >> 16 < share * (1 << 16)] |= int(RunFlag.LENIENT)
-        flags[len(runs) - self._checking.affordable(len(runs)) :] |= int(RunFlag.CHECK)
+        flags |= int(RunFlag.CHECK)
 
     def _run_offered(self) -> None:
         runner, executor = self._runner, self._runner.executor
@@ -232,8 +223,8 @@ class Fuzzer:
         runs["input_offset"], runs["input_size"] = 0, len(data)
         _copy_plans(runs, plans)
         self._set_flags(runs)
-        runs["flags"][0] |= int(RunFlag.TRACE | RunFlag.CHECK) * profiling
-        version = runner.sharing.points_version
+        runs["flags"][0] |= int(RunFlag.TRACE) * profiling
+        version = runner.sharing.version
         results = runner.batch(len(plans))
         schedules.observe(exploration, plans, results)
         if profiling:
@@ -283,9 +274,7 @@ class Fuzzer:
         check = SanitizerRun("asan", data, plan.copy(), cost=int(result["cost"]))
         if surely or result["news"] & News.EDGE:
             sanitizers.add(NEW_CODE, check)
-            sanitizers.add(
-                NEW_CODE if result["threads"] else NEW_ORDER, check._replace(variant="tsan")
-            )
+            sanitizers.add(NEW_CODE, check._replace(variant="tsan"))
         else:
             sanitizers.add(NEW_ORDER, check)
 

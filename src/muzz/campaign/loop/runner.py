@@ -22,7 +22,7 @@ from muzz.campaign.loop.timeouts import Overdue, Timeouts
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records
-from muzz.runtime.protocol import News, Outcome, PairKind, RunFlag, Threading
+from muzz.runtime.protocol import News, Outcome, PairKind, ResultFlag, RunFlag, Threading
 from muzz.search.corpus import Entry
 from muzz.search.inputs.library import build_library
 from muzz.search.schedules.sharing import Sharing
@@ -181,14 +181,12 @@ class Runner:
             self.totals.threaded_runs += len(seen.threads) > 1 or bool(seen.result["threads"])
         self.read_clock()
         if seen.outcome != Outcome.TIMEOUT:  # The fast variant is the judge of what is too slow.
-            self.followup.examine(seen, check.sites)
+            self.followup.examine(seen)
         return seen
 
     def waiting(self) -> list[bytes]:
         """The inputs of the timeouts and suspects that have yet to be followed up."""
-        suspects = self.sanitizers.suspects()
-        open_ones = [s.data for s in suspects if not s.sites or self.followup.is_open(*s.sites)]
-        return [*self._timeouts.inputs(), *open_ones]
+        return list(self._timeouts.inputs())
 
     def compare(self, data: bytes, entry: Entry) -> Records | None:
         """What a run compares. The run is a check under AddressSanitizer as well."""
@@ -218,6 +216,9 @@ class Runner:
         self.runs_left -= len(results)
         totals.runs += len(results)
         count_endings(totals, results)
+        totals.race_checked_runs += int(
+            np.count_nonzero(results["flags"] & ResultFlag.RACE_CHECKED)
+        )
         totals.edges = int(self.executor.seen["reached_count"])
         totals.threaded_runs += int(np.count_nonzero(results["threads"]))
         if (outcomes := results["outcome"]).max() >= Outcome.CRASH:

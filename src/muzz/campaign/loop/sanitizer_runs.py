@@ -80,7 +80,9 @@ class SanitizerRuns:
 
     def add(self, urgency: int, check: SanitizerRun) -> None:
         """Of the less urgent checks, only the latest are kept."""
-        if check.variant not in self.variants:
+        # Under our scheduler, every run is checked by our own race detector.
+        by_kernel = check.kernel or self._fast().threading == Threading.KERNEL
+        if check.variant not in self.variants or (check.variant == "tsan" and not by_kernel):
             return
         if urgency == SUSPECT or not is_costly(check.cost, self._earned / (self._totals.runs or 1)):
             self._queues[urgency].append(check)

@@ -7,7 +7,7 @@ from muzz.findings.detect.failures import (
     fault_symptom,
 )
 from muzz.findings.detect.memory import memory_symptom, reported_symptom
-from muzz.findings.detect.races import race_symptom
+from muzz.findings.detect.races import race_symptom, witnessed_symptoms
 from muzz.findings.detect.sanitizers import Report, parse_reports
 from muzz.findings.detect.stuck import Standstill
 from muzz.findings.detect.symptom import Symptom
@@ -25,6 +25,7 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
     symptoms = [
         *failure_symptoms(seen, code),
         *reported,
+        *witnessed_symptoms(seen, code),
         *(fault_symptom(fault, seen, code) for fault in seen.faults),
     ]
     if seen.outcome == Outcome.CRASH:

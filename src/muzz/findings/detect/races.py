@@ -1,18 +1,37 @@
-"""Data races, from ThreadSanitizer's reports."""
+"""Builds the symptom of a data race, from our detector's witness or ThreadSanitizer's report."""
 
 import re
+from itertools import dropwhile
+from typing import NamedTuple
 
-from muzz.executor.observation import Observation
+from muzz.executor.observation import Observation, Race, RacingAccess, WeakLink
 from muzz.findings.detect.publication import grouping_marks
-from muzz.findings.detect.sanitizers import Report, Section
+from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, responsible
-from muzz.findings.symbols.symbolizer import Global
+from muzz.findings.symbols.symbolizer import Global, Location
 
 _ALLOCATOR = re.compile(r"alloc|memalign|free$|^operator (new|delete)")
 _SANITIZER = re.compile(r"_*(tsan|interceptor|sanitizer)|operator (new|delete)")
 _DESCRIPTOR = re.compile(r"file descriptor \d+")
+
+
+class _Block(NamedTuple):
+    """A block of the heap."""
+
+    addresses: range
+    allocation: Trace
+
+
+def witnessed_symptoms(seen: Observation, code: Code) -> list[Symptom]:
+    """The races that our detector has proof of. Those that blame no atomic come first."""
+    sites = code.program.sites
+    return [
+        witnessed_symptom(race, seen, code)
+        for race in sorted(seen.races, key=lambda race: race.link is not None)
+        if not any(sites.context(each.site).may_race for each in (race.first, race.second))
+    ]
 
 
 def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | None:
@@ -23,59 +42,123 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
     later, earlier = (access_trace(each, code) for each in sections)
     if _may_be_ordered_unseen(earlier, later):
         return None
+    block, name = None, ""
+    if location := report.section("Location is "):
+        if addresses := location.block:
+            block = _Block(
+                addresses, Trace("allocated", location.thread, code.stack(location.frames))
+            )
+        elif descriptor := _DESCRIPTOR.search(location.title):
+            name = descriptor[0]
+    return _symptom(earlier, later, seen, code, block=block, name=name)
+
+
+def access_trace(section: Section, code: Code) -> Trace:
+    """The stack of one access in a sanitizer's report."""
+    assert section.access
+    return _trace(section.access, section.thread, code.stack(section.frames))
+
+
+def _trace(access: Access, thread: int | None, frames: tuple[Location, ...]) -> Trace:
+    label = f"{access.verb} of {access.size} byte{'s' * (access.size != 1)}"
+    return Trace(label, thread, frames, access)
+
+
+def witnessed_symptom(race: Race, seen: Observation, code: Code) -> Symptom:
+    """One race that our detector has proof of."""
+    first, second = (_witnessed_trace(each, code) for each in (race.first, race.second))
+    return _symptom(first, second, seen, code, link=race.link)
+
+
+def _witnessed_trace(access: RacingAccess, code: Code) -> Trace:
+    stack = code.stack(access.stack)
+    frames = tuple(dropwhile(lambda frame: "muzz/runtime/" in frame.file, stack))
+    # Of our own frames, keep the one that the program called by name, such as `free`.
+    called = stack[: len(stack) - len(frames)][-1:]
+    if called and "muzz_" not in called[0].name:
+        frames = (*called, *frames)
+    verb = "atomic " * access.is_atomic + ("write" if access.writes else "read")
+    frames = frames or (code.site(access.site),)
+    return _trace(Access(verb, access.size, access.address), access.thread, frames)
+
+
+def _symptom(
+    earlier: Trace,
+    later: Trace,
+    seen: Observation,
+    code: Code,
+    *,
+    block: _Block | None = None,
+    link: WeakLink | None = None,
+    name: str = "",
+) -> Symptom:
     assert earlier.access and later.access
     address = max(earlier.access.address, later.access.address)
     places = earlier.place, later.place
     accesses = [code.sources.fine_anchor(place) for place in places]
     traces, marks, key = [earlier, later], [*accesses], accesses
-
     for one, other in ((earlier, later), (later, earlier)):
         if one.access and one.access.verb == "write":
             marks += grouping_marks(code, one.place, other.place)
 
-    spelt = [
-        name for t in (later, earlier) if not _is_allocation(t) and (name := accessed_by(t, code))
-    ]
-    name = spelt[0] if spelt else ""
+    spelt = (accessed_by(trace, code) for trace in (later, earlier) if not _is_allocation(trace))
+    name = name or next(filter(None, spelt), "")
     symbol = code.variable(address, seen)
-    location = report.section("Location is ")
     if symbol:
         marks.append(f"{symbol.name}+{symbol.offset}")
         if symbol.size <= max(earlier.access.size, later.access.size):
             # Whichever pair of accesses shows first, the id is then the same.
             key, name = [marks[-1]], display_name(symbol)
         name = name or display_name(symbol)
-    elif location and (block := location.block):
-        birth = Trace("allocated", location.thread, code.stack(location.frames))
-        traces.append(birth)
-        origin = code.sources.anchor(responsible(birth.frames))
-        marks.append(f"{origin}[{len(block)}]+{address - block.start}")
+    elif block:
+        traces.append(block.allocation)
+        origin = (
+            f"{code.sources.anchor(responsible(block.allocation.frames))}[{len(block.addresses)}]"
+        )
+        marks.append(f"{origin}+{address - block.addresses.start}")
         if _is_allocation(earlier) or _is_allocation(later):
-            marks.append(f"lifetime:{origin}[{len(block)}]")
-    elif location and (descriptor := _DESCRIPTOR.search(location.title)):
-        name = descriptor[0]
+            marks.append(f"lifetime:{origin}")
 
+    ending = "with nothing to order the two"
+    if link:
+        ending, weak_ends = _blame(link, code)
+        traces += weak_ends
+        # All the data that one weak atomic fails to publish is one bug.
+        marks += (f"weak:{code.sources.fine_anchor(end.place)}" for end in weak_ends)
     first, second = (f"{thread_label(t.thread or 0)} {access_verb(t)}" for t in (earlier, later))
     elsewhere = within(earlier.place) if earlier.place.name != later.place.name else ""
     return Symptom(
         kind="race",
         identity=identify("race", key, marks, places),
         summary=f"{first} {name or 'memory'}{elsewhere} and {second} it{within(later.place)}, "
-        "with nothing to order the two.",
+        f"{ending}.",
         place=later.place,
         traces=tuple(traces),
         address=address,
         variable=name,
         symbol=symbol.name if symbol else "",
+        link=link,
     )
 
 
-def access_trace(section: Section, code: Code) -> Trace:
-    """The stack of one access in a sanitizer's report."""
-    access = section.access
-    assert access
-    label = f"{access.verb} of {access.size} byte{'s' * (access.size != 1)}"
-    return Trace(label, section.thread, code.stack(section.frames), access)
+def _blame(link: WeakLink, code: Code) -> tuple[str, list[Trace]]:
+    """The words for an atomic that is too weak, and the places where it has to be stronger."""
+    ends = [
+        (code.site(site), noun, lack)
+        for site, is_weak, noun, lack in (
+            (link.store_site, link.store_is_weak, "store", "does not release"),
+            (link.load_site, link.load_is_weak, "load", "does not acquire"),
+        )
+        if is_weak
+    ]
+    names = (
+        code.sources.accessed(code.site(site)) or code.accessed_at(site)
+        for site in (link.store_site, link.load_site)
+    )
+    atomic = next((f"the atomic {name}" for name in names if name), "an atomic")
+    faults = " and ".join(f"its {noun} on line {place.line} {lack}" for place, noun, lack in ends)
+    traces = [Trace(f"atomic {noun} that {lack}", None, (place,)) for place, noun, lack in ends]
+    return f"and {atomic} is too weak to order the two: {faults}", traces
 
 
 def accessed_by(trace: Trace, code: Code) -> str:

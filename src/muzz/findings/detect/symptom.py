@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from muzz.executor.observation import Survivor
+from muzz.executor.observation import Survivor, WeakLink
 from muzz.findings.detect.sanitizers import Access
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Identity
@@ -59,6 +59,8 @@ class Symptom:
     symbol: str = ""
     """The global variable concerned, by which suppressions may know it."""
     stuck: tuple[Stuck, ...] = ()
+    link: WeakLink | None = None
+    """For a race that comes of too weak an atomic, its store and its load."""
     test: str = ""
     """The name of the test that fails."""
 

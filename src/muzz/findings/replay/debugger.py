@@ -7,6 +7,7 @@ from importlib import resources
 from muzz.errors import MuzzError
 from muzz.findings.confirm.rerun import Case
 from muzz.findings.detect.diagnosis import report_symptom
+from muzz.findings.detect.races import witnessed_symptom
 from muzz.findings.detect.sanitizers import parse_reports
 from muzz.findings.executor_pool import ExecutorPool, Setup
 from muzz.runtime.protocol import Threading
@@ -36,7 +37,8 @@ def debug(pool: ExecutorPool, case: Case, *, at_switches: bool) -> None:
         # Ctrl-C is for gdb. A handler, unlike SIG_IGN, is not inherited.
         before = signal.signal(signal.SIGINT, lambda *_: None)
         try:
-            with executor.direct(case.trial.seen.input, case.schedule, gdb) as launch:
+            data, flags = case.trial.seen.input, case.trial.setup.flags
+            with executor.direct(data, case.schedule, gdb, flags) as launch:
                 launch.start().wait()
         finally:
             signal.signal(signal.SIGINT, before)
@@ -50,5 +52,8 @@ def _stop(pool: ExecutorPool, case: Case) -> tuple[str, int]:
             return (
                 "__asan_on_error" if report.sanitizer == "Address" else "__tsan_on_report"
             ), index
+    for index, race in enumerate(seen.races):
+        if witnessed_symptom(race, seen, pool.code) == symptom:
+            return "muzz_on_race", index
     last = symptom.step if symptom.step is not None else seen.result["steps"] + 1
     return "muzz_on_failure", sum(f.misuse is not None and f.step < last for f in seen.faults)

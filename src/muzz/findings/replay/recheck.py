@@ -12,6 +12,7 @@ from muzz.build.variants import SANITIZED
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm, needs_patience
+from muzz.findings.confirm.witness import Suspects
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
 from muzz.findings.explain.describe import checksum, describe
@@ -22,7 +23,7 @@ from muzz.findings.shrink.shrinking import functions_of
 from muzz.findings.symbols.code import Code
 from muzz.findings.symbols.source import squeeze
 from muzz.findings.symbols.symbolizer import bare_name
-from muzz.runtime.protocol import Outcome, ResultFlag, Threading
+from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag, Threading
 from muzz.schedule.record import Schedule
 
 SEARCH_WORK = 8000
@@ -139,12 +140,18 @@ def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
     setups = (
         [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
     )
+    is_witnessed = finding.kind == "race" and variant == "fast"
+    if is_witnessed:
+        setups = [FIBERS.adding(RunFlag.CHECK)]
+    suspects = Suspects(pool, lambda _: False)
     for setup in setups:
         hasty = first.gave_up and KINDS[finding.kind].ending != "stuck"
         explorer = Explorer(
             pool, dataclasses.replace(setup, hasty=hasty), finding.input, pool.work + work
         )
-        yield from explorer.anywhere(schedule or Schedule(), functions_of(finding))
+        for trial in explorer.anywhere(schedule or Schedule(), functions_of(finding)):
+            yield trial
+            yield from suspects.seek_witnesses(trial.seen)
 
 
 def _by_kernel(pool: ExecutorPool, finding: Finding) -> Iterator[Trial]:

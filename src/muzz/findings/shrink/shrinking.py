@@ -1,13 +1,15 @@
 """Shrinks a stored finding, and confirms the result in a fresh process."""
 
+import dataclasses
 from functools import partial
 
 from muzz.findings.confirm.rerun import Case, Dismissal, confirm, needs_patience
 from muzz.findings.detect.symptom import Symptom
-from muzz.findings.executor_pool import FIBERS, ExecutorPool, Trial, setup_for
+from muzz.findings.executor_pool import ExecutorPool, Trial, setup_for
 from muzz.findings.model import Finding
 from muzz.findings.shrink.shrinker import Shrinker
 from muzz.findings.symbols.symbolizer import bare_name
+from muzz.runtime.protocol import Threading
 
 DEFAULT_WORK = 8000
 """In runs of a small program on fibers: two or three seconds."""
@@ -28,7 +30,8 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
     # Fibers are many times faster, so they go first. If their result does not recur on the
     # finding's own variant, shrinking starts again there.
     own = setup_for(finding.origin.variant, finding.kind)
-    for setup in [own] if finding.kind in ("race", "lock-order") else [FIBERS, own]:
+    on_fibers = dataclasses.replace(own, variant="fast", threading=Threading.FIBERS)
+    for setup in [own] if own.variant != "fast" and finding.kind == "race" else [on_fibers, own]:
         start = pool.run_for(finding.identity, setup, finding.input, finding.schedule)
         symptoms = [each for each in start.symptoms if each.shows(finding.identity)]
         if start.seen.schedule is None or not symptoms:
@@ -64,5 +67,6 @@ def _shows(model: Symptom, trial: Trial) -> bool:
 def _is_alike(symptom: Symptom, model: Symptom) -> bool:
     """Stricter than grouping, so that a finding still says what it said when it was announced."""
     if model.kind == "race":
-        return symptom.kind == "race" and set(symptom.places) == set(model.places)
+        same_places = set(symptom.places) == set(model.places)
+        return symptom.kind == "race" and same_places and symptom.link == model.link
     return symptom.identity.key == model.identity.key

@@ -13,6 +13,7 @@
  *   MUZZ_AUDIT_ARCH                       what a seccomp filter sees as the architecture
  *   MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers in a ucontext_t
  *   MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as an initialiser
+ *   MUZZ_ALIGNS_STACK                     for a function that may be called on a misaligned stack
  *   MUZZ_CALLER_WITH_PERSONALITY          a way for C to act when an exception passes through */
 #include "x86_64/inline.h"
 
@@ -39,15 +40,6 @@ uintptr_t muzz_undo_call(ucontext_t *context);
 
 /* processor.c */
 void muzz_prepare_processor(void);
-
-/* patch_guards.c */
-void muzz_prepare_guards(void);
-/* Call this before the levels of the sites change. */
-void muzz_restore_guards(void);
-/* Call this after a run, in a worker that will make another. */
-void muzz_consider_guards(void);
-
-/* legacy_calls.c defines os_legacy_rules, for the system calls that only this architecture has. */
 
 /* patch_libc.c */
 void os_patch_libc(void);

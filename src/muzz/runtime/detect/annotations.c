@@ -5,6 +5,7 @@
  * variants take the same steps. */
 #if defined(MUZZ_FAST) || defined(MUZZ_ASAN)
 #include "core.h"
+#include "races/races.h"
 
 #define ANNOTATION __attribute__((weak))
 #pragma clang diagnostic ignored "-Wunused-parameter"
@@ -26,14 +27,35 @@ ANNOTATION void AnnotateHappensBefore(const char *file, int line, const void *ob
 }
 
 ANNOTATION void AnnotateIgnoreWritesBegin(const char *file, int line) {
-  if (muzz_scheduling) muzz_current->unchecked++;
+  if (muzz_scheduling) muzz_race_ignore(1);
 }
 
 ANNOTATION void AnnotateIgnoreWritesEnd(const char *file, int line) {
-  if (muzz_scheduling) muzz_current->unchecked--;
+  if (muzz_scheduling) muzz_race_ignore(-1);
 }
 
-ANNOTATION void AnnotateNewMemory(const char *file, int line, const void *start, size_t size) {}
+ANNOTATION void AnnotateBenignRaceSized(const char *file, int line, const void *start, size_t size,
+                                        const char *description) {
+  muzz_race_allow(start, size);
+}
+
+ANNOTATION void AnnotateBenignRace(const char *file, int line, const void *start,
+                                   const char *description) {
+  muzz_race_allow(start, 1);
+}
+
+ANNOTATION void AnnotateIgnoreReadsBegin(const char *file, int line) {
+  AnnotateIgnoreWritesBegin(file, line);
+}
+
+ANNOTATION void AnnotateIgnoreReadsEnd(const char *file, int line) {
+  AnnotateIgnoreWritesEnd(file, line);
+}
+
+ANNOTATION void AnnotateNewMemory(const char *file, int line, const void *start, size_t size) {
+  muzz_race_forget(start, size);
+}
+
 ANNOTATION void __tsan_func_entry(const void *caller) {}
 ANNOTATION void __tsan_func_exit(void) {}
 

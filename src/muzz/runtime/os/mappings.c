@@ -1,6 +1,7 @@
 /* Memory that the target maps itself. What a run maps is unmapped after it. A change to any older
  * mapping cannot be undone, and costs a new worker. */
 #include "detect/memory/shadow.h"
+#include "detect/races/races.h"
 #include "layer.h"
 
 #include <sys/mman.h>
@@ -28,6 +29,7 @@ static void add(struct range range) {
 }
 
 static void subtract(uintptr_t start, uintptr_t end) {
+  muzz_race_forget((void *)start, end - start);
   for (uint32_t i = 0; i < mapped.count;) {
     struct range range = mapped.ranges[i];
     if (range.end <= start || range.start >= end) {

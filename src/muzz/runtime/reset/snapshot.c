@@ -4,6 +4,7 @@
  * is mapped by no other process, which /proc/self/pagemap shows without any privilege. Only a page
  * fault can add to that set, so it is read again only when the count of faults has changed. */
 #include "detect/memory/shadow.h"
+#include "detect/races/races.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -126,6 +127,7 @@ static void add_region(uintptr_t start, uintptr_t end, bool of_file) {
       {(uintptr_t)program->counters, program->edges * sizeof(uint32_t)},
       {MUZZ_LASTING_START, MUZZ_LASTING_BYTES},
       {MUZZ_SHADOW_START, MUZZ_SHADOW_BYTES},
+      {MUZZ_RACES_START, MUZZ_RACES_BYTES},
   };
   if (start >= end) return;
   for (size_t i = 0; i < MUZZ_COUNT(spared); i++) {

@@ -5,6 +5,7 @@
  * thread runs. Otherwise each is a real thread, and they pass a futex baton. The fast variant uses
  * the same stacks either way, so addresses agree. */
 #include "core.h"
+#include "detect/races/races.h"
 #include "os/os.h"
 
 #include <errno.h>
@@ -189,7 +190,6 @@ void muzz_switch(struct muzz_thread *self, struct muzz_thread *next) {
 
 /* Returns only on a real thread, which then has to end without running any more target code. */
 void muzz_switch_for_good(struct muzz_thread *self, struct muzz_thread *next) {
-  if (slots) muzz_release(&slots[self->slot]);
   while (muzz_on_fibers || !self->number) muzz_switch(self, next);
   muzz_os_leave_thread();
   departed = self;
@@ -245,10 +245,8 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
   }
   if (free_count) {
     thread->slot = free_slots[--free_count];
-    struct slot *slot = &slots[thread->slot];
     if (muzz_on_fibers) refresh_locals(thread->slot);
-    /* The last thread on this stack used the same addresses, and that is no race. */
-    muzz_acquire(slot);
+    muzz_race_forget(slot_stack(thread->slot), setup->stack_bytes);
   } else if (slots_used > setup->pool) {
     setup->pool = setup->pool * 8 < MUZZ_MAX_LIVE_THREADS ? setup->pool * 8 : MUZZ_MAX_LIVE_THREADS;
     muzz_restart();

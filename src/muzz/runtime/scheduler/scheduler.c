@@ -4,6 +4,7 @@
  * Stored schedules list only where they depart from the calm rule, so a change to that rule or to
  * the constants below changes what they mean. */
 #include "decisions.h"
+#include "detect/races/races.h"
 #include "os/os.h"
 
 enum {
@@ -102,6 +103,7 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   struct muzz_thread *scripted =
       muzz_following() ? muzz_scripted_thread(MUZZ_DECISION_FORCED, self->occurrence) : NULL;
   if (scripted && scripted->state == MUZZ_RUNNABLE) next = scripted;
+  if (muzz_flags & MUZZ_RUN_HOLD) next = muzz_hold(next);
   if (next != calm_choice(self) || (next != self && muzz_idleness < POLLING))
     muzz_record_thread(could_go_on ? MUZZ_DECISION_PREEMPT : MUZZ_DECISION_FORCED, self->occurrence,
                        next);
@@ -133,9 +135,9 @@ static void take_step(struct muzz_thread *self, enum weight weight) {
 }
 
 static void leave_for(struct muzz_thread *next) {
+  muzz_order_switch(next);
   muzz_current = next;
   slice_used = 0;
-  if (muzz_unlikely(muzz_flags & MUZZ_RUN_CHECK)) muzz_rearm_checks();
 }
 
 static void await_turn(struct muzz_thread *self, bool stays) {

@@ -49,14 +49,19 @@ struct muzz_thread {
   void *(*routine)(void *);
   void *value; /* the routine's argument, and then its result */
   struct muzz_destructor *destructors;
-  struct muzz_fences *fences;
   struct muzz_thread *next; /* among those that have ended, or that are spare */
   uint8_t cancel_disabled;
   uint8_t cancel_at_once;
   bool cancelled;
   bool exiting;
   bool delays_future;
-  uint8_t unchecked; /* the program has asked that its accesses not be checked for races */
+
+  /* For the race detector. */
+  uint8_t unchecked;     /* the program has asked that its accesses not be checked */
+  bool access_writes;    /* the access that it stands before is sure to write */
+  uint32_t lane;         /* its index in the vector clocks */
+  uint64_t access_bytes; /* of that access */
+  struct muzz_fences *fences;
 
   /* Its stack, and the kernel thread that it runs on or has borrowed from. */
   char *stack; /* if it is not the one that glibc knows of, or the program provided it */
@@ -106,7 +111,7 @@ void muzz_progress(void);
 /* Moves the clock on by a tick, so that a loop which polls it ends, and returns the time. */
 int64_t muzz_read_clock(void);
 
-/* Happens-before edges, for ThreadSanitizer and for our own checker. */
+/* Happens-before edges, for ThreadSanitizer and for our own race detector. */
 void muzz_acquire(const void *object);
 void muzz_release(const void *object);
 

@@ -4,6 +4,7 @@
  * static initialisers serve as they are, and a forked child can go on with glibc's own calls. */
 #pragma once
 #include "core.h"
+#include "detect/races/races.h"
 #include "os/os.h"
 
 #include <errno.h>

@@ -21,6 +21,7 @@ static struct muzz_thread *new_thread(void) {
   struct muzz_thread *thread = spare;
   if (thread) {
     spare = thread->next;
+    muzz_race_forget(thread, sizeof *thread);
     *thread = (struct muzz_thread){0};
   } else {
     thread = muzz_allocate(sizeof *thread);
@@ -103,7 +104,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   /* glibc, too, stores the handle before the thread can run. */
   *handle = thread->handle;
   muzz_thread_count++;
-  muzz_release(&thread->routine);
+  muzz_order_creation(thread);
   muzz_record_birth(thread, self->number, ++self->children);
   muzz_add_thread(thread);
   muzz_point(MUZZ_OP_CREATE, as_object(thread));
@@ -112,9 +113,8 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
 
 void muzz_thread_main(void) {
   struct muzz_thread *self = muzz_current;
-  muzz_acquire(&self->routine);
+  muzz_order_start();
   muzz_revive_stack();
-  muzz_vary_shadow();
   muzz_first_step();
   self->value = muzz_call_guarded(self->value, self->routine);
   muzz_finish_thread();
@@ -127,7 +127,7 @@ void muzz_finish_thread(void) {
   muzz_destroy_thread_locals();
   muzz_destroy_keys();
   if (muzz_live_count == 1) muzz_exit(0);
-  muzz_release(&self->value);
+  muzz_order_end();
   muzz_record_end(self);
   if (self->joining) muzz_wake_all(MUZZ_OP_JOIN, as_object(self));
   /* Those who wait for a robust mutex that it holds have to look again. */
@@ -172,7 +172,7 @@ static int join(pthread_t handle, void **value, int64_t deadline) {
     thread->joining = !error;
   }
   if (error) return error;
-  muzz_acquire(&thread->value);
+  muzz_order_join(thread);
   if (value) *value = thread->value;
   reap(thread);
   return 0;

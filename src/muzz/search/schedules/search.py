@@ -94,7 +94,7 @@ class ScheduleSearch:
         version, runs = exploration.profiled_at
         if exploration.profile is None:
             return True
-        changed = version != self._sharing.points_version or exploration.unseen_code
+        changed = version != self._sharing.version or exploration.unseen_code
         return exploration.runs >= (runs + runs // 8 if changed else 4 * runs + 64)
 
     def set_profile(

@@ -1,8 +1,7 @@
 """What runs have shown about which sites communicate, and the sites' levels that follow from it.
 
 A program without races can only be told apart by the order of its synchronisation, so a plain
-access becomes a scheduling point only once it has been seen to race. Other accesses to shared heap
-blocks are watched for freed memory, unless they run so often that this would slow the search.
+access becomes a scheduling point only once it has been seen to race.
 """
 
 import numpy as np
@@ -23,13 +22,10 @@ class Sharing:
         self.levels[sites.volatile()] = Level.POINT
         self.version = 1
         """Changes when `levels` does."""
-        self.points_version = 1
-        """Changes when the scheduling points do."""
         self.races: dict[Pair, None] = {}
         self.nested: dict[Pair, None] = {}
         self.orders: set[Pair] = set()
         self._shared: set[Pair] = set()
-        self._hot: set[int] = set()
 
     def learn(self, pairs: Records) -> None:
         """Takes `muzz_pair`s, which may repeat."""
@@ -40,29 +36,17 @@ class Sharing:
                 self.orders.add((first, second))
             elif kind == PairKind.NESTED:
                 self.nested[first, second] = None
-            elif kind == PairKind.HOT:
-                self._hot.add(first)
-                if self.levels[first] == Level.WATCH:
-                    self._set(first, Level.OFF)
             elif kind == PairKind.SHARED:
                 self._shared.add((first, second))
-            elif kind == PairKind.HEAP:
-                for site in (first, second):
-                    if self.levels[site] == Level.OFF and site not in self._hot:
-                        self._set(site, Level.WATCH)
             elif kind == PairKind.RACE:
                 self.races[first, second] = None
                 for site in (first, second):
                     if self.levels[site] != Level.POINT:
-                        self._set(site, Level.POINT)
-                        self.points_version += 1
+                        self.levels[site] = Level.POINT
+                        self.version += 1
 
     def shared_sites(self) -> dict[int, bool]:
         """Each site that communicates, and whether it has run both before and after a rival."""
         seen = self.orders | self._shared | self.races.keys()
         earlier, later = {first for first, _ in seen}, {second for _, second in seen}
         return {site: site in earlier and site in later for site in sorted(earlier | later) if site}
-
-    def _set(self, site: int, level: int) -> None:
-        self.levels[site] = level
-        self.version += 1

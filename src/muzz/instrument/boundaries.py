@@ -1,0 +1,95 @@
+"""Marks where a thread passes into code that may synchronise in ways that the runtime cannot see.
+
+That is any prebuilt library but for the C and C++ libraries, whose synchronisation the runtime
+replaces or models. The race detector needs this to tell an atomic that is too weak from one that is
+merely near a library's lock.
+"""
+
+import re
+
+from muzz.instrument import libc
+from muzz.instrument.names import cxx_library
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Value
+from muzz.llvm.kinds import Opcode, ValueKind
+
+_DECLARATIONS = "LLVMBool LLVMIsTailCall(LLVMValueRef); int LLVMGetTailCallKind(LLVMValueRef);"
+_MUST_TAIL = 2
+# The C and C++ libraries do keep atomics of their own in streams' locks and in exceptions.
+_SYNCHRONISES = re.compile(r"f(try|un)?lockfile$|__cxa_(throw|rethrow|\w+_catch)$|.*exception_ptr")
+# These come from the compiler, or from the static part of glibc.
+_BUILT_IN = re.compile(
+    r"llvm\.|__muzz_|__atomic_|(atexit|at_quick_exit|pthread_atfork)$|LLVMFuzzer"
+)
+_CALLS = (Opcode.CALL, Opcode.INVOKE)
+
+
+def mark_boundaries(module: EditableModule, functions: list[Value], version: int) -> None:
+    """Adds the guards of guards.c to `functions`, at each call and return that needs one."""
+    declared = {
+        each: module.name(each) for each in module.functions() if module.is_declaration(each)
+    }
+    foreign = {function for function, name in declared.items() if _is_foreign(name)}
+    unseen = foreign | {each for each, name in declared.items() if _SYNCHRONISES.match(name)}
+    # Without a foreign library, every pointer to a function leads to code that we know.
+    by_pointer = bool(foreign) or "dlsym" in declared.values()
+    if not unseen and not by_pointer:
+        return
+    enter = module.declare("__muzz_guard_unseen")
+    jump = module.declare("__muzz_guard_jump", module.pointer)
+    leave = module.declare("__muzz_guard_return")
+    for function in functions:
+        is_callback = by_pointer and _may_be_called_from_outside(module, function)
+        for block in module.blocks(function):
+            instructions = module.instructions(block)
+            for call in (each for each in instructions if module.opcode(each) in _CALLS):
+                callee = module.callee(call)
+                if callee in unseen:
+                    module.before(call)
+                    module.call(enter, [])
+                elif by_pointer and module.kind(callee) in (
+                    ValueKind.INSTRUCTION,
+                    ValueKind.ARGUMENT,
+                ):
+                    module.before(call)
+                    module.call(jump, [module.as_pointer(callee)])
+            if is_callback and module.opcode(instructions[-1]) == Opcode.RET:
+                module.before(_last_place(module, instructions, version))
+                module.call(leave, [])
+
+
+def _is_foreign(name: str) -> bool:
+    if _BUILT_IN.match(name) or libc.SANITIZER_INTERFACE.match(name):
+        return False
+    # A look-up in the C++ library goes on to the C library, which it depends on.
+    return not (name.isascii() and _is_defined(name))
+
+
+def _is_defined(name: str) -> bool:
+    try:
+        cxx_library()[name]
+    except AttributeError:
+        return False
+    return True
+
+
+def _may_be_called_from_outside(module: EditableModule, function: Value) -> bool:
+    users = module.users(function)
+    return not users or any(
+        module.kind(user) != ValueKind.INSTRUCTION
+        or module.opcode(user) not in _CALLS
+        or module.callee(user) != function
+        for user in users
+    )
+
+
+def _last_place(module: EditableModule, instructions: list[Value], version: int) -> Value:
+    """A block's return, or else the call before it, if nothing may come between the two."""
+    calls = [each for each in instructions[-3:] if module.opcode(each) == Opcode.CALL]
+    if not calls:
+        return instructions[-1]
+    api = module.bind(_DECLARATIONS)
+    # Before LLVM 18, the C API cannot tell a call that must be a tail call from one that may be.
+    if version < 18:
+        return calls[-1] if api.LLVMIsTailCall(calls[-1]) else instructions[-1]
+    return calls[-1] if api.LLVMGetTailCallKind(calls[-1]) == _MUST_TAIL else instructions[-1]

@@ -1,0 +1,387 @@
+/* Happens-before order by C11's rules: threads, locks, atomics, fences and release sequences.
+ *
+ * Accesses are watched only while there is more than one thread. Once a thread is alone and all
+ * that the others did happens before it, nothing in the past can race with anything in the future.
+ * Then watching stops, and it starts afresh with the next thread. */
+#ifdef MUZZ_FAST
+#include "clocks.h"
+
+#include <sys/mman.h>
+
+enum {
+  FIRST_WIDTH = 8,
+  MAX_LINKS = 256,
+  /* A worker that has used half of the segments' numbers is replaced, so a run has the rest. */
+  LAST_SEGMENT = (1UL << (64 - STAMP_SHIFT)) - 1,
+  /* After a run that needed more than this, the detector's memory goes back to the kernel. */
+  KEPT_BYTES = 128 << 20,
+};
+
+struct lane {
+  struct muzz_clock now;
+  struct muzz_clock fenced;  /* as of its latest release fence, which a relaxed store releases */
+  struct muzz_clock pending; /* from its relaxed loads, which its next acquire fence acquires */
+  /* With MUZZ_RUN_PROVE, what would happen before it if every atomic were strong enough. Below
+   * each stamp is the number of the weak link that stands in the way. */
+  struct muzz_clock if_strong;
+  uint64_t stamp;
+  const struct muzz_thread *thread; /* null once the thread is gone, and nobody can join it */
+};
+
+/* One thread's part in a release sequence. A later store by that thread continues the sequence,
+ * while a store by any other ends it. */
+struct muzz_head {
+  struct muzz_head *next;
+  uint32_t thread;
+  struct muzz_clock released;
+};
+
+struct muzz_view muzz_view;
+uint8_t __muzz_watching;
+__thread uint8_t __muzz_unseen;
+
+static struct lane *const lanes = (struct lane *)LANES_START;
+static uint32_t lane_count, *next_segment;
+static bool proving;
+/* With MUZZ_RUN_PROVE, all unseen code is taken to acquire and release this. */
+static struct muzz_channel unseen_code;
+static struct muzz_weak_link *links;
+static uint32_t link_count;
+
+/* ---- Vector clocks ---- */
+
+static void drop(struct muzz_clock *clock) {
+  if (clock->room) muzz_pool_give(clock->times, clock->room * sizeof(uint64_t));
+  *clock = (struct muzz_clock){0};
+}
+
+__attribute__((noinline)) static void enlarge(struct muzz_clock *clock, uint32_t width) {
+  struct muzz_clock larger = {.width = clock->width, .room = FIRST_WIDTH};
+  while (larger.room < width) larger.room *= 2;
+  larger.times = muzz_pool_take(larger.room * sizeof(uint64_t));
+  for (uint32_t i = 0; i < clock->width; i++) larger.times[i] = clock->times[i];
+  drop(clock);
+  *clock = larger;
+}
+
+static void widen(struct muzz_clock *clock, uint32_t width) {
+  if (width > clock->room) enlarge(clock, width);
+  while (clock->width < width) clock->times[clock->width++] = 0;
+}
+
+static void join(struct muzz_clock *into, const struct muzz_clock *from) {
+  uint32_t width = from->width, common = width < into->width ? width : into->width;
+  if (width > into->room) enlarge(into, width);
+  uint64_t *restrict to = into->times;
+  const uint64_t *restrict times = from->times;
+#pragma clang loop vectorize(disable) unroll(disable)
+  for (uint32_t i = 0; i < width; i++) to[i] = i < common && to[i] > times[i] ? to[i] : times[i];
+  if (width > into->width) into->width = width;
+}
+
+static uint64_t stamp_in(const struct muzz_clock *clock, uint32_t lane) {
+  return lane < clock->width ? clock->times[lane] & ~BELOW_STAMP : 0;
+}
+
+/* ---- Threads ---- */
+
+static struct lane *own_lane(void) { return &lanes[muzz_view.lane]; }
+
+static void look_from(const struct muzz_thread *thread) {
+  struct lane *lane = &lanes[thread->lane];
+  muzz_view.lane = thread->lane;
+  muzz_view.stamp = lane->stamp;
+  muzz_view.clock = &lane->now;
+  muzz_view.ticket = proving || thread->unchecked ? UINT32_MAX : lane->stamp >> STAMP_SHIFT;
+}
+
+static void begin_segment(uint32_t lane) {
+  uint32_t segment = (*next_segment)++;
+  if (muzz_unlikely(segment >= LAST_SEGMENT / 2)) muzz_taint();
+  if (muzz_unlikely(segment == LAST_SEGMENT))
+    muzz_end_run(MUZZ_OUTCOME_LIMIT, 0, "more than a billion releases of locks and atomics");
+  ((uint32_t *)SEGMENTS_START)[segment - muzz_view.first] = lane;
+  muzz_note_race_memory(sizeof(uint32_t));
+  lanes[lane].stamp = (uint64_t)segment << STAMP_SHIFT;
+}
+
+/* A thread's own entry in its clock is its latest segment that made an access. So a segment that
+ * has made none was not released, and can go on. */
+static void end_segment(void) {
+  if (muzz_view.clock->times[muzz_view.lane] != muzz_view.stamp) return;
+  begin_segment(muzz_view.lane);
+  look_from(muzz_current);
+}
+
+static void open_lane(struct muzz_thread *thread, uint32_t index) {
+  lanes[index] = (struct lane){.thread = thread};
+  thread->lane = index;
+  if (index == lane_count) lane_count++;
+  begin_segment(index);
+}
+
+/* Keeps only the lane's latest segment, in `stamp`, to tell when the lane can be used again. */
+static void close_lane(struct lane *lane) {
+  lane->stamp = lane->now.times[lane - lanes];
+  lane->thread = NULL;
+  drop(&lane->now), drop(&lane->fenced), drop(&lane->pending), drop(&lane->if_strong);
+}
+
+static void begin_watching(void) {
+  muzz_empty_pool();
+  muzz_empty_shadow();
+  muzz_view.first = *next_segment;
+  muzz_view.bytes = lane_count = 0;
+  unseen_code = (struct muzz_channel){0};
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    open_lane(muzz_live[i], i);
+    widen(&lanes[i].now, i + 1);
+  }
+  look_from(muzz_current);
+  __muzz_watching = true;
+}
+
+static void acquire(const struct muzz_channel *channel) {
+  join(muzz_view.clock, &channel->released);
+  if (muzz_unlikely(proving)) join(&own_lane()->if_strong, &channel->if_strong);
+}
+
+static void release_if_strong(struct muzz_channel *channel) {
+  join(&channel->if_strong, &own_lane()->if_strong);
+  join(&channel->if_strong, muzz_view.clock);
+}
+
+static void release(struct muzz_channel *channel) {
+  join(&channel->released, muzz_view.clock);
+  if (muzz_unlikely(proving)) release_if_strong(channel);
+  end_segment();
+}
+
+/* Only one thread runs at a time, so it is soon enough to do this when we next get control. */
+static void allow_for_unseen_code(void) {
+  if (muzz_likely(!proving) || !__muzz_unseen) return;
+  acquire(&unseen_code);
+  release(&unseen_code);
+}
+
+void muzz_leave_unseen_code(void) {
+  allow_for_unseen_code();
+  __muzz_unseen = false;
+}
+
+void muzz_use_segment(void) {
+  allow_for_unseen_code();
+  muzz_view.clock->times[muzz_view.lane] = muzz_view.stamp;
+}
+
+/* Whether the lane's thread is gone, and all that it did happens before the current thread. */
+static bool is_past(uint32_t lane) {
+  return !lanes[lane].thread && lanes[lane].stamp <= stamp_in(muzz_view.clock, lane);
+}
+
+void muzz_order_creation(struct muzz_thread *child) {
+  if (!(muzz_flags & MUZZ_RUN_CHECK)) return;
+  if (!__muzz_watching) begin_watching();
+  allow_for_unseen_code();
+  /* A thread that comes wholly after another can be taken for its continuation. */
+  uint32_t index = 0;
+  while (index < lane_count && !is_past(index)) index++;
+  open_lane(child, index);
+  join(&lanes[index].now, muzz_view.clock);
+  widen(&lanes[index].now, index + 1);
+  join(&lanes[index].if_strong, &own_lane()->if_strong);
+  end_segment();
+}
+
+void muzz_order_start(void) { __muzz_unseen = muzz_is_unseen((void *)muzz_current->routine); }
+
+void muzz_order_end(void) {
+  if (__muzz_watching) allow_for_unseen_code();
+}
+
+void muzz_order_join(struct muzz_thread *thread) {
+  /* It has no lane if it ended before the run began. */
+  if (!__muzz_watching || thread->lane >= lane_count || lanes[thread->lane].thread != thread)
+    return;
+  struct lane *lane = &lanes[thread->lane];
+  join(muzz_view.clock, &lane->now);
+  join(&own_lane()->if_strong, &lane->if_strong);
+  close_lane(lane);
+  if (muzz_live_count > 1) return;
+  for (uint32_t i = 0; i < lane_count; i++)
+    if (i != muzz_view.lane && !is_past(i)) return;
+  __muzz_watching = false;
+}
+
+void muzz_order_switch(const struct muzz_thread *next) {
+  if (!__muzz_watching) return;
+  allow_for_unseen_code();
+  if (muzz_current->state == MUZZ_ENDED && muzz_current->detached) close_lane(own_lane());
+  look_from(next);
+}
+
+void muzz_race_ignore(int change) {
+  muzz_current->unchecked += change;
+  if (__muzz_watching) look_from(muzz_current);
+}
+
+/* ---- Locks and atomics ---- */
+
+static struct muzz_channel *channel_at(const void *address, uint32_t size) {
+  struct muzz_channel **list = muzz_channels_at(address, true), *channel = *list;
+  while (channel && channel->address != address) channel = channel->next;
+  if (!channel) {
+    channel = muzz_pool_take(sizeof *channel);
+    *channel = (struct muzz_channel){.next = *list, .address = address};
+    *list = channel;
+  }
+  channel->size = size;
+  return channel;
+}
+
+static void drop_head(struct muzz_head *head) {
+  drop(&head->released);
+  muzz_pool_give(head, sizeof *head);
+}
+
+void muzz_drop_channels(struct muzz_channel *channel) {
+  for (struct muzz_channel *next; channel; channel = next) {
+    next = channel->next;
+    for (struct muzz_head *head; (head = channel->heads); drop_head(head))
+      channel->heads = head->next;
+    drop(&channel->released), drop(&channel->if_strong);
+    muzz_pool_give(channel, sizeof *channel);
+  }
+}
+
+void muzz_acquire(const void *object) {
+  if (!__muzz_watching) return;
+  allow_for_unseen_code();
+  struct muzz_channel **list = muzz_channels_at(object, false);
+  for (const struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next)
+    if (channel->address == object) acquire(channel);
+}
+
+void muzz_release(const void *object) {
+  if (!__muzz_watching) return;
+  allow_for_unseen_code();
+  release(channel_at(object, 1));
+}
+
+static uint32_t number_link(struct muzz_weak_link link) {
+  if (!links) links = muzz_allocate(MAX_LINKS * sizeof *links);
+  for (uint32_t i = 1; i <= link_count; i++)
+    if (links[i].store_site == link.store_site && links[i].load_site == link.load_site &&
+        links[i].store_is_weak == link.store_is_weak)
+      return i;
+  link_count += link_count + 1 < MAX_LINKS;
+  links[link_count] = link;
+  return link_count;
+}
+
+static void read_if_strong(uint32_t site, const struct muzz_channel *channel, uint32_t flags) {
+  struct muzz_clock *own = &own_lane()->if_strong;
+  widen(own, channel->if_strong.width);
+  for (uint32_t lane = 0; lane < channel->if_strong.width; lane++) {
+    uint64_t time = channel->if_strong.times[lane], stamp = time & ~BELOW_STAMP;
+    if (stamp <= stamp_in(own, lane) || stamp <= stamp_in(muzz_view.clock, lane)) continue;
+    /* An entry that names a link already came to the storing thread through that link. */
+    if (time == stamp)
+      time |= number_link((struct muzz_weak_link){channel->store_site, site,
+                                                  stamp_in(&channel->released, lane) < stamp,
+                                                  !(flags & MUZZ_ATOMIC_ACQUIRES)});
+    own->times[lane] = time;
+  }
+}
+
+const struct muzz_weak_link *muzz_weak_link_from(uint64_t stamped) {
+  const struct muzz_clock *own = &own_lane()->if_strong;
+  uint32_t lane = muzz_lane_of(stamped);
+  if (stamp_in(own, lane) < (stamped & ~BELOW_STAMP)) return NULL;
+  uint64_t link = own->times[lane] & BELOW_STAMP;
+  return link ? &links[link] : NULL;
+}
+
+void muzz_order_read(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
+  struct muzz_channel **list = muzz_channels_at(address, false);
+  /* One load may read what several narrower stores wrote, as in libstdc++'s shared_ptr. */
+  for (const struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next) {
+    const char *start = channel->address;
+    if (start >= (const char *)address + size || start + channel->size <= (const char *)address)
+      continue;
+    join(flags & MUZZ_ATOMIC_ACQUIRES ? muzz_view.clock : &own_lane()->pending, &channel->released);
+    /* An update whose result goes unused, as of a statistic, cannot be meant to order anything. */
+    if (muzz_unlikely(proving) && !(flags & MUZZ_ATOMIC_BLIND))
+      read_if_strong(site, channel, flags);
+  }
+}
+
+/* Finds the current thread's head. A store, unlike an update, drops those of the other threads. */
+static struct muzz_head *own_head(struct muzz_channel *channel, bool drops_others) {
+  struct muzz_head *own = NULL;
+  for (struct muzz_head **link = &channel->heads, *head; (head = *link);) {
+    if (head->thread == muzz_current->number) own = head;
+    if (head == own || !drops_others) {
+      link = &head->next;
+    } else {
+      *link = head->next;
+      drop_head(head);
+    }
+  }
+  return own;
+}
+
+void muzz_order_write(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
+  bool stores = !(flags & MUZZ_ATOMIC_READS), releases = flags & MUZZ_ATOMIC_RELEASES;
+  const struct muzz_clock *released = releases ? muzz_view.clock : &own_lane()->fenced;
+  if (!stores && !released->width && !proving) return;
+  struct muzz_channel *channel = channel_at(address, size);
+  struct muzz_head *head = own_head(channel, stores);
+  if (!head && released->width) {
+    head = muzz_pool_take(sizeof *head);
+    *head = (struct muzz_head){.next = channel->heads, .thread = muzz_current->number};
+    channel->heads = head;
+  }
+  if (stores) channel->released.width = channel->if_strong.width = 0;
+  if (head) {
+    join(&head->released, released);
+    join(&channel->released, &head->released);
+  }
+  if (muzz_unlikely(proving)) {
+    channel->store_site = site;
+    release_if_strong(channel);
+  }
+  if (releases || proving) end_segment();
+}
+
+void muzz_race_fence(uint32_t flags) {
+  if (!__muzz_watching) return;
+  muzz_leave_unseen_code();
+  struct lane *lane = own_lane();
+  if (flags & MUZZ_ATOMIC_ACQUIRES) join(&lane->now, &lane->pending);
+  if (!(flags & MUZZ_ATOMIC_RELEASES)) return;
+  join(&lane->fenced, &lane->now);
+  end_segment();
+}
+
+/* ---- Runs ---- */
+
+void muzz_prepare_races(void) {
+  muzz_reserve(MUZZ_RACES_START, MUZZ_RACES_BYTES);
+  next_segment = muzz_lasting(sizeof *next_segment);
+  *next_segment = 1;
+}
+
+void muzz_begin_races(void) {
+  proving = muzz_flags & MUZZ_RUN_PROVE;
+  if (muzz_live_count > 1) begin_watching();
+}
+
+void muzz_end_races(void) {
+  muzz_result->cost += muzz_view.work;
+  muzz_result->flags |= MUZZ_RESULT_RACE_CHECKED;
+  if (muzz_likely(muzz_view.bytes <= KEPT_BYTES)) return;
+  muzz_syscall(SYS_madvise, MUZZ_RACES_START, MUZZ_RACES_BYTES, MADV_DONTNEED);
+  muzz_shared->control.detector_bytes = 0;
+}
+#endif

@@ -1,0 +1,101 @@
+/* Happens-before order, for the other files of the race detector.
+ *
+ * A segment is what one thread does between two of its releases. Segments are numbered in the order
+ * in which they begin, and the numbers go on rising from run to run. So all that earlier runs left
+ * in the shadow is older than `first`, and nothing has to be cleared between runs.
+ *
+ * Each thread has a lane, which is its index in the vector clocks. A clock holds, for each lane,
+ * the latest segment that happens before. */
+#pragma once
+#include "core.h"
+#include "races.h"
+
+/* A stamp is a segment's number in the top bits of a word. Accesses and clocks keep other things
+ * below it, and can still be compared as they are. */
+#define STAMP_SHIFT 33
+#define BELOW_STAMP ((1UL << STAMP_SHIFT) - 1)
+
+/* Parts of the detector's address space. Only the pages that are touched take memory. */
+#define RACES_PART(index) (MUZZ_RACES_START + ((uintptr_t)(index) << 39))
+#define PAGES_START RACES_PART(0) /* two parts long */
+#define BLOCKS_START RACES_PART(2)
+#define GRANULES_START RACES_PART(3)
+#define PAGE_LIST_START RACES_PART(4)
+#define SEGMENTS_START RACES_PART(5)
+#define LANES_START RACES_PART(6)
+#define POOL_START RACES_PART(7)
+
+struct muzz_clock {
+  uint64_t *times;
+  uint32_t width, room;
+};
+
+/* What has been released to one lock or atomic variable. */
+struct muzz_channel {
+  struct muzz_channel *next; /* in the same eight bytes */
+  const void *address;
+  uint32_t size;
+  uint32_t store_site;
+  struct muzz_clock released;
+  struct muzz_head *heads;
+  struct muzz_clock if_strong; /* see `struct lane` */
+};
+
+#pragma GCC visibility push(hidden)
+
+/* The current thread, as each access needs it. */
+extern struct muzz_view {
+  uint64_t stamp;
+  uint32_t ticket; /* its segment's number, or one that no page admits if accesses need more care */
+  uint32_t lane;
+  uint32_t first; /* the oldest segment that can still race */
+  struct muzz_clock *clock;
+  uint64_t work;  /* that the checks have added to the run's cost, in about nanoseconds */
+  uint64_t bytes; /* of the detector's memory that are in use */
+} muzz_view;
+
+/* The detector's memory must not count against the program's limit. */
+static inline void muzz_note_race_memory(size_t more) {
+  muzz_view.bytes += more;
+  if (muzz_unlikely(muzz_view.bytes > muzz_shared->control.detector_bytes))
+    muzz_shared->control.detector_bytes = muzz_view.bytes;
+}
+
+static inline uint32_t muzz_lane_of(uint64_t stamped) {
+  return ((const uint32_t *)SEGMENTS_START)[(stamped >> STAMP_SHIFT) - muzz_view.first];
+}
+
+static inline bool muzz_is_stale(uint64_t stamped) {
+  return stamped >> STAMP_SHIFT < muzz_view.first;
+}
+
+/* Whether a segment that is not stale happens before the current thread's next step. */
+static inline bool muzz_is_before(uint64_t stamped) {
+  uint32_t lane = muzz_lane_of(stamped);
+  return lane < muzz_view.clock->width && (stamped & ~BELOW_STAMP) <= muzz_view.clock->times[lane];
+}
+
+/* clocks.c */
+/* Comes before the current segment's first access to each page. */
+void muzz_use_segment(void);
+/* The current thread is at one of the program's own accesses, and so is not in unseen code. */
+void muzz_leave_unseen_code(void);
+void muzz_order_read(uint32_t site, const void *address, uint32_t size, uint32_t flags);
+void muzz_order_write(uint32_t site, const void *address, uint32_t size, uint32_t flags);
+void muzz_drop_channels(struct muzz_channel *channels);
+/* With MUZZ_RUN_PROVE, the link that would have ordered a segment before the current thread, had it
+ * been strong enough. Null if there is none. */
+const struct muzz_weak_link *muzz_weak_link_from(uint64_t stamped);
+
+/* pool.c. What is taken lasts until it is given back, or until the pool is emptied. */
+void *muzz_pool_take(size_t size);
+void muzz_pool_give(void *memory, size_t size);
+void muzz_empty_pool(void);
+
+/* shadow.c */
+void muzz_empty_shadow(void);
+/* The channels in the eight bytes around `address`. Without `create` it is null if there are none.
+ */
+struct muzz_channel **muzz_channels_at(const void *address, bool create);
+
+#pragma GCC visibility pop

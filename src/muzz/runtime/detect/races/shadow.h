@@ -1,0 +1,129 @@
+/* The shadow of memory: for each byte, the earlier accesses that a later one could race with.
+ *
+ * As in FastTrack, an access replaces those that happen before it, since whatever races with them
+ * races with it too. Nothing else is ever dropped. Most granules of eight bytes then need one write
+ * and one read, which have a cell to themselves. The rest go in a list.
+ *
+ * This header has the common cases, to be inlined into the hooks. */
+#pragma once
+#include "clocks.h"
+
+/* An access is one word: its stamp, its site, these flags, and a bit for each byte it touched. */
+enum {
+  BYTES = 0xff,
+  IS_ATOMIC = 1 << 8,
+  IS_WRITE = 1 << 9,
+  HAS_LIST = 1 << 10, /* in a cell's write: the granule has further accesses */
+  SITE_SHIFT = 11,
+};
+_Static_assert(MUZZ_MAX_SITES == 1UL << (STAMP_SHIFT - SITE_SHIFT), "sites fill their field");
+
+enum { GRANULE = 8, GRANULES = MUZZ_PAGE / GRANULE };
+/* What has been reported of a site, in `seen.roles`. */
+enum { EARLIER = 1, LATER = 2 };
+
+struct cell {
+  uint64_t write, read;
+};
+
+struct block {
+  struct cell cells[GRANULES];
+  uint32_t granules[GRANULES]; /* indices of `struct granule`s, which may be out of date */
+};
+
+/* An access in a list. The thread and the step are known only where the list is precise. */
+struct entry {
+  struct entry *next;
+  uint64_t access;
+  uint32_t thread, step;
+};
+
+struct page {
+  /* The segment that may read or write its cells with no regard for the rest of this struct. */
+  uint32_t reader, writer;
+  uint32_t latest;      /* segment to touch the page. If that is stale, so is all else here. */
+  bool is_shared;       /* some access to the page may not happen before `latest` */
+  bool is_forgotten;    /* the block has to be cleared before it is used again */
+  struct block *block;  /* null until an access has touched only part of the page */
+  struct entry *wholes; /* accesses to the whole page, so that a long memset needs no cells */
+};
+
+/* The access that is being checked. */
+struct muzz_attempt {
+  uint32_t site;
+  uintptr_t address;
+  size_t size;
+  bool writes, is_atomic;
+};
+
+#pragma GCC visibility push(hidden)
+
+/* shadow.c */
+void muzz_check_access(const struct muzz_attempt *attempt);
+
+/* witness.c */
+/* The clocks do not order `earlier`, in the granule or page at `base`, before the attempt. */
+void muzz_suspect(const struct entry *earlier, uintptr_t base, const struct muzz_attempt *attempt);
+/* Comes before each access at a site that has raced, and each access of a recorded run. */
+void muzz_look_for_witness(const struct muzz_attempt *attempt);
+
+#pragma GCC visibility pop
+
+static inline struct page *page_entry(uintptr_t address) {
+  return (struct page *)PAGES_START + (address & ((1UL << 47) - 1)) / MUZZ_PAGE;
+}
+
+static inline uint32_t site_of(uint64_t access) { return (access & BELOW_STAMP) >> SITE_SHIFT; }
+
+static inline bool is_own_segment(uint64_t access) {
+  return (access ^ muzz_view.stamp) <= BELOW_STAMP;
+}
+
+static inline bool have_met(uint32_t earlier, uint32_t later) {
+  const uint8_t *roles = muzz_shared->seen.roles;
+  return (roles[earlier] & EARLIER && roles[later] & LATER) || muzz_flags & MUZZ_RUN_QUIET;
+}
+
+/* Whether a conflicting earlier access is neither a race nor news about which sites share data. */
+static inline bool is_uneventful(uint64_t earlier, uint32_t site) {
+  return muzz_lane_of(earlier) == muzz_view.lane ||
+         (muzz_is_before(earlier) && have_met(site_of(earlier), site));
+}
+
+/* Checks and notes a plain access to one cell, unless that needs a list or a report. Accesses of
+ * one segment share a word, which has the first one's site. */
+static inline __attribute__((always_inline)) bool update_cell(struct cell *cell, uint32_t site,
+                                                              uint64_t bytes, bool writes) {
+  uint64_t own = writes ? cell->write : cell->read;
+  if (is_own_segment(own) && (own & bytes) == bytes) return true;
+  uint64_t write = muzz_is_stale(cell->write) ? 0 : cell->write;
+  if (!writes && is_own_segment(write) && (write & bytes) == bytes) return true;
+  uint64_t read = muzz_is_stale(cell->read) ? 0 : cell->read;
+  if (write & HAS_LIST || (write & bytes && !is_uneventful(write, site))) return false;
+  if (writes && read & bytes && !is_uneventful(read, site)) return false;
+  own = writes ? write : read;
+  uint64_t now = muzz_view.stamp | (uint64_t)site << SITE_SHIFT | (writes ? IS_WRITE : 0) | bytes;
+  if (own & BYTES & ~bytes) {
+    if (!is_own_segment(own)) return false;
+    now = own | bytes;
+  } else if (!writes && read & BYTES && !muzz_is_before(read)) {
+    return false;
+  }
+  if (writes) {
+    cell->write = now;
+    cell->read = read & ~bytes;
+  } else {
+    cell->read = now;
+  }
+  return true;
+}
+
+/* Does the whole check of most plain accesses. If it returns false, it has done nothing. */
+static inline __attribute__((always_inline)) bool check_quickly(uint32_t site, uintptr_t address,
+                                                                uint64_t size, bool writes) {
+  const struct page *page = page_entry(address);
+  if ((writes ? page->writer : page->reader) != muzz_view.ticket) return false;
+  if (size > GRANULE - address % GRANULE) return false;
+  uint64_t bytes = ((1U << size) - 1) << address % GRANULE;
+  return update_cell(&page->block->cells[address % MUZZ_PAGE / GRANULE], site, bytes, writes);
+}
