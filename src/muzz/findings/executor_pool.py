@@ -1,7 +1,6 @@
 """Runs for confirming, shrinking and explaining, which are kept apart from the search's own."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -113,8 +112,7 @@ class ExecutorPool:
         self.runs = 0
         self.work = 0.0
         """In runs of a small program. It is counted and never timed, so that campaigns repeat."""
-        self._executors: dict[tuple[str, int], Executor] = {}
-        self._open = ExitStack()
+        self._executors: dict[tuple[str, int | None, bool], Executor] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -124,15 +122,29 @@ class ExecutorPool:
 
     def executor(self, setup: Setup) -> Executor:
         """The executor for a setup."""
-        key = setup.variant, setup.threading
+        key = setup.variant, setup.threading, False
         if key not in self._executors:
             executor = (
                 HelgrindExecutor(self.program, self.target)
                 if setup.variant == "helgrind"
                 else Executor(self.program, setup.variant, self.target, setup.threading)
             )
-            self._executors[key] = self._open.enter_context(executor)
+            self._executors[key] = executor
         return self._executors[key]
+
+    def search_executor(self, variant: str, threading: int | None = None) -> Executor:
+        """The search's own, whose batches and coverage the pool's other runs must not disturb."""
+        key = variant, threading, True
+        if key not in self._executors:
+            self._executors[key] = Executor(self.program, variant, self.target, threading)
+        return self._executors[key]
+
+    def take_up(self, target: Target) -> None:
+        """Turns to another test of the program, and keeps the processes that can run it."""
+        self.target, self.runs, self.work = target, 0, 0.0
+        for key, executor in list(self._executors.items()):
+            if not executor.take_up(target):
+                self._executors.pop(key).close()
 
     def run(
         self, setup: Setup, data: bytes, schedule: Schedule | None = None, plan: Any = None
@@ -195,8 +207,8 @@ class ExecutorPool:
 
     def close(self) -> None:
         """Ends every process. Those that are needed later start again."""
-        self._executors.clear()
-        self._open.close()
+        while self._executors:
+            self._executors.popitem()[1].close()
         self.code.close()
 
     def _tuned(self, setup: Setup) -> Executor:

@@ -35,8 +35,11 @@ class Triage:
         target: Target,
         detect: Iterable[str] = KINDS,
         suppressions: str = "",
+        pool: ExecutorPool | None = None,
     ) -> None:
-        self.pool = ExecutorPool(program, target)
+        """A `pool` that is given is only borrowed, and stays open."""
+        self.pool = pool or ExecutorPool(program, target)
+        self._owns_pool = pool is None
         self.was_slow = False
         """Whether the run that was last examined was no failure, and only needed more time."""
         self.confirming: Unconfirmed | None = None
@@ -123,7 +126,8 @@ class Triage:
 
     def close(self) -> None:
         """Ends every process."""
-        self.pool.close()
+        if self._owns_pool:
+            self.pool.close()
 
     def _examine(
         self, trial: Trial, symptom: Symptom, first_run: int, first_seconds: float

@@ -14,6 +14,7 @@ from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records, has_failed
 from muzz.findings.confirm.witness import Suspects
+from muzz.findings.executor_pool import ExecutorPool
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strategy, Threading
@@ -30,10 +31,15 @@ class Followup:
     """Its own runs and time are no part of the search's."""
 
     def __init__(
-        self, program: Program, settings: Settings, totals: Totals, sanitizers: SanitizerRuns
+        self,
+        program: Program,
+        settings: Settings,
+        totals: Totals,
+        sanitizers: SanitizerRuns,
+        pool: ExecutorPool | None,
     ) -> None:
         self.events: list[Event] = []
-        self.triage = Triage(program, settings.target, settings.detect, settings.suppressions)
+        self.triage = Triage(program, settings.target, settings.detect, settings.suppressions, pool)
         self._suspects = Suspects(
             self.triage.pool,
             lambda pair: (

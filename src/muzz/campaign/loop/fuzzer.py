@@ -12,7 +12,8 @@ from muzz.campaign.events import Event, Kept, SharedSite
 from muzz.campaign.loop.runner import Runner
 from muzz.campaign.loop.sanitizer_runs import NEW_CODE, NEW_ORDER, SanitizerRun
 from muzz.campaign.settings import Settings
-from muzz.executor.observation import Records
+from muzz.executor.observation import Observation, Records
+from muzz.findings.executor_pool import ExecutorPool
 from muzz.findings.model import Finding
 from muzz.runtime.protocol import PAIR, PLAN, Delivery, News, Outcome, ResultFlag, RunFlag
 from muzz.schedule.plan import Plans
@@ -37,10 +38,13 @@ _MEMORY_COST = 1_000_000_000
 class Fuzzer:
     """Searches inputs and schedules together, a batch at a time."""
 
-    def __init__(self, program: Program, settings: Settings) -> None:
+    def __init__(
+        self, program: Program, settings: Settings, pool: ExecutorPool | None = None
+    ) -> None:
+        """`pool` lends it processes that are started already."""
         self._program = program
         self._rng = rng = np.random.default_rng(settings.seed)
-        self._runner = runner = Runner(program, settings)
+        self._runner = runner = Runner(program, settings, pool)
         self.totals = runner.totals
         self.corpus = Corpus()
         self._inputs = InputSearch(
@@ -56,6 +60,7 @@ class Fuzzer:
         self._offered: deque[tuple[bytes, bool]] = deque()
         self._known: set[bytes] = set()
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
+        self._is_test = settings.target.test is not None
         self._reads_input = runner.executor.setup["delivery"] == Delivery.HARNESS
         self._pool: Plans = np.zeros(0, PLAN)
         self._pool_runs = 0
@@ -91,6 +96,10 @@ class Fuzzer:
         """A finding that need not be reported again."""
         self._runner.followup.triage.know(finding)
 
+    def examine(self, seen: Observation) -> None:
+        """Looks for findings in a run that was made outside the search."""
+        self._runner.followup.examine(seen)
+
     def advance(self, max_runs: int) -> list[Event]:
         """Searches for some milliseconds."""
         runner = self._runner
@@ -108,6 +117,8 @@ class Fuzzer:
             self._run_offered()
         elif self._schedules and runner.scheduled and self._schedules_are_due():
             self._run_schedules()
+        elif self._is_test:
+            self._run_again()
         else:
             self._run_mutants()
         runner.read_clock()
@@ -157,7 +168,7 @@ class Fuzzer:
         return bool(due)
 
     def _schedules_are_due(self) -> bool:
-        return self._schedules_lead < 0 or not self._reads_input
+        return self._schedules_lead < 0 or self._is_test or not self._reads_input
 
     def _account(self, side: str, results: Records, finds: int) -> None:
         """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
@@ -233,6 +244,14 @@ class Fuzzer:
         for index in np.flatnonzero(news & News.EDGE).tolist():
             runner.sanitizers.add_all(NEW_CODE, data, plans[index], int(results["cost"][index]))
         self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
+
+    def _run_again(self) -> None:
+        """A test has no input to mutate, so where it has no schedules either it is just repeated."""
+        runs = self._runner.executor.runs[:1]
+        runs["input_size"] = 0
+        self._plan_mutants(runs)
+        self._set_flags(runs)
+        self._runner.batch(1)
 
     def _run_mutants(self) -> None:
         runner, inputs, executor = self._runner, self._inputs, self._runner.executor

@@ -22,6 +22,7 @@ from muzz.campaign.loop.timeouts import Overdue, Timeouts
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records
+from muzz.findings.executor_pool import ExecutorPool
 from muzz.runtime.protocol import News, Outcome, PairKind, ResultFlag, RunFlag, Threading
 from muzz.search.corpus import Entry
 from muzz.search.inputs.library import build_library
@@ -39,14 +40,16 @@ _ALARMING = News.FAILURE | News.SUSPECT
 class Runner:
     """One executor for the search, and everything that has to follow each of its runs."""
 
-    def __init__(self, program: Program, settings: Settings) -> None:
+    def __init__(
+        self, program: Program, settings: Settings, pool: ExecutorPool | None = None
+    ) -> None:
         self.totals = Totals(total_edges=program.variant(settings.mode or "fast").edges)
         self.sharing = Sharing(program.sites)
         variants = [name for name, kind in VARIANTS.items() if kind.finds & settings.detect]
         self.sanitizers = SanitizerRuns(
             program, settings.target, variants, self.totals, lambda: self.executor
         )
-        self.followup = Followup(program, settings, self.totals, self.sanitizers)
+        self.followup = Followup(program, settings, self.totals, self.sanitizers, pool)
         self.health = Health(program.path.name, settings.target.timeout_ms)
         self.starting = StartingInputs()
         self.runs_left = 0
@@ -66,8 +69,7 @@ class Runner:
         """Those of the latest batch whose first run was traced."""
 
     def close(self) -> None:
-        """Ends every process."""
-        self.executor.close()
+        """Ends every process, but for those of a pool that was lent."""
         self.sanitizers.close()
         self.followup.triage.close()
 
@@ -90,7 +92,6 @@ class Runner:
             self._begun = True
             self.executor.skip_prologue()
         if self.leaves_scheduler and self.scheduled:
-            self.executor.close()
             self.executor = self._open(Threading.KERNEL)
         self._clock = time.perf_counter() - self.followup.seconds
 
@@ -198,8 +199,8 @@ class Runner:
 
     def _open(self, threading: int | None) -> Executor:
         program = self._program
-        executor = Executor(
-            program, self._settings.mode or "fast", self._settings.target, threading
+        executor = self.followup.triage.pool.search_executor(
+            self._settings.mode or "fast", threading
         )
         if program.custom_mutator or program.custom_crossover:
             executor.setup["mutator_path"] = bytes(build_library())
@@ -227,6 +228,7 @@ class Runner:
             totals.crashes += int(np.count_nonzero(crashed))
             totals.threaded_crashes += int(np.count_nonzero(results["threads"][crashed]))
         work = int(costs.sum())
+        totals.cost += work
         self._timeouts.earn(work)
         self.sanitizers.earn(work)
         if results["outcome"][0] == Outcome.OK:
