@@ -14,11 +14,12 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup
 from muzz.errors import MuzzError
 from muzz.report.printable import printable
 
-COMMANDS = ("fuzz", "report", "replay", "shrink", "analyze", "reveal", "minimize", "doctor")
+COMMANDS = ("test", "fuzz", "report", "replay", "shrink", "analyze", "reveal", "minimize", "doctor")
 """Modules of this package. Each has a function `command`, and a string `EXAMPLES`."""
 
 EXAMPLES = """
 CC=muzz-cc CXX=muzz-c++ ./configure && make     # build once
+muzz test build                                 # search each test of CTest or Meson
 muzz fuzz -V 60 -- ./program @@                 # search for a minute
 muzz report muzz-out                            # read what was found
 muzz replay FINDING -- ./program @@             # check a fix

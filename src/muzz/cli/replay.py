@@ -1,5 +1,6 @@
 """`muzz replay`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +14,7 @@ EXAMPLES = """
 muzz replay muzz-out/findings/deadlock-3fa1c07e
 muzz replay muzz-out/findings/deadlock-3fa1c07e --gdb
 muzz replay muzz-out/findings/deadlock-3fa1c07e -- ./fixed-build @@    # check a fix
+muzz replay muzz-out/findings/failure-9b04d2e1 -- build               # the same for a test
 """
 
 MAX_OTHERS = 5
@@ -23,7 +25,7 @@ OtherBuild = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="[-- PROGRAM [ARGS]]",
-        help="The program to run.  [default: the build that showed the finding]",
+        help="The program, or a test's build folder.  [default: the build that showed the finding]",
         show_default=False,
     ),
 ]
@@ -43,10 +45,10 @@ def command(
     tried. Exit status: 1 if the bug recurs, 0 if it does not, 3 if another failure shows instead
     or the build never gets to the bug's code, 2 for bad usage or set-up.
     """
+    from muzz.campaign.suite.replaying import set_up_for
     from muzz.findings import store
     from muzz.findings.executor_pool import ExecutorPool
     from muzz.findings.replay.debugger import debug, find_gdb
-    from muzz.findings.replay.program import program_for
     from muzz.findings.replay.recheck import renewed, replay
     from muzz.report.formats.text import print_finding
     from muzz.report.live.progress import progress
@@ -55,9 +57,10 @@ def command(
     finding = store.finding_of(store.load(path))
     if gdb or switches:
         find_gdb()
-    with progress("Replaying") as tell:
-        built, target = program_for(finding, program or [], tell)
-    with ExecutorPool(built, target) as pool:
+    with ExitStack() as stack:
+        with progress("Replaying") as tell:
+            built, target = stack.enter_context(set_up_for(finding, program or [], tell))
+        pool = stack.enter_context(ExecutorPool(built, target))
         with progress("Replaying"):
             result = replay(pool, finding)
         if result.case is None:

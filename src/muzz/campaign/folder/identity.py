@@ -14,6 +14,7 @@ def is_same_command(earlier: State, now: State) -> bool:
     """
     return (
         Path(earlier.program).name == Path(now.program).name
+        and (earlier.tests is None) == (now.tests is None)
         and _same_source(earlier, now)
         and len(earlier.target.arguments) == len(now.target.arguments)
         and all(
@@ -26,6 +27,8 @@ def is_same_command(earlier: State, now: State) -> bool:
 def describe(state: State) -> str:
     """The command of a session, for a message."""
     command = f"`{shlex.join([Path(state.program).name, *state.target.arguments])}`"
+    if state.tests is not None:
+        return f"the tests of {command}"
     return f"{command} (from {state.entry_file})" if state.entry_file else command
 
 

@@ -246,7 +246,7 @@ class Fuzzer:
         self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
 
     def _run_again(self) -> None:
-        """A test has no input to mutate, so where it has no schedules either it is just repeated."""
+        """A test has no input to mutate, so one with no schedules either is just repeated."""
         runs = self._runner.executor.runs[:1]
         runs["input_size"] = 0
         self._plan_mutants(runs)

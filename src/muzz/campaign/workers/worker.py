@@ -16,7 +16,7 @@ from muzz.campaign.deadline import OutOfTime, until
 from muzz.campaign.events import Doubt, Event, Found, Kept, Learned
 from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.loop.paper import PaperFuzzer
-from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Turn, TurnResult
+from muzz.campaign.workers.messages import TURN_BYTES, ForJobs, Joined, Message, Turn, TurnResult
 from muzz.errors import MuzzError
 from muzz.executor.scratch import Scratch
 from muzz.executor.target import Target
@@ -141,6 +141,10 @@ def serve(connection: Connection) -> None:
     with ExitStack() as stack, suppress(EOFError, ConnectionError):
         try:
             first = connection.recv()
+            if isinstance(first, ForJobs):
+                from muzz.campaign.suite.worker import serve_jobs
+
+                return serve_jobs(connection)
             program, target = install(first, connection, stack)
             with closing(Worker(program)) as worker:
                 finished = False

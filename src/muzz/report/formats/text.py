@@ -10,6 +10,7 @@ from muzz.report import overview
 from muzz.report.coverage import coverage_lines, next_step
 from muzz.report.explanation import explanation, headline
 from muzz.report.terminal import Line, show
+from muzz.report.tests import table
 from muzz.report.wording import counted, shorten
 
 # These keep the summary within a screen or two. The full report and the page show the rest.
@@ -26,6 +27,7 @@ def print_finding(finding: Finding, path: Path | None = None) -> None:
 def print_report(campaign: Campaign) -> None:
     """Explain every finding, then sum up."""
     show(_explanations(campaign, len(campaign.findings)))
+    show(_tests(campaign, whole=True))
     show(_summary(campaign))
     show(coverage_lines(campaign))
     show(_untried(campaign))
@@ -34,7 +36,14 @@ def print_report(campaign: Campaign) -> None:
 
 def print_ending(campaign: Campaign) -> None:
     """What is shown when a search stops: the gravest findings, a summary, and what to do next."""
-    show([[], *_explanations(campaign, EXPLAINED_AT_THE_END), *_summary(campaign)])
+    show(
+        [
+            [],
+            *_explanations(campaign, EXPLAINED_AT_THE_END),
+            *_tests(campaign, whole=False),
+            *_summary(campaign),
+        ]
+    )
     report = shlex.join(["muzz", "report", str(campaign.out)])
     show(
         [[], ["The whole report: ", (report, "bold"), " (as a page: --format html > report.html)"]]
@@ -46,6 +55,11 @@ def _explanations(campaign: Campaign, most: int) -> Iterator[Line]:
     for filed in overview.gravest_first(campaign)[:most]:
         yield from explanation(filed.item, filed.path)
         yield []
+
+
+def _tests(campaign: Campaign, *, whole: bool) -> Iterator[Line]:
+    if campaign.tests is not None:
+        yield from table(campaign.tests, whole=whole)
 
 
 def _summary(campaign: Campaign) -> Iterator[Line]:

@@ -1,0 +1,58 @@
+"""How much search a test gets. All of it is counted and none is timed, so a seed repeats it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from muzz.campaign.events import Totals
+
+UNLIMITED = 1 << 62
+
+# A bug that one schedule in 300 shows is missed by 2,000 runs about once in a thousand searches.
+# A suite with few threaded tests can afford more for each.
+_FEWEST_RUNS, _MOST_RUNS, _SUITE_RUNS = 2000, 10_000, 100_000
+# In about nanoseconds: what a test may cost though it still yields, and all of them together.
+_LEAST_COST, _MOST_COST, _SUITE_COST = 2e9, 10e9, 60e9
+# What a test costs may not leave it with fewer schedules than a loop of reruns would give it.
+_RUNS_AT_ANY_COST = 10
+# New interleavings come ever more rarely, so the wait for one grows with the search so far.
+_WAIT_FACTOR = 2
+# A framework's own work is not counted where it is prebuilt: it prints some lines, and passes over
+# all the program's cases several times.
+_RUN_OVERHEAD, _CASE_OVERHEAD = 30_000, 200
+
+
+@dataclass(frozen=True)
+class Budget:
+    """When the search of one test stops."""
+
+    patience: int
+    """It goes on for at least this many runs after the last new interleaving."""
+    cost: float
+    run_overhead: int
+    runs: int = UNLIMITED
+
+    @classmethod
+    def first(cls, threaded_tests: int, cases: int) -> Self:
+        """For a test in a suite with so many threaded ones, and a program with so many cases."""
+        tests = max(threaded_tests, 1)
+        return cls(
+            patience=min(max(_SUITE_RUNS // tests, _FEWEST_RUNS), _MOST_RUNS),
+            cost=min(max(_SUITE_COST / tests, _LEAST_COST), _MOST_COST),
+            run_overhead=_RUN_OVERHEAD + _CASE_OVERHEAD * cases,
+        )
+
+    def next(self, *, stale: bool) -> Self:
+        """For a further search. One that was still finding new interleavings gets more."""
+        return self if stale else replace(self, cost=min(2 * self.cost, _MOST_COST))
+
+    def runs_left(self, totals: Totals, last_news: int) -> int:
+        """How many runs to allow, if run `last_news` showed the last new interleaving."""
+        if self.is_spent(totals):
+            return 0
+        stale_at = last_news + max(self.patience, _WAIT_FACTOR * last_news)
+        return max(min(self.runs, stale_at) - totals.runs, 0)
+
+    def is_spent(self, totals: Totals) -> bool:
+        """Whether the runs have cost all that they may."""
+        cost = totals.cost + totals.runs * self.run_overhead
+        return cost >= self.cost and totals.runs >= _RUNS_AT_ANY_COST

@@ -1,0 +1,43 @@
+"""What a worker of `muzz test` is asked to do, and what it answers. Each job is a single turn."""
+
+import msgspec
+
+from muzz.build.program import Program
+from muzz.campaign.cluster.bundle import Bundle
+from muzz.campaign.folder.layout import SharedLine
+from muzz.campaign.suite.budget import Budget
+from muzz.campaign.workers.messages import Turn, TurnResult
+
+
+class FirstRun(msgspec.Struct, frozen=True):
+    """How a test ends under the calm schedule."""
+
+    outcome: int
+    code: int
+    threaded: bool
+
+
+class Job(Turn, kw_only=True):
+    """Work on the test in `settings`, for at most `seconds` of search."""
+
+    program: Program | Bundle | None
+    """None if it is the program of the worker's last job."""
+    budget: Budget | None = None
+    """Without one, the job is the test's first run, which shows whether it needs a search."""
+    repeats: FirstRun | None = None
+    """The search begins by making the first run again, and looks into how it ends."""
+
+
+class JobResult(TurnResult, kw_only=True):
+    """Its totals count this job alone."""
+
+    first_run: FirstRun | None = None
+    suspect: bool = False
+    """The first run did not simply pass."""
+    skipped: bool = False
+    """The test said so itself."""
+    displaced: bool = False
+    """On this machine of a cluster the first run ended otherwise, so nothing was searched."""
+    stale: bool = False
+    """The search stopped because new interleavings no longer came."""
+    shared_lines: list[SharedLine] = msgspec.field(default_factory=list)

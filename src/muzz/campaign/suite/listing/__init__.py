@@ -1,0 +1,1 @@
+"""Finds out which tests there are, and how each is started."""

@@ -1,0 +1,163 @@
+"""Decides which test is searched when, and for how long.
+
+Every test first gets one run, so that none waits for another's search to have its verdict. Those
+that start a thread or do not pass are then searched in rounds. By default there is one round.
+"""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from muzz.campaign.deadline import Deadlines
+from muzz.campaign.settings import Settings
+from muzz.campaign.suite.budget import UNLIMITED, Budget
+from muzz.campaign.suite.dispatch import Dispatcher
+from muzz.campaign.suite.jobs import FirstRun, Job, JobResult
+from muzz.campaign.suite.listing.cases import SuiteTest, Tell
+from muzz.campaign.suite.results import Results
+from muzz.campaign.workers.coordinator import Limits, vary_seed
+from muzz.runtime.protocol import Outcome
+
+
+@dataclass(frozen=True)
+class Workforce:
+    """Where jobs go."""
+
+    local: Dispatcher
+    remote: Dispatcher | None = None
+
+
+@dataclass
+class _Search:
+    """What one round of a test's search leaves for the next."""
+
+    first_run: FirstRun
+    suspect: bool
+    budget: Budget | None = None
+    rounds: int = 0
+    at_home: bool = False
+    """It cannot be searched on the cluster."""
+
+
+class Rounds:
+    """Searches some tests, until `end` of `time.monotonic` at the latest."""
+
+    def __init__(
+        self,
+        workforce: Workforce,
+        results: Results,
+        settings: Settings,
+        limits: Limits,
+        deadlines: Deadlines,
+        interrupted: Callable[[], bool],
+    ) -> None:
+        self._workforce, self._results, self._settings = workforce, results, settings
+        self._limits, self._deadlines, self._interrupted = limits, deadlines, interrupted
+        self._searches: dict[SuiteTest, _Search] = {}
+        self._end = math.inf
+
+    def run(self, tests: list[SuiteTest], end: float, tell: Tell) -> None:
+        """Rounds after the first are begun only before `end`."""
+        self._searches, self._end = {}, end
+        results = self._workforce.local.run(tests, self._first_job, self.stopping)
+        for done, (test, result) in enumerate(results, 1):
+            tell("Running each test once", done, len(tests))
+            self._take_first_run(test, result)
+        threaded = sum(search.first_run.threaded for search in self._searches.values())
+        for test, search in self._searches.items():
+            search.budget = Budget.first(threaded, test.siblings)
+        while self._searches and not self.stopping():
+            self._round(tell)
+
+    def stopping(self) -> bool:
+        """Whether to begin no more jobs."""
+        return (
+            self._interrupted()
+            or time.monotonic() >= self._deadlines.search
+            or (self._limits.stop_on_finding and self._results.found)
+        )
+
+    def _round(self, tell: Tell) -> None:
+        # What has failed already comes first, in case time runs out.
+        due = sorted(self._searches, key=lambda test: not self._searches[test].suspect)
+        local, remote = self._workforce.local, self._workforce.remote
+        at_home = [test for test in due if not remote or self._searches[test].at_home]
+        away = [test for test in due if remote and not self._searches[test].at_home]
+        done = 0
+        for dispatcher, tests in ((local, at_home), (remote or local, away)):
+            tell("Searching the tests that start threads or fail", done, len(due))
+            for test, result in dispatcher.run(tests, self._search_job, self.stopping):
+                done += 1
+                tell("Searching the tests that start threads or fail", done, len(due))
+                self._take_search(test, result)
+        if time.monotonic() >= self._end:
+            self._searches = {t: each for t, each in self._searches.items() if not each.rounds}
+
+    def _first_job(self, test: SuiteTest, share: float) -> Job:
+        return Job(
+            program=test.program,
+            settings=replace(self._settings, target=test.target),
+            seconds_left=self._deadlines.work - time.monotonic(),
+        )
+
+    def _take_first_run(self, test: SuiteTest, result: JobResult) -> None:
+        is_open = self._results.take(test, result)
+        first = result.first_run
+        if is_open and first and (result.suspect or (first.threaded and not _crashes(first))):
+            self._searches[test] = _Search(first, result.suspect, at_home=result.suspect)
+            self._results.await_search(test, suspect=result.suspect)
+
+    def _search_job(self, test: SuiteTest, share: float) -> Job:
+        search, results, now = self._searches[test], self._results, time.monotonic()
+        budget, first = search.budget, search.first_run
+        assert budget
+        is_over = first.outcome <= Outcome.LIVELOCK
+        if is_over and not first.threaded:
+            budget = dataclasses.replace(budget, runs=0)
+        elif self._limits.runs is not None:
+            runs = self._limits.runs - results.runs(test)
+            budget = dataclasses.replace(budget, patience=UNLIMITED, runs=runs)
+        settings = self._settings
+        is_remote = self._workforce.remote and not search.at_home
+        return Job(
+            program=test.program,
+            settings=replace(
+                settings,
+                target=test.target,
+                seed=vary_seed(settings.seed, f"{test.name} {search.rounds}"),
+                # A bug that another test has shown is confirmed again, but not shrunk again.
+                ignored=(*settings.ignored, *results.shrunk_ids()),
+            ),
+            budget=budget,
+            repeats=first if is_remote or (is_over and search.suspect) else None,
+            pairs=results.pairs(test),
+            findings=results.findings(test),
+            seconds=(self._end - now) * share,
+            seconds_left=self._deadlines.work - now,
+        )
+
+    def _take_search(self, test: SuiteTest, result: JobResult) -> None:
+        search, limits = self._searches[test], self._limits
+        if result.displaced:
+            search.at_home = True
+            return
+        is_open = self._results.take(test, result) and result.totals.threaded_runs > 0
+        assert search.budget
+        search.budget, search.suspect = search.budget.next(stale=result.stale), False
+        search.rounds += 1
+        if limits.runs is not None:
+            is_open &= self._results.runs(test) < limits.runs
+        else:
+            # With time to spare, it goes to the tests whose verdict it may still change.
+            is_open &= limits.seconds is not None and not self._results.has_failed(test)
+        if not is_open:
+            del self._searches[test]
+
+
+def _crashes(first: FirstRun) -> bool:
+    """Of a run that is no suspect, this means that the test is meant to."""
+    return bool(first.outcome == Outcome.CRASH)

@@ -1,0 +1,207 @@
+"""Carries out jobs. A program stays started from one of its tests to the next."""
+
+import re
+import time
+from contextlib import ExitStack, closing, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+
+from muzz.build.program import Program
+from muzz.campaign.cluster.bundle import Bundle
+from muzz.campaign.deadline import OutOfTime, until
+from muzz.campaign.events import Doubt, Event, Totals
+from muzz.campaign.folder.layout import SharedLine
+from muzz.campaign.loop.fuzzer import Fuzzer
+from muzz.campaign.loop.health import count_endings
+from muzz.campaign.settings import Settings
+from muzz.campaign.suite.budget import Budget
+from muzz.campaign.suite.jobs import FirstRun, Job, JobResult
+from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Turn
+from muzz.campaign.workers.worker import install
+from muzz.errors import MuzzError
+from muzz.executor.observation import Observation
+from muzz.executor.target import Target
+from muzz.findings.detect.diagnosis import diagnose
+from muzz.findings.detect.failed_tests import is_skipped
+from muzz.findings.executor_pool import FIBERS, ExecutorPool
+from muzz.frameworks.framework import as_text
+from muzz.runtime.protocol import Outcome
+from muzz.schedule.record import Schedule
+
+_NOTHING_RAN = "Its arguments choose none of the program's cases. Correct the test's filter."
+
+
+class SuiteWorker:
+    """With a `connection`, it can be sent the bundle of a program from another machine."""
+
+    def __init__(self, connection: Connection | None = None) -> None:
+        self._connection = connection
+        self._stack = ExitStack()
+        self._pool: ExecutorPool | None = None
+        self._stand_in: Target | None = None
+        self._edges_sent = np.zeros(0, np.uint8)
+
+    def close(self) -> None:
+        """Ends the program's processes."""
+        self._pool = None
+        self._stack.close()
+
+    def observe(self, program: Program, target: Target) -> Observation:
+        """One run under the calm schedule."""
+        self._change_to(program, target)
+        return self._pool_for(target).search_executor("fast").observe(b"")
+
+    def run_turn(self, job: Job) -> JobResult:
+        """What goes wrong with one test is that test's doubt, and never ends the others."""
+        assert job.settings
+        settings, result = job.settings, JobResult(events=[], totals=Totals())
+        if job.program:
+            self._change_to(job.program, settings.target)
+        if self._stand_in and not Path(settings.target.directory or "").is_dir():
+            moved = replace(settings.target, directory=self._stand_in.directory)
+            settings = replace(settings, target=moved)
+        try:
+            if job.budget:
+                self._search(job, job.budget, settings, result)
+            else:
+                self._first_run(job, settings.target, result)
+        except MuzzError as error:
+            result.displaced = self._stand_in is not None
+            result.events += [] if result.displaced else [Doubt(str(error), final=True)]
+        return result
+
+    def _change_to(self, program: Program | Bundle, target: Target) -> None:
+        current = self._pool.program if self._pool else None
+        if isinstance(program, Program) and current and current.path == program.path:
+            return
+        self.close()
+        program, self._stand_in = install(program, self._connection, self._stack)
+        self._pool = self._stack.enter_context(ExecutorPool(program, target))
+        self._edges_sent = np.zeros(program.edges, np.uint8)
+
+    def _pool_for(self, target: Target) -> ExecutorPool:
+        assert self._pool
+        self._pool.take_up(target)
+        return self._pool
+
+    def _first_run(self, job: Job, target: Target, result: JobResult) -> None:
+        pool, began = self._pool_for(target), time.perf_counter()
+        executor, framework = pool.search_executor("fast"), pool.program.framework
+        try:
+            with until(time.monotonic() + job.seconds_left):
+                seen = executor.observe(b"")
+        except OutOfTime:
+            return
+        first = result.first_run = _first_run_of(seen)
+        if seen.outcome > Outcome.LIVELOCK:
+            result.suspect = True
+            return  # The search makes the run again, with all that it takes to bring it to an end.
+        totals = result.totals = Totals(runs=1, threaded_runs=first.threaded, memory_checked_runs=1)
+        totals.race_checked_runs = not first.threaded
+        totals.seconds, totals.cost = time.perf_counter() - began, int(seen.result["cost"])
+        count_endings(totals, np.array([seen.result]))
+        self._add_edges(executor.seen["reached"][: pool.program.edges], result)
+        if seen.outcome == Outcome.OK and is_skipped(seen, pool.code):
+            result.skipped = True
+        elif framework and re.search(framework.nothing_ran, as_text(seen.output)):
+            result.events.append(Doubt(_NOTHING_RAN, final=True))
+        elif not (seen.outcome == Outcome.CRASH and seen.test and seen.test.may_crash):
+            result.suspect = seen.outcome != Outcome.OK or bool(diagnose(seen, pool.code))
+
+    def _search(self, job: Job, budget: Budget, settings: Settings, result: JobResult) -> None:
+        pool = self._pool_for(settings.target)
+        with Fuzzer(pool.program, settings, pool) as fuzzer:
+            fuzzer.learn(job.pairs)
+            for finding in job.findings:
+                fuzzer.know(finding)
+            try:
+                with until(time.monotonic() + job.seconds_left):
+                    if job.repeats and not self._repeat_first_run(job.repeats, fuzzer, pool):
+                        result.displaced = True
+                        return
+                    result.stale = _advance(fuzzer, budget, job.seconds, result.events)
+                    fuzzer.finish()
+            except (OutOfTime, KeyboardInterrupt):
+                pass
+            result.events += fuzzer.last_events()
+            result.totals = fuzzer.totals.copy()
+            self._add_edges(np.frombuffer(fuzzer.edge_map(), np.uint8), result)
+            sites = ((pool.program.sites[number], tried) for number, tried in fuzzer.shared_sites())
+            result.shared_lines = [
+                SharedLine(site.file, site.line, site.function, tried)
+                for site, tried in sites
+                if site.line
+            ]
+
+    def _repeat_first_run(self, expected: FirstRun, fuzzer: Fuzzer, pool: ExecutorPool) -> bool:
+        """Returns False on a machine where it ends otherwise, as for want of a data file."""
+        seen = pool.run(FIBERS, b"", Schedule()).seen
+        if self._stand_in and _first_run_of(seen) != expected:
+            return False
+        fuzzer.examine(seen)
+        return True
+
+    def _add_edges(self, edges: np.ndarray, result: JobResult) -> None:
+        if (edges & ~self._edges_sent).any():
+            self._edges_sent |= edges
+            result.edges = self._edges_sent.tobytes()
+
+
+def _first_run_of(seen: Observation) -> FirstRun:
+    return FirstRun(int(seen.outcome), seen.code, bool(seen.result["threads"]))
+
+
+def _advance(fuzzer: Fuzzer, budget: Budget, seconds: float, events: list[Event]) -> bool:
+    """Searches, and adds to `events` as it goes. Returns whether the search went stale."""
+    totals, end = fuzzer.totals, time.monotonic() + seconds
+    last_news = 0
+    while runs := budget.runs_left(totals, last_news):
+        known = totals.interleavings
+        news = fuzzer.advance(runs)
+        events += news
+        last_news = totals.runs if totals.interleavings > known else last_news
+        has_ended = totals.runs > totals.outcomes["timed_out"] + totals.outcomes["stopped"]
+        if (has_ended and not totals.threaded_runs) or any(
+            isinstance(each, Doubt) and each.final for each in news
+        ):
+            return True
+        if totals.runs and time.monotonic() >= end:
+            return False
+    return not budget.is_spent(totals)
+
+
+class OwnWorker:
+    """A single worker, which runs in the coordinator's process."""
+
+    turn_seconds = 0.0
+    turn_bytes = TURN_BYTES
+
+    def __init__(self) -> None:
+        self.worker = SuiteWorker()
+        self._joined = False
+        self._job: Job | None = None
+
+    def send(self, worker: int, turn: Turn) -> None:
+        """Keeps the job for `receive` to run."""
+        assert isinstance(turn, Job)
+        self._job = turn
+
+    def receive(self, timeout: float, *, may_start: bool) -> list[tuple[int, Message]]:
+        """Runs the job that was sent last."""
+        job, self._job = self._job, None
+        joined, self._joined = self._joined, True
+        return [(0, self.worker.run_turn(job))] if job else [] if joined else [(0, Joined())]
+
+    def close(self) -> None:
+        """Ends the worker."""
+        self.worker.close()
+
+
+def serve_jobs(connection: Connection) -> None:
+    """Carries out jobs until the connection ends."""
+    with closing(SuiteWorker(connection)) as worker, suppress(EOFError):
+        while True:
+            connection.send(worker.run_turn(connection.recv()))
