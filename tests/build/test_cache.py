@@ -4,13 +4,16 @@ import os
 import shutil
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 from filelock import FileLock
-from support import build_text, run
+from support import build_text, require, run
 
+from muzz.build import store
 from muzz.build.program import Program, prepare
+from muzz.cache import CHECKSUMS, is_intact
 from muzz.errors import MuzzError
 from muzz.llvm.toolchain import find_toolchain
 
@@ -104,6 +107,53 @@ def is_running(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_a_damaged_program_or_variant_is_built_again(folder):
+    (folder / "main.c").write_text(MAIN.replace("rand()", "rand() < 0"))
+    run("muzz-cc", "main.c")
+    program = prepare("a.out")
+    executable = program.variant("fast").executable
+    for file, damage in (
+        (executable, lambda file: os.truncate(file, 5000)),
+        (program.folder / "fast" / "code" / "coverage.msgpack", Path.unlink),
+        (program.folder / "sites.msgpack", lambda file: file.write_bytes(file.read_bytes()[::-1])),
+    ):
+        whole = file.read_bytes()
+        damage(file)
+        prepare("a.out").variant("fast")
+        assert len(file.read_bytes()) == len(whole)
+        assert is_intact(program.folder)
+        assert is_intact(executable.parent)
+
+
+@pytest.mark.parametrize("name", ["runtime.o", CHECKSUMS])
+@pytest.mark.parametrize("content", [None, b"", b"[1]", b"machine mode"])
+def test_any_damaged_entry_is_made_again(folder, name, content):
+    """The runtimes and the mutators enter the cache in this same way."""
+
+    def make():
+        with store.making(folder / "entry") as new:
+            if new:
+                (new / "runtime.o").write_bytes(b"machine code")
+            return bool(new)
+
+    assert (make(), make()) == (True, False)
+    file = folder / "entry" / name
+    file.unlink() if content is None else file.write_bytes(content)
+    assert (make(), make()) == (True, False)
+
+
+def test_another_linker_driver_is_refused_only_if_code_is_lost(folder):
+    gcc = require("gcc")
+    (folder / "main.c").write_text(MAIN.replace("rand", "helper"))
+    (folder / "helper.c").write_text("int helper(void) { return 0; }")
+    run("muzz-cc", "-c", "main.c", "helper.c")
+    run(gcc, "main.o", "helper.o", "-o", "whole")
+    assert prepare("whole").manifest.entry_file == "main.c"
+    run(gcc, "-s", "main.o", "helper.c", "-o", "mixed")
+    with pytest.raises(MuzzError, match=r"defines helper\. Link it again with LD=muzz-cc"):
+        prepare("mixed")
 
 
 def test_programs_unused_for_a_month_leave_the_cache(folder, monkeypatch):

@@ -5,7 +5,7 @@ from shutil import which
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import run
+from support import fuzz, report, run
 
 from muzz.build.binary import records
 from muzz.build.compiler.command import join_response, split_response
@@ -13,6 +13,23 @@ from muzz.build.program import prepare
 from muzz.llvm.toolchain import find_toolchain
 
 HELLO = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
+# Its callback counts in a variable of main's, which has to be 0 again in each run.
+DRIVEN = """
+#include <assert.h>
+#include <string.h>
+int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*callback)(const char *, size_t));
+static int *calls;
+static int test(const char *data, size_t size) {
+  assert(++*calls == 1);
+  assert(size < 3 || memcmp(data, "key", 3));
+  return 0;
+}
+int main(int argc, char **argv) {
+  int count = 0;
+  calls = &count;
+  return LLVMFuzzerRunDriver(&argc, &argv, test);
+}
+"""
 HARNESS = """
 #include <stdio.h>
 size_t LLVMFuzzerMutate(unsigned char *data, size_t size, size_t limit);
@@ -125,6 +142,17 @@ def test_a_harness_runs_by_itself(folder, engine):
         True,
         False,
     )
+
+
+def test_a_harness_may_call_the_driver_from_its_own_main(folder):
+    (folder / "driven.c").write_text(DRIVEN)
+    run("muzz-cc", "-O1", "driven.c")
+    (folder / "input").write_text("key")
+    run("./a.out", "driven.c")
+    run("./a.out", "input", status=-6)
+    [found] = fuzz("./a.out", folder / "out", "--stop-on-finding", status=1)["findings"]
+    assert "`size < 3 || memcmp(" in found["summary"]
+    assert report(folder / "out")["unconfirmed"] == 0
 
 
 def test_a_program_may_merely_mention_the_harness_function(folder):

@@ -1,10 +1,11 @@
-/* The tables of one variant. SITES, EDGES, HARNESS and FIRST_EDGES are defined by the build. */
+/* The tables of one variant. The build defines the macros that have defaults here. */
 #include "hooks.h"
 
 #ifndef SITES /* for tools that read this file by itself */
 #define SITES 1
 #define EDGES 0
 #define HARNESS 0
+#define DRIVER 0
 #define FIRST_EDGES 0
 #endif
 
@@ -28,6 +29,7 @@ const struct muzz_program __muzz_program = {
     .functions = FUNCTIONS,
     .edges = EDGES,
     .harness = HARNESS,
+    .driver = DRIVER,
     .levels = __muzz_levels,
     .entered = __muzz_entered,
     .counters = __muzz_counters,

@@ -13,6 +13,7 @@ struct muzz_program {
   uint32_t functions;         /* 0 in a variant without coverage */
   uint32_t edges;             /* equals first_edge[functions] */
   uint32_t harness;           /* run LLVMFuzzerTestOneInput, not main */
+  uint32_t driver;            /* main names the harness, by calling LLVMFuzzerRunDriver */
   uint8_t *levels;            /* [sites]: not 0 where a guarded site is a scheduling point */
   uint8_t *entered;           /* [functions]: set to 1 on entry, so a scan skips the rest */
   uint32_t *counters;         /* [edges]: incremented inline */

@@ -27,6 +27,12 @@ bool muzz_starting = true;
 static int argument_count;
 static char **arguments;
 static struct muzz_thread *exiting_thread;
+static int (*test_one_input)(const uint8_t *data, size_t size);
+/* A main that has called LLVMFuzzerRunDriver still has its variables on the stack, which the reset
+ * leaves alone. So they are copied here, and put back before each run. */
+static struct {
+  char *start, *end, *copy;
+} main_frames;
 
 void *muzz_replaced(const char *name) {
   void *function = NULL;
@@ -162,7 +168,7 @@ static void *call_harness(void *unused) {
   size_t size = muzz_run->input_size;
   uint8_t *data = malloc(size);
   memcpy(data, muzz_shared->inputs + muzz_run->input_offset, size);
-  bool rejected = LLVMFuzzerTestOneInput(data, size) == -1;
+  bool rejected = test_one_input(data, size) == -1;
   __muzz_site = 0;
   if (muzz_scheduling && muzz_live_count > 1) muzz_drain();
   /* A library may keep a finished thread, and join it only when the program exits. */
@@ -172,6 +178,8 @@ static void *call_harness(void *unused) {
 }
 
 _Noreturn void muzz_run_program(void) {
+  if (main_frames.copy)
+    muzz_copy(main_frames.start, main_frames.copy, main_frames.end - main_frames.start);
   if (muzz_flags & (MUZZ_RUN_MUTATE | MUZZ_RUN_CROSS)) {
     muzz_custom_mutate(muzz_run);
     muzz_end_run(MUZZ_OUTCOME_REJECTED, 0, NULL);
@@ -201,13 +209,7 @@ static void warm_up(void) {
   muzz_os_trap(trapping);
 }
 
-int __wrap_main(int argc, char **argv) {
-  argument_count = argc;
-  arguments = duplicate(argv);
-  environ = duplicate(environ);
-  warm_up();
-  if (__muzz_program.harness && LLVMFuzzerInitialize)
-    LLVMFuzzerInitialize(&argument_count, &arguments);
+static _Noreturn void end_start_up(void) {
   if (!muzz_on_fibers && muzz_thread_count > 1) muzz_fork_early();
   fflush(NULL);
   muzz_os_started();
@@ -219,4 +221,31 @@ int __wrap_main(int argc, char **argv) {
     muzz_fork_workers();
   }
   muzz_work();
+}
+
+/* As in libFuzzer, this takes over from a harness's own main, and does not return. */
+int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*callback)(const uint8_t *, size_t)) {
+  test_one_input = callback;
+  if (LLVMFuzzerInitialize) LLVMFuzzerInitialize(argc, argv);
+  if (muzz_on_fibers && !muzz_current->number) {
+    main_frames.start = __builtin_dwarf_cfa();
+    main_frames.copy = malloc(main_frames.end - main_frames.start);
+    muzz_copy(main_frames.copy, main_frames.start, main_frames.end - main_frames.start);
+  }
+  end_start_up();
+}
+
+int __wrap_main(int argc, char **argv) {
+  argument_count = argc;
+  arguments = duplicate(argv);
+  environ = duplicate(environ);
+  warm_up();
+  if (__muzz_program.driver) {
+    main_frames.end = __builtin_frame_address(0);
+    muzz_call_guarded(NULL, call_main);
+  }
+  test_one_input = LLVMFuzzerTestOneInput;
+  if (__muzz_program.harness && LLVMFuzzerInitialize)
+    LLVMFuzzerInitialize(&argument_count, &arguments);
+  end_start_up();
 }

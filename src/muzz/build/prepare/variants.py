@@ -87,6 +87,7 @@ def _compile(program: Program, name: str, folder: Path) -> None:
         "SITES": 1 if paper else len(program.sites),
         "EDGES": first_edges[-1],
         "HARNESS": int(program.harness),
+        "DRIVER": int(program.manifest.driver),
         "FIRST_EDGES": ",".join(map(str, first_edges)),
     }
     text = "".join(f"#define {macro} {value}\n" for macro, value in layout.items()).encode()
