@@ -1,6 +1,7 @@
 """Sanitizers' reports, suppression files, function names and source lines."""
 
 import re
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -128,30 +129,8 @@ def place_in(tmp_path, text, needle, name="a.c"):
     return Location("f", str(tmp_path / name), before.count("\n") + 1, column)
 
 
-@pytest.mark.parametrize(
-    ("line", "needle", "variable"),
-    [
-        ("if (queue->items[i].size > 0)", "size", "queue->items[i].size"),
-        ("stats.hits += n;", "+=", "stats.hits"),
-        ("x = jobs[taken++];", "++", "taken"),
-        ("x = jobs[taken];", "jobs", "jobs[taken]"),
-        ("**slot = value;", "=", "**slot"),
-        ("lock(&job->pool->mutex);", "pool", "job->pool"),
-        ("memcpy(to, from, 4);", "memcpy", ""),
-        ("count++;", "++", "count"),
-        ("--count;", "--", "count"),
-        ("*slot = value;", "=", "*slot"),
-        ("return *slot;", "*", "*slot"),
-        ("ready.store(true);", "store", "ready"),
-        ("atomic_load(&node->next);", "atomic", "node->next"),
-    ],
-)
-def test_variables_are_named_as_the_source_spells_them(tmp_path, line, needle, variable):
-    assert Sources(SymbolizerHost(None)).accessed(place_in(tmp_path, line, needle)) == variable
-
-
 def test_anchors_outlast_moves_and_tell_equal_lines_apart(tmp_path):
-    anchor = Sources(SymbolizerHost(None)).anchor
+    anchor = Sources(SymbolizerHost(None), lambda place: Path(place.file).name).anchor
     first = place_in(tmp_path, "void f() {\n  x++;\n", "x++", "first/a.c")
     second = place_in(tmp_path, "void f() {\n  x++;\n  x++;\n", "x++", "second/a.c")
     text = "\ufeffvoid g() {\r\n x++;\r\n}\r\n\r\nvoid f() {\r\n\r\n\tx++; // note\r\n"

@@ -12,6 +12,7 @@ from typing import NamedTuple, Self
 
 import msgspec
 
+from muzz.analysis.debug_facts import DebugFacts
 from muzz.build import store
 from muzz.build.binary.images import find_images, find_program
 from muzz.build.variants import VARIANTS
@@ -115,6 +116,12 @@ class Program:
     def sites(self) -> SiteTable:
         """The sites, which are the same in `fast`, `asan` and `tsan`."""
         return SiteTable.load(self.folder / store.SITES)
+
+    @cached_property
+    def debug_facts(self) -> DebugFacts:
+        """What explanations need beside the sites."""
+        content = (self.folder / store.DEBUG_FACTS).read_bytes()
+        return msgspec.msgpack.decode(content, type=DebugFacts)
 
     @property
     def edges(self) -> int:

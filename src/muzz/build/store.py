@@ -22,6 +22,7 @@ RUNTIME = PACKAGE / "runtime"
 # In a program's folder.
 MANIFEST = "manifest.msgpack"
 SITES = "sites.msgpack"
+DEBUG_FACTS = "debug.msgpack"
 LINKED = "linked.bc"  # The whole program, optimised.
 MARKED = "marked.bc"  # The same with its sites.
 OBJECTS = "objects"  # Machine code that has no bitcode.

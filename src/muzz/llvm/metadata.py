@@ -3,6 +3,7 @@
 from typing import TypeAlias
 
 from muzz.llvm.ir import Module, Value
+from muzz.llvm.kinds import ValueKind
 from muzz.llvm.library import ffi, text
 
 Node: TypeAlias = int
@@ -61,6 +62,12 @@ class Metadata:
         """An operand that is a string; empty if it is anything else."""
         value = self._module.operand(self._value(node), index)
         return text(self.api.LLVMGetMDString(value, self._length), self._length[0]) if value else ""
+
+    def integer(self, node: Node, index: int) -> int:
+        """An operand that is a constant number; 0 if it is anything else."""
+        value = self._module.operand(self._value(node), index)
+        constant = value and self._module.kind(value) == ValueKind.CONSTANT_INT
+        return self._module.integer(value) if constant else 0
 
     def file(self, file: Node) -> tuple[str, str]:
         """The directory and the name in a file node."""

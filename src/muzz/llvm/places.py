@@ -66,10 +66,15 @@ class Places:
         """The path of a scope's file, and whether that is a system header."""
         return self._file(self._api.LLVMDIScopeGetFile(scope))
 
-    def start_of(self, scope: Node) -> Place:
-        """The first line of the function that a scope lies in."""
+    def subprogram(self, scope: Node) -> Node:
+        """The description of the function that a scope lies in."""
         while self.metadata.kind(scope) != NodeKind.SUBPROGRAM:
             scope = self.metadata.operand(scope, _SCOPE)
+        return scope
+
+    def start_of(self, scope: Node) -> Place:
+        """The first line of the function that a scope lies in."""
+        scope = self.subprogram(scope)
         line = self._api.LLVMDISubprogramGetLine(scope)
         return Place(self.file_of(scope)[0], line, 0, self._name(scope))
 

@@ -76,8 +76,8 @@ def key_steps(finding: Finding) -> list[Step]:
 
 def deed(step: Step | Wait) -> str:
     """What a thread does or waits for, with the locks that it holds. It follows a name."""
-    if locks := [lock for lock in step.locks if step.action != f"unlocks {lock}"]:
-        return f"{step.action}, holding {', '.join(locks)}"
+    if step.locks:
+        return f"{step.action}, holding {', '.join(step.locks)}"
     racing = isinstance(step, Step) and step.role == "access"
     return f"{step.action}, holding no lock" if racing else step.action
 
@@ -104,8 +104,10 @@ def conditions(finding: Finding) -> Iterator[str]:
     """Sentences on what the bug needs of the schedule."""
     if finding.switch:
         yield finding.switch.text
+        if (finding.preemptions or 0) > 1:
+            yield f"Its schedule has {finding.preemptions:,} preemptions in all."
     elif not finding.threaded:
-        yield "It needs no thread: the input alone causes it."
+        yield "It needs no thread" + (": the input alone causes it." if finding.input else ".")
     elif finding.calm:
         yield "It needs no special schedule: it shows when each thread runs for as long as it can."
     if finding.stall_ns:

@@ -115,7 +115,8 @@ static void finish(int status, void *unused) {
   if (muzz_flags & MUZZ_RUN_RECORD) fflush(NULL);
   if (muzz_scheduling) {
     muzz_point(MUZZ_OP_EXIT, NULL);
-    muzz_report_leaks();
+    /* A program that gives up with an error has no reason to join its threads first. */
+    if (!status) muzz_report_leaks();
   }
   muzz_end_run(MUZZ_OUTCOME_OK, status, NULL);
 }

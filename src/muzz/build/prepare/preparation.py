@@ -7,6 +7,7 @@ from typing import cast
 
 import msgspec
 
+from muzz.analysis.debug_facts import debug_facts
 from muzz.analysis.sharing import Candidates
 from muzz.build import store
 from muzz.build.binary.images import find_images, framework_of
@@ -79,6 +80,8 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
         allows_undefined=bool(found.own) or any(link.get("discards") for link in links),
         cxx=any(link["cxx"] for link in links) or any("c++" in name for name in libraries),
     )
+    facts = debug_facts(module, toolchain.version)
+    (folder / store.DEBUG_FACTS).write_bytes(msgspec.msgpack.encode(facts))
     candidates = Candidates(module, exported)
     insert_points(module, toolchain.version, candidates).save(folder / store.SITES)
     (folder / store.MARKED).write_bytes(module.bitcode())

@@ -87,7 +87,7 @@ def release() -> str:
 
 
 def _program_files(program: Program, variants: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
-    files = [program.folder / store.MANIFEST, program.folder / store.SITES]
+    files = [program.folder / name for name in (store.MANIFEST, store.SITES, store.DEBUG_FACTS)]
     files += (program.folder / store.LIBRARIES).iterdir()
     for name in variants:
         executable = program.variant(name).executable

@@ -7,6 +7,8 @@ READS = frozenset({Op.READ, Op.ATOMIC_READ})
 ACCESSES = READS | {Op.WRITE, Op.ATOMIC_WRITE, Op.ATOMIC_UPDATE}
 LOCKINGS = frozenset({Op.LOCK, Op.READ_LOCK, Op.WRITE_LOCK})
 ON_THREADS = frozenset({Op.CREATE, Op.START, Op.JOIN, Op.END, Op.CANCEL})
+EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit", "err", "errx", "error"})
+"""The functions of the C library that end the program."""
 
 # Each row has the phrase for a step, the phrase for a thread that is stuck at that step, and what
 # the object is called if it has no name.
@@ -44,7 +46,7 @@ _PHRASES = {
     Op.END: ("ends", "runs on", ""),
     Op.SLEEP: ("sleeps", "keeps sleeping and trying again", ""),
     Op.YIELD: ("yields", "keeps yielding", ""),
-    Op.EXIT: ("exits the program", "waits to exit", ""),
+    Op.EXIT: ("calls exit", "waits to exit", ""),
     Op.DRAIN: ("returns from the harness", "has returned from the harness", ""),
 }
 
@@ -57,6 +59,11 @@ def doing(op: int, target: int, name: str) -> str:
 def awaiting(op: int, target: int, name: str) -> str:
     """The phrase for a step that never ends, such as "waits to lock queue_lock"."""
     return _phrase(1, op, target, name)
+
+
+def not_yet(op: int, name: str) -> str:
+    """The phrase for a change that a thread was kept from making."""
+    return f"has yet to {'free' if op == Op.FREE else 'write'} {name or 'memory'}"
 
 
 def _phrase(form: int, op: int, target: int, name: str) -> str:

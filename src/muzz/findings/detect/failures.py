@@ -8,8 +8,9 @@ from muzz.executor.observation import Fault, Observation
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, innermost, responsible
+from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
-from muzz.runtime.protocol import Limit, Misuse
+from muzz.runtime.protocol import Limit, Misuse, Op
 
 # A fault in the first page comes from a null pointer plus the offset of a field.
 _NULL_PAGE = 4096
@@ -32,7 +33,7 @@ _MISUSES = {
     Misuse.DESTROY_LOCKED: ("destroys {} while it is locked", "a lock"),
     Misuse.DESTROY_AWAITED: ("destroys {} while a thread waits on it", "an object"),
     Misuse.USE_DESTROYED: ("uses {} after it was destroyed", "an object"),
-    Misuse.WAIT_UNLOCKED: ("waits on {} without holding the mutex", "a condition variable"),
+    Misuse.WAIT_UNLOCKED: ("waits on a condition variable without holding {}", "its mutex"),
     Misuse.WAIT_TWO_MUTEXES: (
         "waits on {} with another mutex than its other waiters use",
         "a condition variable",
@@ -40,6 +41,8 @@ _MISUSES = {
     Misuse.JOIN_INVALID: ("joins {}, which cannot be joined", "a thread"),
     Misuse.DETACH_INVALID: ("detaches {}, which is joined or detached already", "a thread"),
 }
+# In a call of pthread_cond_wait, the operation tells which of the arguments is misused.
+_MISUSED_BY = {Misuse.WAIT_UNLOCKED: Op.LOCK, Misuse.USE_DESTROYED: Op.LOCK}
 
 
 def crash_symptom(seen: Observation, code: Code) -> Symptom:
@@ -72,7 +75,7 @@ def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
         return Symptom(
             kind="thread-leak",
             identity=identify("thread-leak", key, [], [place]),
-            summary=f"{thread_label(fault.thread)}, which was started{within(place)}, "
+            summary=f"{thread_label(fault.thread)}, which was started at {code.cite(place)}, "
             "ends and is neither joined nor detached.",
             place=place,
             traces=(Trace("started here", fault.thread, (place,)),),
@@ -80,7 +83,7 @@ def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
         )
     frames = frames if innermost(frames).own else (code.site(fault.site), *frames)
     place = responsible(frames)
-    name = code.sources.operand(place)
+    name = Names(code, seen).object(fault.object, place, _MISUSED_BY.get(fault.misuse, Op.UNLOCK))
     template, unnamed = _MISUSES[fault.misuse]
     action = template.format(name or unnamed)
     return Symptom(

@@ -6,6 +6,8 @@ from muzz.findings.detect.sanitizers import Access, Report
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, responsible
+from muzz.findings.symbols.naming import Names
+from muzz.findings.symbols.symbolizer import Location
 
 # Errors go by AddressSanitizer's names, in the fast variant too.
 _BAD_ACCESSES = {
@@ -76,7 +78,7 @@ def _symptom(
         label = f"{access.verb} of {_bytes(access.size)}"
         failure = Trace(label, failure.thread, failure.frames, access)
         place = failure.place
-        name = code.sources.accessed(place)
+        name = Names(code, seen).memory(access.address, place, writes="write" in access.verb)
         where = _BAD_ACCESSES.get(error, f"where it may not ({error})")
         verb = access.verb.replace("atomic", "atomically") + "s"
         action = " ".join(filter(None, (verb, name, where)))
@@ -90,7 +92,14 @@ def _symptom(
         # One early free harms every later use, so the free names the bug.
         release = responsible(history[0].frames)
         key = f"freed:{code.sources.anchor(release)}"
-        end = f" by {thread_label(history[0].thread or 0)}{within(release)}"
+        freer = thread_label(history[0].thread or 0)
+        end = f" by {freer}{within(release)}"
+        if by_exit := _exit_call(history[0].frames):
+            end = f" when {freer} called exit at {code.cite(by_exit)}"
+        if by_exit or not release.own:
+            # The line does not say what it frees, so where the block was made is part of the name.
+            origin = responsible(history[-1].frames)
+            key += f":{code.sources.anchor(origin) if origin.own else anchor}"
     return Symptom(
         kind="memory",
         identity=identify("memory", [key], [anchor], [place]),
@@ -101,6 +110,12 @@ def _symptom(
         address=access.address if access else seen.address,
         variable=name,
     )
+
+
+def _exit_call(frames: tuple[Location, ...]) -> Location | None:
+    """The user's call of `exit`, if this stack is that of a destructor which `exit` runs."""
+    calls = (i for i, frame in enumerate(frames) if frame.name == "exit" and not frame.own)
+    return next((frame for i in calls for frame in frames[i:] if frame.own), None)
 
 
 def _bytes(count: int) -> str:

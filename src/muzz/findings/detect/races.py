@@ -10,7 +10,8 @@ from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, responsible
-from muzz.findings.symbols.symbolizer import Global, Location
+from muzz.findings.symbols.naming import Names
+from muzz.findings.symbols.symbolizer import Location
 
 _ALLOCATOR = re.compile(r"alloc|memalign|free$|^operator (new|delete)")
 _SANITIZER = re.compile(r"_*(tsan|interceptor|sanitizer)|operator (new|delete)")
@@ -101,15 +102,14 @@ def _symptom(
         if one.access and one.access.verb == "write":
             marks += grouping_marks(code, one.place, other.place)
 
-    spelt = (accessed_by(trace, code) for trace in (later, earlier) if not _is_allocation(trace))
+    spelt = (accessed_by(each, seen, code) for each in (later, earlier) if not _is_allocation(each))
     name = name or next(filter(None, spelt), "")
     symbol = code.variable(address, seen)
     if symbol:
         marks.append(f"{symbol.name}+{symbol.offset}")
         if symbol.size <= max(earlier.access.size, later.access.size):
             # Whichever pair of accesses shows first, the id is then the same.
-            key, name = [marks[-1]], display_name(symbol)
-        name = name or display_name(symbol)
+            key = [marks[-1]]
     elif block:
         traces.append(block.allocation)
         origin = (
@@ -121,7 +121,7 @@ def _symptom(
 
     ending = "with nothing to order the two"
     if link:
-        ending, weak_ends = _blame(link, code)
+        ending, weak_ends = _blame(link, seen, code)
         traces += weak_ends
         # All the data that one weak atomic fails to publish is one bug.
         marks += (f"weak:{code.sources.fine_anchor(end.place)}" for end in weak_ends)
@@ -141,7 +141,7 @@ def _symptom(
     )
 
 
-def _blame(link: WeakLink, code: Code) -> tuple[str, list[Trace]]:
+def _blame(link: WeakLink, seen: Observation, code: Code) -> tuple[str, list[Trace]]:
     """The words for an atomic that is too weak, and the places where it has to be stronger."""
     ends = [
         (code.site(site), noun, lack)
@@ -152,20 +152,23 @@ def _blame(link: WeakLink, code: Code) -> tuple[str, list[Trace]]:
         if is_weak
     ]
     names = (
-        code.sources.accessed(code.site(site)) or code.accessed_at(site)
+        Names(code, seen).memory(0, code.site(site), writes=site == link.store_site)
         for site in (link.store_site, link.load_site)
     )
     atomic = next((f"the atomic {name}" for name in names if name), "an atomic")
-    faults = " and ".join(f"its {noun} on line {place.line} {lack}" for place, noun, lack in ends)
+    faults = " and ".join(f"its {noun} at {code.cite(place)} {lack}" for place, noun, lack in ends)
     traces = [Trace(f"atomic {noun} that {lack}", None, (place,)) for place, noun, lack in ends]
     return f"and {atomic} is too weak to order the two: {faults}", traces
 
 
-def accessed_by(trace: Trace, code: Code) -> str:
+def accessed_by(trace: Trace, seen: Observation, code: Code) -> str:
     """What the source calls the memory of an access."""
+    names, access = Names(code, seen), trace.access
+    assert access
     if _is_allocation(trace):
-        return code.sources.operand(trace.place) if access_verb(trace) == "frees" else ""
-    return code.sources.accessed(trace.place)
+        return names.freed(trace.place) if access_verb(trace) == "frees" else ""
+    writes = "write" in access.verb
+    return names.memory(access.address, trace.place, writes=writes, size=access.size)
 
 
 def access_verb(trace: Trace) -> str:
@@ -174,12 +177,6 @@ def access_verb(trace: Trace) -> str:
     if _is_allocation(trace):
         return "frees" if re.search("free|delete", trace.frames[0].name) else "allocates"
     return trace.access.verb.replace("atomic", "atomically") + "s"
-
-
-def display_name(symbol: Global) -> str:
-    """A variable's name without its scope, or what the compiler added to it."""
-    parts = re.split(r"::|\.", symbol.name)
-    return next((part for part in reversed(parts) if not part.isdigit()), symbol.name)
 
 
 def _may_be_ordered_unseen(*traces: Trace) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from muzz.executor.observation import Observation, Survivor
-from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, awaiting
+from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, READS, awaiting
 from muzz.findings.detect.symptom import Stuck, Symptom, Trace, identify, within
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Identity, thread_label
-from muzz.findings.symbols.code import Code, innermost, is_helper, responsible
+from muzz.findings.symbols.code import Code, innermost, responsible
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op, Outcome
@@ -25,7 +25,6 @@ class Standstill:
         self._names = Names(code, seen)
         self._threads = {survivor.thread: survivor for survivor in seen.survivors}
         self._seen = seen
-        self._names.expect({s.object: self._place(s) for s in seen.survivors if _wants_lock(s)})
 
     def deadlock(self) -> Symptom:
         """Blames a cycle, else a lock that was never released, else a wake-up that never came."""
@@ -104,7 +103,7 @@ class Standstill:
 
     def _left_locked(self, victim: Survivor) -> str:
         taken = self._code.site(victim.holder_site)
-        if taken.own and not is_helper(taken):
+        if taken.own and not taken.helper:
             return f"held:{self._code.sources.anchor(taken)}"
         if symbol := self._code.variable(victim.object, self._seen):
             return f"held:{self._code.sources.anchor(taken)}:{symbol.name}+{symbol.offset}"
@@ -124,12 +123,10 @@ class Standstill:
         return self._code.sources.anchor(self._place(survivor))
 
     def _name(self, survivor: Survivor) -> str:
-        if survivor.op in ON_THREADS:
-            return ""
         place = self._place(survivor)
         if survivor.op in ACCESSES:
-            return self._names.memory(survivor.object, place)
-        return self._names.object(survivor.object, place, lock=survivor.op in LOCKINGS)
+            return self._names.memory(survivor.object, place, writes=survivor.op not in READS)
+        return self._names.object(survivor.object, place, survivor.op)
 
     def _deed(self, survivor: Survivor) -> str:
         action = awaiting(survivor.op, survivor.object, self._name(survivor))

@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from muzz.executor.observation import Observation
 from muzz.findings.confirm.rerun import Case
-from muzz.findings.detect.symptom import Symptom
+from muzz.findings.detect.symptom import Symptom, Trace
 from muzz.findings.executor_pool import ExecutorPool, Trial
+from muzz.findings.explain.critical import calm_case, find_critical
 from muzz.findings.explain.timeline import Timeline
 from muzz.findings.exploring import Explorer
 from muzz.findings.model import (
@@ -29,7 +30,7 @@ from muzz.findings.model import (
 from muzz.findings.symbols.code import Code, innermost
 from muzz.findings.symbols.source import squeeze
 from muzz.findings.symbols.symbolizer import Location
-from muzz.runtime.protocol import Outcome, RunFlag
+from muzz.runtime.protocol import Limit, Outcome, RunFlag
 
 # With 32 bits, a thousand findings of one kind have a chance of 1 in 8,600 that two ids collide.
 _ID_DIGITS = 8
@@ -41,10 +42,6 @@ _REMEMBERED_AROUND = 60
 _MAX_ENDED_THREADS = 8
 # The name of a C++ template's instance can run to many kilobytes.
 _MAX_FUNCTION_CHARACTERS = 300
-# Each decision that is tested for being critical costs a run. These limit the number of such
-# runs, and their total work, which is counted as in `ExecutorPool.work`.
-_MAX_REMOVALS = 12
-_REMOVAL_WORK = 2000
 
 
 def describe(
@@ -55,14 +52,21 @@ def describe(
     With `rerun`, the case is run again to list its steps. With `thorough`, further runs look for
     the critical decision, which is one that the failure cannot do without.
     """
-    traced, symptom = _traced(pool, case) if rerun else (case.trial, case.symptom)
+    calm = calm_case(pool, case) if thorough else None
+    case = calm or case
+    traced, symptom, points = _traced(pool, case) if rerun else (case.trial, case.symptom, ())
     seen = traced.seen
     thorough = thorough and seen.schedule is not None and len(seen.steps) > 0
-    calm, critical = _critical(pool, traced, case) if thorough else (False, None)
+    critical = find_critical(pool, traced, case, points) if thorough and not calm else None
     frames = _Frames(pool.code, symptom)
     timeline = Timeline(seen, symptom, pool.code, frames.frame, critical)
     stacks = tuple(
-        Stack(trace.label, trace.thread, tuple(map(frames.frame, trace.frames)))
+        Stack(
+            trace.label,
+            trace.thread,
+            tuple(map(frames.frame, _without_runtime(trace.frames))),
+            _is_cut(trace, seen, pool.code),
+        )
         for trace in symptom.traces
     )
     switch = timeline.switch
@@ -95,9 +99,10 @@ def describe(
         total_steps=int(seen.result["steps"]),
         waits=timeline.waits,
         switch=switch,
-        calm=calm or not (case.schedule is None or case.schedule.decisions),
+        calm=bool(calm) or not (case.schedule is None or case.schedule.decisions),
         stall_ns=0 if symptom.kind == "hang" else seen.stall_ns,
         pivots=tuple(f"race|{pool.code.sources.fine_anchor(place)}" for place in pivots),
+        suppression=_suppression(symptom),
         root=frames.root,
         sources=frames.sources,
         output=seen.output[-MAX_OUTPUT_CHARACTERS:].decode(errors="replace"),
@@ -135,11 +140,14 @@ class _Frames:
         return Frame(function, file, place.line, "" if file else place.module)
 
 
-def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom]:
-    """Runs the case again with a trace, which includes plain accesses if the bug still shows."""
+def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom, tuple[str, ...]]:
+    """Runs the case again with a trace, which includes plain accesses if the bug still shows.
+
+    Also returns the accesses that were made scheduling points, even those that were not reached.
+    """
     endless = case.trial.seen.outcome == Outcome.TIMEOUT
     if case.schedule is None or (endless and case.symptom.kind != "hang"):
-        return case.trial, case.symptom
+        return case.trial, case.symptom, ()
     data, setup = case.trial.seen.input, case.trial.setup.adding(RunFlag.TRACE)
     if endless:
         setup = dataclasses.replace(setup, timeout_ms=None)
@@ -147,29 +155,42 @@ def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom]:
     wide = Explorer(pool, setup, data, 0).widened(case.schedule, functions, case.trial)
     for schedule in dict.fromkeys([wide, case.schedule]):
         trial = pool.run(setup, data, schedule)
+        # More points can shift a time slice, and the steps must be those of the stored schedule.
+        made = trial.seen.schedule
+        if schedule != case.schedule and made and made.preemptions != schedule.preemptions:
+            continue
         if symptom := trial.showing(case.symptom.identity, case.symptom.kind):
             exact = [s for s in trial.symptoms if s.identity == case.symptom.identity]
-            return trial, exact[0] if exact else symptom
-    return case.trial, case.symptom
+            return trial, exact[0] if exact else symptom, schedule.sites
+    return case.trial, case.symptom, ()
 
 
-def _critical(pool: ExecutorPool, trial: Trial, case: Case) -> tuple[bool, int | None]:
-    """Returns whether the bug shows with no decisions, and if not, the index of a critical one."""
-    schedule = trial.seen.schedule
-    assert schedule
-    script = schedule.decisions
+def _without_runtime(frames: tuple[Location, ...]) -> list[Location]:
+    """Of muzz's own frames, only those that the program called mean anything to its author."""
+    return [
+        frame
+        for frame, caller in zip(frames, (*frames[1:], None), strict=False)
+        if not frame.in_runtime or (caller and not caller.in_runtime and frame.name[:1] != "_")
+    ]
 
-    def shows(index: int, stop: int) -> bool:
-        shorter = replace(schedule, decisions=script[:index] + script[stop:])
-        return bool(pool.run(trial.setup, trial.seen.input, shorter).showing(case.identity))
 
-    if shows(0, len(script)):
-        return True, None
-    unusual_first = sorted(range(len(script)), key=lambda i: (script[i].kind == "forced", -i))
-    if script and script[unusual_first[0]].kind == "forced":
-        unusual_first.reverse()
-    removals = min(_MAX_REMOVALS, 1 + int(_REMOVAL_WORK / max(trial.work, 1)))
-    return False, next((i for i in unusual_first[:removals] if not shows(i, i + 1)), None)
+def _is_cut(trace: Trace, seen: Observation, code: Code) -> bool:
+    """Whether a stack is one of those that filled all the room that a run has for one."""
+    stacks = [each.stack for each in seen.survivors] + [each.stack for each in seen.faults]
+    full = (code.stack(stack) for stack in stacks if len(stack) >= Limit.MAX_FRAMES)
+    return any(frames[1:] == trace.frames[1 - len(frames) :] for frames in full)
+
+
+def _suppression(symptom: Symptom) -> str:
+    """The narrowest rule, in ThreadSanitizer's format, that hides a race."""
+    if symptom.kind != "race":
+        return ""
+    if symptom.symbol:
+        return f"race:^{symptom.symbol}$"
+    # The function that writes takes part in every race on the variable.
+    accesses = [trace for trace in symptom.traces[:2] if trace.place.own]
+    writer = min(accesses, key=lambda trace: "write" not in trace.label, default=None)
+    return f"race_top:^{writer.place.function}$" if writer else ""
 
 
 def _threads(

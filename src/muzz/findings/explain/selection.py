@@ -1,5 +1,6 @@
 """Picks the few steps of a traced run that explain its symptom."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy.typing as npt
 
 from muzz.executor.observation import Observation
 from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, READS
+from muzz.findings.detect.locks import Holdings
 from muzz.findings.detect.symptom import Symptom, Trace
 from muzz.findings.symbols.code import Code
 from muzz.runtime.protocol import Op
@@ -22,6 +24,8 @@ _LOOK_BACK = 2000
 _LAST_READS = 2
 # A step more than this far back in its thread is unlikely to be why it was stopped or waits.
 _RECENT_STEPS = 8
+# The two halves of one update are seldom further apart than this many steps.
+_LOOK_AHEAD = 32
 _CHANGES = [*(ACCESSES - READS), Op.FREE]
 
 
@@ -59,6 +63,8 @@ class Selection:
         self.interventions = [self.intervention(index) for index in unusual[-_MAX_INTERVENTIONS:]]
         self.last_reads = self._last_reads(symptom)
         """The failing thread's last reads of memory that other threads changed."""
+        self.weak_ends = self._weak_ends(symptom)
+        """The atomic store and load that fail to order a race, each with what it lacks."""
         self.key = self._choose(symptom)
 
     def intervention(self, index: int) -> Intervention:
@@ -74,6 +80,24 @@ class Selection:
         pending = [*self._steps[after][["op", "object"]].tolist(), *left, None][0]
         target = numbers.get(decision.target, 0)
         return Intervention(decision, step, thread, target, [*before.tolist(), None][0], pending)
+
+    def put_off(
+        self, preemption: Intervention, without: Observation
+    ) -> tuple[int, int, int] | None:
+        """The other half of a split update, as (operation, object, site), if it was never made.
+
+        That is the preempted thread's next change to something that the failing thread went on to
+        read. It shows in the run `without` the preemption.
+        """
+        after = self._steps[preemption.step : self.end]
+        if preemption.decision.kind != "preempt" or preemption.thread in after["thread"]:
+            return None
+        read = after["object"][np.isin(after["op"], [*READS, Op.ATOMIC_UPDATE])]
+        ahead = without.steps[preemption.step :][:_LOOK_AHEAD]
+        changes = (ahead["thread"] == preemption.thread) & np.isin(ahead["op"], _CHANGES)
+        found = np.flatnonzero(changes & np.isin(ahead["object"], read))
+        # The preemption's own line already names the step that it comes before.
+        return ahead[found[0]][["op", "object", "site"]].item() if found[:1].any() else None
 
     def _choose(self, symptom: Symptom) -> set[int]:
         if symptom.steps:
@@ -105,6 +129,7 @@ class Selection:
                 steps["object"] == symptom.traces[0].thread
             )
             needed.update(np.flatnonzero(own).tolist())
+        needed.update(self._causes(symptom, involved), self.weak_ends)
         if symptom.kind == "race":
             return needed
 
@@ -120,6 +145,43 @@ class Selection:
                 needed.add(index)
             shown.add(likeness)
         return needed
+
+    def _causes(self, symptom: Symptom, involved: set[int | None]) -> Iterator[int]:
+        """Steps that bring a failure about from afar: an exit, a cancellation, a lock kept."""
+        steps = self._steps[: self.end]
+
+        def where(op: int, target: int | None = None) -> list[int]:
+            wanted = (steps["op"] == op) & (target is None or steps["object"] == target)
+            return np.flatnonzero(wanted).tolist()
+
+        yield from where(Op.EXIT)[:1]
+        holders = {each.survivor.holder for each in symptom.stuck if each.culprit}
+        if symptom.kind == "misuse":
+            holdings = Holdings(self._steps)
+            takings = [
+                hold for hold in holdings.advance(self.end - 1) if hold.lock == symptom.address
+            ]
+            for hold in takings[-1:]:
+                if hold in holdings.held(hold.thread):
+                    holders.add(hold.thread)
+                    yield from (hold.step, *where(Op.END, hold.thread))
+        for thread in (involved | holders) - {None}:
+            if cancellations := where(Op.CANCEL, thread):
+                yield from (cancellations[-1], *where(Op.END, thread))
+
+    def _weak_ends(self, symptom: Symptom) -> dict[int, str]:
+        link, steps = symptom.link, self._steps[: self.end]
+        if link is None:
+            return {}
+        for load in np.flatnonzero(steps["site"] == link.load_site)[-1:].tolist():
+            stores = (steps["site"] == link.store_site) & (steps["object"] == steps[load]["object"])
+            stores &= steps["thread"] != steps[load]["thread"]
+            for store in np.flatnonzero(stores[:load])[-1:].tolist():
+                return {
+                    store: "without release" if link.store_is_weak else "",
+                    load: "without acquire" if link.load_is_weak else "",
+                }
+        return {}
 
     def _informative(self) -> npt.NDArray[np.bool_]:
         """Marks the steps that could matter to another thread and that have a source line."""

@@ -1,14 +1,14 @@
 """Puts a traced run into words: its steps, its waits, and its critical decision."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from muzz.executor.observation import Observation
-from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, READS, awaiting, doing
+from muzz.findings.detect.actions import ACCESSES, EXITS, LOCKINGS, READS, awaiting, doing, not_yet
 from muzz.findings.detect.locks import Holdings
 from muzz.findings.detect.races import access_verb, accessed_by
 from muzz.findings.detect.symptom import Stuck, Symptom
+from muzz.findings.explain.critical import Critical
 from muzz.findings.explain.selection import Intervention, Selection
 from muzz.findings.model import MAX_TIMELINE_STEPS, Frame, Step, Switch, Wait, thread_label
 from muzz.findings.symbols.code import Code
@@ -38,23 +38,16 @@ class Timeline:
         symptom: Symptom,
         code: Code,
         frame: Callable[[Location], Frame],
-        critical: int | None,
+        critical: Critical | None,
     ) -> None:
-        """`frame` turns a location into the form that a finding stores.
-
-        `critical` is the index of a decision without which the run passes, if one is known.
-        """
+        """`frame` turns a location into the form that a finding stores."""
         self._seen, self._symptom, self._code, self._frame = seen, symptom, code, frame
         self._selection = Selection(seen, symptom, code)
-        self._critical = None if critical is None else self._selection.intervention(critical)
+        self._critical = critical and self._selection.intervention(critical.decision)
+        self._without = critical and critical.without
         self._names = Names(code, seen)
-        for stuck in symptom.stuck:
-            self._names.adopt(stuck.survivor.object, stuck.name)
         self._holdings = Holdings(seen.steps)
-        takings = list(Holdings(seen.steps).advance(len(seen.steps)))
-        self._takings = {hold.step for hold in takings}
-        for hold in takings[:MAX_TIMELINE_STEPS]:
-            self._name(hold.op, hold.lock, hold.site)  # A lock goes by its name at first use.
+        self._takings = {hold.step for hold in Holdings(seen.steps).advance(len(seen.steps))}
         lines = sorted(self._lines(), key=lambda line: line[:2])
         self.steps = tuple(self._step(index, **parts) for index, _, parts in lines)
         self.waits = tuple(self._waits())
@@ -65,8 +58,8 @@ class Timeline:
         if not (critical := self._critical):
             return None
         thread, target = thread_label(critical.thread), thread_label(critical.target)
-        place = self._frame(self._place_of(critical))
-        where = f" at {Path(place.file).name}:{place.line}" if place.line else ""
+        place = self._place_of(critical)
+        where = f" at {self._code.cite(place)}" if place.line else ""
         event = KINDS[critical.decision.kind].cause.format(
             thread=thread,
             target=target,
@@ -74,8 +67,14 @@ class Timeline:
             where=where,
             pending=self._pending(critical, ","),
         )
-        text = f"The run passes unless {event}."
-        return Switch(text=text, thread=critical.thread, target=critical.target, place=place)
+        assert self._without
+        outcome = "avoids this bug" if self._without.symptoms else "passes"
+        text = f"The run {outcome} unless {event}."
+        if self._symptom.kind == "race" and self._suspects_race(self._without.seen):
+            text = f"The two accesses meet when {event}. Without that, they are still unordered."
+        return Switch(
+            text=text, thread=critical.thread, target=critical.target, place=self._frame(place)
+        )
 
     @property
     def pivots(self) -> list[Location]:
@@ -90,6 +89,12 @@ class Timeline:
                 indices = []
         return places + [self._code.site(int(steps[index]["site"])) for index in indices]
 
+    def _suspects_race(self, seen: Observation) -> bool:
+        """Whether the race detector's clocks find the same two lines unordered in another run."""
+        lines = {(place.file, place.line) for place in self._symptom.places}
+        pairs = (map(self._code.site, each.sites) for each in seen.suspects)
+        return any({(place.file, place.line) for place in pair} == lines for pair in pairs)
+
     def _lines(self) -> Iterator[tuple[int, int, dict[str, Any]]]:
         selection, critical = self._selection, self._critical
         interventions = dict.fromkeys([*selection.interventions, *filter(None, [critical])])
@@ -97,6 +102,15 @@ class Timeline:
             thread = each.target if each.decision.kind == "timeout" else each.thread
             parts = {"thread": thread, "place": self._place_of(each), "role": "switch"}
             yield each.step, _SWITCH, parts | {"action": self._intervened(each), "key": True}
+        if (
+            critical
+            and self._without
+            and (put_off := selection.put_off(critical, self._without.seen))
+        ):
+            op, target, site = put_off
+            name = self._name(op, target, site)
+            parts = {"thread": critical.thread, "place": self._code.site(site), "variable": name}
+            yield critical.step, _SWITCH, parts | {"action": not_yet(op, name), "key": True}
         replaced = {*selection.accesses, self._failing_step()}
         for index in self._shown([each.step for each in interventions]):
             if index not in replaced:
@@ -109,7 +123,7 @@ class Timeline:
         if symptom.kind == "race":
             later = selection.accesses[1]
             for trace, index in zip(symptom.traces, selection.accesses, strict=False):
-                name = symptom.variable if symptom.symbol else accessed_by(trace, self._code)
+                name = accessed_by(trace, self._seen, self._code) or symptom.variable
                 parts = {"thread": trace.thread or 0, "place": trace.place, "variable": name}
                 parts |= {"action": f"{access_verb(trace)} {name or 'memory'}", "role": "access"}
                 # Without its step, nothing is known of the locks around an access.
@@ -159,12 +173,27 @@ class Timeline:
             ]
             action += f" ({'' if op in READS else 'from '}{signed[0]})" if signed else ""
         place = Location() if op == Op.START else self._code.site(site)
-        return {"thread": thread, "action": action, "place": place, "variable": name}
+        parts = {"thread": thread, "action": action, "place": place, "variable": name}
+        if weakness := self._selection.weak_ends.get(index):
+            parts["action"] += f", {weakness}"
+        if op == Op.END and value:
+            parts["action"] = "ends because it was cancelled"
+        elif op == Op.EXIT and not self._calls_exit(site):
+            parts |= {"action": "ends the program", "place": Location()}
+        return parts | {"op": op, "target": target}
+
+    def _calls_exit(self, site: int) -> bool:
+        """When `main` returns, the step has the site of whichever call came last."""
+        return self._code.program.sites[site].name in EXITS
 
     def _step(self, index: int, *, thread: int, place: Location, **parts: Any) -> Step:
         for _ in self._holdings.advance(index):
             pass
-        locks = tuple(name for name in self._locks(thread) if parts["action"] != f"unlocks {name}")
+        op, target = parts.pop("op", None), parts.pop("target", 0)
+        locks = self._locks(thread, but=target if op == Op.UNLOCK else 0)
+        if op == Op.END and locks:
+            parts["action"] += f", and so never unlocks {', '.join(locks)}"
+            locks = ()
         parts.setdefault("locks", locks)
         return Step(index=index, thread=thread, place=self._frame(place), **parts)
 
@@ -182,6 +211,7 @@ class Timeline:
                 holder=wait.holder,
                 holder_place=taken,
                 locks=self._locks(wait.thread),
+                variable=stuck.name,
                 culprit=stuck.culprit,
             )
 
@@ -191,26 +221,26 @@ class Timeline:
         last = steps["site"][steps["thread"] == wait.thread][-_SPIN_STEPS:]
         return wait.op in READS and int((last == wait.site).sum()) > 1
 
-    def _locks(self, thread: int) -> tuple[str, ...]:
-        held = self._holdings.held(thread)
+    def _locks(self, thread: int, but: int = 0) -> tuple[str, ...]:
+        held = (hold for hold in self._holdings.held(thread) if hold.lock != but)
         return tuple(self._name(hold.op, hold.lock, hold.site) or "a lock" for hold in held)
 
     def _name(self, op: int, target: int, site: int) -> str:
-        if op in ON_THREADS or op in (Op.IO, Op.POLL) or not target:
-            return ""
         place = self._code.site(site)
         if op == Op.FREE:
-            return self._code.sources.operand(place)
+            return self._names.freed(place)
         if op in ACCESSES:
-            return self._names.memory(target, place) or self._code.accessed_at(site)
-        return self._names.object(target, place, lock=op in LOCKINGS)
+            return self._names.memory(target, place, writes=op not in READS)
+        return self._names.object(target, place, op)
 
     def _site_of(self, intervention: Intervention) -> int:
         return self._code.program.sites.find(intervention.decision.site) or 0
 
     def _place_of(self, intervention: Intervention) -> Location:
+        site, pending = self._site_of(intervention), intervention.pending
         if intervention.decision.kind != "timeout":
-            return self._code.site(self._site_of(intervention))
+            returns = pending and pending[0] == Op.EXIT and not self._calls_exit(site)
+            return Location() if returns else self._code.site(site)
         later = self._seen.steps[intervention.step :]
         woken = later["site"][later["thread"] == intervention.target][:1]
         return self._code.site(int(woken[0])) if len(woken) else Location()
@@ -219,6 +249,8 @@ class Timeline:
         if intervention.pending is None:
             return ""
         op, target = intervention.pending
+        if op == Op.EXIT:
+            return f"{comma} just before it ends the program"
         action = doing(op, target, self._name(op, target, self._site_of(intervention)))
         return f"{comma} {'as' if op == Op.CREATE else 'just before'} it {action}"
 

@@ -163,12 +163,25 @@ def _by_kernel(pool: ExecutorPool, finding: Finding) -> Iterator[Trial]:
             yield pool.run(setup, finding.input)
 
 
+def _has_stack_of(symptom: Symptom, finding: Finding, code: Code) -> bool:
+    """Whether the failure comes about by the same calls, whichever of them it is named after."""
+    frames = finding.stacks[0].frames if finding.stacks else ()
+    old = [squeeze(finding.source_line(each)) for each in frames if each.file and not each.folded]
+    return any(old) and any(
+        old
+        == [squeeze(code.sources.line(each.file, each.line)) for each in trace.frames if each.own]
+        for trace in symptom.traces[:1]
+    )
+
+
 def _resembles(symptom: Symptom, finding: Finding, code: Code) -> bool:
     """Whether this is the finding's bug, perhaps on a line that was edited or moved elsewhere."""
     if symptom.shows(finding.identity):
         return True
     if not may_be_one_bug(symptom.kind, finding.kind):
         return False
+    if symptom.kind == finding.kind != "race" and _has_stack_of(symptom, finding, code):
+        return True
     lines = [code.sources.line(place.file, place.line) for place in symptom.places]
     if symptom.identity.outline.partition("|")[2] == finding.identity.outline.partition("|")[2]:
         # A line that was there before, and was not to blame, belongs to another bug.

@@ -1,8 +1,9 @@
 """Looks up one program's sites, stacks, variables and source lines."""
 
 import os
-import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -11,16 +12,7 @@ from muzz.executor.observation import Address, Observation
 from muzz.findings.symbols.source import Sources
 from muzz.findings.symbols.symbolizer import Global, Location, Symbolizer, bare_name
 from muzz.findings.symbols.symbolizer_host import host_of
-
-# Everything passes through helpers such as `xmalloc`, `Mutex::Lock` and `die`. If bugs were
-# named by a line in one of them, unrelated bugs would be one.
-_HELPER = re.compile(
-    r"(?:^|_)(?:x?[mc]?alloc|x?realloc|x?free|(?:un)?lock|wait|die|fatal|panic|abort|assert|check)"
-    r"(?:$|_(?:fail|failed|error|mutex)$)"
-    r"|^~?\w*(?:Lock|Guard|Wait|Fatal|Alloc)$|^operator (new|del)"
-)
-_HELPER_LINES = 4
-_ALLOCATOR_LINES = 40
+from muzz.instrument.sites import Site
 
 
 class Code:
@@ -29,9 +21,10 @@ class Code:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._host = host_of(program)
-        self.sources = Sources(self._host)
+        self.sources = Sources(self._host, self._file_in_anchor)
         self._symbolizer = Symbolizer(self._host)
         self._sites: dict[int, Location] = {}
+        self._places: dict[str, dict[tuple[str, int, int], list[Site]]] = {}
         self._stacks: dict[tuple[Address, ...], tuple[Location, ...]] = {}
 
     def site(self, number: int) -> Location:
@@ -41,7 +34,7 @@ class Code:
             if 0 < number < len(self.program.sites):
                 site = self.program.sites[number]
                 file = os.path.normpath(site.file) if site.file else ""
-                place = Location(site.function, file, site.line, site.column)
+                place = self._marked(Location(site.function, file, site.line, site.column))
             self._sites[number] = place
         return self._sites[number]
 
@@ -53,17 +46,35 @@ class Code:
         """The sites in the functions with these bare names."""
         return [site for name in sorted(set(functions)) for site in self._functions.get(name, ())]
 
-    def accessed_at(self, site: int) -> str:
-        """The compiler's name for the variable or field that a site reads or writes."""
-        found = self.program.sites[site]
-        return "" if found.kind == "call" else found.name
+    def sites_at(self, place: Location) -> list[Site]:
+        """The sites at a line and column. Inlining and unrolling make several of one."""
+        if place.name not in self._places:
+            by_place = self._places[place.name] = {}
+            for number in self.sites_in([place.name]):
+                here = self.site(number)
+                sites = by_place.setdefault((here.file, here.line, here.column), [])
+                sites.append(self.program.sites[number])
+        return self._places[place.name].get((place.file, place.line, place.column), [])
+
+    def cite(self, place: Location) -> str:
+        """`file:line`, for use in a sentence."""
+        return f"{self.short_name(place.file)}:{place.line}"
+
+    def short_name(self, file: str) -> str:
+        """A file's name, with as many folders as it takes to tell it from the program's others."""
+        parts = Path(file).parts
+        others = [Path(each).parts for each in self._namesakes(file)]
+        unique = (n for n in range(1, len(parts)) if all(o[-n:] != parts[-n:] for o in others))
+        return str(Path(*parts[-next(unique, len(parts)) :])) if parts else ""
 
     def stack(self, addresses: Iterable[Address]) -> tuple[Location, ...]:
         """A stack with its inlined calls, innermost first."""
         key = tuple(addresses)
         if key not in self._stacks:
             self._stacks[key] = tuple(
-                place for address in key for place in self._symbolizer.locations(address)
+                self._marked(place)
+                for address in key
+                for place in self._symbolizer.locations(address)
             )
         return self._stacks[key]
 
@@ -72,6 +83,12 @@ class Code:
         found = seen.locate(address)
         return self._symbolizer.variable(found) if found else None
 
+    def path_in(self, variable: Global, size: int) -> str:
+        """The fields and subscripts that lead to `size` bytes in a global, such as `[3].lock`."""
+        facts = self.program.debug_facts
+        shape = facts.variables.get(variable.bare_name, 0)
+        return facts.shapes.path(shape, variable.offset, size, indexed=True)
+
     def root(self, files: Sequence[str]) -> str:
         """The folder from which to name these source files: the first one's checkout, if any."""
         folders = [Path(file).parent for file in files if Path(file).is_absolute()]
@@ -79,7 +96,12 @@ class Code:
             return ""
         # Files that share only a folder such as /home are no one project.
         shared = Path(os.path.commonpath(folders))
-        return self._host.repository(files[0]) or str(shared if shared.parts[3:] else folders[0])
+        root = shared if shared.parts[3:] else folders[0]
+        # A file that has a namesake keeps the folders that tell the two apart.
+        for file in filter(self._namesakes, files):
+            top = file.removesuffix(self.short_name(file))
+            root = Path(top) if root.is_relative_to(top) else root
+        return self._host.repository(files[0]) or str(root)
 
     def close(self) -> None:
         """Ends the symbolizer."""
@@ -89,6 +111,32 @@ class Code:
     def files(self) -> list[str]:
         """The source files that have sites."""
         return sorted({self.site(number).file for number in range(len(self.program.sites))})
+
+    def _file_in_anchor(self, place: Location) -> str:
+        """A file's bare name, unless a file of that name has a function of the same name too."""
+        others = self._namesakes(place.file)
+        if others and any(self.site(each).file in others for each in self.sites_in([place.name])):
+            return self.short_name(place.file)
+        return Path(place.file).name
+
+    def _namesakes(self, file: str) -> list[str]:
+        return [each for each in self._files_by_name.get(Path(file).name, ()) if each != file]
+
+    @cached_property
+    def _files_by_name(self) -> dict[str, list[str]]:
+        by_name = defaultdict(list)
+        for file in self.files:
+            if Location(file=file).own:
+                by_name[Path(file).name].append(file)
+        return by_name
+
+    def _marked(self, place: Location) -> Location:
+        return replace(place, helper=True) if (place.file, place.line) in self._helpers else place
+
+    @cached_property
+    def _helpers(self) -> set[tuple[str, int]]:
+        lines = self.program.debug_facts.helper_lines
+        return {(os.path.normpath(os.fsdecode(file)), line) for file, line in lines}
 
     @cached_property
     def _functions(self) -> dict[str, list[int]]:
@@ -106,13 +154,6 @@ def innermost(stack: Sequence[Location]) -> Location:
 
 
 def responsible(stack: Sequence[Location]) -> Location:
-    """As `innermost`, but looks past small helpers to their caller."""
-    own = (frame for frame in stack if frame.own and not is_helper(frame))
+    """As `innermost`, but looks past helpers such as `xfree` and `die` to their caller."""
+    own = (frame for frame in stack if frame.own and not frame.helper)
     return next(own, None) or innermost(stack)
-
-
-def is_helper(frame: Location) -> bool:
-    """Whether a function seems only to wrap allocating, locking, waiting or giving up."""
-    lines = _ALLOCATOR_LINES if re.search("alloc|free", frame.name) else _HELPER_LINES
-    short = not frame.function_line or frame.line - frame.function_line <= lines
-    return short and bool(_HELPER.search(frame.name))

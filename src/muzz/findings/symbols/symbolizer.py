@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -20,6 +20,8 @@ _SYSTEM_FILE = re.compile(
 )
 _OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+| \w+(?:\[\])?)", re.ASCII)
 _BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}|\[[^][]*\]")
+# Linking and optimising number the functions and variables that would have one name.
+_NUMBERED = re.compile(r"(\.\d+)+$| \((\.\d+)+\)$")
 _QUALIFIERS = re.compile(r"( const| volatile| &+)+(?=::|$)")
 
 
@@ -34,6 +36,8 @@ class Location:
     function_line: int = 0
     module: str = ""
     """Given for a shared library only."""
+    helper: bool = field(default=False, compare=False)
+    """This line only aborts, allocates, frees, locks or waits for the function's caller."""
 
     @cached_property
     def folded(self) -> bool:
@@ -41,6 +45,11 @@ class Location:
         if self.file:
             return bool(_SYSTEM_FILE.search(self.file))
         return not self.module or bool(_SYSTEM_MODULE.match(self.module))
+
+    @property
+    def in_runtime(self) -> bool:
+        """Whether this is in muzz's own code."""
+        return "muzz/runtime/" in self.file
 
     @property
     def own(self) -> bool:
@@ -71,6 +80,11 @@ class Global:
     name: str
     offset: int
     size: int
+
+    @property
+    def bare_name(self) -> str:
+        """Its name without its scope, or what the compiler added to it."""
+        return re.split(r"::|\.", _NUMBERED.sub("", self.name))[-1].partition("[")[0]
 
 
 class _Code(msgspec.Struct, rename="pascal"):
@@ -129,8 +143,9 @@ class Symbolizer:
 
 
 def _location(code: _Code, module: str, system: bool) -> Location:
+    function = _NUMBERED.sub("", code.function_name)
     # Without debug information the symbol table may still name an object file.
     if system or not (code.line or code.start_line):
-        return Location(code.function_name, module=module)
+        return Location(function, module=module)
     file = os.path.normpath(code.file_name)
-    return Location(code.function_name, file, code.line, code.column, code.start_line, module)
+    return Location(function, file, code.line, code.column, code.start_line, module)

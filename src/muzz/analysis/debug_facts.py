@@ -1,0 +1,34 @@
+"""What the explanation of a finding needs of a program's IR. It is stored with the program."""
+
+import os
+from collections import defaultdict
+
+import msgspec
+
+from muzz.analysis.helpers import helper_lines
+from muzz.llvm.editing import EditableModule
+from muzz.llvm.places import Places
+from muzz.llvm.shapes import ShapeReader, Shapes
+
+
+class DebugFacts(msgspec.Struct):
+    """It is read only when there is a finding."""
+
+    shapes: Shapes
+    variables: dict[str, int]
+    """The shape of each writable global, unless another of its name has a different one."""
+    helper_lines: list[tuple[bytes, int]]
+    """As `analysis.helpers` finds them."""
+
+
+def debug_facts(module: EditableModule, version: int) -> DebugFacts:
+    """Reads a module of LLVM `version`, which must not have been instrumented."""
+    reader, found = ShapeReader(module, Places(module), version), defaultdict(set)
+    for variable in module.globals():
+        if not module.is_constant(variable) and (described := reader.variable(variable)):
+            found[described[0]].add(described[1])
+    return DebugFacts(
+        reader.shapes,
+        {name: max(each) for name, each in found.items() if len(each) == 1 and max(each)},
+        [(os.fsencode(file), line) for file, line in helper_lines(module)],
+    )

@@ -1,0 +1,117 @@
+"""Finds how a line of source spells a variable, given the column that the compiler recorded.
+
+These functions return "" wherever the line leaves any doubt, since no name is better than a
+wrong one.
+"""
+
+import re
+from collections.abc import Iterator
+
+# A longer expression would swamp the sentence that it stands in.
+_MAX_CHARACTERS = 60
+_INDEX = r"\[(?:[^][]|\[[^][]*\])*\]"
+_VARIABLE = re.compile(rf"[A-Za-z_]\w*(?:{_INDEX}|(?:->|\.|::)[A-Za-z_]\w*)*")
+_CALL = re.compile(rf"({_VARIABLE.pattern})\s*[({{]")
+_METHOD = re.compile(r"(?:->|\.)\w+$")
+_ON_FIRST_ARGUMENT = re.compile(r"atomic|^__sync_|^memset$")
+_COPY = re.compile(r"^(__builtin_)?(mem|str)(n?cpy|move|cat)$")
+_REST_OF_NAME = re.compile(rf"\w+(?:{_INDEX})*")
+_ASSIGNED = re.compile(rf"(\**{_VARIABLE.pattern})\s*=(?!=)\s*\**$")
+_CAST_OR_ADDRESS = re.compile(r"^\([\w\s:<>]+\*+\s*\)\s*|^&\s*")
+_DELETE = re.compile(rf"delete\b\s*(?:\[\s*\])?\s*({_VARIABLE.pattern})\s*;")
+_LOCK_TAG = re.compile(r"(defer|adopt|try_to)_lock$")
+
+
+def accessed(text: str, column: int, *, writes: bool = False) -> str:
+    """The variable that is read or written at a column, which counts from 0."""
+    if not 0 <= column < len(text):
+        return ""
+    found = list(_VARIABLE.finditer(text))
+    # Clang puts a load at its last name, and a store at its operator.
+    while each := next((each for each in found if each.start() <= column < each.end()), None):
+        bracket = text.rfind("[", each.start(), column)
+        if bracket <= text.rfind("]", each.start(), column + 1):
+            if _is_partial(text, each.start()):
+                return ""
+            if call := _CALL.match(text, each.start()):
+                return _accessed_by_call(call, writes)
+            # It puts the copy of a whole struct at the value, for the write as for the read.
+            if writes and (target := _ASSIGNED.search(text, 0, each.start())):
+                return target[1]
+            rest = _REST_OF_NAME.match(text, column)
+            return text[each.start() : rest.end()] if rest else each[0]
+        found = list(_VARIABLE.finditer(text, bracket))
+    if writes and text[column] == "*" and (target := _ASSIGNED.search(text, 0, column)):
+        return target[1]
+    for each in found:
+        if each.end() <= column and not text[each.end() : column].strip():
+            if text[column] != "*" or text[column:].startswith("*="):
+                start = len(text[: each.start()].rstrip("*"))
+                return "" if _is_partial(text, start) else text[start : each.end()]
+        elif each.start() > column and not text[column : each.start()].strip("*+- "):
+            return "*" * text.count("*", column, each.start()) + each[0]
+    return ""
+
+
+def operand(text: str, column: int, callee: str, position: int = 0) -> str:
+    """The argument at `position` of a call of `callee`, which is at or inside the call at a column.
+
+    Where a macro or a wrapper hides `callee`, this is the wrapper's receiver or only argument.
+    """
+    column = max(column, 0)
+    if deleted := _DELETE.match(text, column):
+        return deleted[1]
+    calls = [call for call in _calls(text) if call.end(1) > column]
+    named = [call for call in calls if call[1].rpartition("::")[2] == callee]
+    if named and (len(named) == 1 or named[0] is calls[0]):
+        return "".join(_arguments(named[0])[position : position + 1])
+    if named or position or not calls or calls[0].start() > column:
+        return ""
+    if _is_partial(text, calls[0].start()):
+        return ""
+    if _METHOD.search(calls[0][1]):
+        return _METHOD.sub("", calls[0][1])
+    arguments = [each for each in _arguments(calls[0]) if not _LOCK_TAG.search(each)]
+    return arguments[0] if len(arguments) == 1 and "(" not in arguments[0] else ""
+
+
+def _is_partial(text: str, start: int) -> bool:
+    """Whether a name is only the end of an expression, as `count` is in `shard(key)->count`."""
+    return text[:start].endswith(("->", "."))
+
+
+def _accessed_by_call(call: re.Match[str], writes: bool) -> str:
+    if _METHOD.search(call[1]):
+        return _METHOD.sub("", call[1])
+    arguments = _arguments(call)
+    if _COPY.match(call[1].rpartition("::")[2]):
+        return "".join(arguments[:1] if writes else arguments[1:2])
+    # Which argument of any other call is meant, the line does not say.
+    return "".join(arguments[:1]) if _ON_FIRST_ARGUMENT.search(call[1]) else ""
+
+
+def _calls(text: str) -> Iterator[re.Match[str]]:
+    calls = _CALL.finditer(text)
+    return (call for call in calls if call[1] not in ("if", "while", "for", "switch", "return"))
+
+
+def _arguments(call: re.Match[str]) -> list[str]:
+    """A call's arguments without casts and `&`. One that is no name of a variable is ""."""
+    arguments, depth, start = [], 0, call.end()
+    for mark in re.compile(r"[][(){},]").finditer(call.string, start):
+        if not depth and mark[0] in ",)}":
+            arguments.append(_plain(call.string[start : mark.start()]))
+            start = mark.end()
+            if mark[0] != ",":
+                return arguments
+        depth += (mark[0] in "([{") - (mark[0] in ")]}")
+    return [*arguments, ""]  # The call goes on beyond the text.
+
+
+def _plain(argument: str) -> str:
+    text = " ".join(argument.split())
+    while (shorter := _CAST_OR_ADDRESS.sub("", text)) != text:
+        text = shorter
+    if text.startswith("(") and _VARIABLE.fullmatch(text[1:-1]):
+        text = text[1:-1]
+    return text if len(text) <= _MAX_CHARACTERS and re.match(r"[*(]*[A-Za-z_]", text) else ""

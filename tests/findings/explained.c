@@ -1,0 +1,132 @@
+// Bugs whose explanations or grouping are easy to get wrong. The argument picks one.
+#include <assert.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MUST(call) assert((call) == 0)
+
+struct seat {
+  int meals;
+  pthread_mutex_t fork;
+} table[2][3], *rented;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+int checking, savings = 10, stop, *first, *second;
+atomic_int head;
+
+static void together(long count, void *(*one)(void *), void *(*other)(void *)) {
+  pthread_t threads[8];
+  for (long i = 0; i < count; i++) pthread_create(&threads[i], NULL, i ? other : one, (void *)i);
+  for (long i = 0; i < count; i++) pthread_join(threads[i], NULL);
+}
+
+static void *dine(void *number) {
+  struct seat *seats = rented ? rented : table[1];
+  long left = (long)number, right = (left + 1) % 3;
+  MUST(pthread_mutex_lock(&seats[left].fork));
+  MUST(pthread_mutex_lock(&seats[right].fork));
+  pthread_mutex_unlock(&seats[right].fork);
+  pthread_mutex_unlock(&seats[left].fork);
+  return NULL;
+}
+
+static void *await_stop(void *unused) {
+  pthread_mutex_lock(&lock);
+  while (!stop) pthread_cond_wait(&changed, &lock);
+  pthread_mutex_unlock(&lock);
+  return unused;
+}
+
+static void *transfer(void *unused) {
+  pthread_mutex_lock(&lock);
+  savings -= 5;
+  pthread_mutex_unlock(&lock);
+  pthread_mutex_lock(&lock);
+  checking += 5;
+  pthread_mutex_unlock(&lock);
+  return unused;
+}
+
+static void *audit(void *unused) {
+  pthread_mutex_lock(&lock);
+  assert(checking + savings == 10);
+  pthread_mutex_unlock(&lock);
+  return unused;
+}
+
+static void grumble(const char *why) {
+  fputs(why, stderr);
+  abort();
+}
+
+__attribute__((noinline)) static void insist(int holds) {
+  if (!holds) grumble("no");
+}
+
+static void give_back(void *block) {
+  if (block) free(block);
+}
+
+static void misbehave(int letter) {
+  if (letter == 'a') grumble("a");
+  if (letter == 'b') grumble("b");
+  insist(letter != 'c');
+  insist(letter != 'd');
+  first = calloc(1, 4), second = calloc(1, 4);
+  if (letter == 'e') give_back(first);
+  if (letter == 'f') give_back(second);
+  printf("%d", *(volatile int *)first);
+  printf("%d", *(volatile int *)second);
+}
+
+static void clean_up(void) {
+  free(first);
+  first = NULL;
+}
+
+static void *give_up(void *unused) { exit(1); }
+
+static void *peek(void *unused) {
+  head++;
+  return (void *)(long)*(volatile int *)first;
+}
+
+static void *idle(void *unused) { return unused; }
+
+__attribute__((noinline)) static int descend(volatile int depth) {
+  assert(depth < 100);
+  return descend(depth + 1) + depth;
+}
+
+static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
+
+int main(int argc, char **argv) {
+  const char *name = argv[argc - 1];
+  pthread_t thread;
+  if (is(name, "heap-ring")) rented = calloc(3, sizeof *rented);
+  if (strstr(name, "ring")) together(3, dine, dine);
+  if (is(name, "split-update")) together(2, transfer, audit);
+  if (is(name, "helpers")) misbehave(getchar());
+  if (is(name, "deep")) descend(0);
+  if (is(name, "cancelled")) {
+    pthread_create(&thread, NULL, await_stop, NULL);
+    pthread_cancel(thread);
+    pthread_join(thread, NULL);
+    pthread_mutex_destroy(&lock);
+  }
+  if (is(name, "exit")) {
+    first = calloc(1, 4);
+    atexit(clean_up);
+    together(2, give_up, peek);
+  }
+  if (is(name, "error-exit")) {
+    pthread_create(&thread, NULL, idle, NULL);
+    sleep(1);
+    if (getchar() != 'x') exit(1);
+    pthread_join(thread, NULL);
+  }
+}

@@ -1,0 +1,106 @@
+"""That what a finding says is true, and that it names the step which caused the failure."""
+
+from pathlib import Path
+
+import pytest
+from support import build, fuzz, muzz, run
+
+from muzz.findings import store
+from muzz.report import wording
+
+SOURCE = Path(__file__).with_name("explained.c")
+
+
+@pytest.fixture
+def found(tmp_path):
+    def search(case, *options, runs=3000):
+        report = fuzz(build(SOURCE), tmp_path / "out", *options, arguments=[case], runs=runs)
+        assert report["unconfirmed_failures"] == []
+        return [store.load(Path(each["path"])) for each in report["findings"]]
+
+    return search
+
+
+def story(finding):
+    return [
+        (step.thread, wording.deed(step), finding.source_line(step.place).strip())
+        for step in wording.key_steps(finding)
+    ]
+
+
+def test_a_global_lock_is_named_with_its_subscripts(found):
+    [ring] = found("global-ring", "--stop-on-finding")
+    assert {wording.deed(wait) for wait in ring.waits if wait.culprit} == {
+        f"waits to lock table[1][{(n + 1) % 3}].fork, holding table[1][{n}].fork" for n in range(3)
+    }
+
+
+def test_locks_that_the_source_spells_alike_are_numbered(found):
+    [ring] = found("heap-ring", "--stop-on-finding")
+    waits = {wait.thread: wait for wait in ring.waits if wait.culprit}
+    assert {wait.variable for wait in waits.values()} == {
+        f"seats[right].fork (#{n})" for n in (1, 2, 3)
+    }
+    for wait in waits.values():
+        assert waits[wait.holder].locks == (wait.variable.replace("right", "left"),)
+        assert wait.variable in ring.summary
+
+
+def test_a_cancellation_is_shown_as_the_reason_why_a_lock_was_kept(found):
+    [misuse] = found("cancelled", runs=100)
+    deeds = [(thread, deed) for thread, deed, _ in story(misuse)]
+    assert (0, "cancels T1") in deeds
+    assert deeds[-2:] == [
+        (1, "ends because it was cancelled, and so never unlocks lock"),
+        (0, "destroys lock while it is locked"),
+    ]
+
+
+def test_the_call_of_exit_is_shown(found):
+    failures = found("exit", "--detect", "memory,crash")
+    assert failures
+    for failure in failures:
+        [line] = (line for _, deed, line in story(failure) if deed == "calls exit")
+        assert "exit(1)" in line
+
+
+def test_the_other_half_of_a_split_update_is_shown(found):
+    [crash] = found("split-update", "--stop-on-finding")
+    assert (1, "writes savings, holding lock", "savings -= 5;") in story(crash)
+    assert (1, "has yet to write checking", "checking += 5;") in story(crash)
+    assert (crash.preemptions, crash.calm) == (1, False)
+    assert crash.switch.text.startswith("The run passes unless T1 is preempted at explained.c:")
+
+
+def test_bugs_that_pass_through_one_helper_stay_apart_whatever_it_is_called(found):
+    findings = found("helpers", runs=20_000)
+    assert sorted(each.input for each in findings) == [b"a", b"b", b"c", b"d", b"e", b"f"]
+    for crash in (each for each in findings if each.kind == "crash"):
+        assert f"'{crash.input.decode()}'" in crash.source_line(crash.place)
+
+
+def test_a_stack_that_was_cut_says_so_and_replay_shows_all_that_was_kept(found, tmp_path):
+    [crash] = found("deep", runs=1)
+    folder = tmp_path / "out/findings" / crash.id
+    assert "more frames, which `muzz replay` shows" in muzz("report", tmp_path / "out").stdout
+    replayed = muzz("replay", folder, status=1).stdout
+    assert replayed.count("  descend  ") > 20
+    assert "(deeper frames were not recorded)" in replayed
+
+
+def test_an_error_exit_is_no_thread_leak(found):
+    assert found("error-exit", runs=300) == []
+
+
+def test_two_files_of_one_name_are_told_apart(tmp_path):
+    text = "#include <assert.h>\nstatic void step(int c) {\n  assert(c != 'x');\n}\n"
+    for name in ("left", "right"):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "util.c").write_text(f"{text}void {name}(int c) {{ step(c); }}\n")
+    (tmp_path / "main.c").write_text(
+        "#include <stdio.h>\nvoid left(int), right(int);\n"
+        "int main(void) { left(getchar()); right(getchar()); }\n"
+    )
+    run("muzz-cc", "-O1", "main.c", "left/util.c", "right/util.c", "-o", "two", cwd=tmp_path)
+    report = fuzz(tmp_path / "two", tmp_path / "out", "--detect", "crash")
+    assert sorted(each["file"] for each in report["findings"]) == ["left/util.c", "right/util.c"]

@@ -1,0 +1,67 @@
+"""How lines of source spell variables and locks. The needle marks the compiler's column."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from muzz.findings.symbols.spelling import accessed, operand
+
+
+@pytest.mark.parametrize(
+    ("line", "needle", "writes", "variable"),
+    [
+        ("if (queue->items[i].size > 0)", "size", False, "queue->items[i].size"),
+        ("stats.hits += n;", "+=", True, "stats.hits"),
+        ("x = jobs[taken++];", "++", True, "taken"),
+        ("x = jobs[taken];", "jobs", False, "jobs[taken]"),
+        ("**slot = value;", "=", True, "**slot"),
+        ("lock(&job->pool->mutex);", "pool", False, "job->pool"),
+        ("count++;", "++", True, "count"),
+        ("--count;", "--", True, "count"),
+        ("*slot = value;", "=", True, "*slot"),
+        ("return *slot;", "*", False, "*slot"),
+        ("ready.store(true);", "store", True, "ready"),
+        ("ticket = next.fetch_add(1);", "fetch", True, "next"),
+        ("atomic_load(&node->next);", "atomic", False, "node->next"),
+        ("dst->param = src->param;", "param", True, "dst->param"),
+        ("dst->param = src->param;", "param", False, "src->param"),
+        ("*dst = *src;", "*", True, "*dst"),
+        ("memcpy(&dst->param, &src->param, 4);", "memcpy", True, "dst->param"),
+        ("memcpy(&dst->param, &src->param, 4);", "memcpy", False, "src->param"),
+        ("swap(a, b);", "swap", True, ""),
+        ("shard(key)->count++;", "++", True, ""),
+        ("return shard(key)->count;", "count", False, ""),
+    ],
+)
+def test_variables(line, needle, writes, variable):
+    assert accessed(line, line.rindex(needle), writes=writes) == variable
+
+
+@pytest.mark.parametrize(
+    ("line", "needle", "callee", "position", "name"),
+    [
+        ("CHECK(pthread_mutex_lock(&q->lock));", "CHECK", "pthread_mutex_lock", 0, "q->lock"),
+        ("if (sem_wait((sem_t *)&s[f(a, b)]))", "sem_wait", "sem_wait", 0, "s[f(a, b)]"),
+        ("cnd_wait(&q->full,\n   &q->lock);", "cnd_wait", "cnd_wait", 1, "q->lock"),
+        ("mtx_lock(&a); mtx_lock(&(b));", "mtx_lock", "mtx_lock", 0, "b"),
+        ("BOTH(mtx_lock(&a), mtx_lock(&b));", "BOTH", "mtx_lock", 0, ""),
+        ("CHECK(take(&a));", "CHECK", "", 0, ""),
+        ("LOCK(&table->lock);", "LOCK", "", 0, "table->lock"),
+        ("std::lock_guard<std::mutex> guard(mutex_);", "guard", "", 0, "mutex_"),
+        ("std::unique_lock held{from.mutex, std::adopt_lock};", "held", "", 0, "from.mutex"),
+        ("std::scoped_lock both(a, b);", "both", "", 0, ""),
+        ("forks[left].lock();", "lock", "", 0, "forks[left]"),
+        ("seat(i).fork.lock();", "lock", "", 0, ""),
+        ("changed.wait(held);", "wait", "", 1, ""),
+        ("} next(call);", "}", "", 0, ""),
+        ("delete[] cache->rows;", "delete", "operator delete[]", 0, "cache->rows"),
+    ],
+)
+def test_operands(line, needle, callee, position, name):
+    assert operand(line, line.rindex(needle), callee, position) == name
+
+
+@given(st.text("ab_(){}[],.->*&=; ", max_size=30), st.integers(-1, 31), st.booleans())
+def test_a_name_is_always_part_of_the_line(line, column, flag):
+    for name in (accessed(line, column, writes=flag), operand(line, column, "a", flag)):
+        assert name.replace(" ", "").lstrip("*") in line.replace(" ", "")
