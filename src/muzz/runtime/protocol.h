@@ -70,7 +70,7 @@ enum muzz_judging {
   MUZZ_JUDGING_OUTPUT,       /* always, since only Python can tell from what it printed */
 };
 
-/* The runtime may raise `pool`, `stack_bytes` or `fork_early` and ask for a restart. */
+/* The runtime may raise `pool`, the stack sizes or `fork_early` and ask for a restart. */
 struct muzz_setup {
   uint32_t protocol;
   uint32_t threading;
@@ -83,6 +83,7 @@ struct muzz_setup {
   uint32_t skip_prologue; /* runs begin where main first does something that can vary */
   int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
+  uint64_t stack_extra_percent; /* what a thread that asks for a small stack gets on top */
   uint64_t memory_bytes;
   uint64_t watched_block;        /* the heap block whose allocation and freeing are recorded */
   uint64_t resident_bytes;       /* the same limit, with room for what the variant's checks add */

@@ -1,6 +1,7 @@
 /* All that the runtime needs from the processor and from its kernel ABI. A second architecture is
  * a folder beside x86_64/ that defines the same names. */
 #pragma once
+#include <signal.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <ucontext.h>
@@ -14,6 +15,7 @@
  *   MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers in a ucontext_t
  *   MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as an initialiser
  *   MUZZ_ALIGNS_STACK                     for a function that may be called on a misaligned stack
+ *   MUZZ_STORAGE_TABLE                    glibc's table of a pthread_t's thread-local storage
  *   MUZZ_CALLER_WITH_PERSONALITY          a way for C to act when an exception passes through */
 #include "x86_64/inline.h"
 
@@ -24,6 +26,8 @@
 void muzz_swap_stacks(void **save, void *load);
 /* Returns what to give muzz_swap_stacks so that it calls entry(), which must not return. */
 void *muzz_prepare_stack(char *top, void (*entry)(void));
+/* Calls routine(argument) on the stack that ends at `top`. Unwinding passes through. */
+void muzz_call_on_stack(void *argument, void (*routine)(void *), char *top);
 void muzz_prepare_thread_pointer(void);
 /* Takes a pthread_t, and makes that thread's thread-local storage the current one. */
 void muzz_set_thread_pointer(uintptr_t handle);
@@ -35,6 +39,9 @@ void muzz_return_from_signal(void);
 void muzz_resume_after_trap(const ucontext_t *context);
 /* Makes a trapped clone call. The new thread calls first(), and then returns from the trap too. */
 long muzz_clone_from_trap(const long *arguments, const ucontext_t *context, void (*first)(void));
+/* Moves a real signal's frame to the stack that ends at `top`, and goes on there with `handler`. */
+_Noreturn void muzz_move_signal_frame(siginfo_t *info, ucontext_t *context, char *top,
+                                      void (*handler)(int, siginfo_t *, ucontext_t *));
 /* Rewinds a context that has called a bad address to the call instruction, and returns its pc. */
 uintptr_t muzz_undo_call(ucontext_t *context);
 

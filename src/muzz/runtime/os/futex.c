@@ -10,10 +10,23 @@ static long wait_on(struct call *call, const uint32_t *word, int64_t deadline, u
   long result = -EAGAIN;
   if (__atomic_load_n(word, __ATOMIC_RELAXED) == (uint32_t)call->a[2]) {
     muzz_current->argument = bits;
+    if (muzz_os_is_shared(word)) os_thread()->futex_value = call->a[2];
     result = os_wait(call, MUZZ_OP_FUTEX_WAIT, word, deadline, !call->a[3]);
   }
   if (result == 0 || result == -EAGAIN) muzz_acquire(word);
   return result;
+}
+
+/* Another process wakes through the kernel, which does not know our waiters. But whoever wakes a
+ * futex changes it first. */
+void os_recheck_futexes(void) {
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    struct muzz_thread *thread = muzz_live[i];
+    if (thread->state == MUZZ_WAITING && thread->op == MUZZ_OP_FUTEX_WAIT &&
+        muzz_os_is_shared(thread->object) &&
+        *(const volatile uint32_t *)thread->object != os_state(thread)->futex_value)
+      muzz_wake(thread, MUZZ_WOKEN);
+  }
 }
 
 static uint32_t count_waiters(const void *word, uint32_t bits, bool *all_match) {
@@ -54,12 +67,17 @@ static long release_waiters(const void *word, int most, uint32_t bits, const voi
 }
 
 static long wake(const void *word, int most, uint32_t bits) {
+  bool shared = muzz_os_is_shared(word);
   /* A wake with no waiter is not a scheduling point. libc makes such calls when it initialises
    * itself, which it does at other times under a sanitizer, and variants must take the same steps.
    */
-  if (count_waiters(word, bits, &(bool){true})) muzz_point(MUZZ_OP_FUTEX_WAKE, word);
+  /* Nor is one in shared memory, which may be the unlock that begins a condition wait. */
+  if (!shared && count_waiters(word, bits, &(bool){true})) muzz_point(MUZZ_OP_FUTEX_WAKE, word);
   muzz_release(word);
-  return release_waiters(word, most < 1 ? 1 : most, bits, NULL);
+  long woken = release_waiters(word, most < 1 ? 1 : most, bits, NULL);
+  if (shared && woken < most)
+    woken += muzz_syscall(SYS_futex, word, FUTEX_WAKE_BITSET, most - woken, 0, 0, bits);
+  return woken;
 }
 
 static long requeue(struct call *call, bool compare) {
@@ -78,8 +96,6 @@ static long futex(struct call *call) {
   int command = call->a[1] & FUTEX_CMD_MASK;
   uint32_t bits = call->a[5];
   if ((uintptr_t)word % sizeof *word) return -EINVAL;
-  /* A child process may share the word, and its wakes would go to the kernel. */
-  if (!(call->a[1] & FUTEX_PRIVATE_FLAG) && os_shared_with_child(word)) os_uncontrolled(call);
   switch (command) {
   case FUTEX_WAIT:
     if (time && !os_valid_time(time)) return -EINVAL;

@@ -102,6 +102,12 @@ static long use_limit(struct call *call) {
   return 0;
 }
 
+uint64_t os_soft_limit(int resource) {
+  struct rlimit limit = {0};
+  use_limit(&(struct call){SYS_getrlimit, {resource, (long)&limit}});
+  return limit.rlim_cur;
+}
+
 void os_set_name(struct muzz_thread *thread, const char *name) {
   char *kept = os_state(thread)->name;
   for (size_t i = 0; i < OS_NAME_BYTES - 1; i++) kept[i] = *name ? *name++ : 0;

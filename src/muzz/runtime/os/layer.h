@@ -45,7 +45,6 @@ struct call {
 
 enum rule_flags {
   OS_FD = 1,       /* the first argument is a descriptor */
-  OS_CANCEL = 2,   /* a cancellation point */
   OS_CHILD = 4,    /* handled in the target's child processes too; other calls go to the kernel */
   OS_LEGACY = 8,   /* the handler only makes the modern form of the call */
   OS_TRAPPED = 16, /* the handler needs the registers, so the call must not bypass the trap */
@@ -153,9 +152,12 @@ struct attempt {
 struct muzz_os_thread {
   struct pollfd *watched; /* while it waits for descriptors */
   uint32_t watched_count;
+  struct call *call;   /* in which it waits */
+  struct pollfd kept;  /* a copy of a descriptor that was closed meanwhile, unless fd is 0 */
   uint8_t interrupted; /* what the handlers that ran during its wait ask for */
   const char *waiting_in;
   struct attempt *attempt; /* or while it waits for this to succeed */
+  uint32_t futex_value;    /* that it expects, while it waits on a futex in shared memory */
   uint64_t awaited;        /* signals that it waits to take */
   stack_t signal_stack;
   uint8_t barred_cpus;
@@ -195,6 +197,8 @@ static inline bool os_in_charge(void) { return muzz_scheduling && os_selector; }
 extern const struct rule os_legacy_rules[];
 
 /* calls.c */
+/* For a call that was not trapped: moves to a spare stack if this one has too little room. */
+long os_emulate_with_room(struct call *call);
 extern bool os_needs_no_trap[OS_KNOWN_CALLS];
 void os_join_tables(void);
 long os_emulate(struct call *call);
@@ -229,6 +233,8 @@ void os_close_timer(unsigned channel);
 
 /* futex.c */
 extern const struct rule os_futex_rules[];
+/* Wakes the threads whose futex another process has changed. */
+void os_recheck_futexes(void);
 
 /* signals.c and signal_calls.c */
 extern const struct rule os_signal_rules[];
@@ -240,7 +246,10 @@ uint64_t os_pending(bool anywhere);
 void os_discard(int signal);
 void os_discard_from_timer(int id);
 void os_set_mask(uint64_t mask);
-void os_fault(int signal, siginfo_t *info, ucontext_t *context);
+/* Ends the run, unless the target has a handler for this fault. */
+void os_check_fatal(int signal, siginfo_t *info, ucontext_t *context);
+void os_handle_fault(siginfo_t *info, ucontext_t *context);
+bool os_on_signal_stack(void);
 struct muzz_thread *os_find_thread(long id);
 /* From the current thread to the one with this id, or with 0 to the process. */
 long os_signal(long id, int signal, int code, union sigval value);
@@ -260,6 +269,8 @@ void os_undo_descriptors(void);
 /* Records the outcome of a call that makes a descriptor, and returns it. */
 long os_opened(long fd, enum kind kind, unsigned flags);
 long os_copied(int fd, long copy);
+/* Closes a descriptor, with no scheduling point. */
+long os_close(int fd);
 /* Sends to /dev/null what a process that we do not trap would print. */
 void os_silence(void);
 long os_opened_pair(long result, const int *ends, enum kind kind, unsigned flags);
@@ -296,6 +307,10 @@ long os_persist(const struct call *call, struct attempt attempt);
 void os_publish(int fd);
 /* The current thread has seen such a change. */
 void os_subscribe(int fd);
+/* `fd` is about to be closed. As in the kernel, a call that waits for it keeps it open. */
+void os_keep_for_waiters(int fd);
+/* The current thread's call is over. */
+void os_close_kept(void);
 /* A stream has changed: wakes those who can now go on. */
 void os_recheck(void);
 /* The call in which a thread waits for what only a stranger could bring about, or null. */
@@ -355,11 +370,11 @@ extern const struct rule os_mapping_rules[];
 void os_keep_mappings(void);
 bool os_has_own_mappings(void);
 void os_undo_mappings(void);
-bool os_shared_with_child(const void *address);
 
 /* identity.c */
 extern const struct rule os_identity_rules[];
 void os_set_name(struct muzz_thread *thread, const char *name);
+uint64_t os_soft_limit(int resource);
 void os_random(void *buffer, size_t size);
 
 /* processes.c and children.c */

@@ -17,6 +17,7 @@ struct range {
 
 static struct {
   uint32_t count;
+  bool any_shared;
   uint64_t bytes;
   struct range ranges[MAX_RANGES];
 } mapped;
@@ -25,6 +26,7 @@ static void add(struct range range) {
   os.touched |= OS_TOUCHED_MAPPINGS;
   if (mapped.count == MAX_RANGES) return muzz_taint();
   mapped.ranges[mapped.count++] = range;
+  mapped.any_shared |= range.shared;
   if (range.counted) mapped.bytes += range.end - range.start;
 }
 
@@ -131,8 +133,8 @@ static long move_break(struct call *call) {
   return call->a[0] ? os_pass_and_taint(call) : os_pass(call);
 }
 
-bool os_shared_with_child(const void *address) {
-  if (!(os.touched & OS_TOUCHED_CHILDREN)) return false;
+bool muzz_os_is_shared(const void *address) {
+  if (muzz_likely(!mapped.any_shared)) return false;
   const struct range *range = range_at((uintptr_t)address);
   return range && range->shared;
 }

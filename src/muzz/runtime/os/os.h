@@ -62,6 +62,9 @@ bool muzz_os_idle(bool timers);
 extern int64_t muzz_os_alarm;
 void muzz_os_ring(void);
 
+/* Whether the address is in memory that the program has mapped as shared. */
+bool muzz_os_is_shared(const void *address);
+
 /* The virtual deadline for an absolute time on `clock`. */
 int64_t muzz_os_deadline(clockid_t clock, const struct timespec *time);
 

@@ -7,6 +7,8 @@
 #include "core.h"
 #include "detect/races/races.h"
 #include "os/os.h"
+#include "stacks.h"
+#include "threads/storage.h"
 
 #include <errno.h>
 #include <linux/futex.h>
@@ -17,19 +19,23 @@
 
 /* A stack that the program provides is used only if it has room for our own frames too. */
 enum { SMALLEST_STACK = 256 << 10 };
-enum { GUARD_BYTES = 64 << 10 };
+/* Linux's usual size. A thread that asks for less gets only the bottom of its slot. */
+enum { USUAL_STACK = 8 << 20 };
+/* Wide enough that a large local array cannot reach past it, into the next thread's stack. */
+enum { GUARD_BYTES = 16 << 20 };
 
 /* Slot 0 is the main thread's stack. */
 struct slot {
   pthread_t handle; /* also the thread pointer */
   char *fiber_top;
-  char *fresh_locals; /* a copy of all that lies above `fiber_top` */
+  struct muzz_storage storage;
   uint32_t parked;
 };
 
 bool muzz_on_fibers;
 uintptr_t muzz_stacks_top;
 static struct slot *slots;
+static size_t storage_bytes; /* of thread-local storage, at the top of each slot */
 static uint32_t slots_used = 1, *free_slots, free_count;
 static void *worker_stack, *paused_main;
 static struct muzz_thread *departed, *visitor_thread;
@@ -57,13 +63,15 @@ static void take(uint32_t *baton) {
     muzz_syscall(SYS_futex, baton, FUTEX_WAIT_PRIVATE, 0);
 }
 
-static size_t slot_bytes(void) { return muzz_shared->setup.stack_bytes + GUARD_BYTES; }
+static size_t usable_bytes(void) { return muzz_shared->setup.stack_bytes + storage_bytes; }
+
+static size_t slot_bytes(void) { return usable_bytes() + GUARD_BYTES; }
 
 static char *slot_end(uint32_t slot) {
   return (char *)MUZZ_STACKS_START + (slot + 1) * slot_bytes();
 }
 
-static char *slot_stack(uint32_t slot) { return slot_end(slot) - muzz_shared->setup.stack_bytes; }
+static char *slot_stack(uint32_t slot) { return slot_end(slot) - usable_bytes(); }
 
 /* If `stack` is null, glibc allocates one. */
 static int start_real_thread(pthread_t *handle, char *stack, size_t stack_bytes,
@@ -95,12 +103,20 @@ static void *park(void *argument) {
 }
 #endif
 
+/* For a stack that glibc or the kernel has made, whose top is about here. */
+static void note_own_stack(struct muzz_thread *thread, size_t size) {
+  thread->stack = (char *)__builtin_frame_address(0) + MUZZ_PAGE - size;
+  thread->stack_bytes = size;
+}
+
 void muzz_prepare_contexts(void) {
+  note_own_stack(muzz_current, USUAL_STACK);
 #ifdef MUZZ_FAST
   uint32_t count = muzz_shared->setup.pool + 1;
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL) return;
   muzz_on_fibers = muzz_shared->setup.threading == MUZZ_THREADING_FIBERS;
   muzz_prepare_thread_pointer();
+  storage_bytes = muzz_measure_storage();
   slots = muzz_lasting(count * sizeof *slots);
   slots[0].handle = pthread_self();
   muzz_reserve(MUZZ_STACKS_START, count * slot_bytes());
@@ -108,17 +124,13 @@ void muzz_prepare_contexts(void) {
   for (uint32_t i = 0; i < count; i++) {
     muzz_syscall(SYS_mprotect, slot_end(i) - slot_bytes(), GUARD_BYTES, PROT_NONE);
     if (!i || !muzz_on_fibers) continue;
-    if (start_real_thread(&slots[i].handle, slot_stack(i), muzz_shared->setup.stack_bytes, park,
-                          &slots[i]))
+    if (start_real_thread(&slots[i].handle, slot_stack(i), usable_bytes(), park, &slots[i]))
       muzz_fail("muzz could not start as many threads as the program needs: lift `ulimit -u`");
     take(&slots[i].parked);
   }
   /* glibc links its records of the threads, so they are final only once all have started. */
-  for (uint32_t i = 1; i < count && muzz_on_fibers; i++) {
-    size_t size = slot_end(i) - slots[i].fiber_top;
-    slots[i].fresh_locals = muzz_lasting(size);
-    muzz_copy(slots[i].fresh_locals, slots[i].fiber_top, size);
-  }
+  for (uint32_t i = 1; i < count && muzz_on_fibers; i++)
+    muzz_keep_storage(&slots[i].storage, slots[i].handle, slot_end(i));
 #endif
 }
 
@@ -139,7 +151,7 @@ void muzz_enter_worker(void) {
 void muzz_call_main(void) {
   if (!slots) muzz_run_program();
   muzz_current->stack = slot_stack(0);
-  muzz_current->stack_bytes = muzz_shared->setup.stack_bytes;
+  muzz_current->stack_bytes = muzz_current->stack_wanted = usable_bytes();
   muzz_swap_stacks(&worker_stack, paused_main ?: muzz_prepare_stack(slot_end(0), muzz_run_program));
 }
 
@@ -177,7 +189,7 @@ static void arrive(struct muzz_thread *self) {
   if (muzz_likely(muzz_on_fibers && !visitor_thread)) return;
   if (departed) await_departure();
   while (visitor_thread) {
-    visit(visit_argument);
+    muzz_call_with_room(visit, visit_argument);
     hand_over(self, visitor_thread);
   }
   muzz_on_switch();
@@ -215,26 +227,28 @@ static void enter_fiber(void) {
   muzz_thread_main();
 }
 
+static void run_real_thread(void *self) {
+  arrive(self);
+  muzz_thread_main();
+}
+
+static size_t sanitized_stack_bytes(const struct muzz_thread *thread) {
+  return thread->stack_wanted < USUAL_STACK ? USUAL_STACK : thread->stack_wanted;
+}
+
 static void *enter_real_thread(void *argument) {
   struct muzz_thread *self = argument;
+  if (!self->stack) note_own_stack(self, sanitized_stack_bytes(self));
   self->kernel_id = (int32_t)muzz_syscall(SYS_gettid);
   muzz_os_enter_thread();
   give(&muzz_current->baton);
   take(&self->baton);
-  arrive(self);
-  muzz_thread_main();
+  char *top = self->stack + self->stack_bytes;
+  if (top < (char *)__builtin_frame_address(0))
+    muzz_call_on_stack(self, run_real_thread, top);
+  else
+    run_real_thread(self);
   return NULL;
-}
-
-/* Resets a slot's thread-local storage for its next thread. That includes glibc's record of the
- * thread, where pthread_exit leaves stale clean-up handlers. The record's first two words are kept,
- * because they lead to the thread-local storage of libraries that were loaded since start-up. */
-static void refresh_locals(uint32_t index) {
-  const struct slot *slot = &slots[index];
-  size_t below = (char *)slot->handle - slot->fiber_top, above = below + 2 * sizeof(void *);
-  muzz_copy(slot->fiber_top, slot->fresh_locals, below);
-  muzz_copy(slot->fiber_top + above, slot->fresh_locals + above,
-            slot_end(index) - slot->fiber_top - above);
 }
 
 static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
@@ -245,8 +259,8 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
   }
   if (free_count) {
     thread->slot = free_slots[--free_count];
-    if (muzz_on_fibers) refresh_locals(thread->slot);
-    muzz_race_forget(slot_stack(thread->slot), setup->stack_bytes);
+    if (muzz_on_fibers) muzz_renew_storage(&slots[thread->slot].storage);
+    muzz_race_forget(slot_stack(thread->slot), usable_bytes());
   } else if (slots_used > setup->pool) {
     setup->pool = setup->pool * 8 < MUZZ_MAX_LIVE_THREADS ? setup->pool * 8 : MUZZ_MAX_LIVE_THREADS;
     muzz_restart();
@@ -256,21 +270,33 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
   }
 }
 
+/* A small stack ends at its slot's guard, so that it can overflow. */
+static void place_in_slot(struct muzz_thread *thread) {
+  size_t small = muzz_small_stack_bytes(thread->stack_wanted);
+  bool is_small =
+      thread->stack_wanted < USUAL_STACK && small + MUZZ_ROOM < muzz_shared->setup.stack_bytes;
+  thread->stack = slot_stack(thread->slot);
+  thread->stack_bytes = is_small ? small : usable_bytes();
+}
+
 int muzz_open_context(struct muzz_thread *thread) {
-  if (thread->stack_bytes < SMALLEST_STACK) thread->stack = NULL;
-  if (slots) choose_slot(thread, thread->stack ? 0 : thread->stack_bytes);
+  if (thread->stack_wanted < SMALLEST_STACK) thread->stack = NULL;
+  bool provided = thread->stack;
+  thread->stack_bytes = thread->stack_wanted;
+  if (slots) choose_slot(thread, provided ? 0 : thread->stack_wanted);
+  if (slots && !provided) place_in_slot(thread);
   if (muzz_on_fibers) {
     const struct slot *slot = &slots[thread->slot];
-    char *top = thread->stack ? thread->stack + thread->stack_bytes : slot->fiber_top;
+    char *top = thread->stack + thread->stack_bytes;
     thread->handle = slot->handle;
-    thread->stack_pointer = muzz_prepare_stack(top, enter_fiber);
+    thread->stack_pointer =
+        muzz_prepare_stack(top == slot_end(thread->slot) ? slot->fiber_top : top, enter_fiber);
     return 0;
   }
-  char *stack = thread->stack;
-  size_t size = thread->stack_bytes, usual = muzz_shared->setup.stack_bytes;
-  if (!stack && (slots || size < usual)) size = usual;
-  if (!stack && slots) stack = slot_stack(thread->slot);
-  int error = start_real_thread(&thread->handle, stack, size, enter_real_thread, thread);
+  size_t size = provided ? thread->stack_bytes
+                : slots  ? usable_bytes()
+                         : sanitized_stack_bytes(thread);
+  int error = start_real_thread(&thread->handle, thread->stack, size, enter_real_thread, thread);
   if (!error && thread->detached) muzz_detach_context(thread);
   if (!error) take(&muzz_current->baton);
   return error;
@@ -287,6 +313,7 @@ void muzz_detach_context(struct muzz_thread *thread) {
 /* Frees the stack of a thread that has ended. ThreadSanitizer learns that the thread's end comes
  * before the join only from a real join. */
 void muzz_close_context(struct muzz_thread *thread) {
+  muzz_free_spare_stacks(thread);
   if (!thread->number) return;
   if (!muzz_on_fibers && (slots || !thread->detached)) {
     bool trapping = muzz_os_trap(false);

@@ -1,6 +1,7 @@
 /* What a recorded run tells Python beside its decisions: its steps, its threads, the faults that
  * it went on after, and what each thread was doing when it failed. */
 #include "decisions.h"
+#include "stacks.h"
 
 #include <unwind.h>
 
@@ -77,14 +78,22 @@ static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *argu
 /* The unwinder itself faults on a damaged stack. The frames that it had found by then will do. */
 static __thread void **unwinder_escape;
 
+static void unwind(void *walk) {
+  void *escape[5];
+  unwinder_escape = escape;
+  if (!__builtin_setjmp(escape)) _Unwind_Backtrace(add_frame, walk);
+  unwinder_escape = NULL;
+}
+
 void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc) {
   stack->frames[0] = pc;
   stack->depth = stack->exact = pc != 0;
   struct walk walk = {.stack = stack, .pc = pc};
-  void *escape[5];
-  unwinder_escape = escape;
-  if (!__builtin_setjmp(escape)) _Unwind_Backtrace(add_frame, &walk);
-  unwinder_escape = NULL;
+  /* After a fault we are on the stack for faults, which a second one must find in use. */
+  if (pc)
+    unwind(&walk);
+  else
+    muzz_call_with_room(unwind, &walk);
 }
 
 void muzz_abandon_unwinding(void) {

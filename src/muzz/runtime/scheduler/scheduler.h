@@ -47,8 +47,7 @@ struct muzz_thread {
 
   pthread_t handle;
   void *(*routine)(void *);
-  void *value; /* the routine's argument, and then its result */
-  struct muzz_destructor *destructors;
+  void *value;              /* the routine's argument, and then its result */
   struct muzz_thread *next; /* among those that have ended, or that are spare */
   uint8_t cancel_disabled;
   uint8_t cancel_at_once;
@@ -64,8 +63,9 @@ struct muzz_thread {
   struct muzz_fences *fences;
 
   /* Its stack, and the kernel thread that it runs on or has borrowed from. */
-  char *stack; /* if it is not the one that glibc knows of, or the program provided it */
+  char *stack;
   size_t stack_bytes;
+  size_t stack_wanted; /* the size that the program asked for */
   void *stack_pointer;
   uint32_t slot;
   uint32_t baton;
@@ -119,5 +119,7 @@ void muzz_release(const void *object);
 struct muzz_thread *muzz_find_thread(pthread_t handle);
 /* A cancellation point: does not return if the current thread is to be cancelled. */
 void muzz_test_cancel(void);
+/* The same, if libc has made the system call in hand as a cancellation point. */
+void muzz_test_cancel_in_call(void);
 
 #pragma GCC visibility pop

@@ -36,14 +36,31 @@ static int wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t
   return error ? error : timed_out ? ETIMEDOUT : 0;
 }
 
+/* Only then can a waiter be in another process. */
+static bool are_shared(const pthread_cond_t *condition, const pthread_mutex_t *mutex) {
+  return muzz_os_is_shared(condition) && muzz_os_is_shared(mutex);
+}
+
+#define SHARED_WAIT(name, condition, mutex, ...)                                                   \
+  (muzz_point(MUZZ_OP_WAIT, condition), muzz_release(mutex),                                       \
+   regained(mutex, REAL(name)(condition, mutex, ##__VA_ARGS__)))
+
+static int regained(const pthread_mutex_t *mutex, int result) {
+  muzz_acquire(mutex);
+  return result;
+}
+
 int pthread_cond_wait(pthread_cond_t *condition, pthread_mutex_t *mutex) {
   PASS_ON(pthread_cond_wait, condition, mutex);
+  if (are_shared(condition, mutex)) return SHARED_WAIT(pthread_cond_wait, condition, mutex);
   return wait_until(condition, mutex, MUZZ_NEVER);
 }
 
 int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
                            const struct timespec *time) {
   PASS_ON(pthread_cond_timedwait, condition, mutex, time);
+  if (are_shared(condition, mutex))
+    return SHARED_WAIT(pthread_cond_timedwait, condition, mutex, time);
   clockid_t clock = condition->__data.__wrefs & MONOTONIC_BIT ? CLOCK_MONOTONIC : CLOCK_REALTIME;
   return wait_until(condition, mutex, muzz_deadline(clock, time));
 }
@@ -51,6 +68,8 @@ int pthread_cond_timedwait(pthread_cond_t *condition, pthread_mutex_t *mutex,
 int pthread_cond_clockwait(pthread_cond_t *condition, pthread_mutex_t *mutex, clockid_t clock,
                            const struct timespec *time) {
   PASS_ON(pthread_cond_clockwait, condition, mutex, clock, time);
+  if (are_shared(condition, mutex))
+    return SHARED_WAIT(pthread_cond_clockwait, condition, mutex, clock, time);
   return wait_until(condition, mutex, muzz_deadline(clock, time));
 }
 
@@ -60,7 +79,7 @@ int pthread_cond_signal(pthread_cond_t *condition) {
   muzz_touch(condition, false);
   struct muzz_thread *waiter = muzz_pick_waiter(MUZZ_OP_WAIT, condition);
   if (waiter) muzz_queue_for_mutex(waiter);
-  return 0;
+  return !waiter && muzz_os_is_shared(condition) ? REAL(pthread_cond_signal)(condition) : 0;
 }
 
 static bool waits_on(const struct muzz_thread *thread, const pthread_cond_t *condition) {
@@ -73,7 +92,7 @@ int pthread_cond_broadcast(pthread_cond_t *condition) {
   muzz_touch(condition, false);
   for (uint32_t i = 0; i < muzz_live_count; i++)
     if (waits_on(muzz_live[i], condition)) muzz_queue_for_mutex(muzz_live[i]);
-  return 0;
+  return muzz_os_is_shared(condition) ? REAL(pthread_cond_broadcast)(condition) : 0;
 }
 
 int pthread_cond_destroy(pthread_cond_t *condition) {
@@ -85,5 +104,5 @@ int pthread_cond_destroy(pthread_cond_t *condition) {
     return EBUSY;
   }
   muzz_touch(condition, true);
-  return 0;
+  return muzz_os_is_shared(condition) ? REAL(pthread_cond_destroy)(condition) : 0;
 }

@@ -9,7 +9,7 @@ struct __attribute__((may_alias)) barrier {
 };
 
 int pthread_barrier_wait(pthread_barrier_t *object) {
-  PASS_ON(pthread_barrier_wait, object);
+  PASS_ON_SHARED(MUZZ_OP_BARRIER, pthread_barrier_wait, object);
   struct barrier *barrier = (struct barrier *)object;
   struct muzz_thread *self = muzz_current;
   muzz_point(MUZZ_OP_BARRIER, barrier);
@@ -34,7 +34,7 @@ int pthread_barrier_wait(pthread_barrier_t *object) {
 }
 
 int pthread_barrier_destroy(pthread_barrier_t *object) {
-  PASS_ON(pthread_barrier_destroy, object);
+  PASS_ON_SHARED(MUZZ_OP_DESTROY, pthread_barrier_destroy, object);
   struct barrier *barrier = (struct barrier *)object;
   muzz_point(MUZZ_OP_DESTROY, barrier);
   muzz_touch(barrier, !barrier->arrived);
@@ -52,6 +52,7 @@ static int fail_with(int error) {
 
 static int decrement(sem_t *semaphore, int64_t deadline) {
   value_t *value = (value_t *)semaphore;
+  if (deadline == MUZZ_BAD_TIME) return fail_with(EINVAL);
   muzz_point(MUZZ_OP_SEMAPHORE_WAIT, semaphore);
   for (;;) {
     if (deadline != MUZZ_AT_ONCE) muzz_test_cancel();
@@ -62,41 +63,39 @@ static int decrement(sem_t *semaphore, int64_t deadline) {
     if (!error && !*value && muzz_os_interrupted(deadline == MUZZ_NEVER)) error = EINTR;
     if (error) return fail_with(error);
   }
-  __atomic_fetch_sub(value, 1, __ATOMIC_RELAXED); /* a child process may share it */
+  --*value;
   muzz_acquire(semaphore);
   return 0;
 }
 
 int sem_wait(sem_t *semaphore) {
-  PASS_ON(sem_wait, semaphore);
+  PASS_ON_SHARED(MUZZ_OP_SEMAPHORE_WAIT, sem_wait, semaphore);
   return decrement(semaphore, MUZZ_NEVER);
 }
 
 int sem_trywait(sem_t *semaphore) {
-  PASS_ON(sem_trywait, semaphore);
+  PASS_ON_SHARED(MUZZ_OP_SEMAPHORE_WAIT, sem_trywait, semaphore);
   return decrement(semaphore, MUZZ_AT_ONCE);
 }
 
 int sem_timedwait(sem_t *semaphore, const struct timespec *time) {
-  PASS_ON(sem_timedwait, semaphore, time);
+  PASS_ON_SHARED(MUZZ_OP_SEMAPHORE_WAIT, sem_timedwait, semaphore, time);
   return decrement(semaphore, muzz_deadline(CLOCK_REALTIME, time));
 }
 
 int sem_clockwait(sem_t *semaphore, clockid_t clock, const struct timespec *time) {
-  PASS_ON(sem_clockwait, semaphore, clock, time);
+  PASS_ON_SHARED(MUZZ_OP_SEMAPHORE_WAIT, sem_clockwait, semaphore, clock, time);
   return decrement(semaphore, muzz_deadline(clock, time));
 }
 
 int sem_post(sem_t *semaphore) {
-  PASS_ON(sem_post, semaphore);
+  PASS_ON_SHARED(MUZZ_OP_SEMAPHORE_POST, sem_post, semaphore);
   value_t *value = (value_t *)semaphore;
   muzz_point(MUZZ_OP_SEMAPHORE_POST, semaphore);
   muzz_touch(semaphore, false);
   if (*value == SEM_VALUE_MAX) return fail_with(EOVERFLOW);
   muzz_release(semaphore);
-  /* The count of waiters follows the value, and only those in a child process are in it. */
-  if (value[1]) return REAL(sem_post)(semaphore);
-  __atomic_fetch_add(value, 1, __ATOMIC_RELAXED);
+  ++*value;
   muzz_wake_all(MUZZ_OP_SEMAPHORE_WAIT, semaphore);
   return 0;
 }

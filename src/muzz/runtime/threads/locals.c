@@ -4,12 +4,6 @@
 
 #include <limits.h>
 
-struct muzz_destructor {
-  void (*call)(void *);
-  void *object;
-  struct muzz_destructor *next;
-};
-
 static struct key {
   void (*destructor)(void *);
   pthread_key_t key;
@@ -58,19 +52,8 @@ void muzz_destroy_keys(void) {
   }
 }
 
-int __cxa_thread_atexit_impl(void (*call)(void *), void *object, void *library);
-int __cxa_thread_atexit_impl(void (*call)(void *), void *object, void *library) {
-  PASS_ON(__cxa_thread_atexit_impl, call, object, library);
-  struct muzz_destructor *destructor = muzz_allocate(sizeof *destructor);
-  *destructor = (struct muzz_destructor){call, object, muzz_current->destructors};
-  muzz_current->destructors = destructor;
-  return 0;
-}
-
+/* glibc keeps the list, because it also keeps a library loaded while one of these is due in it. */
 void muzz_destroy_thread_locals(void) {
-  struct muzz_thread *self = muzz_current;
-  for (struct muzz_destructor *destructor; (destructor = self->destructors);) {
-    self->destructors = destructor->next;
-    destructor->call(destructor->object);
-  }
+  void __call_tls_dtors(void);
+  __call_tls_dtors();
 }

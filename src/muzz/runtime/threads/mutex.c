@@ -3,7 +3,8 @@
 
 enum { TYPE_MASK = 3, ROBUST = 16, DESTROYED = -1 };
 
-/* This is glibc's layout. Our last two fields take the place of its list of robust mutexes. */
+/* This is glibc's layout. Our fields from `site` on take the place of its list of robust mutexes.
+ */
 struct __attribute__((may_alias)) mutex {
   int locked;
   unsigned depth;
@@ -13,7 +14,12 @@ struct __attribute__((may_alias)) mutex {
   int spins;
   uint32_t site;
   bool contended;
+  bool inconsistent;  /* it is robust, and its holder has taken it from a thread that ended */
+  bool unrecoverable; /* it was unlocked in that state */
 };
+
+/* Orders the end of a thread that holds a robust mutex before what the next holder does. */
+static char abandoned;
 
 static int own_mark(void) { return (int)muzz_current->number + 1; }
 
@@ -36,8 +42,11 @@ static int take(struct mutex *mutex, enum muzz_op op, int64_t deadline) {
   int status = 0;
   for (;;) {
     if (!check_usable(mutex)) return EINVAL;
+    if (mutex->unrecoverable) return ENOTRECOVERABLE;
     if (!mutex->locked) break;
     if (is_abandoned(mutex)) {
+      muzz_acquire(&abandoned);
+      mutex->inconsistent = true;
       status = EOWNERDEAD;
       break;
     }
@@ -55,12 +64,21 @@ static int take(struct mutex *mutex, enum muzz_op op, int64_t deadline) {
   return status;
 }
 
+void muzz_abandon_mutexes(void) {
+  muzz_release(&abandoned);
+  for (uint32_t i = 0; i < muzz_live_count; i++)
+    if (muzz_live[i]->op == MUZZ_OP_LOCK || muzz_live[i]->op == MUZZ_OP_TRY_LOCK)
+      muzz_wake(muzz_live[i], MUZZ_WOKEN);
+}
+
 static int lock(pthread_mutex_t *object, int64_t deadline) {
   struct mutex *mutex = (struct mutex *)object;
   enum muzz_op op = deadline == MUZZ_NEVER ? MUZZ_OP_LOCK : MUZZ_OP_TRY_LOCK;
   if (mutex->locked && mutex->owner == own_mark()) {
     if (type_of(mutex) == PTHREAD_MUTEX_RECURSIVE) return mutex->depth++, 0;
-    if (type_of(mutex) == PTHREAD_MUTEX_ERRORCHECK && deadline != MUZZ_AT_ONCE) return EDEADLK;
+    if (type_of(mutex) == PTHREAD_MUTEX_ERRORCHECK &&
+        (deadline != MUZZ_AT_ONCE || mutex->kind & ROBUST))
+      return EDEADLK;
   }
   if (!mutex->locked || op != MUZZ_OP_LOCK) muzz_point(op, mutex);
   return take(mutex, op, deadline);
@@ -71,6 +89,7 @@ static void release(struct mutex *mutex) {
   muzz_note_unlocked();
   mutex->locked = mutex->owner = 0;
   mutex->depth = mutex->site = 0;
+  mutex->unrecoverable = mutex->inconsistent;
   if (!mutex->contended) return;
   mutex->contended = false;
   muzz_wake_all(MUZZ_OP_LOCK, mutex);
@@ -84,29 +103,30 @@ static bool checks_owner(const struct mutex *mutex) {
 }
 
 int pthread_mutex_lock(pthread_mutex_t *mutex) {
-  PASS_ON(pthread_mutex_lock, mutex);
+  PASS_ON_SHARED(MUZZ_OP_LOCK, pthread_mutex_lock, mutex);
   return lock(mutex, MUZZ_NEVER);
 }
 
 int pthread_mutex_trylock(pthread_mutex_t *mutex) {
-  PASS_ON(pthread_mutex_trylock, mutex);
+  PASS_ON_SHARED(MUZZ_OP_TRY_LOCK, pthread_mutex_trylock, mutex);
   return lock(mutex, MUZZ_AT_ONCE);
 }
 
 int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *time) {
-  PASS_ON(pthread_mutex_timedlock, mutex, time);
+  PASS_ON_SHARED(MUZZ_OP_TRY_LOCK, pthread_mutex_timedlock, mutex, time);
   return lock(mutex, muzz_deadline(CLOCK_REALTIME, time));
 }
 
 int pthread_mutex_clocklock(pthread_mutex_t *mutex, clockid_t clock, const struct timespec *time) {
-  PASS_ON(pthread_mutex_clocklock, mutex, clock, time);
+  PASS_ON_SHARED(MUZZ_OP_TRY_LOCK, pthread_mutex_clocklock, mutex, clock, time);
   return lock(mutex, muzz_deadline(clock, time));
 }
 
 int pthread_mutex_unlock(pthread_mutex_t *object) {
-  PASS_ON(pthread_mutex_unlock, object);
+  PASS_ON_SHARED(MUZZ_OP_UNLOCK, pthread_mutex_unlock, object);
   struct mutex *mutex = (struct mutex *)object;
-  if (mutex->owner == own_mark() && mutex->depth > 1) return mutex->depth--, 0;
+  if (mutex->owner == own_mark() && mutex->depth > 1)
+    return mutex->depth--, mutex->inconsistent ? ENOTRECOVERABLE : 0;
   muzz_point(MUZZ_OP_UNLOCK, mutex);
   if (!check_usable(mutex)) return EINVAL;
   if (mutex->owner != own_mark()) {
@@ -117,13 +137,16 @@ int pthread_mutex_unlock(pthread_mutex_t *object) {
   return 0;
 }
 
-int pthread_mutex_consistent(pthread_mutex_t *mutex) {
-  PASS_ON(pthread_mutex_consistent, mutex);
-  return ((struct mutex *)mutex)->kind & ROBUST ? 0 : EINVAL;
+int pthread_mutex_consistent(pthread_mutex_t *object) {
+  PASS_ON_SHARED(MUZZ_OP_READ, pthread_mutex_consistent, object);
+  struct mutex *mutex = (struct mutex *)object;
+  if (!mutex->inconsistent || mutex->unrecoverable) return EINVAL;
+  mutex->inconsistent = false;
+  return 0;
 }
 
 int pthread_mutex_destroy(pthread_mutex_t *object) {
-  PASS_ON(pthread_mutex_destroy, object);
+  PASS_ON_SHARED(MUZZ_OP_DESTROY, pthread_mutex_destroy, object);
   struct mutex *mutex = (struct mutex *)object;
   muzz_point(MUZZ_OP_DESTROY, mutex);
   if (mutex->locked && mutex->kind != DESTROYED && !is_abandoned(mutex)) {
@@ -138,6 +161,9 @@ int pthread_mutex_destroy(pthread_mutex_t *object) {
 
 int muzz_give_up_mutex(pthread_mutex_t *object) {
   struct mutex *mutex = (struct mutex *)object;
+  /* glibc's unlock is no step here, as nothing may come between it and the wait. */
+  if (muzz_os_is_shared(object))
+    return muzz_release(object), -REAL(pthread_mutex_unlock)(object) ?: 1;
   if (!check_usable(mutex)) return -EINVAL;
   if (mutex->owner != own_mark()) {
     if (checks_owner(mutex)) return -EPERM;
@@ -157,7 +183,7 @@ void muzz_queue_for_mutex(struct muzz_thread *thread) {
   thread->object = mutex;
   thread->deadline = MUZZ_NEVER;
   thread->mutex = NULL;
-  if (mutex->locked && mutex->owner != (int)thread->number + 1)
+  if (!muzz_os_is_shared(mutex) && mutex->locked && mutex->owner != (int)thread->number + 1)
     mutex->contended = true;
   else
     muzz_wake(thread, MUZZ_WOKEN);
@@ -165,6 +191,7 @@ void muzz_queue_for_mutex(struct muzz_thread *thread) {
 
 int muzz_regain_mutex(pthread_mutex_t *object, int depth) {
   struct mutex *mutex = (struct mutex *)object;
+  if (muzz_os_is_shared(object)) return SHARED(MUZZ_OP_LOCK, pthread_mutex_lock, object);
   if (depth > 1) return 0;
   if (muzz_current->op != MUZZ_OP_LOCK && !mutex->locked) muzz_point(MUZZ_OP_LOCK, mutex);
   return take(mutex, MUZZ_OP_LOCK, MUZZ_NEVER);
@@ -173,6 +200,11 @@ int muzz_regain_mutex(pthread_mutex_t *object, int depth) {
 /* A spin lock is 1 when free. While it is held we keep the negated number of its owner there. */
 static int lock_spinning(pthread_spinlock_t *lock, int64_t deadline) {
   const void *object = (const void *)lock;
+  while (muzz_os_is_shared(object)) {
+    muzz_begin_shared(MUZZ_OP_TRY_LOCK, object);
+    int error = muzz_end_shared(MUZZ_OP_TRY_LOCK, object, REAL(pthread_spin_trylock)(lock));
+    if (!error || deadline == MUZZ_AT_ONCE) return error;
+  }
   muzz_point(deadline == MUZZ_NEVER ? MUZZ_OP_WRITE_LOCK : MUZZ_OP_TRY_LOCK, object);
   for (muzz_touch(object, false); *lock <= 0; muzz_touch(object, false)) {
     muzz_current->argument = 1 - *lock;
@@ -200,7 +232,7 @@ int pthread_spin_unlock(pthread_spinlock_t *lock) {
   const void *object = (const void *)lock;
   muzz_point(MUZZ_OP_UNLOCK, object);
   muzz_touch(object, false);
-  if (*lock != -(int)muzz_current->number)
+  if (*lock != -(int)muzz_current->number && !muzz_os_is_shared(object))
     muzz_misused(*lock > 0 ? MUZZ_MISUSE_UNLOCK_UNLOCKED : MUZZ_MISUSE_UNLOCK_FOREIGN, object);
   muzz_release(object);
   muzz_note_unlocked();

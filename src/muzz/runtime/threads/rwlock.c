@@ -18,6 +18,7 @@ static int lock_for(enum muzz_op op, pthread_rwlock_t *object, int64_t deadline)
   struct rwlock *lock = (struct rwlock *)object;
   int own_mark = (int)muzz_current->number + 1;
   bool writes = op == MUZZ_OP_WRITE_LOCK;
+  if (deadline == MUZZ_BAD_TIME) return EINVAL;
   muzz_point(op, lock);
   if (lock->writer == own_mark && deadline != MUZZ_AT_ONCE) return EDEADLK;
   for (;;) {
@@ -46,27 +47,27 @@ static int lock_for(enum muzz_op op, pthread_rwlock_t *object, int64_t deadline)
 
 #define DEFINE_LOCKS(side, op)                                                                     \
   int pthread_rwlock_##side##lock(pthread_rwlock_t *lock) {                                        \
-    PASS_ON(pthread_rwlock_##side##lock, lock);                                                    \
+    PASS_ON_SHARED(op, pthread_rwlock_##side##lock, lock);                                         \
     return lock_for(op, lock, MUZZ_NEVER);                                                         \
   }                                                                                                \
   int pthread_rwlock_try##side##lock(pthread_rwlock_t *lock) {                                     \
-    PASS_ON(pthread_rwlock_try##side##lock, lock);                                                 \
+    PASS_ON_SHARED(op, pthread_rwlock_try##side##lock, lock);                                      \
     return lock_for(op, lock, MUZZ_AT_ONCE);                                                       \
   }                                                                                                \
   int pthread_rwlock_timed##side##lock(pthread_rwlock_t *lock, const struct timespec *time) {      \
-    PASS_ON(pthread_rwlock_timed##side##lock, lock, time);                                         \
+    PASS_ON_SHARED(op, pthread_rwlock_timed##side##lock, lock, time);                              \
     return lock_for(op, lock, muzz_deadline(CLOCK_REALTIME, time));                                \
   }                                                                                                \
   int pthread_rwlock_clock##side##lock(pthread_rwlock_t *lock, clockid_t clock,                    \
                                        const struct timespec *time) {                              \
-    PASS_ON(pthread_rwlock_clock##side##lock, lock, clock, time);                                  \
+    PASS_ON_SHARED(op, pthread_rwlock_clock##side##lock, lock, clock, time);                       \
     return lock_for(op, lock, muzz_deadline(clock, time));                                         \
   }
 DEFINE_LOCKS(rd, MUZZ_OP_READ_LOCK)
 DEFINE_LOCKS(wr, MUZZ_OP_WRITE_LOCK)
 
 int pthread_rwlock_unlock(pthread_rwlock_t *object) {
-  PASS_ON(pthread_rwlock_unlock, object);
+  PASS_ON_SHARED(MUZZ_OP_UNLOCK, pthread_rwlock_unlock, object);
   struct rwlock *lock = (struct rwlock *)object;
   muzz_point(MUZZ_OP_UNLOCK, lock);
   muzz_touch(lock, false);
@@ -90,7 +91,7 @@ int pthread_rwlock_unlock(pthread_rwlock_t *object) {
 }
 
 int pthread_rwlock_destroy(pthread_rwlock_t *object) {
-  PASS_ON(pthread_rwlock_destroy, object);
+  PASS_ON_SHARED(MUZZ_OP_DESTROY, pthread_rwlock_destroy, object);
   struct rwlock *lock = (struct rwlock *)object;
   muzz_point(MUZZ_OP_DESTROY, lock);
   bool locked = lock->writer || lock->readers;

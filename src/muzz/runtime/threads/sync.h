@@ -19,11 +19,23 @@
 #define NOTE_CALLER() (void)0
 #endif
 
+/* The same for a call on an object, which is also handed on if the object is in shared memory. */
+#define PASS_ON_SHARED(op, name, object, ...)                                                      \
+  PASS_ON(name, object, ##__VA_ARGS__);                                                            \
+  if (muzz_unlikely(muzz_os_is_shared(object))) return SHARED(op, name, object, ##__VA_ARGS__)
+#define SHARED(op, name, object, ...)                                                              \
+  (muzz_begin_shared(op, object), muzz_end_shared(op, object, REAL(name)(object, ##__VA_ARGS__)))
+
 /* Deadlines that no clock gives. */
 #define MUZZ_AT_ONCE INT64_MIN        /* a try form */
 #define MUZZ_BAD_TIME (INT64_MIN + 1) /* an error, but only if the call has to wait */
 
 #pragma GCC visibility push(hidden)
+
+/* Scheduling points name a thread by its number. */
+static inline void *as_object(const struct muzz_thread *thread) {
+  return (void *)(uintptr_t)thread->number;
+}
 
 static inline int64_t muzz_deadline(clockid_t clock, const struct timespec *time) {
   if (time->tv_nsec < 0 || time->tv_nsec >= 1000000000) return MUZZ_BAD_TIME;
@@ -55,5 +67,14 @@ static inline void muzz_note_unlocked(void) {
 int muzz_give_up_mutex(pthread_mutex_t *mutex);
 int muzz_regain_mutex(pthread_mutex_t *mutex, int depth);
 void muzz_queue_for_mutex(struct muzz_thread *thread);
+/* The current thread is ending with locks held, and some may be robust. */
+void muzz_abandon_mutexes(void);
+
+/* shared.c */
+void muzz_begin_shared(enum muzz_op op, const void *object);
+/* Takes the result of glibc's call, and returns it. */
+int muzz_end_shared(enum muzz_op op, const void *object, int result);
+void muzz_find_robust_list(void);
+void muzz_abandon_shared_mutexes(void);
 
 #pragma GCC visibility pop

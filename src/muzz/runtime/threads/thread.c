@@ -1,4 +1,4 @@
-/* A thread's life: creation, ending, joining, detaching and cancellation. */
+/* A thread's life: creation, ending, joining and detaching. */
 #include "detect/memory/shadow.h"
 #include "sync.h"
 
@@ -12,10 +12,6 @@ uint32_t muzz_thread_count;
  * stacks; and records that can be used again. */
 static struct muzz_thread *ended, *leaving, *spare;
 static uint32_t ended_count;
-
-static void *as_object(const struct muzz_thread *thread) {
-  return (void *)(uintptr_t)thread->number;
-}
 
 static struct muzz_thread *new_thread(void) {
   struct muzz_thread *thread = spare;
@@ -43,6 +39,7 @@ void muzz_adopt_main_thread(void) {
   thread->handle = pthread_self();
   thread->kernel_id = (int32_t)muzz_syscall(SYS_gettid);
   muzz_thread_count = 1;
+  muzz_find_robust_list();
   muzz_add_thread(thread);
   muzz_record_birth(thread, 0, 0);
 }
@@ -80,11 +77,14 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
 
   struct muzz_thread *self = muzz_current, *thread = new_thread();
   int detach_state = PTHREAD_CREATE_JOINABLE;
+  /* Attributes with no size in them give the default one, which the program may have changed. */
+  pthread_attr_getstacksize(attributes ?: &(pthread_attr_t){0}, &thread->stack_wanted);
   if (attributes) {
     void *stack;
-    pthread_attr_getstack(attributes, &stack, &thread->stack_bytes);
+    size_t size;
+    pthread_attr_getstack(attributes, &stack, &size);
     /* glibc keeps the stack's end, which is null unless the program has provided one. */
-    if ((uintptr_t)stack + thread->stack_bytes) thread->stack = stack;
+    if ((uintptr_t)stack + size) thread->stack = stack;
     pthread_attr_getdetachstate(attributes, &detach_state);
   }
   thread->number = muzz_thread_count;
@@ -126,13 +126,12 @@ void muzz_finish_thread(void) {
   self->exiting = true;
   muzz_destroy_thread_locals();
   muzz_destroy_keys();
+  muzz_abandon_shared_mutexes();
   if (muzz_live_count == 1) muzz_exit(0);
   muzz_order_end();
   muzz_record_end(self);
   if (self->joining) muzz_wake_all(MUZZ_OP_JOIN, as_object(self));
-  /* Those who wait for a robust mutex that it holds have to look again. */
-  for (uint32_t i = 0; self->locks_held && i < muzz_live_count; i++)
-    if (muzz_live[i]->op == MUZZ_OP_LOCK) muzz_wake(muzz_live[i], MUZZ_WOKEN);
+  if (self->locks_held) muzz_abandon_mutexes();
   struct muzz_thread **list = self->detached ? &leaving : &ended;
   self->next = *list;
   *list = self;
@@ -218,8 +217,9 @@ int pthread_detach(pthread_t handle) {
 int pthread_getattr_np(pthread_t handle, pthread_attr_t *attributes) {
   int error = REAL(pthread_getattr_np)(handle, attributes);
   const struct muzz_thread *thread = muzz_scheduling && !error ? muzz_find_thread(handle) : NULL;
-  if (thread && thread->stack)
-    pthread_attr_setstack(attributes, thread->stack, thread->stack_bytes);
+  if (thread && thread->stack_wanted)
+    pthread_attr_setstack(attributes, thread->stack + thread->stack_bytes - thread->stack_wanted,
+                          thread->stack_wanted);
   if (thread && thread->detached) pthread_attr_setdetachstate(attributes, PTHREAD_CREATE_DETACHED);
   return error;
 }
@@ -242,47 +242,4 @@ void muzz_report_leaks(void) {
     if (muzz_live[i] != muzz_current && (muzz_live[i]->children || !muzz_live[i]->number)) return;
   for (const struct muzz_thread *thread = ended; thread; thread = thread->next)
     if (is_leaked(thread)) muzz_record_fault(MUZZ_PAIR_LEAK, 0, thread, NULL);
-}
-
-void muzz_test_cancel(void) {
-  const struct muzz_thread *self = muzz_current;
-  if (muzz_unlikely(self->cancelled) && !self->cancel_disabled && !self->exiting)
-    pthread_exit(PTHREAD_CANCELED);
-}
-
-int pthread_cancel(pthread_t handle) {
-  PASS_ON(pthread_cancel, handle);
-  struct muzz_thread *thread = muzz_find_thread(handle);
-  if (!thread) return ESRCH;
-  muzz_point(MUZZ_OP_CANCEL, as_object(thread));
-  if (muzz_find_thread(handle) != thread) return ESRCH;
-  thread->cancelled = true;
-  if (thread == muzz_current && thread->cancel_at_once) muzz_test_cancel();
-  if (thread->interruptible && !thread->cancel_disabled) muzz_wake(thread, MUZZ_INTERRUPTED);
-  return 0;
-}
-
-void pthread_testcancel(void) {
-  if (!muzz_scheduling) return REAL(pthread_testcancel)();
-  muzz_point(MUZZ_OP_ATOMIC_READ, &muzz_current->cancelled);
-  muzz_test_cancel();
-  muzz_observe(&muzz_current->cancelled, 0);
-}
-
-static int set_cancel_mode(uint8_t *mode, int wanted, int *old) {
-  if (wanted != 0 && wanted != 1) return EINVAL;
-  if (old) *old = *mode;
-  *mode = wanted;
-  if (muzz_current->cancel_at_once) muzz_test_cancel();
-  return 0;
-}
-
-int pthread_setcancelstate(int state, int *old) {
-  PASS_ON(pthread_setcancelstate, state, old);
-  return set_cancel_mode(&muzz_current->cancel_disabled, state, old);
-}
-
-int pthread_setcanceltype(int type, int *old) {
-  PASS_ON(pthread_setcanceltype, type, old);
-  return set_cancel_mode(&muzz_current->cancel_at_once, type, old);
 }

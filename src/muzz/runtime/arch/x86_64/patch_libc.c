@@ -34,7 +34,7 @@ struct __attribute__((packed)) stub_end {
 };
 
 __attribute__((used)) long os_diverted(long number, const long *a) {
-  return os_emulate(&(struct call){number, {a[0], a[1], a[2], a[3], a[4], a[5]}, NULL});
+  return os_emulate_with_room(&(struct call){number, {a[0], a[1], a[2], a[3], a[4], a[5]}, NULL});
 }
 
 /* Takes the address of the `syscall` in rcx. Like that instruction it changes only rax, rcx and

@@ -66,6 +66,25 @@ long muzz_clone_from_trap(const long *arguments, const ucontext_t *context, void
   return result;
 }
 
+/* The frame runs from the handler's return address, below the context, to the end of the vector
+ * registers. Those have to stay aligned to 64 bytes. */
+void muzz_move_signal_frame(siginfo_t *info, ucontext_t *context, char *top,
+                            void (*handler)(int, siginfo_t *, ucontext_t *)) {
+  char *start = (char *)context - sizeof(void *), *vectors = (char *)context->uc_mcontext.fpregs;
+  const struct _fpx_sw_bytes *extent = (const void *)(vectors + SOFTWARE_BYTES);
+  char *end = vectors + (extent->magic1 == FP_XSTATE_MAGIC1 ? extent->extended_size
+                                                            : sizeof(struct _fpstate));
+  ptrdiff_t distance = (top - end) & ~63L;
+  context->uc_mcontext.fpregs = (void *)(vectors + distance);
+  muzz_copy(start + distance, start, end - start);
+  __asm__ volatile("mov %0, %%rsp; jmp *%1"
+                   :
+                   : "c"(start + distance), "a"(handler), "D"(info->si_signo),
+                     "S"((char *)info + distance), "d"((char *)context + distance)
+                   : "memory");
+  __builtin_unreachable();
+}
+
 uintptr_t muzz_undo_call(ucontext_t *context) {
   MUZZ_PC(context) = *(greg_t *)MUZZ_SP(context) - 1;
   MUZZ_SP(context) += sizeof(greg_t);

@@ -34,6 +34,16 @@ __asm__(".text\n"
         "  call *%rbx; ud2\n"
         "  .cfi_endproc\n");
 
+__asm__(".text; .globl muzz_call_on_stack; .hidden muzz_call_on_stack\n"
+        ".type muzz_call_on_stack, @function\n"
+        "muzz_call_on_stack:\n"
+        "  .cfi_startproc\n"
+        "  push %rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16\n"
+        "  mov %rsp, %rbp; .cfi_def_cfa_register rbp\n"
+        "  and $-16, %rdx; mov %rdx, %rsp; call *%rsi\n"
+        "  leave; .cfi_def_cfa rsp, 8; ret\n"
+        "  .cfi_endproc; .size muzz_call_on_stack, . - muzz_call_on_stack\n");
+
 void *muzz_prepare_stack(char *top, void (*entry)(void)) {
   struct saved *saved = (struct saved *)((uintptr_t)top & ~15UL) - 1;
   *saved = (struct saved){.rbx = entry, .resume = muzz_stack_bottom};

@@ -129,14 +129,19 @@ static void forget(int fd) {
   if (entry.kind == OS_TIMER && !muzz_os_forked) os_close_timer(entry.channel);
 }
 
+long os_close(int fd) {
+  os_keep_for_waiters(fd);
+  forget(fd);
+  long result = os_kernel(SYS_close, fd);
+  os_recheck();
+  return result;
+}
+
 static long close_one(struct call *call) {
   unsigned fd = call->a[0];
   if (fd >= MUZZ_FIRST_FD) return -EBADF;
   if (os.descriptors[fd].kind) os_point(call, fd);
-  forget(fd);
-  long result = os_pass(call);
-  os_recheck();
-  return result;
+  return os_close(fd);
 }
 
 static long close_many(struct call *call) {
@@ -166,6 +171,7 @@ static long duplicate_onto(struct call *call) {
   unsigned fd = call->a[0], copy = call->a[1];
   if (copy >= MUZZ_FIRST_FD) return -EBADF;
   os_point(call, copy);
+  os_keep_for_waiters(copy);
   long result = os_pass(call);
   if (result < 0) return result;
   forget(copy);
@@ -305,8 +311,8 @@ const struct rule os_descriptor_rules[] = {
     RULE(fstatfs, os_pass, OS_FD),
     RULE(fgetxattr, os_pass, OS_FD),
     RULE(flistxattr, os_pass, OS_FD),
-    RULE(fsync, check_open, OS_CANCEL),
-    RULE(fdatasync, check_open, OS_CANCEL),
+    RULE(fsync, check_open, 0),
+    RULE(fdatasync, check_open, 0),
     RULE(syncfs, check_open, 0),
     RULE(sync_file_range, check_open, 0),
     RULE(fadvise64, check_open, 0),

@@ -6,6 +6,8 @@
 #include <sys/select.h>
 
 #define MILLISECOND (OS_SECOND / 1000)
+/* Far enough up that the program's own descriptors get the numbers that they would without it. */
+#define FIRST_KEPT_FD (MUZZ_FIRST_FD - 200)
 
 /* epoll does not say which descriptor an event is from, so its events are ordered after every
  * earlier change to any stream. */
@@ -58,17 +60,43 @@ bool os_any_ready(struct pollfd *set, uint32_t count) {
 }
 
 static bool can_go_on(const struct muzz_os_thread *state) {
-  if (!state->attempt) return os_any_ready(state->watched, state->watched_count);
+  if (!state->attempt)
+    return os_any_ready(state->watched, state->watched_count) ||
+           (state->kept.fd && os_ready(state->kept.fd, state->kept.events));
   return (state->attempt->result = state->attempt->make(state->attempt)) != -EAGAIN;
 }
 
 void os_recheck(void) {
   if (os.touched & OS_TOUCHED_SOCKETS) os_refresh_sockets();
-  if (!os.watchers || muzz_os_forked) return;
+  if (muzz_os_forked) return;
+  if (os.touched & OS_TOUCHED_CHILDREN) os_recheck_futexes();
+  if (!os.watchers) return;
   for (uint32_t i = 0; i < muzz_live_count; i++) {
     const struct muzz_os_thread *state = watcher(muzz_live[i]);
     if (state && can_go_on(state)) muzz_wake(muzz_live[i], MUZZ_WOKEN);
   }
+}
+
+void os_keep_for_waiters(int fd) {
+  for (uint32_t i = 0; os.watchers && !muzz_os_forked && i < muzz_live_count; i++) {
+    struct muzz_os_thread *state = watcher(muzz_live[i]);
+    for (uint32_t j = 0; state && j < state->watched_count && !state->kept.fd; j++) {
+      if (state->watched[j].fd != fd) continue;
+      long copy = muzz_syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_KEPT_FD);
+      if (copy < 0) continue;
+      state->kept = (struct pollfd){os_copied(fd, copy), state->watched[j].events, 0};
+      /* poll and select look the number up again when they wake. Other calls use the file. */
+      if (state->call->number != SYS_ppoll && state->call->number != SYS_pselect6)
+        state->call->a[0] = state->watched->fd = copy;
+    }
+  }
+}
+
+void os_close_kept(void) {
+  struct muzz_os_thread *state = muzz_current->os;
+  int fd = state->kept.fd;
+  state->kept.fd = 0;
+  os_close(fd);
 }
 
 long os_persist(const struct call *call, struct attempt attempt) {
@@ -100,6 +128,7 @@ static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, 
     if (os_descriptor(set[i].fd)->kind == OS_FOREIGN) os_uncontrolled(call);
   struct muzz_os_thread *state = os_thread();
   state->attempt = NULL;
+  state->call = (struct call *)call;
   state->watched = set;
   state->watched_count = count;
   state->waiting_in = os_name(call);
@@ -268,10 +297,10 @@ static long change_epoll(struct call *call) {
 }
 
 const struct rule os_readiness_rules[] = {
-    RULE(ppoll, poll_set, OS_CANCEL | OS_CHILD),
-    RULE(pselect6, select_sets, OS_CANCEL | OS_CHILD),
-    RULE(epoll_pwait, wait_in_epoll, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(epoll_pwait2, wait_in_epoll, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(ppoll, poll_set, OS_CHILD),
+    RULE(pselect6, select_sets, OS_CHILD),
+    RULE(epoll_pwait, wait_in_epoll, OS_FD | OS_CHILD),
+    RULE(epoll_pwait2, wait_in_epoll, OS_FD | OS_CHILD),
     RULE(epoll_ctl, change_epoll, OS_FD | OS_CHILD),
     {0},
 };

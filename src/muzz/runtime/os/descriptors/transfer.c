@@ -63,8 +63,8 @@ static long try_to_read(int fd, struct msghdr *message, int flags) {
 
 /* Waits until some data can be transferred, and transfers as much as fits in one call. */
 static long move_some(struct call *call, struct msghdr *message, int flags, bool out) {
-  int fd = call->a[0];
   for (;;) {
+    int fd = call->a[0]; /* which changes if another thread closes it during the wait */
     if (out) os_publish(fd);
     long result = out ? try_to_write(fd, message, flags) : try_to_read(fd, message, flags);
     if (result != -EAGAIN) {
@@ -254,7 +254,8 @@ static long copy_range(struct call *call) {
 }
 
 static long resize(struct call *call) {
-  if (os_descriptor(call->a[0])->kind != OS_FILE) return -EINVAL;
+  enum kind kind = os_descriptor(call->a[0])->kind;
+  if (kind != OS_FILE) return kind ? -EINVAL : -EBADF;
   /* Through a mapping, the new part can be filled without another call. */
   struct stat status = {0};
   os_kernel(SYS_fstat, call->a[0], &status);
@@ -264,22 +265,22 @@ static long resize(struct call *call) {
 }
 
 const struct rule os_transfer_rules[] = {
-    RULE(read, move_buffer, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(write, move_buffer, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(pread64, move_buffer, OS_FD | OS_CANCEL),
-    RULE(pwrite64, move_buffer, OS_FD | OS_CANCEL),
-    RULE(readv, read_pieces, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(preadv, read_pieces, OS_FD | OS_CANCEL),
-    RULE(preadv2, read_pieces, OS_FD | OS_CANCEL),
-    RULE(writev, write_pieces, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(pwritev, write_pieces, OS_FD | OS_CANCEL),
-    RULE(pwritev2, write_pieces, OS_FD | OS_CANCEL),
-    RULE(sendto, send_to, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(recvfrom, receive_from, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(sendmsg, move_one_message, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(recvmsg, move_one_message, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(sendmmsg, move_messages, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(recvmmsg, move_messages, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(read, move_buffer, OS_FD | OS_CHILD),
+    RULE(write, move_buffer, OS_FD | OS_CHILD),
+    RULE(pread64, move_buffer, OS_FD),
+    RULE(pwrite64, move_buffer, OS_FD),
+    RULE(readv, read_pieces, OS_FD | OS_CHILD),
+    RULE(preadv, read_pieces, OS_FD),
+    RULE(preadv2, read_pieces, OS_FD),
+    RULE(writev, write_pieces, OS_FD | OS_CHILD),
+    RULE(pwritev, write_pieces, OS_FD),
+    RULE(pwritev2, write_pieces, OS_FD),
+    RULE(sendto, send_to, OS_FD | OS_CHILD),
+    RULE(recvfrom, receive_from, OS_FD | OS_CHILD),
+    RULE(sendmsg, move_one_message, OS_FD | OS_CHILD),
+    RULE(recvmsg, move_one_message, OS_FD | OS_CHILD),
+    RULE(sendmmsg, move_messages, OS_FD | OS_CHILD),
+    RULE(recvmmsg, move_messages, OS_FD | OS_CHILD),
     RULE(sendfile, send_file, OS_CHILD),
     RULE(splice, copy_range, OS_CHILD),
     RULE(copy_file_range, copy_range, 0),

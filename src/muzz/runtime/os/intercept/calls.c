@@ -1,6 +1,7 @@
 /* Sends each of the target's system calls to its handler. */
 #include "detect/memory/shadow.h"
 #include "os/confinement.h"
+#include "scheduler/stacks.h"
 
 /* What a call adds to a run's cost, in about nanoseconds. */
 #define CALL_COST 100
@@ -56,7 +57,7 @@ static const struct rule plain_rules[] = {
     TAINTS(personality), TAINTS(set_tid_address), TAINTS(pkey_alloc), TAINTS(pkey_free),
     TAINTS(pkey_mprotect), TAINTS(remap_file_pages),
     /* These only tune the kernel, or wait for a disk. */
-    RULE(sync, os_succeed, 0), RULE(msync, os_succeed, OS_CANCEL), RULE(mlock, os_succeed, 0),
+    RULE(sync, os_succeed, 0), RULE(msync, os_succeed, 0), RULE(mlock, os_succeed, 0),
     RULE(mlock2, os_succeed, 0), RULE(munlock, os_succeed, 0), RULE(mlockall, os_succeed, 0),
     RULE(munlockall, os_succeed, 0), RULE(mbind, os_succeed, 0),
     RULE(set_mempolicy, os_succeed, 0), RULE(setpriority, os_succeed, OS_CHILD),
@@ -109,19 +110,29 @@ long os_emulate(struct call *call) {
   if (rule->flags & OS_LEGACY) return rule->handle(call);
 
   muzz_result->cost += call->context ? TRAP_COST : CALL_COST;
-  if (rule->flags & OS_CANCEL) muzz_test_cancel();
+  if (muzz_unlikely(muzz_current->cancelled)) muzz_test_cancel_in_call();
   if (rule->flags & OS_FD) {
     if ((unsigned)call->a[0] >= MUZZ_FIRST_FD) return -EBADF;
     os_use(call->a[0]);
   }
   long result = rule->handle(call);
   muzz_check_call(call->number, call->a, result);
-  if (!muzz_os_forked && muzz_current->attention) muzz_os_attend();
+  if (muzz_os_forked) return result;
+  if (muzz_current->os && muzz_current->os->kept.fd) os_close_kept();
+  if (muzz_current->attention) muzz_os_attend();
   return result;
 }
 
+static void emulate_in_place(void *call) { ((struct call *)call)->number = os_emulate(call); }
+
+long os_emulate_with_room(struct call *call) {
+  if (muzz_likely(muzz_has_room((uintptr_t)call))) return os_emulate(call);
+  muzz_call_with_room(emulate_in_place, call);
+  return call->number;
+}
+
 long os_call6(long number, long a, long b, long c, long d, long e, long f) {
-  long result = os_emulate(&(struct call){number, {a, b, c, d, e, f}, NULL});
+  long result = os_emulate_with_room(&(struct call){number, {a, b, c, d, e, f}, NULL});
   if (!OS_FAILED(result)) return result;
   errno = -result;
   return -1;
@@ -135,15 +146,14 @@ struct muzz_os_thread *os_state(struct muzz_thread *thread) {
 long os_wait(const struct call *call, enum muzz_op op, const void *object, int64_t deadline,
              bool restartable) {
   struct muzz_thread *self = muzz_current;
-  bool cancellable = rules[call->number]->flags & OS_CANCEL;
   /* A request may have come while this thread stood at the call's scheduling point. */
-  if (cancellable) muzz_test_cancel();
+  if (self->cancelled) muzz_test_cancel_in_call();
   muzz_os_interrupted(true);
   enum muzz_wake why = muzz_block(op, object, deadline, true);
   if (why == MUZZ_WOKEN) return 0;
   if (why == MUZZ_TIMED_OUT) return -ETIMEDOUT;
   if (self->attention) muzz_os_attend();
-  if (cancellable) muzz_test_cancel();
+  if (self->cancelled) muzz_test_cancel_in_call();
   return muzz_os_interrupted(restartable) ? -EINTR : 0;
 }
 

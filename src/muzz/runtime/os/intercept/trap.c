@@ -2,13 +2,14 @@
  *
  * A handler may switch fibers or never return, so none of them changes the kernel's signal mask. */
 #include "os/layer.h"
+#include "scheduler/stacks.h"
 
 #include <linux/audit.h>
 #include <sys/prctl.h>
 
 #define SA_RESTORER 0x04000000
 #define CODE_DISPATCHED 2
-/* Room for the largest signal frame, for the unwinder, and for a handler of the target's own. */
+/* Room for the largest signal frame, and for describing a crash. */
 #define FAULT_STACK_BYTES (128UL << 10)
 #define FAULT_STACKS (MUZZ_MAX_LIVE_THREADS + 1)
 
@@ -31,21 +32,46 @@ static void handle(int signal, void *handler, unsigned long flags) {
                 &(struct action){.handler = handler, .flags = SA_SIGINFO | SA_NODEFER | flags});
 }
 
+/* Signals arrive on the stack for faults, so they take none of a small stack of the target's. But
+ * all fibers share it, so a handler that may switch threads has to move its frame away first. */
+static void move_and_handle(siginfo_t *info, ucontext_t *context,
+                            void (*handler)(int, siginfo_t *, ucontext_t *)) {
+  const stack_t *stack = &context->uc_stack;
+  bool entered = (uintptr_t)context - (uintptr_t)stack->ss_sp < stack->ss_size &&
+                 MUZZ_SP(context) - (uintptr_t)stack->ss_sp >= stack->ss_size;
+  if (entered && !muzz_os_forked)
+    muzz_move_signal_frame(info, context, muzz_find_room(MUZZ_SP(context)), handler);
+  handler(info->si_signo, info, context);
+}
+
+static void handle_fault(int signal, siginfo_t *info, ucontext_t *context) {
+  uintptr_t sp = MUZZ_SP(context);
+  os_handle_fault(info, context);
+  muzz_leave_room((uintptr_t)context, sp);
+}
+
 static void on_fault(int signal, siginfo_t *info, void *context) {
   if (muzz_os_forked) {
     os_set_action(signal, &(struct action){.handler = SIG_DFL});
     muzz_syscall(SYS_tkill, muzz_syscall(SYS_gettid), signal);
     return;
   }
-  os_fault(signal, info, context);
+  os_check_fatal(signal, info, context);
+  move_and_handle(info, context, handle_fault);
+}
+
+static void handle_trap(int signal, siginfo_t *info, ucontext_t *context) {
+  struct call call = {info->si_syscall, MUZZ_CALL_ARGUMENTS(context), context};
+  /* A 32-bit call has other numbers, and would be mistaken for another. */
+  MUZZ_CALL_RESULT(context) = info->si_arch == MUZZ_AUDIT_ARCH ? os_emulate(&call) : -ENOSYS;
+  if (muzz_os_forked) return;
+  muzz_leave_room((uintptr_t)context, MUZZ_SP(context));
+  muzz_resume_after_trap(context);
 }
 
 static void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
   if (info->si_code != CODE_DISPATCHED) return on_fault(signal, info, context);
-  struct call call = {info->si_syscall, MUZZ_CALL_ARGUMENTS(context), context};
-  /* A 32-bit call has other numbers, and would be mistaken for another. */
-  MUZZ_CALL_RESULT(context) = info->si_arch == MUZZ_AUDIT_ARCH ? os_emulate(&call) : -ENOSYS;
-  if (!muzz_os_forked) muzz_resume_after_trap(context);
+  move_and_handle(info, context, handle_trap);
 }
 
 static void on_stop(void) {
@@ -85,7 +111,7 @@ void os_install_handlers(void) {
 
   static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT};
   for (size_t i = 0; i < MUZZ_COUNT(faults); i++) handle(faults[i], on_fault, SA_ONSTACK);
-  handle(SIGSYS, on_trap, 0);
+  handle(SIGSYS, on_trap, SA_ONSTACK);
   handle(SIGXFSZ, on_huge_file, SA_ONSTACK);
   handle(MUZZ_STOP_SIGNAL, on_stop, SA_ONSTACK | SA_RESTART);
   /* Under our scheduler the target's SIGPIPE is virtual, like its other signals. */
@@ -98,7 +124,11 @@ void os_install_handlers(void) {
 
 void muzz_os_enter_thread(void) {
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL) return;
-  if (!muzz_os_forked) take_fault_stack();
+  /* In a child, the stack for signals is the target's own, and may be too small for us. */
+  if (muzz_os_forked)
+    handle(SIGSYS, on_trap, 0);
+  else
+    take_fault_stack();
   if (muzz_syscall(SYS_prctl, OS_SET_DISPATCH, 1, __muzz_text_start,
                    __muzz_text_end - __muzz_text_start, &os_selector) < 0)
     muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0,

@@ -78,7 +78,7 @@ static long connect_tcp(const struct call *call, struct endpoint *self) {
   if ((result != -EINPROGRESS && result != -EALREADY) || !os_blocking(fd)) return result;
   int64_t end = muzz_now + CONNECT_TIMEOUT;
   for (uint32_t serial = self->serial; self->state == STATE_CONNECTING;) {
-    long error = os_await_until(call, fd, POLLOUT, end);
+    long error = os_await_until(call, call->a[0], POLLOUT, end);
     if (self->serial != serial) return -EBADF;
     if (error == -ETIMEDOUT) LOCKED((os_tcp_disconnect(self), os_take_error(self)));
     if (error) return error == -EAGAIN ? result : error;
@@ -138,9 +138,10 @@ static long try_to_accept(int fd, void *buffer, socklen_t *size, int flags) {
 }
 
 static long accept_one(struct call *call) {
-  int fd = call->a[0], flags = call->number == SYS_accept4 ? call->a[3] : 0;
+  int flags = call->number == SYS_accept4 ? call->a[3] : 0;
   long result = flags & ~TYPE_FLAGS ? -EINVAL : begin(call);
   while (!result) {
+    int fd = call->a[0]; /* which changes if another thread closes it during the wait */
     result = try_to_accept(fd, (void *)call->a[1], (socklen_t *)call->a[2], flags);
     if (result >= 0) os_subscribe(fd);
     if (result != -EAGAIN) break;
@@ -228,9 +229,9 @@ const struct rule os_socket_rules[] = {
     RULE(socketpair, open_pair, OS_CHILD),
     RULE(bind, bind_name, OS_FD | OS_CHILD),
     RULE(listen, listen_on, OS_FD | OS_CHILD),
-    RULE(connect, connect_to, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(accept, accept_one, OS_FD | OS_CANCEL | OS_CHILD),
-    RULE(accept4, accept_one, OS_FD | OS_CANCEL | OS_CHILD),
+    RULE(connect, connect_to, OS_FD | OS_CHILD),
+    RULE(accept, accept_one, OS_FD | OS_CHILD),
+    RULE(accept4, accept_one, OS_FD | OS_CHILD),
     RULE(shutdown, shut_down, OS_FD | OS_CHILD),
     RULE(getsockname, get_name, OS_FD | OS_CHILD),
     RULE(getpeername, get_name, OS_FD | OS_CHILD),

@@ -172,8 +172,8 @@ static long leave_thread(struct call *call) {
 }
 
 const struct rule os_process_rules[] = {
-    RULE(clone, clone_process, OS_CHILD),    RULE(execve, execute, OS_CHILD),
-    RULE(execveat, execute, OS_CHILD),       RULE(wait4, wait_for_child, OS_CANCEL),
-    RULE(waitid, wait_for_child, OS_CANCEL), RULE(exit_group, leave, OS_CHILD),
-    RULE(exit, leave_thread, OS_CHILD),      {0},
+    RULE(clone, clone_process, OS_CHILD), RULE(execve, execute, OS_CHILD),
+    RULE(execveat, execute, OS_CHILD),    RULE(wait4, wait_for_child, 0),
+    RULE(waitid, wait_for_child, 0),      RULE(exit_group, leave, OS_CHILD),
+    RULE(exit, leave_thread, OS_CHILD),   {0},
 };

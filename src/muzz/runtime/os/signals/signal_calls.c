@@ -57,13 +57,20 @@ static long list_pending(struct call *call) {
   return 0;
 }
 
-/* Handlers run on the thread's own stack, or on ours for a fault; we only remember the wish. */
 static long set_stack(struct call *call) {
-  stack_t *kept = &os_thread()->signal_stack, old = {0};
-  muzz_syscall(SYS_sigaltstack, 0, &old);
-  if (!(old.ss_flags & SS_ONSTACK)) old = kept->ss_sp ? *kept : (stack_t){.ss_flags = SS_DISABLE};
+  /* The kernel's own MINSIGSTKSZ and SS_AUTODISARM, which libc's headers hide. */
+  const size_t smallest = 2048;
+  const int disarms = INT32_MIN;
+  stack_t *kept = &os_thread()->signal_stack, old = *kept;
+  old.ss_flags = !kept->ss_size ? SS_DISABLE : os_on_signal_stack() ? SS_ONSTACK : 0;
   const stack_t *wanted = (stack_t *)call->a[0];
-  if (wanted) *kept = wanted->ss_flags & SS_DISABLE ? (stack_t){0} : *wanted;
+  if (wanted) {
+    unsigned mode = wanted->ss_flags & ~disarms;
+    if (old.ss_flags == SS_ONSTACK) return -EPERM;
+    if (mode > SS_DISABLE) return -EINVAL;
+    if (mode != SS_DISABLE && wanted->ss_size < smallest) return -ENOMEM;
+    *kept = mode == SS_DISABLE ? (stack_t){0} : *wanted;
+  }
   if (call->a[1]) *(stack_t *)call->a[1] = old;
   return 0;
 }
@@ -220,8 +227,8 @@ const struct rule os_signal_rules[] = {
     RULE(tgkill, kill_thread, OS_CHILD),
     RULE(rt_sigqueueinfo, queue_signal, 0),
     RULE(rt_tgsigqueueinfo, queue_signal, 0),
-    RULE(rt_sigsuspend, suspend, OS_CANCEL | OS_CHILD),
-    RULE(rt_sigtimedwait, take_signal, OS_CANCEL),
+    RULE(rt_sigsuspend, suspend, OS_CHILD),
+    RULE(rt_sigtimedwait, take_signal, 0),
     RULE(signalfd4, open_signals, 0),
     {0},
 };

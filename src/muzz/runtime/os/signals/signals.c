@@ -1,7 +1,9 @@
 /* The target's signals. The kernel never sees their handlers or masks: we queue each signal, and
  * the thread that takes it calls the handler at its next scheduling point. */
 #include "os/layer.h"
+#include "scheduler/stacks.h"
 
+#include <sys/resource.h>
 #include <unwind.h>
 
 /* From this number on, signals are real-time ones: several of one kind can be pending. */
@@ -130,6 +132,33 @@ void os_set_mask(uint64_t mask) {
   for (struct pending *entry = os.pending; entry; entry = entry->next) alert_taker(entry);
 }
 
+bool os_on_signal_stack(void) {
+  const stack_t *stack = &os_thread()->signal_stack;
+  return muzz_program_stack_pointer() - (uintptr_t)stack->ss_sp < stack->ss_size;
+}
+
+struct delivery {
+  void (*handler)(int, siginfo_t *, void *);
+  siginfo_t *info;
+  ucontext_t *context;
+};
+
+static void deliver(void *argument) {
+  const struct delivery *delivery = argument;
+  delivery->handler(delivery->info->si_signo, delivery->info, delivery->context);
+}
+
+static void deliver_on(const stack_t *stack, struct delivery *delivery) {
+#ifdef MUZZ_ASAN
+  /* If the handler leaves by a long jump, AddressSanitizer cannot clear the frames that it skips.
+   */
+  void __asan_unpoison_memory_region(const volatile void *start, size_t size);
+  __asan_unpoison_memory_region(muzz_current->stack, muzz_current->stack_bytes);
+  __asan_unpoison_memory_region(stack->ss_sp, stack->ss_size);
+#endif
+  muzz_call_on_stack(delivery, deliver, (char *)stack->ss_sp + stack->ss_size);
+}
+
 static void call_handler(siginfo_t *info, ucontext_t *context) {
   int signal = info->si_signo;
   struct action action = os_actions[signal];
@@ -137,8 +166,17 @@ static void call_handler(siginfo_t *info, ucontext_t *context) {
   uint32_t site = __muzz_site;
   if (action.flags & SA_RESETHAND) os_actions[signal].handler = SIG_DFL;
   os_set_mask(mask | action.mask | (action.flags & SA_NODEFER ? 0 : OS_BIT(signal)));
-  ((void (*)(int, siginfo_t *, void *))action.handler)(signal, info, context);
-  os_set_mask(mask);
+  /* The handler may read and change the mask in its context, but a fault's context is also the
+   * kernel's, whose own mask must stay empty. */
+  uint64_t *saved_mask = (uint64_t *)&context->uc_sigmask;
+  *saved_mask = mask;
+  struct delivery delivery = {action.handler, info, context};
+  if (action.flags & SA_ONSTACK && os_thread()->signal_stack.ss_size && !os_on_signal_stack())
+    deliver_on(&os_thread()->signal_stack, &delivery);
+  else
+    deliver(&delivery);
+  os_set_mask(*saved_mask);
+  *saved_mask = 0;
   __muzz_site = site;
   os_thread()->interrupted |= action.flags & SA_RESTART ? OS_RESTART : OS_FAIL;
 }
@@ -170,19 +208,26 @@ void muzz_os_attend(void) {
   self->attention = false;
 }
 
-__attribute__((disable_tail_calls)) void os_fault(int signal, siginfo_t *info,
-                                                  ucontext_t *context) {
-  bool raised = info->si_code <= 0;
-  uintptr_t address = raised ? 0 : (uintptr_t)info->si_addr;
-  uintptr_t pc = raised ? 0 : MUZZ_PC(context);
+static bool was_raised(const siginfo_t *info) { return info->si_code <= 0; }
+
+void os_check_fatal(int signal, siginfo_t *info, ucontext_t *context) {
+  uintptr_t address = was_raised(info) ? 0 : (uintptr_t)info->si_addr;
+  uintptr_t pc = was_raised(info) ? 0 : MUZZ_PC(context);
+  if (signal == SIGSEGV && os_in_charge())
+    muzz_check_overflow(MUZZ_SP(context), address, os_soft_limit(RLIMIT_STACK));
   void *handler = os_actions[signal].handler;
+  if (os_in_charge() && handler != SIG_DFL && handler != SIG_IGN &&
+      !(muzz_current->signal_mask & OS_BIT(signal)))
+    return;
   /* A call through a bad pointer leaves nothing to unwind by, so it is blamed on the call. */
-  if (!os_in_charge() || handler == SIG_DFL || handler == SIG_IGN ||
-      muzz_current->signal_mask & OS_BIT(signal))
-    muzz_crash(signal, address,
-               signal == SIGSEGV && pc == address && !raised ? muzz_undo_call(context) : pc);
-  muzz_acquire(&os_actions[signal]);
-  handle_fatal(info, context, address, pc);
+  bool bad_call = signal == SIGSEGV && pc == address && !was_raised(info);
+  muzz_crash(signal, address, bad_call ? muzz_undo_call(context) : pc);
+}
+
+__attribute__((disable_tail_calls)) void os_handle_fault(siginfo_t *info, ucontext_t *context) {
+  muzz_acquire(&os_actions[info->si_signo]);
+  handle_fatal(info, context, was_raised(info) ? 0 : (uintptr_t)info->si_addr,
+               was_raised(info) ? 0 : MUZZ_PC(context));
 }
 
 static _Unwind_Reason_Code look_for_handler(struct _Unwind_Context *frame, void *found) {

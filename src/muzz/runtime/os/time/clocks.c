@@ -133,7 +133,7 @@ const struct rule os_clock_rules[] = {
     RULE(times, get_ticks, 0),
     RULE(getrusage, get_usage, 0),
     RULE(sched_yield, yield, 0),
-    RULE(nanosleep, sleep_for, OS_CANCEL),
-    RULE(clock_nanosleep, sleep_on_clock, OS_CANCEL),
+    RULE(nanosleep, sleep_for, 0),
+    RULE(clock_nanosleep, sleep_on_clock, 0),
     {0},
 };

@@ -1,0 +1,83 @@
+/* Tells a stack overflow of the program's from one that our instrumentation causes.
+ *
+ * Instrumented frames are larger than the program's own, by an amount that differs from function to
+ * function. So a thread starts with about the stack that it asked for. If that overflows, we
+ * estimate what the program's own build would have used, erring low. Only if that is too much as
+ * well is it a crash; otherwise the program starts again with larger stacks. */
+#include "core.h"
+#include "detect/memory/shadow.h"
+#include "stacks.h"
+
+#include <unwind.h>
+
+enum {
+  /* The most that our hooks have on the stack, with the dynamic linker's frames under them. */
+  OWN_BYTES = 8 << 10,
+  /* Calling a hook can make a function save six more registers. */
+  SAVED_BYTES = 48,
+  SMALLEST_FRAME = 16,
+  /* The innermost frames stand for the rest: unwinding a whole overflowed stack takes a second. */
+  SAMPLED_FRAMES = 256,
+  /* Stacks grow to at most this many times what was asked for, and to at most LARGEST_STACK. */
+  MOST_GROWTH = 12,
+  LARGEST_STACK = 1 << 30,
+};
+
+size_t muzz_small_stack_bytes(size_t wanted) {
+  size_t extra = wanted * muzz_shared->setup.stack_extra_percent / 100;
+  return MUZZ_ROUND_UP(wanted + extra + 2 * OWN_BYTES, MUZZ_PAGE);
+}
+
+#ifdef MUZZ_FAST
+struct sample {
+  uintptr_t start, end, top;
+  size_t frames;
+};
+
+static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context, void *argument) {
+  struct sample *sample = argument;
+  uintptr_t address = _Unwind_GetCFA(context);
+  if (address > sample->end && address <= sample->top) sample->end = address, sample->frames++;
+  return sample->frames < SAMPLED_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
+}
+
+/* Poisoned bytes are redzones, or variables out of scope whose place the compiler would reuse. */
+static size_t uninstrumented_bytes(uintptr_t sp, uintptr_t top) {
+  struct sample sample = {sp, sp, top, 0};
+  muzz_scheduling = muzz_checking_memory = false; /* the unwinder is no part of the run */
+  _Unwind_Backtrace(count_frame, &sample);
+  muzz_scheduling = muzz_checking_memory = true;
+  size_t frames = sample.frames ? sample.frames * (top - sp) / (sample.end - sp) : 1, bytes = 0;
+  for (const uint8_t *shadow = muzz_shadow(sp); shadow < muzz_shadow(top); shadow++)
+    bytes += *shadow < 8 ? 8 : 0;
+  bool large_frames = bytes > frames * (SAVED_BYTES + SMALLEST_FRAME);
+  return large_frames ? bytes - frames * SAVED_BYTES : frames * SMALLEST_FRAME;
+}
+
+void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {
+  const struct muzz_thread *self = muzz_current;
+  struct muzz_setup *setup = &muzz_shared->setup;
+  uintptr_t bottom = (uintptr_t)self->stack, top = bottom + self->stack_bytes;
+  bool ours = bottom - MUZZ_STACKS_START < MUZZ_FRAMES_START - MUZZ_STACKS_START;
+  if (!ours || bottom + MUZZ_PAGE - sp > LARGEST_STACK || address >= bottom ||
+      address + MUZZ_PAGE < sp)
+    return;
+  size_t used = top - sp, estimate = uninstrumented_bytes(sp, top);
+  size_t wanted = self->number ? self->stack_wanted : limit < LARGEST_STACK ? limit : LARGEST_STACK;
+  if (estimate >= wanted + OWN_BYTES) return;
+  /* An eighth more than the estimate calls for, so that the next try is likely to be the last. */
+  size_t needed = used * (wanted + OWN_BYTES) / estimate * 9 / 8;
+  if (needed > used * MOST_GROWTH) needed = used * MOST_GROWTH;
+  if (needed > wanted * MOST_GROWTH) needed = wanted * MOST_GROWTH;
+  if (needed > LARGEST_STACK) needed = LARGEST_STACK;
+  if (needed <= self->stack_bytes) return;
+  if (self->stack_bytes < setup->stack_bytes)
+    setup->stack_extra_percent = needed * 100 / wanted - 99;
+  else
+    setup->stack_bytes = MUZZ_ROUND_UP(needed, MUZZ_PAGE);
+  muzz_restart();
+}
+#else
+/* A sanitizer's threads have large stacks, and a crash that only it shows is no finding. */
+void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {}
+#endif
