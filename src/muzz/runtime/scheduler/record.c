@@ -27,6 +27,7 @@ void muzz_record_step(const struct muzz_thread *thread) {
   if (record->step_count == (recording() ? MUZZ_MAX_STEPS : MUZZ_PROFILE_STEPS)) return;
   record->steps[record->step_count++] = (struct muzz_step){
       .object = (uintptr_t)thread->object,
+      .value = thread->op == MUZZ_OP_END && thread->value == PTHREAD_CANCELED,
       .time = muzz_now - start_time,
       .thread = thread->number,
       .site = thread->site & ~MUZZ_START_SITE,
