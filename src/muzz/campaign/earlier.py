@@ -1,22 +1,60 @@
 """Takes up the failures that earlier sessions left: in another build, or not yet confirmed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
 from muzz.build.program import Program
+from muzz.campaign.events import fingerprint
 from muzz.campaign.folder.finding_store import FindingStore
+from muzz.campaign.folder.writer import Folder
 from muzz.campaign.reaching import obstacle
 from muzz.campaign.settings import Settings
-from muzz.executor.target import Target
+from muzz.executor.target import MAX_INPUT_BYTES, Target
 from muzz.findings.executor_pool import ExecutorPool, Setup
-from muzz.findings.model import Finding, Unconfirmed
+from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
 from muzz.findings.replay.recheck import renewed, replay
-from muzz.findings.store import finding_of
+from muzz.findings.store import INPUT, finding_of
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Threading
 
 Notice = Callable[[str], None]
+
+
+def take_up_failures(
+    folder: Folder, program: Program, settings: Settings, notice: Notice
+) -> Iterator[Finding]:
+    """Tries the failures of other builds on this one, and confirms those that were left over.
+
+    Yields the findings that this build shows.
+    """
+    store = folder.store
+    failures: list[Finding | Unconfirmed] = [*store.findings.values(), *store.unconfirmed()]
+    # What decides the verdict goes first, in case time runs out.
+    for failure in sorted(failures, key=lambda each: finding_of(each).id in settings.ignored):
+        finding = finding_of(failure)
+        wanted = finding.id not in settings.ignored
+        if finding.origin.digest != program.digest:
+            corpus = (entry.path.read_bytes() for entry in folder.queue.entries)
+            if new := recheck(store, failure, program, settings.target, notice, corpus):
+                yield new
+        elif wanted and isinstance(failure, Unconfirmed) and failure.reason == OUT_OF_TIME:
+            for new in confirm_again(store, failure, program, settings):
+                notice(f"{new.id} is now confirmed. It is kept in {store.path(new)}")
+                yield new
+
+
+def note_damage(folder: Folder, notice: Notice) -> None:
+    """Tells of the findings that were set aside, and has the search start from their inputs."""
+    for each in folder.store.damaged:
+        text = f"A damaged finding was moved to {each.path}. The search may find its bug again."
+        notice(text)
+        folder.add_notice(text)
+        with suppress(OSError), (each.path / INPUT).open("rb") as file:
+            data = file.read(MAX_INPUT_BYTES)
+            folder.queue.add_unless_known(data, folder.state.totals.runs)
+            folder.state.doubts.inputs.append(fingerprint(data))
 
 
 def recheck(

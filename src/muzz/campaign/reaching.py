@@ -10,14 +10,16 @@ from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.settings import Settings
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.findings.model import Finding
-from muzz.findings.replay.recheck import SEARCH_WORK, Replayed
+from muzz.findings.replay.recheck import Replayed
 from muzz.findings.symbols.symbolizer import bare_name
 
 _ENTRY_POINTS = frozenset({"main", "LLVMFuzzerTestOneInput"})
 _FRAMES = 2
 """Of each stack. The innermost alone may be a helper that only a failing run calls."""
-_WORK = 10 * SEARCH_WORK
-"""In the units of `ExecutorPool.work`. Those are recorded runs, and a batch's are far quicker."""
+# The search ends at the first of these, the cost being about two seconds' worth. Code that a
+# rebuilt program still gets to is as a rule reached by the corpus, or within a few mutations.
+_MOST_RUNS = 30_000
+_MOST_COST = 2_000_000_000
 _GROWTH = 8
 """Working out the coverage is slow, so that is done each time the runs have grown so much."""
 _MOST_NAMED = 3
@@ -41,15 +43,14 @@ def obstacle(
         totals = fuzzer.totals
         for data in (finding.input, *corpus):
             fuzzer.offer(data, keep=True)
-        most = fuzzer.pending + int(_WORK * pool.runs / max(pool.work, 1))
-        until, edges = 1, -1
-        while totals.runs < most:
-            while totals.runs < until:
-                fuzzer.advance(until - totals.runs)
-            until = min(_GROWTH * until, most)
-            if (totals.threaded_runs or not finding.threaded) and totals.edges != edges:
-                edges = totals.edges
-                if not functions or functions & _functions_run(pool, fuzzer):
+        next_look, spent = 1, False
+        while not spent:
+            fuzzer.advance(next_look - totals.runs)
+            spent = not fuzzer.pending and (totals.runs >= _MOST_RUNS or totals.cost >= _MOST_COST)
+            if spent or totals.runs >= next_look:
+                next_look *= _GROWTH
+                ran = not functions or functions & _functions_run(pool, fuzzer)
+                if ran and (totals.threaded_runs or not finding.threaded):
                     return None
     if finding.threaded and not totals.threaded_runs:
         return "the program started no thread"

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,8 @@ _DEADLOCK_WORK = 2000
 _TRACED = Setup("fast", Threading.FIBERS, lock_order=True)
 _CONCURRENCY_BUGS = ("race", "thread-leak", "lock-order")
 
+Failure = Finding | Unconfirmed
+
 
 @dataclass(frozen=True)
 class Method:
@@ -46,7 +48,11 @@ def replay_order(corpus: list[Entry]) -> list[Entry]:
 class Revealer:
     """Replays inputs. The detector finds races, and our runtime thread leaks and lock cycles."""
 
-    def __init__(self, triage: Triage, campaign: Campaign, method: Method) -> None:
+    def __init__(
+        self, triage: Triage, campaign: Campaign, method: Method, record: Callable[[Failure], None]
+    ) -> None:
+        """`record` is given each failure at once, so a deadline during shrinking loses none."""
+        self._record = record
         self.replays = 0
         self.exposing = 0
         """The replays that showed a concurrency bug, known or new."""
@@ -72,8 +78,8 @@ class Revealer:
         counting = [self._campaign.state.mode or "muzz"] if self._method.pattern == "p2" else []
         return ["fast", self._method.detector, *counting]
 
-    def run(self) -> Iterator[list[Finding | Unconfirmed]]:
-        """Makes one replay at a time, round after round, and yields what each has found."""
+    def run(self) -> Iterator[None]:
+        """Makes one replay at a time, round after round, and yields after each."""
         entries = replay_order(self._campaign.corpus)
         times: dict[Path, int] = {}
         for round_number in itertools.count() if entries else ():
@@ -82,7 +88,8 @@ class Revealer:
                 if entry.path not in times:
                     times[entry.path] = self._times_a_round(entry, data)
                 for repeat in range(times[entry.path]):
-                    yield self._replay(data, first=not (round_number or repeat))
+                    self._replay(data, first=not (round_number or repeat))
+                    yield
 
     def _times_a_round(self, entry: Entry, data: bytes) -> int:
         """How often to replay an input in each round: once under P1, Nc / N0 times under P2."""
@@ -94,7 +101,7 @@ class Revealer:
         signatures = {int(trial.seen.result["context"]) for trial in trials}
         return repetitions(mode, len(signatures), entry.variable) // N0
 
-    def _replay(self, data: bytes, first: bool) -> list[Finding | Unconfirmed]:
+    def _replay(self, data: bytes, first: bool) -> None:
         plan = random_plans(self._rng, 1)[0]
         trials = [self._timed(_TRACED, data, plan)] if first or not self._plain else []
         setup = Setup(self._method.detector, Threading.KERNEL)
@@ -104,18 +111,16 @@ class Revealer:
         trials.append(self._timed(setup, data, plan))
         self.replays += 1
 
-        found = []
         for trial in trials:
             for symptom in trial.symptoms:
                 if symptom.kind == "lock-order" and symptom.identity.key not in self._cycles:
                     self._cycles.add(symptom.identity.key)
-                    found += self._provoke_deadlock(trial, symptom)
-            found += self._examine(trial)
+                    self._provoke_deadlock(trial, symptom)
+            self._examine(trial)
         symptoms = [s for trial in trials for s in trial.symptoms if s.kind in _CONCURRENCY_BUGS]
         shown = {f.id for f in self._findings.values() for s in symptoms if s.shows(f.identity)}
         self.exposing += bool(shown)
         self.bugs |= shown
-        return found
 
     def _timed(self, setup: Setup, data: bytes, plan: Any) -> Trial:
         self._pool.executor(setup)
@@ -124,23 +129,26 @@ class Revealer:
         self.seconds += time.monotonic() - started
         return trial
 
-    def _examine(self, trial: Trial) -> list[Finding | Unconfirmed]:
+    def _examine(self, trial: Trial) -> None:
         totals = self._campaign.totals
         run, seconds = totals.runs + self.replays, totals.seconds + self.seconds
         found = self._triage.examine(trial.seen, run, seconds, lock_order=trial.setup.lock_order)
-        for item in list(found):
-            if isinstance(item, Finding) and not item.shrunk and item.id not in self._findings:
-                found.append(self._triage.shrink(item))
-        found += self._triage.pending_updates()
-        self._findings |= {item.id: item for item in found if isinstance(item, Finding)}
-        return found
+        new = [
+            item for item in found if isinstance(item, Finding) and item.id not in self._findings
+        ]
+        self._keep(found)
+        for finding in new:
+            self._keep([self._triage.shrink(finding), *self._triage.pending_updates()])
 
-    def _provoke_deadlock(self, trial: Trial, cycle: Symptom) -> list[Finding | Unconfirmed]:
+    def _keep(self, found: list[Failure]) -> None:
+        for item in found:
+            self._record(item)
+        self._findings |= {item.id: item for item in found if isinstance(item, Finding)}
+
+    def _provoke_deadlock(self, trial: Trial, cycle: Symptom) -> None:
         """Searches for the deadlock of a lock cycle. If one is found, it replaces the cycle."""
-        found = []
         functions = [trace.place.name for trace in cycle.traces]
         explorer = Explorer(self._pool, FIBERS, trial.seen.input, self._pool.work + _DEADLOCK_WORK)
         for attempt in explorer.anywhere(Schedule(), functions):
             if attempt.seen.outcome == Outcome.DEADLOCK:
-                found += self._examine(attempt)
-        return found
+                self._examine(attempt)

@@ -1,6 +1,6 @@
 """One `muzz fuzz`, from checking the request to the last save."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from dataclasses import dataclass
@@ -16,8 +16,7 @@ from muzz.build.variants import SCHEDULED
 from muzz.campaign.afl.neighbours import Neighbours
 from muzz.campaign.afl.view import AflView
 from muzz.campaign.deadline import Deadlines, OutOfTime, until
-from muzz.campaign.earlier import confirm_again, recheck
-from muzz.campaign.events import fingerprint
+from muzz.campaign.earlier import note_damage, take_up_failures
 from muzz.campaign.folder import layout
 from muzz.campaign.folder.writer import Folder, check_same_command, check_usable
 from muzz.campaign.interrupts import Interrupts
@@ -29,8 +28,7 @@ from muzz.campaign.workers.worker import OwnProcess
 from muzz.errors import MuzzError
 from muzz.executor.target import MAX_INPUT_BYTES
 from muzz.findings.kinds import DEFAULT_KINDS, KINDS
-from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
-from muzz.findings.store import INPUT, finding_of
+from muzz.findings.model import Finding
 from muzz.search.inputs.library import build_library
 from muzz.search.inputs.seeds import load_seeds
 
@@ -44,6 +42,9 @@ class Screen(Listener, AbstractContextManager[Any], Protocol):
 
     def known(self, findings: Iterable[Finding]) -> None:
         """Receives the findings of earlier sessions."""
+
+    def busy(self, title: str) -> AbstractContextManager[object]:
+        """Keeps a terminal moving during a step that is too minor for a log."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +77,8 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
     """Starts or resumes a campaign, and returns when it has stopped and is saved."""
     _check_folders(request)
     most = request.settings.max_length
-    seeds = [load_seeds(each, most, out=request.out) for each in request.inputs]
+    with screen.busy("Reading the starting inputs"):
+        seeds = [load_seeds(each, most, out=request.out) for each in request.inputs]
     with ExitStack() as stack:
         client = None
         if request.cluster is not None:
@@ -86,25 +88,17 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
         with progress(f"Preparing {Path(request.program).name}") as tell:
             program = _prepare(request, tell)
         deadlines = Deadlines.after(request.limits.seconds)
-        folder = stack.enter_context(Folder(request.out, request.name, _state(request, program)))
+        folder = Folder(request.out, request.name, _state(request, program))
+        with screen.busy(f"Opening {request.out}"):
+            stack.enter_context(folder)
         try:
-            shown: list[Finding] = []
-            with suppress(OutOfTime), until(deadlines.work):
-                shown += _take_up_earlier(program, folder, request.settings, progress, screen)
-            _note_damage(folder, screen)
-            folder.settle_build()
+            recurred = _take_over(request, program, folder, deadlines.work, screen)
             afl = stack.enter_context(AflView(folder, main=request.main))
-            stored, detect = folder.store.findings.values(), request.settings.detect
-            folder.state.undetected = [
-                each.id for each in stored if each.kind not in detect and detect != DEFAULT_KINDS
-            ]
             files = {data: each.files[data] for each in seeds for data in each.inputs}
             recorder = Recorder(program, folder, afl, screen, files)
+            recorder.found = recurred
             for text in (text for each in seeds for text in each.notices()):
                 screen.notice(text)
-            ignored = {*folder.state.ignored, *folder.state.undetected}
-            recorder.found = any(each.id not in ignored for each in shown)
-            screen.known(each for each in stored if each.id not in ignored)
             with (
                 screen,
                 closing(recorder),
@@ -169,45 +163,21 @@ def _state(request: Request, program: Program) -> layout.State:
     )
 
 
-def _take_up_earlier(
-    program: Program, folder: Folder, settings: Settings, progress: Progress, screen: Screen
-) -> Iterator[Finding]:
-    """Tries the failures of other builds on this one, and confirms those that were left over.
-
-    Yields the findings that this build shows.
-    """
-    store = folder.store
-    # What decides the verdict goes first, in case time runs out.
-    failures: list[Finding | Unconfirmed] = [*store.findings.values(), *store.unconfirmed()]
-    failures.sort(key=lambda each: finding_of(each).id in settings.ignored)
-    for failure in failures:
-        finding = finding_of(failure)
-        if finding.origin.digest != program.digest:
-            with progress(f"Rechecking {finding.id}, as the program has changed"):
-                corpus = (entry.path.read_bytes() for entry in folder.queue.entries)
-                new = recheck(store, failure, program, settings.target, screen.notice, corpus)
-            yield from [new] if new else []
-        elif isinstance(failure, Unconfirmed) and failure.reason == OUT_OF_TIME:
-            if finding.id in settings.ignored:
-                continue
-            with progress(f"Confirming {finding.id}"):
-                found = confirm_again(store, failure, program, settings)
-            for each in found:
-                screen.found(each, store.path(each))
-            yield from found
-
-
-def _note_damage(folder: Folder, screen: Screen) -> None:
-    """The copy of a damaged finding's input may have survived, and then the search starts there."""
-    for each in folder.store.damaged:
-        text = f"A damaged finding was moved to {each.path}. If its bug is still there, it can be "
-        text += "found again."
-        screen.notice(text)
-        folder.add_notice(text)
-        with suppress(OSError), (each.path / INPUT).open("rb") as file:
-            data = file.read(MAX_INPUT_BYTES)
-            folder.queue.add_unless_known(data, folder.state.totals.runs)
-            folder.state.doubts.inputs.append(fingerprint(data))
+def _take_over(
+    request: Request, program: Program, folder: Folder, deadline: float, screen: Screen
+) -> bool:
+    """Deals with what earlier sessions left. Returns whether one of their findings recurs."""
+    settings, state, store = request.settings, folder.state, folder.store
+    shown: list[Finding] = []
+    with suppress(OutOfTime), until(deadline), screen.busy("Checking earlier findings"):
+        shown += take_up_failures(folder, program, settings, screen.notice)
+    note_damage(folder, screen.notice)
+    folder.settle_build()
+    # Without --detect nothing is left out, not even a kind that only `muzz reveal` looks for.
+    if settings.detect != DEFAULT_KINDS:
+        state.undetected = [f.id for f in store.findings.values() if f.kind not in settings.detect]
+    screen.known(each for each in store.findings.values() if each.id not in state.left_out)
+    return any(each.id not in state.left_out for each in shown)
 
 
 def _workers(request: Request, program: Program, recorder: Recorder, client: Any) -> Workers:

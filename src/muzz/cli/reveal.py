@@ -64,16 +64,18 @@ def command(
     """Replay a campaign's threaded inputs under a race detector.
 
     Races, thread leaks and lock-order inversions are added to the campaign's report. The exit
-    status is 1 if the replays showed a bug.
+    status is 1 if the replays showed a bug, and otherwise 3 if none could be made or time ran
+    out on a failure.
     """
     from contextlib import suppress
 
     from muzz.build.program import prepare
+    from muzz.campaign.deadline import Deadlines, OutOfTime, until
     from muzz.campaign.folder.finding_store import FindingStore
     from muzz.campaign.folder.reader import read_campaign
     from muzz.campaign.interrupts import Interrupts
     from muzz.campaign.reveal import Method, Revealer, replay_order
-    from muzz.findings.model import Finding
+    from muzz.findings.model import Finding, Unconfirmed
     from muzz.findings.triage import Triage
     from muzz.report.formats.text import print_finding
     from muzz.report.live.progress import progress
@@ -87,27 +89,34 @@ def command(
     state, inputs = campaign.state, len(replay_order(campaign.corpus))
     if not inputs:
         show([[f"No input in {out} starts a thread, so there is nothing to replay."]])
-        return
+        raise typer.Exit(3)
     title = f"Replaying {counted(inputs, 'input')} under {detector}"
     found: dict[str, None] = {}
+
+    def record(item: Finding | Unconfirmed) -> None:
+        filed, new = store.record(item)
+        if new and isinstance(filed.item, Finding):
+            found[filed.item.id] = None
+        elif new:
+            show([[f"Not confirmed: {filed.path}"]], stderr=True)
+
     with Interrupts() as interrupts, progress(title) as tell:
         program = prepare(state.program, tell)
         with Triage(program, state.target, suppressions=state.suppressions) as triage:
-            revealer = Revealer(triage, campaign, Method(detector, pattern, plain, seed))
+            revealer = Revealer(triage, campaign, Method(detector, pattern, plain, seed), record)
             for variant in revealer.variants():
                 program.start(variant)
+            for variant in revealer.variants():
+                program.variant(variant)
             interrupts.patient = True
-            with suppress(KeyboardInterrupt):
-                for items in revealer.run():
-                    for filed, new in map(store.record, items):
-                        if new and isinstance(filed.item, Finding):
-                            found[filed.item.id] = None
-                        elif new:
-                            show([[f"Not confirmed: {filed.path}"]], stderr=True)
+            with suppress(KeyboardInterrupt, OutOfTime), until(Deadlines.after(limit).work):
+                for _ in revealer.run():
                     done = max(revealer.seconds / limit, revealer.replays / runs if runs else 0)
                     tell(title, round(100 * done), 100)
                     if done >= 1 or interrupts.requested:
                         break
+            if triage.confirming:
+                record(triage.confirming)
     for name in found:
         print_finding(store.findings[name], store.path(store.findings[name]))
     show(
@@ -121,3 +130,5 @@ def command(
     )
     if found or revealer.bugs:
         raise typer.Exit(1)
+    if triage.confirming or not revealer.replays:
+        raise typer.Exit(3)

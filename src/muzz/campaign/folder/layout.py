@@ -121,6 +121,11 @@ class State(msgspec.Struct, kw_only=True):
     tests: list[TestState] | None = None
     """Given by `muzz test`. Then `program` is what the user named, and `digest` is empty."""
 
+    @property
+    def left_out(self) -> set[str]:
+        """The ids of the failures that do not count towards the verdict."""
+        return {*self.ignored, *self.undetected}
+
 
 def distinct_lines(lines: list[SharedLine]) -> list[SharedLine]:
     """The lines sorted and without repeats. A line is tried if any of its repeats is."""

@@ -66,7 +66,7 @@ class Recorder:
         """Whether this session has reported a finding that is not ignored."""
         self.hopeless = False
         """Whether a worker has said that searching on is of no use."""
-        self._ignored = {*folder.state.ignored, *folder.state.undetected}
+        self._ignored = folder.state.left_out
         self.unshrunk = [
             each
             for each in folder.store.findings.values()

@@ -12,8 +12,8 @@ from muzz.campaign.workers.sync_log import Offer
 class Starts:
     """The starting inputs are those of -i, or without it those that earlier sessions were given.
 
-    The inputs that raised a doubt in the last session are added, so that it is raised again if its
-    cause is still there. Each session can thus begin without the doubts of the one before.
+    The inputs that raised a doubt in the last session have to be run too, so that it is raised
+    again if its cause is still there. A session can thus begin without the doubts of the last.
     """
 
     def __init__(self, folder: Folder, seeds: Mapping[bytes, Path]) -> None:
@@ -23,7 +23,8 @@ class Starts:
         self._names = {key: str(seeds[data]) for key, data in given.items()}
         if not given:
             self._names = {key: str(entry.path) for key, entry in stored.items() if entry.given}
-        suspect = [key for key in earlier.inputs if key in stored]
+        suspect = [key for key in dict.fromkeys(earlier.inputs) if key in stored]
+        self._only_suspect = set(suspect) - self._names.keys()
         self._names = {key: str(stored[key].path) for key in suspect} | self._names
         if not self._names and not stored:
             given[fingerprint(b"")] = b""
@@ -53,13 +54,13 @@ class Starts:
         """Takes a run of any worker, and names its input. Returns whether it is the first."""
         key = started.fingerprint
         started.name = self._names.get(key, started.name)
-        if key not in self._finished:
+        if key not in self._finished and key not in self._only_suspect:
             self._doubts.note(started)
         if started.finished:
             self._finished.add(key)
-            if key in self._suspect:
-                self._suspect.remove(key)
-                self._doubts.inputs.remove(key)
+        if key in self._suspect:
+            self._suspect.remove(key)
+            self._doubts.inputs.remove(key)
         self._unrun.discard(key)
         self._doubts.unrun = len(self._unrun)
         first = key not in self._shown

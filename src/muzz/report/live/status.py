@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -10,6 +11,7 @@ from muzz.campaign.events import Started, Totals
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Finding
 from muzz.report.explanation import headline
+from muzz.report.live.progress import progress
 from muzz.report.live.starts import StartsView
 from muzz.report.terminal import console, show
 from muzz.report.wording import counted, duration, share, tally
@@ -76,6 +78,10 @@ class Status:
     def __exit__(self, *_: object) -> None:
         if self._live:
             self._live.stop()
+
+    def busy(self, title: str) -> AbstractContextManager[object]:
+        """Show a bar on a terminal for as long as the block lasts, and nothing in a log."""
+        return progress(title) if console(stderr=True).is_interactive else nullcontext()
 
     def known(self, findings: Iterable[Finding]) -> None:
         """Count findings of earlier searches, without announcing them."""
