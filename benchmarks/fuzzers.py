@@ -78,7 +78,7 @@ def run_muzz(
         command = _pinned([*start, "-o", str(out), "-V", str(seconds), "--", *program])
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
         peak = _peak_memory(process)
-    if process.returncode not in (0, 1):
+    if process.returncode not in (0, 1, 3):
         raise MuzzError(f"muzz failed on {target.name}:\n{(folder / 'log').read_text()}")
     report = json.loads(_checked([muzz, "report", str(out), "--format", "json"]))
     corpus = list(out.glob("**/queue/id*"))
@@ -141,7 +141,7 @@ def _statistic(name: str, output: str) -> float:
 
 def _checked(command: list[str]) -> str:
     result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode not in (0, 1):
+    if result.returncode not in (0, 1, 3):
         raise MuzzError(f"{' '.join(command)} failed:\n{result.stderr}")
     return result.stdout
 

@@ -67,7 +67,7 @@ def measure_kills(kills: int) -> Result:
 
 def _resume(command: list[str]) -> None:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode not in (0, 1):
+    if done.returncode not in (0, 1, 3):
         raise MuzzError(f"The campaign did not resume:\n{done.stderr}")
 
 

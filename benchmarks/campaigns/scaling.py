@@ -33,7 +33,7 @@ def fuzz(target: Target, out: Path, *options: object) -> tuple[float, int]:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         errors = process.stderr.read().decode(errors="replace")
         _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 1):
+    if os.waitstatus_to_exitcode(status) not in (0, 1, 3):
         raise MuzzError(f"muzz fuzz failed:\n{errors}")
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10
 
@@ -96,7 +96,7 @@ def _rate(target: Target, seconds: int, seed: int, *options: object) -> float:
                     with state.open() as file:
                         saved = os.fstat(file.fileno()).st_mtime
                         saves.setdefault(json.load(file)["totals"]["runs"], saved)
-    if run.returncode not in (0, 1):
+    if run.returncode not in (0, 1, 3):
         raise MuzzError(f"This failed: {' '.join(command)}")
     # The first save may precede a worker's start, and the last follows the final checks.
     (first_runs, first), *_, (last_runs, last), _ = [each for each in saves.items() if each[0]][1:]

@@ -16,7 +16,7 @@ from muzz.build.program import prepare
 from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import read_campaign
 from muzz.campaign.reveal import Method, Revealer
-from muzz.findings.model import Finding
+from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
 from muzz.search.paper import describe_intervention
 
@@ -90,11 +90,15 @@ def _reveal(
         known.setdefault(filed.item.id, filed)
     campaign = dataclasses.replace(campaign, findings=list(known.values()))
     program = prepare(campaign.state.program)
+
+    def record(item: Finding | Unconfirmed) -> None:
+        if isinstance(item, Finding):
+            known[item.id] = Filed(item, out)
+
     with Triage(program, campaign.state.target) as triage:
-        revealer = Revealer(triage, campaign, method)
+        revealer = Revealer(triage, campaign, method, record)
         with _one_core():
-            for items in revealer.run():
-                known |= {item.id: Filed(item, out) for item in items if isinstance(item, Finding)}
+            for _ in revealer.run():
                 if revealer.seconds >= seconds:
                     break
     return [revealer.replays, revealer.exposing, len(revealer.bugs)]

@@ -59,7 +59,9 @@ def _measure(program: Program, folder: Path, seconds: int, seed: int) -> tuple |
     spaced = UNRELATED_FUNCTION + text.replace(";\n", ";\n\n")
     moved = _build(program, spaced, folder / "moved")
     verdicts = (
-        ("passes", "fails")[_muzz("replay", finding["path"], "--", each).returncode]
+        {0: "passes", 1: "fails", 3: "undecided"}[
+            _muzz("replay", finding["path"], "--", each).returncode
+        ]
         for each in (twin, moved)
     )
     return finding["preemptions"], elapsed - report["seconds"], len(report["findings"]), *verdicts
@@ -79,6 +81,6 @@ def _build(program: Program, text: str, folder: Path, *flags: str) -> Path:
 def _muzz(*arguments: object) -> subprocess.CompletedProcess:
     command = [compilers.tool("muzz", "muzz"), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode not in (0, 1):
+    if done.returncode not in (0, 1, 3):
         raise RuntimeError(f"{' '.join(command)} failed: {done.stderr}")
     return done
