@@ -1,12 +1,13 @@
 """`muzz replay` and `muzz shrink`, on the build that showed a finding and on others."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
-from support import PROGRAMS, build, build_text, fuzz, muzz, require
+from support import PROGRAMS, ROOT, build, build_text, fuzz, muzz, require
 
 from muzz.findings import store
 
@@ -85,6 +86,17 @@ def test_a_finding_from_elsewhere_runs_only_what_the_user_names(finding, tmp_pat
     assert "--not-ours" in muzz("replay", finding, "--", build(BANK), status=2).stderr
     assert "Name the program" in muzz("shrink", finding, status=2).stderr
     muzz("replay", finding, "--", build(BANK), "--ours", status=1)
+
+
+def test_a_finding_that_the_first_release_made_here_is_still_known_as_ours(tmp_path, monkeypatch):
+    shutil.unpack_archive(ROOT / "tests/campaign/sample/format-1.tar.gz", tmp_path)
+    folder = store.folders(tmp_path / "findings")[0]
+    stored = json.loads((folder / store.DESCRIPTION).read_text())["finding"]
+    text = json.dumps([stored["origin"], stored["input"]], separators=(",", ":"))
+    monkeypatch.setenv("MUZZ_CACHE", str(tmp_path))
+    assert not store.was_made_here(store.load(folder))
+    (tmp_path / "findings" / hashlib.sha256(text.encode()).hexdigest()).touch()
+    assert store.was_made_here(store.load(folder))
 
 
 def test_line_ends_and_a_byte_order_mark_do_no_harm(finding):

@@ -23,6 +23,8 @@ DESCRIPTION = "finding.json"
 INPUT = "input"
 # This has room for the largest input in base64 and for the longest schedule that a run can record.
 MAX_DESCRIPTION_BYTES = 512 << 20
+_FIRST_FIELDS = 6
+"""How many fields `Target` had in the first release. Later ones are empty by default."""
 _ID = re.compile(r"[a-z][a-z-]*-[0-9a-f]+")
 
 
@@ -109,7 +111,11 @@ def finding_of(item: Finding | Unconfirmed) -> Finding:
 
 
 def _receipt(finding: Finding) -> Path:
-    digest = hashlib.sha256(msgspec.json.encode((finding.origin, finding.input)))
+    origin = msgspec.to_builtins(finding.origin)
+    # A field that is added to `Target` must not void the receipts of the findings that lack it.
+    fields = enumerate(origin["target"].items())
+    origin["target"] = {key: value for n, (key, value) in fields if n < _FIRST_FIELDS or value}
+    digest = hashlib.sha256(msgspec.json.encode((origin, finding.input)))
     return cache_directory() / "findings" / digest.hexdigest()
 
 
