@@ -16,7 +16,10 @@ struct seat {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 int checking, savings = 10, stop, *first, *second;
-atomic_int head;
+atomic_int head, tail, sum;
+struct slot {
+  atomic_int turn, value;
+} ring[4];
 
 static void together(long count, void *(*one)(void *), void *(*other)(void *)) {
   pthread_t threads[8];
@@ -102,6 +105,24 @@ __attribute__((noinline)) static int descend(volatile int depth) {
   return descend(depth + 1) + depth;
 }
 
+// The slot is handed back before it is read. That window opens in each of a thousand rounds.
+static void *use_ring(void *number) {
+  for (int i = 1; i <= 250; i++) {
+    int ticket = (long)number % 2 ? tail++ : head++, turn = ticket / 4 * 2;
+    struct slot *slot = &ring[ticket % 4];
+    if ((long)number % 2) {
+      while (slot->turn != turn + 1) {}
+      slot->turn = turn + 2;
+      sum += slot->value;
+    } else {
+      while (slot->turn != turn) {}
+      slot->value = ticket;
+      slot->turn = turn + 1;
+    }
+  }
+  return NULL;
+}
+
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
 int main(int argc, char **argv) {
@@ -111,6 +132,10 @@ int main(int argc, char **argv) {
   if (strstr(name, "ring")) together(3, dine, dine);
   if (is(name, "split-update")) together(2, transfer, audit);
   if (is(name, "helpers")) misbehave(getchar());
+  if (is(name, "stress")) {
+    together(8, use_ring, use_ring);
+    assert(sum == 999 * 1000 / 2);
+  }
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {
     pthread_create(&thread, NULL, await_stop, NULL);

@@ -72,6 +72,12 @@ def test_the_other_half_of_a_split_update_is_shown(found):
     assert crash.switch.text.startswith("The run passes unless T1 is preempted at explained.c:")
 
 
+def test_the_schedule_of_a_stress_test_shrinks_to_the_preemption_that_matters(found):
+    [crash] = found("stress", "--detect", "crash", "--stop-on-finding")
+    assert crash.preemptions == 1
+    assert crash.source_line(crash.switch.place).strip() == "sum += slot->value;"
+
+
 def test_bugs_that_pass_through_one_helper_stay_apart_whatever_it_is_called(found):
     findings = found("helpers", runs=20_000)
     assert sorted(each.input for each in findings) == [b"a", b"b", b"c", b"d", b"e", b"f"]

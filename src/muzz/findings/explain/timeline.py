@@ -25,6 +25,8 @@ _SPIN_STEPS = 8
 _CONTEXT_STEPS = MAX_TIMELINE_STEPS - 80
 # A larger value is probably a pointer or a float, which means nothing when shown as an integer.
 _LARGEST_SHOWN_VALUE = 1 << 20
+# Memory is reused, so only the latest steps on an address can be trusted to name it.
+_ALIAS_STEPS = 16
 # Lines that have the same step index are sorted in this order.
 _SWITCH, _ORDINARY, _ENDING = range(3)
 
@@ -230,8 +232,18 @@ class Timeline:
         if op == Op.FREE:
             return self._names.freed(place)
         if op in ACCESSES:
-            return self._names.memory(target, place, writes=op not in READS)
+            return self._names.memory(target, place, writes=op not in READS) or self._alias(target)
         return self._names.object(target, place, op)
+
+    def _alias(self, address: int) -> str:
+        """What other lines call some memory, for an access that a macro hides."""
+        steps = self._seen.steps[self._seen.steps["object"] == address][-_ALIAS_STEPS:]
+        names = (
+            self._names.memory(address, self._code.site(site), writes=op not in READS)
+            for site, op in dict.fromkeys(steps[["site", "op"]].tolist()[::-1])
+            if op in ACCESSES
+        )
+        return next(filter(None, names), "")
 
     def _site_of(self, intervention: Intervention) -> int:
         return self._code.program.sites.find(intervention.decision.site) or 0

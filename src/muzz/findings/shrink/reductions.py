@@ -8,13 +8,17 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
+from muzz.executor.observation import Observation
 from muzz.schedule.decisions import SWITCHES
 from muzz.schedule.record import Decision
 
 Script = tuple[Decision, ...]
 _Items = TypeVar("_Items", bytes, Script)
+# Each site costs several long runs, and the loop of a stress test seldom has more than these.
+_TRANSPLANTED_SITES = 6
 
 
 def delete_spans(
@@ -102,6 +106,30 @@ def earlier(script: Script) -> Iterator[Script]:
             replace(each, occurrence=each.occurrence - shift) if each.occurrence >= shift else each
             for each in script
         )
+
+
+def transplants(
+    script: Script, calm: Observation, number_of: Callable[[str], int | None]
+) -> Iterator[Script]:
+    """Scripts that preempt a `calm` run once, at a site where `script` preempts, the latest first.
+
+    Each site is tried where the calm run comes to it for the 1st, 2nd, 4th, 8th... time.
+    """
+    steps = calm.steps
+    latest: dict[str, Decision] = {}
+    for decision in reversed(script):
+        if decision.kind == "preempt" and len(latest) < _TRANSPLANTED_SITES:
+            latest.setdefault(decision.site, decision)
+    visits = {site: np.flatnonzero(steps["site"] == number_of(site)) for site in latest}
+    turns = np.flatnonzero(np.diff(steps["thread"].astype(np.int64))) + 1
+    for power in range(len(steps).bit_length()):
+        for site, decision in latest.items():
+            for index in visits[site][(1 << power) - 1 :][:1]:
+                thread = calm.threads[steps["thread"][index]].path
+                following = steps["thread"][turns[turns > index][:1]]
+                targets = [*(calm.threads[each].path for each in following), decision.target]
+                moved = replace(decision, thread=thread, occurrence=int(steps["occurrence"][index]))
+                yield from ((replace(moved, target=each),) for each in targets if each != thread)
 
 
 def relinked(turns: Sequence[Decision], last: str) -> Script:

@@ -1,5 +1,7 @@
 """Shrinks a failing run: its input and its schedule in turn, until neither gets simpler."""
 
+import dataclasses
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -17,6 +19,8 @@ _MOVES = (
     reductions.reordered_turns,
     reductions.lower_values,
 )
+# With more than this, deleting decisions one by one would take most of the budget.
+_MANY_PREEMPTIONS = 4
 # Random restarts end after this many in a row have failed to improve on the best schedule.
 _FRUITLESS_RESTARTS = 24
 # Moving a preemption by one step costs a run, so it is moved no further than this.
@@ -47,6 +51,9 @@ class Shrinker:
     def shrink(self, functions: Sequence[str]) -> None:
         """Shrinks until the budget is spent. New preemptions are sought in `functions` first."""
         self._attempt(self._data, ())
+        if self.schedule.preemptions > _MANY_PREEMPTIONS:
+            self._cut_tail()
+            self._transplant()
         self._descend()
         if self.schedule.preemptions and self._has_budget():
             self._search(functions)
@@ -83,6 +90,29 @@ class Shrinker:
 
     def _has_budget(self) -> bool:
         return self._pool.work < self._end
+
+    def _cut_tail(self) -> None:
+        """Bisects for the shortest start of the schedule after which the bug shows calmly.
+
+        The last preemptions that remain are then those that do the damage.
+        """
+        script = self.schedule.decisions
+        ends = [index + 1 for index, each in enumerate(script) if each.kind != "forced"]
+        bisect_left(ends[:-1], True, key=lambda end: self._attempt(self._data, script[:end]))
+
+    def _transplant(self) -> None:
+        """Tries the places of the latest preemptions, one at a time, in an otherwise calm run.
+
+        In a stress test each decision counts the rounds that the earlier ones led to, so deleting
+        one spoils all that follow. But the same window opens in every round.
+        """
+        end = self._end
+        self._end = (self._pool.work + end) / 2
+        calm = replace(self.schedule, decisions=(), sites=self._points)
+        seen = self._pool.run(self._setup.adding(RunFlag.TRACE), self._data, calm).seen
+        find = self._pool.program.sites.find
+        self._first_of(reductions.transplants(self.schedule.decisions, seen, find))
+        self._end = end
 
     def _descend(self) -> None:
         before = None
@@ -177,11 +207,23 @@ class Shrinker:
         if trial.seen.schedule is None:
             return False
         new, old = _complexity(trial), _complexity(self.best)
-        if (new[:3] <= old[:3] if or_equal else new < old) and self._shows(trial):
+        if (new[:3] <= old[:3] if or_equal else new < old) and self._really_shows(trial):
             self.best = trial
             # A run records only the points that it came to.
             self._points = tuple({*self._points, *trial.seen.schedule.sites})
             return True
+        return False
+
+    def _really_shows(self, trial: Trial) -> bool:
+        """A hasty run gives up on threads that poll, though they may have been about to get on."""
+        if not self._shows(trial) or not (trial.setup.hasty and trial.gave_up):
+            return self._shows(trial)
+        patient = dataclasses.replace(trial.setup, hasty=False)
+        assert trial.seen.schedule
+        schedule = replace(trial.seen.schedule, sites=self._points)
+        if self._shows(self._pool.run(patient, trial.seen.input, schedule)):
+            return True
+        self._setup = patient
         return False
 
 

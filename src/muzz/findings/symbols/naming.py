@@ -151,4 +151,5 @@ class Names:
 def _agree(spelt: str, field: str) -> bool:
     """Whether the source's spelling of an access can mean the field that the compiler names."""
     last = _LAST_NAME.search(spelt)
-    return bool(last and (last[1] in re.findall(r"\w+", field) or not re.search(r"\.|->", spelt)))
+    through_pointer = spelt.startswith("*") or spelt.endswith("]")
+    return bool(last and (through_pointer or last[1] in re.findall(r"\w+", field)))
