@@ -8,7 +8,7 @@ from support import PROGRAMS, build, kinds, report, run
 
 @pytest.mark.parametrize("name", ["deadlock/address_order.c", "crash/aba_malloc.c"])
 def test_a_bug_that_depends_on_addresses_replays(tmp_path, name):
-    confined = build(Path(__file__).with_name("no_personality.c"))
+    confined = build(Path(__file__).with_name("container.c"))
     assert run(confined, "setarch", "-R", "true", status=None).returncode == 1
     kind = Path(name).parent.name
     options = ("-o", tmp_path, "-s", 1, "-E", 20_000, "--detect", kind, "--stop-on-finding")

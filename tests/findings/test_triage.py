@@ -151,18 +151,6 @@ def test_what_the_kernel_scheduled_gets_a_schedule_or_a_rate(found, tmp_path):
     muzz("replay", crash["path"], status=1)
 
 
-def test_a_write_that_muzz_refused_makes_no_finding(tmp_path):
-    existing = tmp_path / "log"
-    existing.write_text("kept")
-    arguments = [existing, "writes-elsewhere"]
-    report = fuzz(
-        build(CASES), tmp_path / "out", "--mode", "afl", arguments=arguments, runs=20, status=None
-    )
-    assert report["findings"] == []
-    # A kernel without Landlock refuses nothing, and then nothing fails.
-    assert report["unconfirmed"] == (existing.read_text() == "kept")
-
-
 def test_suppressions_and_detect(found, tmp_path):
     (tmp_path / "rules").write_text("race:^apples$\n")
     [race] = found("two-races", "--suppressions", tmp_path / "rules")

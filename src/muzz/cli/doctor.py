@@ -1,5 +1,7 @@
 """`muzz doctor`."""
 
+from itertools import chain
+
 import typer
 
 EXAMPLES = """
@@ -13,11 +15,14 @@ def command() -> None:
 
     The exit status is 2 if something is missing that muzz cannot work without.
     """
-    from muzz.build.requirements import requirements
+    from muzz.build.requirements import Requirement, requirements
+    from muzz.executor.isolation.command import NEEDED_FOR, REMEDY, obstacle
     from muzz.report.printable import one_line
 
     ready = True
-    for requirement in requirements():
+    cause = obstacle()
+    namespaces = Requirement("namespaces", not cause, f"{cause}. {REMEDY}", NEEDED_FOR)
+    for requirement in chain(requirements(), [namespaces]):
         if requirement.passed:
             print(f"ok       {one_line(requirement.subject)}")
             continue

@@ -15,6 +15,7 @@ from muzz.build.program import Program
 from muzz.build.variants import VARIANTS
 from muzz.errors import MuzzError
 from muzz.executor.addresses import AddressMap
+from muzz.executor.deaths import judge_deaths
 from muzz.executor.isolation.command import IsolationError, obstacle, refusal
 from muzz.executor.launch import Launch, describe_launch
 from muzz.executor.observation import Observation, Records
@@ -25,6 +26,7 @@ from muzz.executor.script import Translator
 from muzz.executor.shared import SharedBlock
 from muzz.executor.target import INPUT_MARK, MAX_INPUT_BYTES, Target
 from muzz.runtime.protocol import (
+    Deaths,
     Delivery,
     Descriptor,
     Judging,
@@ -276,9 +278,7 @@ class Executor:
         run["plan"] = calm_plan() if plan is None else plan
         block["record"]["visited"][: len(self.levels)] = 0
         control["comparison_count"] = 0
-        if self._process and self._addresses:  # Start-up's output is kept for error messages.
-            self._process.output.take(0)
-            self._process.report.take(0)
+        self._drop_output()
         if schedule is None:
             yield
             return
@@ -314,15 +314,47 @@ class Executor:
     def _aim(self, first: int, end: int) -> None:
         control = self.control
         control["next"], control["count"] = first, end
-        control["halted"] = control["stop_reason"] = control["repeat"] = 0
+        control["halted"] = control["stop_reason"] = control["repeat"] = control["child_died"] = 0
 
     def _serve(self, first: int, end: int, timeout_ms: int) -> int:
         """Makes `runs[first:end]`, and returns the index of the first run that was not made."""
+        self.control["pair_count"] = 0
+        after = self._run_slots(first, end, timeout_ms)
+        if self.control["child_died"]:
+            self._review_deaths(after - 1, timeout_ms)
+        return after
+
+    def _review_deaths(self, slot: int, timeout_ms: int) -> None:
+        """A run has ended with a child's failure. Makes it again, if the program planned that."""
+        run, results, control = self._block["runs"][slot], self._block["results"], self.control
+        failure, flags = results[slot].copy(), int(run["flags"])
+        parents = control[["parent_outcome", "parent_code", "message"]].item()
+        try:
+            # The failure's record has to outlast this run.
+            run["flags"] = flags & ~(RunFlag.RECORD | RunFlag.TRACE) | RunFlag.QUIET
+            self.setup["deaths"] = Deaths.SPARED
+            self._run_slots(slot, slot + 1, timeout_ms)
+            run["flags"] = flags
+            self.setup["deaths"] = judge_deaths(*parents[:2], results[slot])
+            if self.setup["deaths"] == Deaths.FATAL:
+                results[slot], control["message"], control["child_died"] = failure, parents[2], True
+            else:
+                self._drop_output()
+                self._run_slots(slot, slot + 1, timeout_ms)
+        finally:
+            self.setup["deaths"] = Deaths.FATAL
+
+    def _drop_output(self) -> None:
+        if self._process and self._addresses:  # Start-up's output is kept for error messages.
+            self._process.output.take(0)
+            self._process.report.take(0)
+
+    def _run_slots(self, first: int, end: int, timeout_ms: int) -> int:
+        """As `_serve`. Starts the program again whenever the runtime asks for that."""
         results, control = self._block["results"], self.control
         kind = VARIANTS[self.variant]
         seconds = timeout_ms / 1000 * kind.time_factor
         memory = int(self.setup["resident_bytes"])
-        control["pair_count"] = 0
         while True:
             self._aim(first, end)
             process = self.start()
@@ -398,6 +430,9 @@ class Executor:
         exited = not failed and result["flags"] & ResultFlag.FAILED_TEST
         invalid = result["outcome"] == Outcome.MEMORY and not VARIANTS[self.variant].sanitizer
         first_edge = int(result["edges_offset"])
+        report = process.report.take() if process else b""
+        if self.variant == "asan" and not failed:
+            report = b""  # It comes from a child whose death was planned.
         return Observation(
             variant=self.variant,
             threading=self.threading,
@@ -422,7 +457,8 @@ class Executor:
             pairs=self.pairs(),
             comparisons=block["comparisons"][: control["comparison_count"]].copy(),
             output=process.output.take() if process else b"",
-            report=process.report.take().decode(errors="replace") if process else "",
+            report=report.decode(errors="replace"),
+            in_child=bool(control["child_died"]),
             edges=self.edges[first_edge : first_edge + result["edges_count"]].copy(),
             locate=locate,
             test=self.target.test,

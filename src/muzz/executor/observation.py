@@ -191,6 +191,8 @@ class Observation:
     """The edges taken, if the run covered something new or was asked to list them."""
     locate: Callable[[int], Address | None]
     """Where an address of code or static data lies."""
+    in_child: bool = False
+    """The failure is that of a child process which the program forked."""
     test: Test | None = None
     citations: tuple[Citation, ...] = ()
     exit: Citation | None = None

@@ -70,11 +70,20 @@ enum muzz_judging {
   MUZZ_JUDGING_OUTPUT,       /* always, since only Python can tell from what it printed */
 };
 
+/* What the crash or memory error of a forked child comes to. */
+enum muzz_deaths {
+  MUZZ_DEATHS_FATAL,   /* the run ends with it */
+  MUZZ_DEATHS_SPARED,  /* the child exits with 0 instead */
+  MUZZ_DEATHS_IGNORED, /* only the parent sees it */
+  MUZZ_DEATHS_PLANNED, /* likewise, and so whenever the same death recurs */
+};
+
 /* The runtime may raise `pool`, the stack sizes or `fork_early` and ask for a restart. */
 struct muzz_setup {
   uint32_t protocol;
   uint32_t threading;
   uint32_t delivery;
+  uint32_t deaths; /* a muzz_deaths; it may change between batches */
   uint32_t judging;
   uint32_t pool;       /* threads that can exist at once on fibers */
   uint32_t fork_early; /* start-up leaves state that a fork cannot copy, so each run repeats it */
@@ -486,14 +495,17 @@ struct muzz_hold {
 };
 
 struct muzz_control {
-  uint32_t count;       /* runs in this batch */
-  uint32_t next;        /* the first that has not finished */
-  uint32_t halted;      /* the batch was cut short */
-  uint32_t serving;     /* Python sets it, and it is cleared when the batch is done */
-  uint32_t running;     /* runs[next] has begun */
-  uint32_t stop_reason; /* the outcome for which Python is ending the run, or 0 */
-  int32_t worker;       /* its process id */
-  int32_t thread;       /* the kernel thread that runs target code */
+  uint32_t count;          /* runs in this batch */
+  uint32_t next;           /* the first that has not finished */
+  uint32_t halted;         /* the batch was cut short */
+  uint32_t serving;        /* Python sets it, and it is cleared when the batch is done */
+  uint32_t running;        /* runs[next] has begun */
+  uint32_t stop_reason;    /* the outcome for which Python is ending the run, or 0 */
+  int32_t worker;          /* its process id */
+  int32_t thread;          /* the kernel thread that runs target code */
+  uint32_t child_died;     /* the latest run's failure is a child's, and it ended the batch */
+  uint32_t parent_outcome; /* then, how the run would have ended otherwise */
+  int32_t parent_code;
   uint32_t levels_version;
   uint32_t pair_count;
   uint32_t edge_count;

@@ -4,6 +4,7 @@
 #include "detect/memory/shadow.h"
 #include "detect/races/races.h"
 #include "os/os.h"
+#include "os/processes/deaths.h"
 #include "strategies/strategy.h"
 
 #include <sys/prctl.h>
@@ -118,14 +119,17 @@ static uint64_t stack_signature(const struct muzz_stack *stack) {
   return signature;
 }
 
-static void describe_failure(uintptr_t pc) {
+static void describe_failure(uintptr_t pc, const struct muzz_death *death) {
   enum muzz_outcome outcome = muzz_result->outcome;
   bool stuck = outcome == MUZZ_OUTCOME_DEADLOCK || outcome == MUZZ_OUTCOME_LIVELOCK;
   bool scheduled = muzz_scheduling;
   muzz_on_failure();
   muzz_scheduling = false; /* the unwinder takes locks of its own */
   struct muzz_stack stack = {0};
-  if (!stuck || muzz_flags & MUZZ_RUN_RECORD) muzz_capture_stack(&stack, pc);
+  if (death)
+    stack = death->stack;
+  else if (!stuck || muzz_flags & MUZZ_RUN_RECORD)
+    muzz_capture_stack(&stack, pc);
   /* Where an endless loop is interrupted is chance, but its latest call is less so. */
   uint64_t signature = outcome == MUZZ_OUTCOME_TIMEOUT
                            ? muzz_mix(__muzz_site, (uintptr_t)muzz_current->routine)
@@ -163,10 +167,23 @@ static void claim_ending(void) {
   muzz_leave_run();
 }
 
+static __attribute__((noinline)) _Noreturn void end_child(enum muzz_outcome outcome, int code,
+                                                          const char *message, uintptr_t pc) {
+  const struct muzz_record *record = &muzz_shared->record;
+  struct muzz_death death = {outcome, code, .address = record->address,
+                             .memory_error = record->memory_error};
+  muzz_capture_stack(&death.stack, pc);
+  death.signature = muzz_mix(stack_signature(&death.stack), outcome);
+  muzz_die_as_child(&death, message);
+}
+
 static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *message,
                               uintptr_t pc) {
+  if (muzz_unlikely(muzz_os_forked)) end_child(outcome, code, message, pc);
   muzz_os_trap(false);
   claim_ending();
+  const struct muzz_death *death = muzz_review_children(outcome, code);
+  if (death) outcome = death->outcome, code = death->code, message = death->message;
   bool again = muzz_end_memory_checks(outcome, code);
   if (outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK &&
       (again || muzz_os_files_in_memory())) {
@@ -187,7 +204,8 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   if (muzz_flags & MUZZ_RUN_RECORD) muzz_shared->record.stall = muzz_stall;
   if (outcome > MUZZ_OUTCOME_REJECTED) keep_message(message);
   if (muzz_starting) muzz_leave_run();
-  if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_RESTART) describe_failure(pc);
+  if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_RESTART)
+    describe_failure(pc, death);
   muzz_judge_ending(stack_signature);
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_races();
   muzz_collect_coverage(outcome == MUZZ_OUTCOME_OK && !(muzz_flags & MUZZ_RUN_QUIET));

@@ -119,6 +119,7 @@ _Noreturn void muzz_leave_run(void) {
     leave(0);
   }
   if (muzz_on_fibers) muzz_return_to_worker();
-  close_run();
+  /* A debugger may start the same run again. */
+  if (!muzz_shared->setup.direct) close_run();
   leave(muzz_shared->setup.direct && muzz_result->outcome > MUZZ_OUTCOME_REJECTED);
 }

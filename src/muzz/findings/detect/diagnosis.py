@@ -1,5 +1,7 @@
 """Everything that went wrong in one recorded run."""
 
+from dataclasses import replace
+
 from muzz.executor.observation import Observation
 from muzz.findings.detect.failed_tests import failure_symptoms
 from muzz.findings.detect.failures import (
@@ -36,6 +38,9 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
         symptoms.insert(0, Standstill(seen, code).deadlock())
     elif seen.outcome in (Outcome.LIVELOCK, Outcome.TIMEOUT):
         symptoms.insert(0, Standstill(seen, code).hang())
+    if seen.in_child and symptoms:
+        summary = f"{symptoms[0].summary} That is in a child process, which the program forked."
+        symptoms[0] = replace(symptoms[0], summary=summary)
     return symptoms
 
 

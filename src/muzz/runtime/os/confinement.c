@@ -18,17 +18,12 @@ static bool is_isolated(void) { return muzz_shared->setup.isolated; }
 
 void os_need_isolation(const char *name) {
   if (is_isolated()) return;
-  if (muzz_os_forked) {
-    /* The parent ends the run when it finds this. */
-    muzz_copy(os_ledger->needs_isolation, name, os_length(name) + 1);
-    for (;;) muzz_syscall(SYS_kill, muzz_syscall(SYS_getpid), SIGKILL);
-  }
   muzz_result->flags |= MUZZ_RESULT_NEEDS_ISOLATION;
   muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0, name);
 }
 
 long os_pass_isolated(struct call *call) {
-  char name[OS_CALL_NAME_BYTES];
+  char name[32];
   os_need_isolation(os_spell(name, "system call ", call->number, ""));
   return os_pass_and_taint(call);
 }

@@ -28,7 +28,6 @@
 #define OS_MAX_CREATED 10000
 #define OS_MAX_FORKS 256
 #define OS_NAME_BYTES 16
-#define OS_CALL_NAME_BYTES 32
 #define OS_SET_DISPATCH 59 /* PR_SET_SYSCALL_USER_DISPATCH, which older headers lack */
 /* The channel of sockets and named pipes, whose other ends we do not know. */
 #define OS_NETWORK (MUZZ_FIRST_FD - 1)
@@ -135,7 +134,6 @@ struct ledger {
   uint32_t littered;       /* what the scratch folder holds beside the input */
   uint32_t setbacks;       /* recent runs that had to be repeated with real files */
   uint32_t real_file_runs; /* runs to go before memory files are tried again */
-  char needs_isolation[OS_CALL_NAME_BYTES]; /* the call for which a child does, or empty */
   int32_t exec_error;
   int32_t stack_size; /* see return_stack */
   char stack[2048];
@@ -188,6 +186,8 @@ extern struct ledger *os_ledger;
 /* trap.c */
 extern volatile char os_selector;
 void os_install_handlers(void);
+/* Installs our handler, if this is a signal that a fault raises. */
+bool os_catch_fault(int signal);
 void os_set_action(int signal, const struct action *action);
 /* Makes a trapped clone call for a thread, which goes on from there and is trapped in its turn. */
 long os_clone_thread(const struct call *call);

@@ -27,8 +27,6 @@ extern bool muzz_os_forked;
 
 /* Before each run, in every kind of threading: puts the input where `setup.delivery` says. */
 void muzz_os_begin_run(const uint8_t *input, size_t size);
-/* The run is about to end. What its child processes have done may end it in another way. */
-void muzz_os_let_children_finish(void);
 /* After each run, however it ended, and before memory is reset: undoes what it did outside memory,
  * or calls muzz_taint. Sets MUZZ_RESULT_READ_INPUT and adds to the result's cost. */
 void muzz_os_end_run(void);

@@ -1,6 +1,7 @@
 /* The layer's part in starting up, and in beginning and ending each run. */
 #include "confinement.h"
 #include "network/network.h"
+#include "processes/deaths.h"
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -38,6 +39,7 @@ void muzz_os_start(void) {
   if (set_limit(RLIMIT_CORE, 1) < 0) set_limit(RLIMIT_CORE, 0);
   set_limit(RLIMIT_FSIZE, OS_MAX_WRITTEN);
   muzz_syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1);
+  os_start_deaths();
   os_join_tables();
   os_patch_libc();
   os_install_handlers();

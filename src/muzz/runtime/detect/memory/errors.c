@@ -38,8 +38,6 @@ bool muzz_end_memory_checks(enum muzz_outcome outcome, int code) {
 
 void muzz_memory_error(const char *name, uintptr_t address, struct muzz_object object) {
   if (!muzz_checking_memory) return;
-  /* A child process has no run to end. It dies, as it would under AddressSanitizer. */
-  if (muzz_os_forked) muzz_syscall(SYS_kill, muzz_syscall(SYS_getpid), SIGABRT);
   on_fake_stack = address - MUZZ_FRAMES_START < MUZZ_FRAMES_BYTES;
   error.object = object.start;
   error.object_size = object.size;

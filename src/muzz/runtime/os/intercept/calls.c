@@ -34,10 +34,7 @@ long os_uncontrolled(const struct call *call) {
   muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0, os_name(call));
 }
 
-void os_limit(const char *message) {
-  if (muzz_os_forked) muzz_syscall(SYS_kill, muzz_syscall(SYS_getpid), SIGKILL);
-  muzz_end_run(MUZZ_OUTCOME_LIMIT, 0, message);
-}
+void os_limit(const char *message) { muzz_end_run(MUZZ_OUTCOME_LIMIT, 0, message); }
 
 #define TAINTS(name) RULE(name, os_pass_and_taint, 0)
 /* clang-format off */

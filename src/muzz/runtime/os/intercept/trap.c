@@ -50,8 +50,17 @@ static void handle_fault(int signal, siginfo_t *info, ucontext_t *context) {
   muzz_leave_room((uintptr_t)context, sp);
 }
 
+/* Whether a fatal signal is one that a child should simply die of. */
+static bool is_not_our_concern(int signal, const siginfo_t *info) {
+  long self = muzz_syscall(SYS_getpid);
+  /* A child that another process has killed, or that has lost its reader, has not failed. */
+  if (muzz_os_forked) return signal == SIGPIPE || (info->si_code <= 0 && info->si_pid != self);
+  /* Without traps we learn of a fork only afterwards, and of a vfork never. */
+  return !muzz_starting && self != muzz_shared->control.worker;
+}
+
 static void on_fault(int signal, siginfo_t *info, void *context) {
-  if (muzz_os_forked) {
+  if (is_not_our_concern(signal, info)) {
     os_set_action(signal, &(struct action){.handler = SIG_DFL});
     muzz_syscall(SYS_tkill, muzz_syscall(SYS_gettid), signal);
     return;
@@ -103,14 +112,20 @@ static void return_fault_stack(void) {
     __atomic_clear(&fault_stack_taken[slot], __ATOMIC_RELEASE);
 }
 
+bool os_catch_fault(int signal) {
+  const uint64_t faults = OS_BIT(SIGSEGV) | OS_BIT(SIGBUS) | OS_BIT(SIGILL) | OS_BIT(SIGFPE) |
+                          OS_BIT(SIGTRAP) | OS_BIT(SIGABRT);
+  if (faults & OS_BIT(signal)) handle(signal, on_fault, SA_ONSTACK);
+  return faults & OS_BIT(signal);
+}
+
 void os_install_handlers(void) {
   bool real = muzz_shared->setup.threading == MUZZ_THREADING_REAL;
   fault_stacks = muzz_lasting((real ? FAULT_STACKS : 1) * FAULT_STACK_BYTES);
   fault_stack_taken = muzz_lasting(FAULT_STACKS);
   take_fault_stack();
 
-  static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGABRT};
-  for (size_t i = 0; i < MUZZ_COUNT(faults); i++) handle(faults[i], on_fault, SA_ONSTACK);
+  for (int signal = 1; signal < SIGSYS; signal++) os_catch_fault(signal);
   handle(SIGSYS, on_trap, SA_ONSTACK);
   handle(SIGXFSZ, on_huge_file, SA_ONSTACK);
   handle(MUZZ_STOP_SIGNAL, on_stop, SA_ONSTACK | SA_RESTART);

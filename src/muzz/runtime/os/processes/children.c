@@ -2,8 +2,8 @@
  *
  * Before the target looks at anything that a child could change, the children run until each has
  * ended or waits. That makes most runs with children repeat. */
+#include "deaths.h"
 #include "descendants.h"
-#include "os/confinement.h"
 
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -33,7 +33,7 @@ static void pause_briefly(int64_t nanoseconds) {
 
 /* Waits until no child is busy. One can wake another that we have already looked at, so two looks
  * in a row have to agree. */
-static enum activity let_children_run(void) {
+enum activity os_let_children_run(void) {
   int64_t end = real_time() + SETTLING_NS;
   for (enum activity before = BUSY; has_children();) {
     enum activity activity = os_visit_descendants(os_ledger->worker, 0);
@@ -60,8 +60,10 @@ static void report_ends(void) {
 }
 
 static enum activity settle(void) {
-  enum activity activity = let_children_run();
-  if (*os_ledger->needs_isolation) os_need_isolation(os_ledger->needs_isolation);
+  enum activity activity = os_let_children_run();
+  /* After a crash the parent goes on, since how it ends tells whether it planned that. */
+  const struct muzz_death *death = os_first_death();
+  if (death && death->outcome > MUZZ_OUTCOME_MEMORY) muzz_end_run(death->outcome, 0, NULL);
   if (os_ledger->forks > OS_MAX_FORKS) os_limit("it started more than 256 processes");
   report_ends();
   /* A thread may be waiting for an orphan, whose end report_ends does not see. */
@@ -74,12 +76,6 @@ static enum activity settle(void) {
 }
 
 void os_settle(void) { settle(); }
-
-void muzz_os_let_children_finish(void) {
-  if (os.touched & OS_TOUCHED_CHILDREN && !muzz_os_forked) let_children_run();
-  if (*os_ledger->needs_isolation && !(muzz_result->flags & MUZZ_RESULT_NEEDS_ISOLATION))
-    os_need_isolation(os_ledger->needs_isolation);
-}
 
 static int64_t next_deadline(bool *any_runnable) {
   int64_t deadline = muzz_os_alarm;
@@ -172,5 +168,5 @@ void os_end_children(void) {
       break;
   }
   os_ledger->forks = os_ledger->signals = 0;
-  *os_ledger->needs_isolation = 0;
+  os_forget_death();
 }

@@ -13,6 +13,7 @@ enum activity {
 
 /* What the most active descendant is doing. Sends each of them `signal`, unless that is 0. */
 enum activity os_visit_descendants(long ancestor, int signal);
+enum activity os_let_children_run(void);
 bool os_descends_from(long pid, long ancestor);
 int64_t os_real_clock(clockid_t clock);
 

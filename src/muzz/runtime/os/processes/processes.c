@@ -16,6 +16,20 @@ bool muzz_os_forked;
 /* In a child that believes that it shares its parent's memory: where the parent's stack is. */
 static char *parents_stack;
 
+void __sanitizer_set_report_fd(void *descriptor) __attribute__((weak));
+
+/* A sanitizer that finds itself in a new process would write its reports to a file of its own. We
+ * want only AddressSanitizer's, as a race between a child's threads could not be replayed. */
+static void redirect_reports(void) {
+  if (!__sanitizer_set_report_fd) return;
+#ifdef MUZZ_TSAN
+  long null = muzz_open("/dev/null", O_WRONLY);
+  muzz_syscall(SYS_dup3, null, MUZZ_REPORT_FD, O_CLOEXEC);
+  muzz_syscall(SYS_close, null);
+#endif
+  __sanitizer_set_report_fd((void *)(long)(muzz_shared->setup.direct ? 2 : MUZZ_REPORT_FD));
+}
+
 void os_become_child(void) {
   if (muzz_os_forked) return;
   muzz_os_forked = true;
@@ -25,7 +39,9 @@ void os_become_child(void) {
   size_t kept = MUZZ_ROUND_UP(sizeof muzz_shared->setup, MUZZ_PAGE);
   muzz_syscall(SYS_mmap, (char *)muzz_shared + kept, sizeof *muzz_shared - kept,
                PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1);
-  for (int fd = MUZZ_FIRST_FD; fd <= MUZZ_LAST_FD; fd++) muzz_syscall(SYS_close, fd);
+  for (int fd = MUZZ_FIRST_FD; fd <= MUZZ_LAST_FD; fd++)
+    if (fd != MUZZ_REPORT_FD) muzz_syscall(SYS_close, fd);
+  redirect_reports();
 }
 
 /* Takes the parent's real signal mask, and returns the child's. */

@@ -26,6 +26,7 @@ static long set_action(struct call *call) {
 
 void os_apply_action(int signal) {
   struct action action = os_actions[signal];
+  if (action.handler == SIG_DFL && os_catch_fault(signal)) return;
   action.mask &= ~OS_BIT(SIGSYS);
   if (signal != SIGSYS) os_set_action(signal, &action);
 }
