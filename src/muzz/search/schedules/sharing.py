@@ -11,6 +11,8 @@ from muzz.instrument.sites import SiteTable
 from muzz.runtime.protocol import Level, PairKind
 
 Pair = tuple[int, int]
+# The write of `x = x + y` comes within a few statements of its read.
+_NEARBY_SITES = 16
 
 
 class Sharing:
@@ -20,6 +22,7 @@ class Sharing:
         self.levels = np.zeros(len(sites), np.uint8)
         # Volatile accesses are often meant to synchronise, as in a spin loop.
         self.levels[sites.volatile()] = Level.POINT
+        self._sites = sites
         self.version = 1
         """Changes when `levels` does."""
         self.races: dict[Pair, None] = {}
@@ -49,4 +52,18 @@ class Sharing:
         """Each site that communicates, and whether it has run both before and after a rival."""
         seen = self.orders | self._shared | self.races.keys()
         earlier, later = {first for first, _ in seen}, {second for _, second in seen}
+        earlier |= {site for site in later if self._is_updated_by(site, earlier)}
         return {site: site in earlier and site in later for site in sorted(earlier | later) if site}
+
+    def _is_updated_by(self, read: int, writes: set[int]) -> bool:
+        """Whether one of `writes` goes on to change the variable that a site has read.
+
+        The race detector then keeps only the write, which stands for both in later conflicts.
+        """
+        sites, first = self._sites, self._sites[read]
+        following = (each for each in range(read + 1, read + _NEARBY_SITES) if each in writes)
+        return first.kind == "read" and any(
+            (sites[each].kind, sites[each].name) == ("write", first.name)
+            and sites.context(each).section == sites.context(read).section
+            for each in following
+        )
