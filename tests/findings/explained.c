@@ -1,6 +1,7 @@
 // Bugs whose explanations or grouping are easy to get wrong. The argument picks one.
 #include <assert.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,7 +17,8 @@ struct seat {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 int checking, savings = 10, stop, *first, *second;
-atomic_int head, tail, sum;
+volatile int flag;
+atomic_int head, tail, sum, released;
 struct slot {
   atomic_int turn, value;
 } ring[4];
@@ -123,6 +125,13 @@ static void *use_ring(void *number) {
   return NULL;
 }
 
+static void *poll_then_release(void *number) {
+  if (!number) flag = 1;
+  for (int i = 0; i < 3 && !flag; i++) sched_yield();
+  if (--*(volatile int *)first == 0) released++;
+  return NULL;
+}
+
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
 int main(int argc, char **argv) {
@@ -135,6 +144,11 @@ int main(int argc, char **argv) {
   if (is(name, "stress")) {
     together(8, use_ring, use_ring);
     assert(sum == 999 * 1000 / 2);
+  }
+  if (is(name, "counted")) {
+    first = malloc(4), *first = 2;
+    together(2, poll_then_release, poll_then_release);
+    assert(released == 1);
   }
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {

@@ -78,6 +78,22 @@ def test_the_schedule_of_a_stress_test_shrinks_to_the_preemption_that_matters(fo
     assert crash.source_line(crash.switch.place).strip() == "sum += slot->value;"
 
 
+def test_a_harmful_race_is_listed_first_and_each_offers_its_own_suppression(found, tmp_path):
+    races = {each.variable == "flag": each for each in found("counted") if each.kind == "race"}
+    flag, count = races[True], races[False]
+    assert count.consequences
+    assert not flag.consequences
+    text = muzz("report", tmp_path / "out").stdout
+    assert text.index(count.id) < text.index(flag.id)
+    assert flag.suppression == "race:^flag$"
+    for race in (flag, count):
+        assert race.suppression in text
+        (tmp_path / "rules").write_text(race.suppression)
+        options = ("--suppressions", tmp_path / "rules", "--detect", "race")
+        rest = fuzz(build(SOURCE), tmp_path / race.id, *options, arguments=["counted"], runs=300)
+        assert race.id not in [each["id"] for each in rest["findings"]]
+
+
 def test_bugs_that_pass_through_one_helper_stay_apart_whatever_it_is_called(found):
     findings = found("helpers", runs=20_000)
     assert sorted(each.input for each in findings) == [b"a", b"b", b"c", b"d", b"e", b"f"]

@@ -109,7 +109,12 @@ def _stack(stack: Stack, whole: bool) -> Iterator[Line]:
         if isinstance(entry, int):
             yield [(f"  ({wording.counted(entry, 'library frame')})", "dim")]
         else:
-            yield ["  ", _clip(entry.function or "?"), "  ", (wording.location(entry), "dim")]
+            yield [
+                "  ",
+                _clip(wording.function_name(entry) or "?"),
+                "  ",
+                (wording.location(entry), "dim"),
+            ]
     if rest := sum(entry if isinstance(entry, int) else 1 for entry in entries[shown:]):
         yield [(f"  (and {wording.counted(rest, 'more frame')}, which `muzz replay` shows)", "dim")]
     if stack.cut:

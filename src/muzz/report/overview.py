@@ -7,7 +7,7 @@ from pathlib import Path
 from muzz.campaign.events import FINISHED, Ending
 from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import Campaign
-from muzz.findings.kinds import gravity
+from muzz.findings.kinds import KINDS, gravity
 from muzz.findings.model import Finding
 from muzz.report.tests import tally_tests
 from muzz.report.wording import counted, duration, share, tally
@@ -35,8 +35,16 @@ def command_line(campaign: Campaign) -> str:
 
 
 def gravest_first(campaign: Campaign) -> list[Filed[Finding]]:
-    """The findings by kind, and within a kind as they were found."""
-    return sorted(campaign.findings, key=lambda filed: gravity(filed.item.kind))
+    """The findings by kind, races by the harm that they do, and otherwise as they were found."""
+    return sorted(campaign.findings, key=lambda filed: _rank(filed.item))
+
+
+def _rank(finding: Finding) -> tuple[int, int, bool]:
+    """Of races not shown to lead to anything, one that can lose an update comes before a flag."""
+    leads_to = min((gravity(each.kind) for each in finding.consequences), default=len(KINDS))
+    accesses = finding.stacks[:2] if finding.kind == "race" else ()
+    one_writer = any("read" in each.label for each in accesses)
+    return gravity(finding.kind), leads_to, one_writer and len({e.place for e in accesses}) > 1
 
 
 def speed(campaign: Campaign) -> float:

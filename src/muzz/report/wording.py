@@ -1,5 +1,6 @@
 """Phrases that every form of report shares."""
 
+import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -10,6 +11,9 @@ from pathlib import Path
 from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import Finding, Frame, Stack, Step, Wait, thread_label
 
+# With its location, a longer name would not fit on a line of the terminal.
+_LONG_FUNCTION = 60
+_TEMPLATE_ARGUMENTS = re.compile(r"(?<!operator)(?<!operator<)<[^<>]*>")
 CUT_STACK = "(deeper frames were not recorded)"
 
 
@@ -65,7 +69,16 @@ def short_location(finding: Finding, frame: Frame) -> str:
 
 def whereabouts(frame: Frame) -> str:
     """The location with its function."""
-    return " in ".join(filter(None, (location(frame), frame.function)))
+    return " in ".join(filter(None, (location(frame), function_name(frame))))
+
+
+def function_name(frame: Frame) -> str:
+    """A frame's function. If that is long, the arguments of its templates are left out."""
+    name, changed = frame.function, len(frame.function) > _LONG_FUNCTION
+    while changed:
+        name, count = _TEMPLATE_ARGUMENTS.subn("\0", name)
+        changed = count > 0
+    return name.replace("\0", "<...>") if name != frame.function else name
 
 
 def key_steps(finding: Finding) -> list[Step]:

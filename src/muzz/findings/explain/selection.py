@@ -107,7 +107,8 @@ class Selection:
         informative = self._informative()
         for each in self.interventions[-3:] if symptom.kind != "race" else ():
             recent = np.flatnonzero(steps["thread"][: each.step] == each.thread)[-_RECENT_STEPS:]
-            needed.update(recent[informative[recent]][-1:].tolist())
+            last = recent[informative[recent]][-1:].tolist()
+            needed.update(last, self._meanwhile(each, last))
         objects = {symptom.address, *(int(steps[index]["object"]) for index in needed)}
         objects |= {each.pending[1] for each in self.interventions if each.pending}
         involved = {trace.thread for trace in symptom.traces}
@@ -145,6 +146,22 @@ class Selection:
                 needed.add(index)
             shown.add(likeness)
         return needed
+
+    def _meanwhile(self, stop: Intervention, last: list[int]) -> Iterator[int]:
+        """What others changed of a preempted thread's data, and the step with which it went on."""
+        steps = self._steps[stop.step : self.end]
+        resumed = np.flatnonzero(steps["thread"] == stop.thread)[:1].tolist()
+        if stop.decision.kind != "preempt" or not resumed:
+            return
+        window = steps[: resumed[0]]
+        pending = steps[resumed[0]]
+        objects = {int(pending["object"]), *(int(self._steps[index]["object"]) for index in last)}
+        for target in objects:
+            changes = (window["object"] == target) & np.isin(window["op"], _CHANGES)
+            for index in np.flatnonzero(changes)[:1].tolist():
+                yield stop.step + index
+                if pending["op"] in ACCESSES:
+                    yield stop.step + resumed[0]
 
     def _causes(self, symptom: Symptom, involved: set[int | None]) -> Iterator[int]:
         """Steps that bring a failure about from afar: an exit, a cancellation, a lock kept."""

@@ -71,7 +71,7 @@ def details(finding: Finding, path: Path, doubt: str) -> dict[str, object]:
             {
                 "location": text(wording.location(each)),
                 "short": text(wording.short_location(finding, each)),
-                "name": text(each.function),
+                "name": text(wording.function_name(each)),
                 "file": text(each.file),
                 "line": each.line,
             }

@@ -67,6 +67,9 @@ def _entry(finding: Finding, path: Path) -> dict[str, object]:
         "threaded": finding.threaded,
         "replay": finding.replay,
     }
+    if finding.kind == "race":
+        entry["leads_to"] = [each.id for each in finding.consequences]
+        entry["suppression"] = finding.suppression or None
     if finding.replay == "statistical":
         entry["replay_rate"] = finding.replay_rate
     return entry
