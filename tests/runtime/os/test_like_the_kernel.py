@@ -1,5 +1,6 @@
 """What passes on the real kernel passes under muzz, in each variant, and repeats step for step."""
 
+import re
 from contextlib import ExitStack
 
 import numpy as np
@@ -14,9 +15,12 @@ from muzz.executor.target import Target
 from muzz.runtime.protocol import Outcome, RunFlag, Threading
 from muzz.schedule.plan import random_plans
 
-SOURCES = [f"like_{topic}.c" for topic in ("time", "streams", "signals", "files", "processes")]
+TOPICS = ("time", "streams", "network", "signals", "stacks", "files", "processes", "sharing")
+SOURCES = [f"like_{topic}.c" for topic in TOPICS]
 # The kernel schedules child processes, so their parents' steps need not repeat.
-WITH_CHILDREN = names_in("like_processes.c")
+WITH_CHILDREN = names_in("like_processes.c", "like_sharing.c")
+# AddressSanitizer prints one of these when a program first changes stacks.
+STACK_WARNING = re.compile(r"==\d+==WARNING: ASan (doesn't fully|is ignoring.*\n.*\n).*\n")
 WAYS = [("fast", Threading.FIBERS), *((name, Threading.REAL) for name in ("fast", "asan", "tsan"))]
 
 
@@ -54,9 +58,8 @@ def test_case(name, cases, executors, folder, tmp_path):
             *(e.observe(data, first.schedule, flags=RunFlag.TRACE) for e in replays),
         ):
             way = (seen.variant, seen.threading, index, seen.message, seen.output)
-            assert (seen.outcome, seen.code, seen.report, seen.faults) == (Outcome.OK, 0, "", ()), (
-                way
-            )
+            errors = STACK_WARNING.sub("", seen.report)
+            assert (seen.outcome, seen.code, errors, seen.faults) == (Outcome.OK, 0, "", ()), way
             assert name in WITH_CHILDREN or story(seen) == story(first), way
     # The search's own runs keep their files in memory for as long as they can.
     search = executors[0]

@@ -154,9 +154,10 @@ struct muzz_os_thread {
   struct pollfd kept;  /* a copy of a descriptor that was closed meanwhile, unless fd is 0 */
   uint8_t interrupted; /* what the handlers that ran during its wait ask for */
   const char *waiting_in;
-  struct attempt *attempt; /* or while it waits for this to succeed */
-  uint32_t futex_value;    /* that it expects, while it waits on a futex in shared memory */
-  uint64_t awaited;        /* signals that it waits to take */
+  struct attempt *attempt;         /* or while it waits for this to succeed */
+  uint32_t futex_value;            /* that it expects, while it waits on a futex in shared memory */
+  uint64_t awaited;                /* signals that it waits to take */
+  const uint64_t *mask_after_wait; /* while sigsuspend or the like has put another in its place */
   stack_t signal_stack;
   uint8_t barred_cpus;
   char name[OS_NAME_BYTES];
@@ -253,8 +254,9 @@ bool os_on_signal_stack(void);
 struct muzz_thread *os_find_thread(long id);
 /* From the current thread to the one with this id, or with 0 to the process. */
 long os_signal(long id, int signal, int code, union sigval value);
-/* Installs the mask for a wait. True if that let a handler run, which ends the wait. */
-bool os_wait_with_mask(const uint64_t *mask);
+/* Installs the mask for a wait, until a handler has run or os_set_mask puts `old` back. True if a
+ * handler has run already, which ends the wait. */
+bool os_wait_with_mask(const uint64_t *mask, const uint64_t *old);
 /* In a child process, where signals are real: hands the target's action to the kernel. */
 void os_apply_action(int signal);
 long os_read_signals(struct call *call, void *buffer, size_t size);

@@ -15,11 +15,13 @@ enum {
   OWN_BYTES = 8 << 10,
   /* Calling a hook can make a function save six more registers. */
   SAVED_BYTES = 48,
+  /* A frame with redzones is aligned twice to 32 bytes, and keeps some pointers to itself. */
+  ALIGNING_BYTES = 128,
   SMALLEST_FRAME = 16,
   /* The innermost frames stand for the rest: unwinding a whole overflowed stack takes a second. */
   SAMPLED_FRAMES = 256,
   /* Stacks grow to at most this many times what was asked for, and to at most LARGEST_STACK. */
-  MOST_GROWTH = 12,
+  MOST_GROWTH = 16,
   LARGEST_STACK = 1 << 30,
 };
 
@@ -47,11 +49,13 @@ static size_t uninstrumented_bytes(uintptr_t sp, uintptr_t top) {
   muzz_scheduling = muzz_checking_memory = false; /* the unwinder is no part of the run */
   _Unwind_Backtrace(count_frame, &sample);
   muzz_scheduling = muzz_checking_memory = true;
-  size_t frames = sample.frames ? sample.frames * (top - sp) / (sample.end - sp) : 1, bytes = 0;
-  for (const uint8_t *shadow = muzz_shadow(sp); shadow < muzz_shadow(top); shadow++)
-    bytes += *shadow < 8 ? 8 : 0;
-  bool large_frames = bytes > frames * (SAVED_BYTES + SMALLEST_FRAME);
-  return large_frames ? bytes - frames * SAVED_BYTES : frames * SMALLEST_FRAME;
+  ptrdiff_t frames = sample.frames ? sample.frames * (top - sp) / (sample.end - sp) : 1;
+  ptrdiff_t bytes = -frames * SAVED_BYTES;
+  for (const uint8_t *shadow = muzz_shadow(sp); shadow < muzz_shadow(top); shadow++) {
+    if (*shadow < MUZZ_GRANULE) bytes += MUZZ_GRANULE;
+    if (*shadow == MUZZ_POISON_FRAME_LEFT && shadow[1] != *shadow) bytes -= ALIGNING_BYTES;
+  }
+  return bytes > frames * SMALLEST_FRAME ? bytes : frames * SMALLEST_FRAME;
 }
 
 void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {

@@ -186,11 +186,13 @@ static long answer(struct call *call, struct query *query) {
   if (os.touched & OS_TOUCHED_CHILDREN) os_settle();
   uint64_t mask = muzz_current->signal_mask;
   long result = query->ask(call, query);
-  if (!result && query->mask && os_wait_with_mask(query->mask)) result = -EINTR;
+  if (!result && query->mask && os_wait_with_mask(query->mask, &mask)) result = -EINTR;
   if (!result && query->deadline <= muzz_now) muzz_observe(&any_stream, 0);
   while (!result && query->deadline > muzz_now) {
     result = watch(call, MUZZ_OP_POLL, query->set, query->count, query->deadline, false);
     if (result != -EINTR) result = query->ask(call, query);
+    /* A handler may have run just as the thread was woken for something that is gone again. */
+    if (!result && muzz_os_interrupted(false)) result = -EINTR;
   }
   if (query->mask) os_set_mask(mask);
   return result;

@@ -129,17 +129,10 @@ static long suspend(struct call *call) {
                         8);
   muzz_point(MUZZ_OP_SIGNAL_WAIT, os_actions);
   uint64_t mask = muzz_current->signal_mask;
-  bool handled = os_wait_with_mask((uint64_t *)call->a[0]);
+  bool handled = os_wait_with_mask((uint64_t *)call->a[0], &mask);
   while (!handled) handled = os_wait(call, MUZZ_OP_SIGNAL_WAIT, os_actions, MUZZ_NEVER, false);
   os_set_mask(mask);
   return -EINTR;
-}
-
-bool os_wait_with_mask(const uint64_t *mask) {
-  os_thread()->interrupted = 0;
-  os_set_mask(*mask);
-  if (muzz_current->attention) muzz_os_attend();
-  return os_thread()->interrupted;
 }
 
 static long await_signal(struct call *call, uint64_t set, siginfo_t *info, int64_t deadline,

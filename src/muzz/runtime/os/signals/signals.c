@@ -90,16 +90,22 @@ static void drop(struct pending **link) {
   os_refresh_signal_descriptors();
 }
 
+/* A thread takes its own signals before those of the process, and then the lowest. */
+static bool comes_before(const struct pending *one, const struct pending *other) {
+  if (one->to_process != other->to_process) return other->to_process;
+  return one->info.si_signo < other->info.si_signo;
+}
+
 bool os_take(uint64_t set, siginfo_t *info) {
-  struct pending **lowest = NULL;
+  struct pending **first = NULL;
   for (struct pending **link = &os.pending; *link; link = &(*link)->next) {
     int signal = (*link)->info.si_signo;
     if (!(set & OS_BIT(signal)) || !meant_for(*link, muzz_current)) continue;
-    if (!lowest || signal < (*lowest)->info.si_signo) lowest = link;
+    if (!first || comes_before(*link, *first)) first = link;
   }
-  if (!lowest) return false;
-  muzz_copy(info, &(*lowest)->info, sizeof *info);
-  drop(lowest);
+  if (!first) return false;
+  muzz_copy(info, &(*first)->info, sizeof *info);
+  drop(first);
   muzz_acquire(&os_actions[info->si_signo]);
   /* This thread may have been alerted for a second signal too, which another must now take. */
   for (struct pending *entry = os.pending; entry; entry = entry->next) alert_taker(entry);
@@ -129,7 +135,16 @@ void os_discard_from_timer(int id) {
 
 void os_set_mask(uint64_t mask) {
   muzz_current->signal_mask = mask & ~UNBLOCKABLE;
+  if (muzz_current->os) muzz_current->os->mask_after_wait = NULL;
   for (struct pending *entry = os.pending; entry; entry = entry->next) alert_taker(entry);
+}
+
+bool os_wait_with_mask(const uint64_t *mask, const uint64_t *old) {
+  os_set_mask(*mask);
+  os_thread()->mask_after_wait = old;
+  os_thread()->interrupted = 0;
+  if (muzz_current->attention) muzz_os_attend();
+  return os_thread()->interrupted;
 }
 
 bool os_on_signal_stack(void) {
@@ -145,6 +160,8 @@ struct delivery {
 
 static void deliver(void *argument) {
   const struct delivery *delivery = argument;
+  /* The kernel stacks up a frame for each signal that is due, so the last handler runs first. */
+  if (muzz_current->attention) muzz_os_attend();
   delivery->handler(delivery->info->si_signo, delivery->info, delivery->context);
 }
 
@@ -163,13 +180,14 @@ static void call_handler(siginfo_t *info, ucontext_t *context) {
   int signal = info->si_signo;
   struct action action = os_actions[signal];
   uint64_t mask = muzz_current->signal_mask;
+  uint64_t mask_after = os_thread()->mask_after_wait ? *os_thread()->mask_after_wait : mask;
   uint32_t site = __muzz_site;
   if (action.flags & SA_RESETHAND) os_actions[signal].handler = SIG_DFL;
   os_set_mask(mask | action.mask | (action.flags & SA_NODEFER ? 0 : OS_BIT(signal)));
   /* The handler may read and change the mask in its context, but a fault's context is also the
    * kernel's, whose own mask must stay empty. */
   uint64_t *saved_mask = (uint64_t *)&context->uc_sigmask;
-  *saved_mask = mask;
+  *saved_mask = mask_after;
   struct delivery delivery = {action.handler, info, context};
   if (action.flags & SA_ONSTACK && os_thread()->signal_stack.ss_size && !os_on_signal_stack())
     deliver_on(&os_thread()->signal_stack, &delivery);
