@@ -45,6 +45,7 @@ def test_variables(line, needle, writes, variable):
         ("cnd_wait(&q->full,\n   &q->lock);", "cnd_wait", "cnd_wait", 1, "q->lock"),
         ("mtx_lock(&a); mtx_lock(&(b));", "mtx_lock", "mtx_lock", 0, "b"),
         ("BOTH(mtx_lock(&a), mtx_lock(&b));", "BOTH", "mtx_lock", 0, ""),
+        ("mtx_lock(back ? &a : &b);", "mtx_lock", "mtx_lock", 0, ""),
         ("CHECK(take(&a));", "CHECK", "", 0, ""),
         ("LOCK(&table->lock);", "LOCK", "", 0, "table->lock"),
         ("std::lock_guard<std::mutex> guard(mutex_);", "guard", "", 0, "mutex_"),

@@ -78,6 +78,8 @@ def _witnessed_trace(access: RacingAccess, code: Code) -> Trace:
     called = stack[: len(stack) - len(frames)][-1:]
     if called and "muzz_" not in called[0].name:
         frames = (*called, *frames)
+    elif (site := code.program.sites[access.site]).kind == "free":
+        frames = (Location(site.name), *frames)  # The thread was about to make this call.
     verb = "atomic " * access.is_atomic + ("write" if access.writes else "read")
     frames = frames or (code.site(access.site),)
     return _trace(Access(verb, access.size, access.address), access.thread, frames)

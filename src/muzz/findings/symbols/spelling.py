@@ -18,6 +18,7 @@ _COPY = re.compile(r"^(__builtin_)?(mem|str)(n?cpy|move|cat)$")
 _REST_OF_NAME = re.compile(rf"\w+(?:{_INDEX})*")
 _ASSIGNED = re.compile(rf"(\**{_VARIABLE.pattern})\s*=(?!=)\s*\**$")
 _CAST_OR_ADDRESS = re.compile(r"^\([\w\s:<>]+\*+\s*\)\s*|^&\s*")
+_OBJECT = re.compile(rf"\**[A-Za-z_]\w*(?:{_INDEX}|\([^()]*\)|(?:->|\.|::)[A-Za-z_]\w*)*")
 _DELETE = re.compile(rf"delete\b\s*(?:\[\s*\])?\s*({_VARIABLE.pattern})\s*;")
 _LOCK_TAG = re.compile(r"(defer|adopt|try_to)_lock$")
 
@@ -114,4 +115,4 @@ def _plain(argument: str) -> str:
         text = shorter
     if text.startswith("(") and _VARIABLE.fullmatch(text[1:-1]):
         text = text[1:-1]
-    return text if len(text) <= _MAX_CHARACTERS and re.match(r"[*(]*[A-Za-z_]", text) else ""
+    return text if len(text) <= _MAX_CHARACTERS and _OBJECT.fullmatch(text) else ""
