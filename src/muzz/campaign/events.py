@@ -8,7 +8,9 @@ import msgspec
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.store import finding_of
 
-Ending = Literal["finished", "nonzero_exit", "failed", "timed_out", "out_of_memory", "stopped"]
+Ending = Literal[
+    "finished", "nonzero_exit", "failed", "timed_out", "out_of_memory", "stopped", "serving"
+]
 """How a run ended. `stopped` is for the limits other than time and memory, and for a lost run."""
 ENDINGS: tuple[Ending, ...] = get_args(Ending)
 FINISHED: tuple[Ending, ...] = ("finished", "nonzero_exit")

@@ -26,6 +26,10 @@ _SHORTFALLS: dict[Ending, tuple[str, str]] = {
         "Allow more time with -t and -V, or give the program less to do",
     ),
     "out_of_memory": ("ran out of memory", "Raise -m, or give the program less to do"),
+    "serving": (
+        "only waited for clients, and none can reach a program under muzz",
+        "Fuzz a harness that starts the server, connects to it from other threads, and returns",
+    ),
     "stopped": (
         "had to be stopped, for a limit on threads, processes, files or output",
         "Give the program less to do",

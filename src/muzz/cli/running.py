@@ -28,7 +28,12 @@ Command = Annotated[
 ]
 Timeout = Annotated[
     str | None,
-    typer.Option("-t", "--timeout", metavar="MS", help="Time limit of one run.  [default: 1000]"),
+    typer.Option(
+        "-t",
+        "--timeout",
+        metavar="MS",
+        help="Time limit of one run.  [default: 1000, or more for slow starting inputs]",
+    ),
 ]
 Memory = Annotated[
     str | None,
@@ -72,6 +77,7 @@ def target_of(
         directory=str(Path.cwd()),
         extension=extension if not extension or "." in extension else f".{extension}",
         timeout_ms=default.timeout_ms if timeout is None else _milliseconds(timeout),
+        adapts_timeout=timeout is None,
         memory_mb=default.memory_mb if memory is None else _megabytes(memory),
         stall_ns=default.stall_ns if stall is None else round(stall * 1e9),
     )

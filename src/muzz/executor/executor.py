@@ -38,7 +38,7 @@ from muzz.runtime.protocol import (
     Threading,
 )
 from muzz.schedule.plan import calm_plan
-from muzz.schedule.record import Schedule
+from muzz.schedule.record import FORMAT, Schedule
 
 # Threads that start-up parks for fibers. A run that needs more restarts the program with more.
 _FIRST_POOL = 16
@@ -91,6 +91,8 @@ class Executor:
         started = replace(target, arguments=()) if self._runs_tests else target
         self._launch = describe_launch(built, program.path, started, input_path, block.descriptor)
         self._executable = built.executable
+        self.longest_seconds = 0.0
+        """How long the slowest run of the latest batch took, of those that ended by themselves."""
         self.prologue_cost = 0
         """The cost of the beginning of main that runs skip, or 0."""
         self._set_up(os.fsencode(input_path))
@@ -169,11 +171,6 @@ class Executor:
         record = self._block["record"]
         steps: Records = record["steps"][: record["step_count"]].copy()
         return steps
-
-    def sketch(self) -> Records:
-        """Hashes of the memory of the latest patient run on fibers that timed out."""
-        sketch: Records = self._block["record"]["sketch"].copy()
-        return sketch
 
     def observe(
         self,
@@ -363,6 +360,7 @@ class Executor:
             except BaseException:
                 self._stop()
                 raise
+            self.longest_seconds = process.longest_seconds
             first = int(control["next"]) - served
             if not served:
                 results[first] = self._block["startup"]
@@ -418,6 +416,7 @@ class Executor:
         if self.threading != Threading.KERNEL and process and not record["overflowed"]:
             visited = np.flatnonzero(record["visited"][: len(self.levels)]).tolist()
             schedule = Schedule(
+                format=given.format if given else FORMAT,
                 decisions=self._translator.decisions(decisions, recording.paths),
                 sites=tuple(sorted(map(self._translator.key_of, visited))),
                 entropy=int(run["plan"]["entropy"]),

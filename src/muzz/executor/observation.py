@@ -12,7 +12,19 @@ from muzz.schedule.record import Schedule
 
 Records = npt.NDArray[Any]
 """An array of one of the structs in `protocol.h`."""
-FAILURES = (Outcome.CRASH, Outcome.MEMORY, Outcome.DEADLOCK, Outcome.LIVELOCK, Outcome.TIMEOUT)
+FAILURES = (
+    Outcome.CRASH,
+    Outcome.MEMORY,
+    Outcome.DEADLOCK,
+    Outcome.LIVELOCK,
+    Outcome.TIMEOUT,
+    Outcome.OUT_OF_MEMORY,
+)
+
+
+def was_cut_short(result: Any) -> bool:
+    """Whether a run was ended by the time limit, or because it only seemed to be stuck."""
+    return bool(result["outcome"] == Outcome.TIMEOUT or result["flags"] & ResultFlag.POLLING)
 
 
 @dataclass(frozen=True, slots=True)

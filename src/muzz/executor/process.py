@@ -28,6 +28,8 @@ STARTUP_SECONDS = 60
 _TICK_MS = 10
 # How long a run that was told to stop has for recording its stacks, before it is killed.
 _GRACE_SECONDS = 2
+_WITH_SHADOW = 9 / 8
+"""Checking memory takes a byte for every eight, which is not held against the program."""
 _OWN_BYTES = 64 << 20
 """About what a worker has of the shared block and of the runtime's tables."""
 _ADDR_NO_RANDOMIZE = 0x40000
@@ -68,6 +70,7 @@ class Process:
 
     def __init__(self, launch: Launch, name: str, block: SharedBlock, scratch: Scratch) -> None:
         self.output, self.report = Capture(), Capture()
+        self.longest_seconds = 0.0
         self._name = name
         self._control: Any = block["control"]
         self._scratch = scratch
@@ -97,6 +100,7 @@ class Process:
     def serve(self, seconds: float, memory_bytes: int) -> bool:
         """Waits for the batch, and ends any run that passes a limit. False if the server died."""
         self._control["serving"] = True
+        self.longest_seconds = 0.0
         # A full pipe wakes the worker as well as one more byte would.
         with contextlib.suppress(BrokenPipeError, BlockingIOError):
             os.write(self._commands, b"\0")
@@ -166,27 +170,27 @@ class Process:
 
     def _watch_run(self, seconds: float, memory_bytes: int) -> None:
         """On a busy machine a run waits for a processor, and that time is not held against it."""
-        worker, first_used = None, 0.0
+        worker, first_used, elapsed = None, 0.0, 0.0
         with contextlib.suppress(psutil.NoSuchProcess):
             for elapsed in self._ticks():
                 if not worker:
                     worker = psutil.Process(self._outer_id(int(self._control["worker"])))
                     first_used = sum(worker.cpu_times()[:2])
-                if worker.memory_info().rss > memory_bytes + _OWN_BYTES:
+                if worker.memory_info().rss > memory_bytes * _WITH_SHADOW + _OWN_BYTES:
                     self._control["message"] = f"more than {memory_bytes >> 20} MB".encode()
-                    return self._end_run(worker, Outcome.LIMIT, politely=False)
+                    return self._end_run(worker, Outcome.OUT_OF_MEMORY)
                 if elapsed > seconds:
                     used = sum(worker.cpu_times()[:2]) - first_used
                     if used > seconds or used < elapsed / 50 or elapsed > 10 * seconds:
-                        return self._end_run(worker, Outcome.TIMEOUT, politely=True)
+                        return self._end_run(worker, Outcome.TIMEOUT)
+        self.longest_seconds = max(self.longest_seconds, elapsed)
         return None
 
-    def _end_run(self, worker: psutil.Process, reason: int, *, politely: bool) -> None:
+    def _end_run(self, worker: psutil.Process, reason: int) -> None:
+        """Asks the run to end and say where it is, and kills it if it does not."""
         self._control["stop_reason"] = reason
-        if politely:
-            _libc.tgkill(
-                worker.pid, self._outer_id(int(self._control["thread"])), Limit.STOP_SIGNAL
-            )
+        _libc.tgkill(worker.pid, self._outer_id(int(self._control["thread"])), Limit.STOP_SIGNAL)
+        most = worker.memory_info().rss + _OWN_BYTES
         for elapsed in self._ticks():
-            if not politely or elapsed > _GRACE_SECONDS:
+            if elapsed > _GRACE_SECONDS or worker.memory_info().rss > most:
                 worker.kill()

@@ -8,6 +8,12 @@ from muzz.schedule.record import DEFAULT_STALL_NS
 
 INPUT_MARK = "@@"
 MAX_INPUT_BYTES = 16 << 20
+HANG_SECONDS = 25
+"""A run whose state does not repeat is a hang only after this long, which is OSS-Fuzz's limit."""
+MEGABYTE_COST = 500_000
+"""About the nanoseconds that filling a megabyte of new memory takes, at two microseconds a page."""
+# Another schedule, or a busy machine, can make the same work take several times as long.
+_TIME_MARGIN = 5
 _QUOTED_CHARACTERS = 100
 
 
@@ -63,8 +69,19 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     extension: str = ""
     """Ends the input file's name, for programs that go by it."""
     timeout_ms: int = 1000
+    adapts_timeout: bool = False
+    """The user gave no time limit, so a campaign raises it for slow starting inputs."""
     memory_mb: int = 2048
     stall_ns: int = DEFAULT_STALL_NS
     environment: tuple[tuple[str, str], ...] = ()
     """Variables to set, beside ours."""
     test: Test | None = None
+
+    def allowing(self, seconds: float) -> "Target":
+        """The same with a time limit that leaves ample room for runs that take `seconds`."""
+        return msgspec.structs.replace(self, timeout_ms=max(self.timeout_ms, ample_ms(seconds)))
+
+
+def ample_ms(seconds: float) -> int:
+    """A time limit for runs that take about so long."""
+    return round(seconds * 1000 * _TIME_MARGIN)

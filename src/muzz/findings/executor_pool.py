@@ -11,8 +11,8 @@ from muzz.build.program import Program
 from muzz.build.variants import VARIANTS
 from muzz.executor.executor import PATIENCE, Executor
 from muzz.executor.helgrind import HelgrindExecutor
-from muzz.executor.observation import Observation, Records
-from muzz.executor.target import Target
+from muzz.executor.observation import Observation, Records, was_cut_short
+from muzz.executor.target import HANG_SECONDS, MEGABYTE_COST, Target
 from muzz.findings.detect.diagnosis import diagnose
 from muzz.findings.detect.lock_order import lock_order_symptoms
 from muzz.findings.detect.symptom import Symptom
@@ -80,6 +80,8 @@ class Trial:
     code: Code
     work: float = 0
     """What it added to `ExecutorPool.work`."""
+    seconds: float = 0
+    """How long it took by the clock, if that was long enough to notice."""
 
     @cached_property
     def symptoms(self) -> list[Symptom]:
@@ -112,6 +114,8 @@ class ExecutorPool:
         self.runs = 0
         self.work = 0.0
         """In runs of a small program. It is counted and never timed, so that campaigns repeat."""
+        self.longest_seconds = 0.0
+        """How long the slowest run took, of those that ended by themselves."""
         self._executors: dict[tuple[str, int | None, bool], Executor] = {}
 
     def __enter__(self) -> Self:
@@ -156,7 +160,7 @@ class ExecutorPool:
             plan=plan,
             flags=setup.flags | RunFlag.QUIET | (RunFlag.TRACE if setup.lock_order else 0),
             follow_steps=0 if plan is not None and schedule else None,
-            timeout_ms=setup.timeout_ms,
+            timeout_ms=setup.timeout_ms or self.target.timeout_ms,
         )
         fixed, slowness = 1.0, 1
         if setup.threading != Threading.FIBERS:
@@ -168,14 +172,30 @@ class ExecutorPool:
         self.work += self._nanoseconds(setup, seen.result, slowness) / _UNIT_NS
         if seen.outcome != Outcome.TIMEOUT:
             self.work += len(seen.decision_steps) * _UNITS_A_DECISION
-        return Trial(setup, seen, self.code, self.work - before)
+        seconds = self.executor(setup).longest_seconds
+        self.longest_seconds = max(self.longest_seconds, seconds)
+        return Trial(setup, seen, self.code, self.work - before, seconds)
 
     def run_for(self, bug: Identity, setup: Setup, data: bytes, schedule: Schedule) -> Trial:
         """A run that is made to show `bug`, and need not go on for long once it has."""
         hasty = self.run(replace(setup, hasty=True), data, schedule)
-        if hasty.showing(bug) or not hasty.gave_up:
+        if hasty.showing(bug) or not was_cut_short(hasty.seen.result):
             return hasty
-        return self.run(setup, data, schedule)
+        if hasty.gave_up:
+            return self.run_to_end(setup, data, schedule)
+        return self._run_patiently(setup, data, schedule)
+
+    def run_to_end(self, setup: Setup, data: bytes, schedule: Schedule) -> Trial:
+        """One run, which is made again with all the time that it needs if it was cut short."""
+        trial = self.run(setup, data, schedule)
+        if was_cut_short(trial.seen.result):
+            return self._run_patiently(setup, data, schedule)
+        return trial
+
+    def patient(self, setup: Setup) -> Setup:
+        """The same setup for a run that only a proof, or `HANG_SECONDS`, may cut short."""
+        timeout_ms = max(HANG_SECONDS * 1000, self.target.timeout_ms)
+        return replace(setup.adding(RunFlag.PATIENT), timeout_ms=timeout_ms, hasty=False)
 
     def failing_plans(
         self, setup: Setup, data: bytes, points: Schedule, plans: Records
@@ -211,6 +231,15 @@ class ExecutorPool:
             self._executors.popitem()[1].close()
         self.code.close()
 
+    def _run_patiently(self, setup: Setup, data: bytes, schedule: Schedule) -> Trial:
+        # A switch takes a hundred times as long on real threads, and a long run may have millions.
+        if (setup.variant, setup.threading) == ("fast", Threading.REAL):
+            setup = replace(setup, threading=Threading.FIBERS)
+        trial = self.run(self.patient(setup), data, schedule)
+        # Runs that are derived from this one get about the time that it needed.
+        timeout_ms = self.target.allowing(trial.seconds).timeout_ms
+        return replace(trial, setup=replace(trial.setup, timeout_ms=timeout_ms))
+
     def _tuned(self, setup: Setup) -> Executor:
         executor = self.executor(setup)
         executor.control["patience"] = _LITTLE_PATIENCE if setup.hasty else PATIENCE
@@ -221,6 +250,8 @@ class ExecutorPool:
     def _nanoseconds(self, setup: Setup, result: Any, slowness: int) -> int:
         if result["outcome"] == Outcome.TIMEOUT:
             return (setup.timeout_ms or self.target.timeout_ms) * 1_000_000 * slowness
+        if result["outcome"] == Outcome.OUT_OF_MEMORY:
+            return self.target.memory_mb * MEGABYTE_COST
         return int(result["cost"]) * slowness + int(result["steps"]) * _STEP_NS.get(
             setup.threading, 0
         )

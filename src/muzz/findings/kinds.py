@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 Kind = Literal[
-    "memory", "crash", "deadlock", "hang", "failure", "race", "misuse", "thread-leak", "lock-order"
+    "memory",
+    "crash",
+    "deadlock",
+    "hang",
+    "out-of-memory",
+    "failure",
+    "race",
+    "misuse",
+    "thread-leak",
+    "lock-order",
 ]
 
 
@@ -51,6 +60,7 @@ KINDS: dict[Kind, Traits] = {
     "failure": Traits(
         "A test fails an assertion of its framework, or a program exits with a failing status",
     ),
+    "out-of-memory": Traits("A run holds more memory than -m allows"),
     "race": Traits(
         "Two threads access the same memory with no order between them, and one writes",
         spreads=True,

@@ -137,9 +137,9 @@ def _invalid_field(finding: Finding) -> str:
 
 
 def _check_format(file: Path, found: int, known: int) -> None:
-    if found != known:
+    if not 1 <= found <= known:
         raise MuzzError(
-            f"{file} has format {found}, and this muzz reads format {known}. "
+            f"{file} has format {found}, and this muzz reads up to format {known}. "
             "Use the release of muzz that wrote it."
         )
 

@@ -19,6 +19,12 @@ GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
 /* Volatile, because the callee may be declared to read no memory. */
 GUARD __muzz_guard_call(uint32_t site) { *(volatile uint32_t *)&__muzz_site = site; }
 
+__attribute__((cold)) __typeof__(__muzz_tick) __muzz_tick;
+
+GUARD __muzz_guard_loop(uint32_t site, uint32_t work) {
+  if (RARELY((__muzz_fuel -= work) < 0)) __muzz_tick(site);
+}
+
 GUARD __muzz_guard_free(uint32_t site, const void *address) {
   if (RARELY(__muzz_levels[site])) __muzz_free(site, address);
   __muzz_guard_call(site);

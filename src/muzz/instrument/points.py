@@ -11,6 +11,7 @@ from functools import cache
 from muzz.instrument import libc, x86_64
 from muzz.instrument.boundaries import mark_boundaries
 from muzz.instrument.context import Contexts
+from muzz.instrument.loops import RECURSION_WORK, loop_work
 from muzz.instrument.names import Names, demangle
 from muzz.instrument.pointers import Pointers
 from muzz.instrument.sites import Kind, SiteWriter
@@ -82,6 +83,7 @@ class _Points:
         self._pointers = Pointers(module)
         self._names = Names(module, self._places, self._pointers, version)
         self._callee_name = cache(module.name)
+        self._function: Value = 0
         self._symbol = ""
         self._block: list[Value] = []
         self._index = 0
@@ -91,6 +93,7 @@ class _Points:
             "write": module.declare("__muzz_guard_write", i32, pointer, i64),
             "free": module.declare("__muzz_guard_free", i32, pointer),
             "call": module.declare("__muzz_guard_call", i32),
+            "loop": module.declare("__muzz_guard_loop", i32, i32),
             "atomic": module.declare("__muzz_atomic", i32, pointer, i32, i32),
             "compared": module.declare("__muzz_compared", i32, pointer, i32, i32),
             "fence": module.declare("__muzz_fence", i32, i32),
@@ -111,10 +114,15 @@ class _Points:
             Opcode.INVOKE: self._call,
             Opcode.CALL_BR: self._call,
         }
+        self._function = function
+        loops = loop_work(module, function)
         for block in module.blocks(function):
             self._block = module.instructions(block)
             for self._index, instruction in enumerate(self._block):  # noqa: B020
-                if handler := handlers.get(module.opcode(instruction)):
+                opcode = module.opcode(instruction)
+                if block in loops and opcode not in (Opcode.PHI, Opcode.LANDING_PAD):
+                    self._work(instruction, loops.pop(block))
+                if handler := handlers.get(opcode):
                     handler(instruction)
         self._contexts.finish(function)
 
@@ -131,6 +139,10 @@ class _Points:
         self._module.before(instruction)
         place = self._places.of(instruction)
         return self._module.constant(self.sites.add(self._symbol, kind, place, name, volatile))
+
+    def _work(self, instruction: Value, amount: int) -> None:
+        site = self._site(instruction, "loop")
+        self._module.call(self._hooks["loop"], [site, self._module.constant(amount)])
 
     def _load(self, load: Value) -> None:
         self._load_or_store(load, "read", self._module.operand(load, 0), load)
@@ -259,6 +271,8 @@ class _Points:
             self._intrinsic(call, name)
         elif module.is_declaration(callee):
             self._library_call(call, name)
+        elif callee == self._function:
+            self._work(call, RECURSION_WORK)
 
     def _intrinsic(self, call: Value, name: str) -> None:
         if name.startswith("llvm.mem"):

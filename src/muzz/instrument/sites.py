@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
 import msgspec
 
-Kind: TypeAlias = Literal["read", "write", "atomic", "fence", "pause", "call", "free"]
+Kind: TypeAlias = Literal["read", "write", "atomic", "fence", "pause", "call", "free", "loop"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 UNKNOWN_KEY = "unknown"
 _KEY_BYTES = 8

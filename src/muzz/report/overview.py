@@ -18,6 +18,7 @@ ENDING_WORDS: dict[Ending, str] = {
     "failed": "failed",
     "timed_out": "ran out of time",
     "out_of_memory": "ran out of memory",
+    "serving": "only waited for clients",
     "stopped": "went past a limit",
 }
 _MOST_LISTED = 20
@@ -70,6 +71,7 @@ def outcomes(campaign: Campaign) -> dict[str, int]:
     """How many runs ended in each way, under the names that scripts know."""
     counts: dict[str, int] = dict(campaign.totals.outcomes.items())
     counts["failed"] += counts.pop("stopped")
+    counts["timed_out"] += counts.pop("serving", 0)
     return counts
 
 

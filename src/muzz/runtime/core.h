@@ -44,7 +44,6 @@ _Noreturn void muzz_leave_run(void);
 _Noreturn void muzz_restart(void);
 
 /* run.c */
-extern uint32_t muzz_flags; /* the run's */
 void muzz_prepare_runs(void);
 void muzz_begin_run(uint32_t index);
 void muzz_watch_everything(void);
@@ -114,9 +113,6 @@ void muzz_collect_coverage(bool learn);
 void muzz_note_step(struct muzz_thread *thread);
 void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second);
 void muzz_note_failure(uint64_t signature);
-
-/* sketch.c */
-void muzz_sketch_memory(void);
 
 /* accesses.c. The current thread uses a lock or the like: it must exist, and not be in flux. */
 void muzz_touch(const void *object, bool writes);

@@ -64,6 +64,12 @@ static inline __attribute__((always_inline)) uint8_t muzz_is_unseen(const void *
          (uintptr_t)__muzz_code_end - (uintptr_t)__muzz_text_start;
 }
 
+/* Each turn of a loop subtracts its number of instructions, and calls the hook if that leaves less
+ * than 0. The hook is an ordinary call, so the loop's whole state is then on the stack or in
+ * registers that survive calls. */
+extern int64_t __muzz_fuel;
+void __muzz_tick(uint32_t site);
+
 /* Comparison tracing, in the ASan variant only, guarded by __muzz_comparing. `id` tells one
  * comparison in the program from another; `width` is in bytes; a switch reports each case. */
 extern uint8_t __muzz_comparing;

@@ -28,7 +28,6 @@ enum muzz_limits {
   MUZZ_MAX_COMPARISONS = 16384,
   MUZZ_MAX_WEIGHTS = 65536,
   MUZZ_SEEN_SLOTS = 65536,
-  MUZZ_SKETCH_SLOTS = 1024,
   MUZZ_FORKS = 3,
   MUZZ_RULES = 3,
   MUZZ_MAX_DECISION_KINDS = 12,
@@ -129,7 +128,7 @@ enum muzz_run_flags {
   MUZZ_RUN_FOLLOW = 8,       /* take decisions from `script` for the first `follow_steps` steps */
   MUZZ_RUN_ALL_POINTS = 16,  /* every site is a scheduling point */
   MUZZ_RUN_REUSE = 32,       /* the allocator hands a freed block out again at once */
-  MUZZ_RUN_PATIENT = 64,     /* wait far longer before calling the run stuck */
+  MUZZ_RUN_PATIENT = 64,     /* do not give the run up merely because it seems stuck */
   MUZZ_RUN_LIST_EDGES = 128, /* list the edges taken, even if none is new */
   MUZZ_RUN_COMPARE = 256,    /* fill `comparisons` */
   MUZZ_RUN_MUTATE = 512,     /* do not run the input: hand it to the harness's own mutator */
@@ -141,6 +140,7 @@ enum muzz_run_flags {
   /* Keep locals off the stack, to find uses after return. The runtime clears this if a run fails
    * without it too. */
   MUZZ_RUN_FAKE_STACK = 1048576,
+  MUZZ_RUN_FORMAT_1 = 262144, /* keep to the rules under which schedules of format 1 were made */
   MUZZ_RUN_LENIENT = 2097152, /* let invalid reads pass */
 };
 
@@ -196,13 +196,15 @@ struct muzz_run {
 
 enum muzz_outcome {
   MUZZ_OUTCOME_OK,
-  MUZZ_OUTCOME_REJECTED,     /* the harness returned -1 */
-  MUZZ_OUTCOME_CRASH,        /* `code` is the signal */
-  MUZZ_OUTCOME_MEMORY,       /* an invalid access or free */
-  MUZZ_OUTCOME_DEADLOCK,     /* no thread can run, or those that can only time out and wait again */
-  MUZZ_OUTCOME_LIVELOCK,     /* threads run on and on under a fair schedule */
-  MUZZ_OUTCOME_TIMEOUT,      /* Python ended the run */
-  MUZZ_OUTCOME_LIMIT,        /* too much memory, output, or too many threads, files or processes */
+  MUZZ_OUTCOME_REJECTED, /* the harness returned -1 */
+  MUZZ_OUTCOME_CRASH,    /* `code` is the signal */
+  MUZZ_OUTCOME_MEMORY,   /* an invalid access or free */
+  MUZZ_OUTCOME_DEADLOCK, /* no thread can run, or those that can only time out and wait again */
+  MUZZ_OUTCOME_LIVELOCK, /* threads run on and on under a fair schedule */
+  MUZZ_OUTCOME_TIMEOUT,  /* Python ended the run */
+  MUZZ_OUTCOME_OUT_OF_MEMORY, /* Python ended the run, as it held more than `memory_bytes` */
+  MUZZ_OUTCOME_SERVING,       /* the threads wait only for clients; `message` names the call */
+  MUZZ_OUTCOME_LIMIT,         /* too much output, or too many threads, files or processes */
   MUZZ_OUTCOME_UNCONTROLLED, /* the target waits where the scheduler cannot follow: see `message` */
   MUZZ_OUTCOME_RESTART,      /* `setup` was raised: start the program again */
   MUZZ_OUTCOME_LOST,         /* the process ended and left no result; `code` is its wait status */
@@ -224,9 +226,10 @@ enum muzz_result_flags {
   MUZZ_RESULT_READ_INPUT = 1,
   MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
   MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */
-  MUZZ_RESULT_TIMED = 8,    /* a thread waited with a deadline */
+  MUZZ_RESULT_TIMED = 8,    /* a thread waited with a deadline, or set a timer */
   MUZZ_RESULT_WAITED = 16,  /* a thread waited on a condition variable */
-  MUZZ_RESULT_GREEDY = 32,  /* it allocated more memory than it may use */
+  MUZZ_RESULT_SPUN = 512,   /* a patient run went on where another would have been given up */
+  MUZZ_RESULT_REPEATS = 32, /* a DEADLOCK or LIVELOCK whose state was seen to repeat */
 };
 
 struct muzz_result {
@@ -300,6 +303,7 @@ enum muzz_op {
   MUZZ_OP_END,
   MUZZ_OP_SLEEP,
   MUZZ_OP_YIELD,
+  MUZZ_OP_WORK, /* a turn of a loop, at which the thread is interrupted: see work.c */
   MUZZ_OP_EXIT,
   MUZZ_OP_DRAIN, /* the harness has returned, and other threads finish what they were doing */
 };
@@ -463,9 +467,6 @@ struct muzz_record {
   struct muzz_citation citations[MUZZ_MAX_CITATIONS];
   struct muzz_citation exit; /* of a run that may be a failed test */
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
-  /* Of a patient run that timed out: hashes of its heap and static data, each of every so many
-   * words */
-  uint32_t sketch[MUZZ_SKETCH_SLOTS];
   uint8_t visited[MUZZ_MAX_SITES]; /* the guarded sites that served as scheduling points */
   struct muzz_birth births[MUZZ_MAX_THREADS];
   struct muzz_decision decisions[MUZZ_MAX_DECISIONS];

@@ -135,7 +135,8 @@ static void describe_failure(uintptr_t pc, const struct muzz_death *death) {
                            ? muzz_mix(__muzz_site, (uintptr_t)muzz_current->routine)
                        : stuck ? waits_signature()
                                : stack_signature(&stack);
-  muzz_result->signature = muzz_mix(signature, outcome);
+  /* Where a run passes the memory limit is chance too. */
+  muzz_result->signature = muzz_mix(outcome == MUZZ_OUTCOME_OUT_OF_MEMORY ? 0 : signature, outcome);
   muzz_note_failure(muzz_result->signature);
   /* A failure of a kind not seen before may have damaged what the reset does not cover. */
   if (outcome > MUZZ_OUTCOME_LIVELOCK || (!stuck && muzz_result->news & MUZZ_NEWS_FAILURE))
@@ -200,17 +201,15 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   muzz_result->cost +=
       RUN_COST + (uint64_t)muzz_steps * STEP_COST + (uint64_t)muzz_thread_count * THREAD_COST;
   muzz_result->cost += (muzz_heap_bytes() - muzz_prologue_heap) / HEAP_BYTES_A_NANOSECOND;
-  if (muzz_heap_bytes() > muzz_shared->setup.memory_bytes) muzz_result->flags |= MUZZ_RESULT_GREEDY;
   if (muzz_flags & MUZZ_RUN_RECORD) muzz_shared->record.stall = muzz_stall;
-  if (outcome > MUZZ_OUTCOME_REJECTED) keep_message(message);
+  if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_OUT_OF_MEMORY)
+    keep_message(message);
   if (muzz_starting) muzz_leave_run();
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_RESTART)
     describe_failure(pc, death);
   muzz_judge_ending(stack_signature);
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_races();
   muzz_collect_coverage(outcome == MUZZ_OUTCOME_OK && !(muzz_flags & MUZZ_RUN_QUIET));
-  if (outcome == MUZZ_OUTCOME_TIMEOUT && muzz_flags & MUZZ_RUN_PATIENT && muzz_on_fibers)
-    muzz_sketch_memory();
   muzz_os_end_run();
   muzz_leave_run();
 }

@@ -7,7 +7,10 @@ import msgspec
 from muzz.runtime.protocol import RunFlag
 from muzz.schedule.decisions import KINDS
 
-FORMAT = 1
+FORMAT = 2
+"""Under format 1 work took no time, and calls into libraries and assembly were no scheduling
+points. Such a schedule keeps its format, and the runtime keeps to those rules when it follows one.
+"""
 MAIN_THREAD = "0"
 DEFAULT_STALL_NS = 5_000_000_000
 """A loaded machine can stall a thread for seconds, but programs rightly trust longer timeouts."""
@@ -60,6 +63,7 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
             RunFlag.REUSE * self.reuse_memory
             | RunFlag.FAKE_STACK * self.fake_stack
             | RunFlag.LENIENT * self.lenient
+            | RunFlag.FORMAT_1 * (self.format == 1)
         )
 
     @property

@@ -11,6 +11,9 @@ _FLAGS = (
     *("-O2", "-g", "-gdwarf-4", "-fPIE", "-std=gnu11", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE"),
     *("-fno-stack-protector", "-fno-omit-frame-pointer", "-fno-builtin", "-mfsgsbase"),
 )
+# The linker marks where these begin and end, by which the runtime tells its own variables from the
+# program's.
+_OWN_SECTIONS = ("--rename-section=.data=muzz_data", "--rename-section=.bss=muzz_bss")
 
 
 def runtime_object(toolchain: Toolchain, macro: str) -> Path:
@@ -38,6 +41,6 @@ def _compile(toolchain: Toolchain, macro: str, folder: Path) -> None:
     flags = ("-O2", "-fPIE", "-fno-builtin")
     run(toolchain.clang, *flags, "-c", "-x", "ir", "-", "-o", output, stdin=whole)
     # The program may use the same names for things of its own.
-    run(toolchain.tool("llvm-objcopy"), "--localize-hidden", output)
+    run(toolchain.tool("llvm-objcopy"), "--localize-hidden", *_OWN_SECTIONS, output)
     for part in parts:
         part.unlink()

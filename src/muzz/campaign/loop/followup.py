@@ -17,10 +17,11 @@ from muzz.findings.confirm.witness import Suspects
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
-from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Strategy, Threading
+from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Threading
 
-_MOST_PATIENCE = 64_000
-_SPIN_MS = 100
+# When a run that was given up proves to end, the search's runs get this many times the patience.
+_MORE_PATIENCE = 16
+_MOST_PATIENCE = 1 << 20
 _LEFT_OVER = (
     "The search ended while a run that failed, timed out or looked suspect was still to be looked "
     "into. Run the same command again, which takes that up first, or allow more with -V."
@@ -117,10 +118,7 @@ class Followup:
             return pairs[:0]
         flags = int(run["flags"]) | RunFlag.QUIET
         with self._aside(), self.looking_into(data):
-            if outcome == Outcome.TIMEOUT:
-                seen = self._after_timeout(executor, data, run["plan"], flags)
-            else:
-                seen = executor.observe(data, plan=run["plan"], flags=flags)
+            seen = executor.observe(data, plan=run["plan"], flags=flags)
         # Under our scheduler a timeout that does not recur was only slow. Under the kernel's it may
         # have been a deadlock.
         explained = outcome == Outcome.TIMEOUT and executor.threading != Threading.KERNEL
@@ -131,8 +129,8 @@ class Followup:
             )
         self.examine(seen)
         if self.triage.was_slow and result["flags"] & ResultFlag.POLLING:
-            patience = executor.control["patience"]
-            executor.control["patience"] = min(4 * patience, _MOST_PATIENCE)
+            patience = int(executor.control["patience"])
+            executor.control["patience"] = min(_MORE_PATIENCE * patience, _MOST_PATIENCE)
         return seen.pairs
 
     def shrink_later(self, finding: Finding) -> None:
@@ -149,27 +147,6 @@ class Followup:
             self._announce([self.triage.shrink(self._unshrunk.popleft())])
             self._announce(self.triage.pending_updates())
         return True
-
-    @staticmethod
-    def _after_timeout(executor: Executor, data: bytes, plan: Any, flags: int) -> Observation:
-        """A loop may be spinning on an access that is no scheduling point yet."""
-        if executor.threading == Threading.KERNEL:
-            return executor.observe(data, plan=plan, flags=flags)
-        fair = plan.copy()
-        fair["strategy"] = Strategy.CALM
-        watching = flags & ~RunFlag.QUIET | RunFlag.ALL_POINTS | RunFlag.CHECK
-        # Points everywhere end a spin at once, but make a long run many times longer.
-        brief_ms = min(_SPIN_MS, executor.target.timeout_ms)
-        seen = executor.observe(data, plan=fair, flags=watching, timeout_ms=brief_ms)
-        if seen.outcome != Outcome.TIMEOUT and (
-            seen.outcome != Outcome.OK or (seen.pairs["kind"] == PairKind.RACE).any()
-        ):
-            return seen
-        # The run was slow, or it hangs under its own plan only, or the spin comes late.
-        own = executor.observe(data, plan=plan, flags=flags)
-        if own.outcome == seen.outcome == Outcome.TIMEOUT:
-            return executor.observe(data, plan=fair, flags=watching)
-        return own
 
     def _announce(self, items: list[Any]) -> None:
         for item in items:

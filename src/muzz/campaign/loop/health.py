@@ -19,6 +19,8 @@ _ENDINGS: dict[int, Ending] = {
     Outcome.DEADLOCK: "failed",
     Outcome.LIVELOCK: "timed_out",
     Outcome.TIMEOUT: "timed_out",
+    Outcome.OUT_OF_MEMORY: "out_of_memory",
+    Outcome.SERVING: "serving",
 }
 _NUMBERS = np.array([ENDINGS.index(_ENDINGS.get(each, "stopped")) for each in sorted(Outcome)])
 
@@ -46,8 +48,8 @@ def count_endings(totals: Totals, results: Records) -> None:
 class Health:
     """Watches until one run has ended well and one has started a thread."""
 
-    def __init__(self, name: str, timeout_ms: int) -> None:
-        self._name, self._timeout_ms = name, timeout_ms
+    def __init__(self, name: str) -> None:
+        self._name = name
         self._outcomes = np.zeros(len(Outcome), np.int64)
         self._threaded = False
 
@@ -68,11 +70,15 @@ class Health:
             )
         if runs == self._outcomes[Outcome.TIMEOUT] >= _ENOUGH_TIMEOUTS:
             return Doubt(
-                f"{name} never ends: no run has finished within {self._timeout_ms} ms. Raise the "
-                "limit with -t, or fuzz a harness that handles one input and returns.",
+                f"{name} never ends: no run has finished within the time limit. Raise that "
+                "with -t, or fuzz a harness that handles one input and returns.",
                 final=True,
             )
-        if self._outcomes[Outcome.LIMIT] == runs >= _ENOUGH_TIMEOUTS:
+        if runs == self._outcomes[Outcome.SERVING] >= _ENOUGH_TIMEOUTS:
+            return Doubt(
+                f"{name} is a server with no client, so there is nothing to search.", final=True
+            )
+        if self._outcomes[[Outcome.LIMIT, Outcome.OUT_OF_MEMORY]].sum() == runs >= _ENOUGH_TIMEOUTS:
             text = f"Every run of {name} goes past a limit. Raise -m, or give it less to do."
             return Doubt(text, final=True)
         if runs >= _ENOUGH_RUNS:

@@ -18,22 +18,24 @@ from muzz.campaign.loop.sanitizer_runs import (
     SanitizerRuns,
 )
 from muzz.campaign.loop.starting import StartingInputs
-from muzz.campaign.loop.timeouts import Overdue, Timeouts
+from muzz.campaign.loop.timeouts import Overdue, TimeLimit, Timeouts
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records
+from muzz.executor.target import MEGABYTE_COST
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.runtime.protocol import News, Outcome, PairKind, ResultFlag, RunFlag, Threading
 from muzz.search.corpus import Entry
 from muzz.search.inputs.library import build_library
 from muzz.search.schedules.sharing import Sharing
 
-# Like AFL, allow a run some multiple of the slowest good one. Triage applies the user's limit.
-_SHORTEST_TIMEOUT_MS = 100
-_TIMEOUT_FACTOR = 20
 _RARELY = 20
 # The other runs go on looking for memory errors.
 _MOST_LENIENT = 0.5
+_SLOW = (
+    "Some runs are slow: they pass the time limit, but end when they are given more time. That is "
+    "no hang. Raise -t to have such runs searched to their end."
+)
 _ALARMING = News.FAILURE | News.SUSPECT
 
 
@@ -50,11 +52,11 @@ class Runner:
             program, settings.target, variants, self.totals, lambda: self.executor
         )
         self.followup = Followup(program, settings, self.totals, self.sanitizers, pool)
-        self.health = Health(program.path.name, settings.target.timeout_ms)
+        self.health = Health(program.path.name)
         self.starting = StartingInputs()
         self.runs_left = 0
         self._program, self._settings = program, settings
-        self._slowest_cost = 0
+        self._limit = TimeLimit(settings.target)
         self._levels_version = 0
         self._clock = time.perf_counter()
         self._uncontrolled = 0
@@ -110,9 +112,7 @@ class Runner:
         """Makes the executor's first `count` runs, or fewer, and returns their results."""
         executor = self.executor
         self._set_levels()
-        timeout_ms = max(_SHORTEST_TIMEOUT_MS, _TIMEOUT_FACTOR * self._slowest_cost // 1_000_000)
-        if patient or timeout_ms > self._settings.target.timeout_ms:
-            timeout_ms = self._settings.target.timeout_ms
+        timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
         made = executor.run_batch(count, timeout_ms)
         seconds = time.perf_counter() - began
@@ -123,13 +123,19 @@ class Runner:
         last, run = results[-1], executor.runs[made - 1]
         if last["outcome"] == Outcome.TIMEOUT:
             last["cost"] = timeout_ms * 1_000_000
+        elif last["outcome"] == Outcome.OUT_OF_MEMORY:
+            last["cost"] = self._settings.target.memory_mb * MEGABYTE_COST
+        if patient:
+            self._allow(executor.longest_seconds, starting=True)
+            if last["outcome"] == Outcome.TIMEOUT:
+                self._limit.note_endless_offer()
         self._count(results)
         self.followup.events += self.starting.note_batch(
             executor, results, seconds, offered=patient
         )
         if last["outcome"] == Outcome.UNCONTROLLED:
             self._lose_control(self.input_of(run), run["plan"])
-        elif last["news"] & _ALARMING or last["outcome"] > Outcome.TIMEOUT:
+        elif last["news"] & _ALARMING or last["outcome"] > Outcome.OUT_OF_MEMORY:
             data, own = self.input_of(run), pairs[pairs["run"] == made - 1]
             if last["outcome"] == Outcome.TIMEOUT:
                 steering = executor.levels.copy(), executor.weights.copy()
@@ -155,7 +161,12 @@ class Runner:
             executor, overdue.data, overdue.run, overdue.result, overdue.pairs
         )
         if followup.triage.was_slow:
-            self._slowest_cost = max(self._slowest_cost, int(overdue.result["cost"]) // 4)
+            seconds = followup.triage.pool.longest_seconds
+            self._allow(seconds, starting=overdue.data in self.starting)
+            if seconds * 1000 > self._limit.target.timeout_ms:
+                followup.tell(_SLOW)
+        else:
+            self._allow(executor.longest_seconds, starting=False)
         if len(followup.events) == events and not (pairs["kind"] == PairKind.RACE).any():
             # Waiting for a slow input is a cost of the search.
             self._timeouts.charge(followup.seconds - aside)
@@ -207,6 +218,11 @@ class Runner:
         executor.start()
         return executor
 
+    def _allow(self, seconds: float, *, starting: bool) -> None:
+        """Takes the time of a run that ended by itself. Follow-ups and findings share the limit."""
+        self._limit.note_slow(seconds, starting=starting)
+        self.executor.target = self.followup.triage.pool.target = self._limit.target
+
     def _set_levels(self) -> None:
         if self._levels_version != self.sharing.version:
             self._levels_version = self.sharing.version
@@ -232,7 +248,7 @@ class Runner:
         self._timeouts.earn(work)
         self.sanitizers.earn(work)
         if results["outcome"][0] == Outcome.OK:
-            self._slowest_cost = max(self._slowest_cost, int(costs[0]))
+            self._limit.note_cost(int(costs[0]))
         if event := self.health.note(results):
             self.followup.say_once(event)
         self.read_clock()

@@ -9,25 +9,19 @@ from enum import Enum
 import msgspec
 
 from muzz.build.variants import SANITIZED
-from muzz.executor.observation import FAILURES, Observation
+from muzz.executor.observation import Observation
+from muzz.findings.confirm.endless import is_stuck, needs_patience, outlast, shortest_showing
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
 from muzz.findings.exploring import Explorer
 from muzz.findings.kinds import KINDS
 from muzz.findings.model import Identity
-from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag, Threading
+from muzz.runtime.protocol import Outcome, RunFlag, Threading
 from muzz.schedule.record import Schedule
 
-# A hang must outlast this many time limits at full speed, and then this many on a fair schedule.
-PLAIN_TIME_LIMITS = 6
-FAIR_TIME_LIMITS = 3
-BUSY_TIME_LIMITS = 30
-MIN_TIME_LIMIT_MS = 250
 CAPTURE_WORK = 3000
 RATE_RUNS = 100
 RATE_WORK = 20_000
-_STEPS_OF_A_SPIN = 20_000
-_WORDS_OF_A_SPIN = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,11 +53,7 @@ class Dismissal(Enum):
         "It shows only where the kernel schedules, and there muzz refuses writes to existing files "
         "and outside the working folder, which may be its cause."
     )
-    STARVED = (
-        "A thread loops where muzz cannot preempt it, and so kept the others from running. Under "
-        "the kernel's scheduler the program ends."
-    )
-    BUSY = "It was still computing after 30 times the time limit. It may be endless, or only slow."
+    SERVING = "Under muzz's scheduler the program only waits for clients, and none can come."
     TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
 
 
@@ -72,7 +62,7 @@ def confirm(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | D
     result: Case | Dismissal
     if seen.threading == Threading.KERNEL:
         result = _capture(pool, seen, symptom) or _by_chance(pool, seen, symptom)
-    elif seen.schedule is None and symptom.kind != "hang":
+    elif seen.schedule is None and not needs_patience(seen, symptom):
         result = _capture(pool, seen, symptom) or Dismissal.TOO_LONG
     else:
         result = _exactly(pool, seen, symptom)
@@ -95,16 +85,6 @@ def replay_rate(
     return next(iter(shown), None), len(shown) / runs
 
 
-def needs_patience(seen: Observation, symptom: Symptom) -> bool:
-    """Whether the run might have ended well, had it been given longer."""
-    return symptom.kind == "hang" or (symptom.kind == "deadlock" and _polls(seen))
-
-
-def patient(pool: ExecutorPool, setup: Setup, time_limits: int) -> Setup:
-    """The same setup with several times the time limit."""
-    return replace(setup, timeout_ms=max(pool.target.timeout_ms, MIN_TIME_LIMIT_MS) * time_limits)
-
-
 def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
     schedule = seen.schedule or Schedule()
     if needs_patience(seen, symptom):
@@ -112,10 +92,8 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
 
     def attempt(variant: str, schedule: Schedule = schedule) -> Trial:
         setup = setup_for(variant, symptom.kind)
-        # Real threads take longer than fibers. Sanitizers get more time from the executor.
-        setup = patient(pool, setup, PLAIN_TIME_LIMITS) if variant == "fast" else setup
         if symptom.kind == "deadlock":
-            return pool.run(setup, seen.input, schedule)
+            return pool.run_to_end(setup, seen.input, schedule)
         return pool.run_for(symptom.identity, setup, seen.input, schedule)
 
     if KINDS[symptom.kind].ending == "dies" and (schedule.lenient or seen.variant != "fast"):
@@ -156,60 +134,25 @@ def _is_beside_the_point(
 def _outlast(
     pool: ExecutorPool, seen: Observation, symptom: Symptom, schedule: Schedule
 ) -> Case | Dismissal:
-    """Tells a run that never ends from one that is slow, or that the schedule starves."""
-    # Points at every access and real threads both slow a run down, so fibers go first.
-    plain = patient(pool, FIBERS.adding(RunFlag.PATIENT), PLAIN_TIME_LIMITS)
-    real = Setup("fast", flags=RunFlag.PATIENT | RunFlag.ALL_POINTS)
-    if symptom.kind == "deadlock":
-        real = Setup("fast", hasty=True)
-    marks = list(symptom.identity.marks)
-    for setup in (plain, patient(pool, real, FAIR_TIME_LIMITS)):
-        trial = pool.run(setup, seen.input, schedule)
-        if trial.seen.outcome not in FAILURES or not trial.symptoms:
-            return Dismissal.SLOW
-        if not needs_patience(trial.seen, trial.symptoms[0]):
-            return _exactly(pool, trial.seen, trial.symptoms[0])
-        marks += trial.symptoms[0].identity.marks
-        if setup is plain and _is_computing(pool, trial, schedule):
-            # The schedule may have a point at every access, which makes it many times slower.
-            swift = msgspec.structs.replace(schedule, sites=())
-            last = pool.run(patient(pool, plain, BUSY_TIME_LIMITS), seen.input, swift)
-            if last.seen.outcome == Outcome.TIMEOUT:
-                return Dismissal.BUSY
-            return _exactly(pool, last.seen, last.symptoms[0]) if last.symptoms else Dismissal.SLOW
-    if _starves_others(trial.seen):
-        by_kernel = patient(pool, Setup("fast", Threading.KERNEL), FAIR_TIME_LIMITS)
-        if pool.run(by_kernel, seen.input).seen.outcome == Outcome.OK:
-            return Dismissal.STARVED
-    # Where a run is ended is chance, so a verdict that the runtime comes to by itself is better.
-    flags = RunFlag.ALL_POINTS if seen.outcome == Outcome.TIMEOUT else 0
-    brief = pool.run(Setup("fast", flags=flags, hasty=True), seen.input, schedule)
-    if (
-        brief.gave_up
-        and brief.seen.schedule
-        and brief.symptoms[0].shows(Identity("", tuple(marks)))
-    ):
-        return Case(brief, brief.symptoms[0], brief.seen.schedule, aliases=tuple(marks))
-    if seen.outcome != Outcome.TIMEOUT:
-        return Case(Trial(FIBERS, seen, pool.code), symptom, schedule, aliases=tuple(marks))
-    return Case(trial, trial.symptoms[0], schedule, aliases=tuple(marks))
+    """What a run comes to when nothing cuts it short."""
+    last = outlast(pool, seen.input, schedule)
+    if not last.symptoms:
+        return Dismissal.SLOW
+    ending = last.symptoms[0]
+    if ending.kind == "out-of-memory":
+        return Case(last, ending, last.seen.schedule or schedule)
+    if not is_stuck(ending) or not _was_ended(last.seen):
+        return _exactly(pool, last.seen, ending)
+    if not is_stuck(symptom):
+        seen, symptom = last.seen, ending
+    trial = shortest_showing(pool, seen, symptom, last)
+    shown = trial.showing(symptom.identity) or trial.symptoms[0]
+    return Case(trial, shown, trial.seen.schedule or schedule, aliases=ending.identity.marks)
 
 
-def _is_computing(pool: ExecutorPool, trial: Trial, schedule: Schedule) -> bool:
-    """Whether the latest run timed out with its memory widely changed since an earlier moment."""
-    if trial.seen.outcome != Outcome.TIMEOUT:
-        return False
-    executor = pool.executor(trial.setup)
-    late = executor.sketch()
-    pool.run(patient(pool, trial.setup, 1), trial.seen.input, schedule)
-    return int((executor.sketch() != late).sum()) > _WORDS_OF_A_SPIN
-
-
-def _starves_others(seen: Observation) -> bool:
-    """Whether a run timed out in a loop with no scheduling point, while others could have run."""
-    others = (each for each in seen.survivors if each.thread != seen.failing_thread)
-    stepless = seen.outcome == Outcome.TIMEOUT and seen.result["steps"] < _STEPS_OF_A_SPIN
-    return bool(stepless) and any(not each.waiting for each in others)
+def _was_ended(seen: Observation) -> bool:
+    """Whether some thread could still have run, now or after a timeout."""
+    return any(not each.waiting or each.timed for each in seen.survivors) or not seen.survivors
 
 
 def _capture(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | None:
@@ -221,14 +164,14 @@ def _capture(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
         if symptom.kind != "hang":
             return trial.showing(symptom.identity)
         # To the kernel's scheduler a deadlock is just a run that takes too long.
-        return next((s for s in trial.symptoms if KINDS[s.kind].ending == "stuck"), None)
+        return next(filter(is_stuck, trial.symptoms), None)
 
     variant = "tsan" if symptom.kind == "race" else seen.variant
     setup = Setup(variant) if variant in SANITIZED else FIBERS
     places = [trace.place.name for trace in symptom.traces]
     explorer = Explorer(pool, setup, seen.input, pool.work + CAPTURE_WORK)
     for trial in explorer.anywhere(Schedule(), places):
-        if trial.seen.outcome == Outcome.UNCONTROLLED:
+        if trial.seen.outcome in (Outcome.UNCONTROLLED, Outcome.SERVING):
             break
         if trial.seen.schedule and (found := wanted(trial)):
             case = _exactly(pool, trial.seen, found)
@@ -244,7 +187,9 @@ def _by_chance(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case 
     if by_helgrind and (program.openmp or program.sites.of_kind("atomic")):
         return Dismissal.ONLY_HELGRIND
     if symptom.kind == "hang":
-        setup = patient(pool, setup, PLAIN_TIME_LIMITS)
+        if pool.run(FIBERS, seen.input, Schedule()).seen.outcome == Outcome.SERVING:
+            return Dismissal.SERVING
+        setup = pool.patient(setup)
     elif symptom.kind == "crash":
         checked = pool.run(Setup("fast", Threading.KERNEL), seen.input)
         if checked.symptoms and checked.symptoms[0].kind == "memory":
@@ -267,7 +212,3 @@ def _may_come_of_refusal(pool: ExecutorPool, seen: Observation, rate: float) -> 
     if os.strerror(errno.EACCES).encode() in seen.output:
         return True
     return rate == 1 and pool.run(FIBERS, seen.input, Schedule()).seen.outcome == Outcome.OK
-
-
-def _polls(seen: Observation) -> bool:
-    return bool(seen.result["flags"] & ResultFlag.POLLING)

@@ -46,6 +46,7 @@ _PHRASES = {
     Op.END: ("ends", "runs on", ""),
     Op.SLEEP: ("sleeps", "keeps sleeping and trying again", ""),
     Op.YIELD: ("yields", "keeps yielding", ""),
+    Op.WORK: ("goes on with a loop", "runs on", ""),
     Op.EXIT: ("calls exit", "waits to exit", ""),
     Op.DRAIN: ("returns from the harness", "has returned from the harness", ""),
 }

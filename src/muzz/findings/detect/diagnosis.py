@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from muzz.build.variants import SANITIZED
 from muzz.executor.observation import Observation
 from muzz.findings.detect.failed_tests import failure_symptoms
 from muzz.findings.detect.failures import (
@@ -9,6 +10,7 @@ from muzz.findings.detect.failures import (
     fault_symptom,
 )
 from muzz.findings.detect.memory import memory_symptom, reported_symptom
+from muzz.findings.detect.memory_limit import out_of_memory_symptom
 from muzz.findings.detect.races import race_symptom, witnessed_symptoms
 from muzz.findings.detect.sanitizers import Report, parse_reports
 from muzz.findings.detect.stuck import Standstill
@@ -38,6 +40,8 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
         symptoms.insert(0, Standstill(seen, code).deadlock())
     elif seen.outcome in (Outcome.LIVELOCK, Outcome.TIMEOUT):
         symptoms.insert(0, Standstill(seen, code).hang())
+    elif seen.outcome == Outcome.OUT_OF_MEMORY and seen.variant not in SANITIZED:
+        symptoms.insert(0, out_of_memory_symptom(seen, code))
     if seen.in_child and symptoms:
         summary = f"{symptoms[0].summary} That is in a child process, which the program forked."
         symptoms[0] = replace(symptoms[0], summary=summary)

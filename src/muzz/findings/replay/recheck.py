@@ -11,7 +11,8 @@ from muzz.build.program import Program
 from muzz.build.variants import SANITIZED
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
-from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm, needs_patience
+from muzz.findings.confirm.endless import needs_patience
+from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm
 from muzz.findings.confirm.witness import Suspects
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for

@@ -3,13 +3,14 @@
 import dataclasses
 from functools import partial
 
-from muzz.findings.confirm.rerun import Case, Dismissal, confirm, needs_patience
+from muzz.findings.confirm.endless import needs_patience
+from muzz.findings.confirm.rerun import Case, Dismissal, confirm
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import ExecutorPool, Trial, setup_for
 from muzz.findings.model import Finding
 from muzz.findings.shrink.shrinker import Shrinker
 from muzz.findings.symbols.symbolizer import bare_name
-from muzz.runtime.protocol import Threading
+from muzz.runtime.protocol import Outcome, Threading
 
 DEFAULT_WORK = 8000
 """In runs of a small program on fibers: two or three seconds."""
@@ -36,6 +37,8 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
         symptoms = [each for each in start.symptoms if each.shows(finding.identity)]
         if start.seen.schedule is None or not symptoms:
             continue
+        if start.seen.outcome == Outcome.TIMEOUT:
+            return None  # Within the time limit, a run that is merely slow looks just the same.
         model = min(symptoms, key=lambda each: each.summary != finding.summary)
         budget = min(max(work, start.work * _MIN_RUNS), work * _MAX_WORK_FACTOR)
         shrinker = Shrinker(pool, start, partial(_shows, model), pool.work + budget)

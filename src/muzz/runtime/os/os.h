@@ -54,8 +54,12 @@ void muzz_os_attend(void);
  * The kernel restarts only a wait that has no timeout. */
 bool muzz_os_interrupted(bool restartable);
 /* No thread can run. Waits for whatever outside the scheduler can still wake one (a child process,
- * say), and returns true if a thread was woken. `timers`: a deadline is pending otherwise. */
-bool muzz_os_idle(bool timers);
+ * say), and returns true if a thread was woken. */
+bool muzz_os_idle(void);
+/* The run seems stuck. Does not return if it is a server that only waits for clients. */
+void muzz_os_check_serving(void);
+/* Changes whenever the program may have learnt something from the kernel, or told it something. */
+uint64_t muzz_os_news(void);
 /* When the layer's own next timer is due, or MUZZ_NEVER; and what to do once it is. */
 extern int64_t muzz_os_alarm;
 void muzz_os_ring(void);

@@ -19,7 +19,8 @@ static inline bool muzz_planning(void) {
   /* After this many timeouts and yields without progress the threads are only waiting, and a
    * strategy has nothing left to find. */
   enum { ONLY_WAITING = 256 };
-  return muzz_strategy && muzz_idleness < ONLY_WAITING && !muzz_unlikely(muzz_following());
+  return muzz_strategy && muzz_idleness < ONLY_WAITING && !muzz_resting &&
+         !muzz_unlikely(muzz_following());
 }
 
 /* True with the odds that the plan gives this kind of decision. */

@@ -6,6 +6,7 @@
 #include "decisions.h"
 #include "detect/races/races.h"
 #include "os/os.h"
+#include "work.h"
 
 enum {
   /* After this many steps in a row a thread yields, so that a busy loop cannot starve the rest. */
@@ -13,6 +14,9 @@ enum {
   /* After this many timeouts and yields without progress, threads are polling. Their calm switches
    * are no longer recorded, since they would swamp the schedule. */
   POLLING = 16,
+  /* Nor are calm switches recorded once a run has made this many decisions. They only help
+   * shrinking, which could not go through more. */
+  LONG_SCHEDULE = 1000,
   /* A loop with more reads than this is taken for work, and not for a spin. */
   SPIN_LOOP_READS = 8,
 };
@@ -79,6 +83,11 @@ static bool consider_timeout(struct muzz_thread *self, const struct muzz_thread 
   return true;
 }
 
+static bool records_calm_switches(void) {
+  return muzz_idleness < POLLING &&
+         (muzz_shared->record.decision_count < LONG_SCHEDULE || muzz_is_format_1());
+}
+
 /* With `stays`, the step is no choice for the strategy, though a script may still switch there. */
 static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   bool could_go_on = self->state == MUZZ_RUNNABLE && !self->yielding;
@@ -96,7 +105,10 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   if (muzz_next_deadline != MUZZ_NEVER && (!stays || muzz_following()) &&
       consider_timeout(self, next))
     next = highest_priority(&runnable);
-  muzz_choices += runnable > 1 && !stays;
+  /* A rule goes on holding its thread, even at a site that rests. */
+  if (muzz_unlikely(muzz_resting) && !stays && muzz_tier_of(calm_choice(self)) == MUZZ_TIER_HELD)
+    muzz_resting = false;
+  muzz_choices += runnable > 1 && !stays && !muzz_resting;
   if (stays || !muzz_planning()) next = calm_choice(self);
   if (!logged) return next;
 
@@ -104,7 +116,7 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
       muzz_following() ? muzz_scripted_thread(MUZZ_DECISION_FORCED, self->occurrence) : NULL;
   if (scripted && scripted->state == MUZZ_RUNNABLE) next = scripted;
   if (muzz_flags & MUZZ_RUN_HOLD) next = muzz_hold(next);
-  if (next != calm_choice(self) || (next != self && muzz_idleness < POLLING))
+  if (next != calm_choice(self) || (next != self && records_calm_switches()))
     muzz_record_thread(could_go_on ? MUZZ_DECISION_PREEMPT : MUZZ_DECISION_FORCED, self->occurrence,
                        next);
   return next;
@@ -164,7 +176,7 @@ void muzz_point(enum muzz_op op, const void *object) {
     slice_used = 0;
   }
   if (muzz_unlikely(muzz_steps >= muzz_drain_end)) muzz_stop_draining();
-  bool routine = muzz_is_routine(self->site);
+  bool routine = muzz_rest_site(self->site) || muzz_is_routine(self->site);
   stays = (stays || routine) && !self->yielding && muzz_now < muzz_next_deadline &&
           muzz_now < muzz_os_alarm;
   if (!stays) muzz_rank(self);
@@ -187,6 +199,7 @@ enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
   self->ticket = ++tickets;
   if (deadline != MUZZ_NEVER) muzz_result->flags |= MUZZ_RESULT_TIMED;
   if (deadline < muzz_next_deadline) muzz_next_deadline = deadline;
+  muzz_rest_site(self->site);
   await_turn(self, false);
   /* Read this first: a signal handler may run as part of the step, and wait in its turn. */
   enum muzz_wake why = self->wake;
@@ -210,6 +223,7 @@ void muzz_observe(const void *object, uint64_t value) {
     self->yielding = ++self->spins > 1;
   } else if (place == (uint32_t)self->spin_print || !self->spin_print ||
              ++self->spin_age > SPIN_LOOP_READS) {
+    if (self->spins > 1 && place == (uint32_t)self->spin_print) muzz_note_hand_off();
     self->spin_print = print;
     self->spin_age = self->spins = 0;
   }
@@ -229,6 +243,7 @@ void muzz_last_step(void) {
   while (muzz_live[i] != self) i++;
   for (muzz_live_count--; i < muzz_live_count; i++) muzz_live[i] = muzz_live[i + 1];
   muzz_progress();
+  muzz_rest_site(0);
   struct muzz_thread *next = choose(self, false);
   leave_for(next);
   muzz_switch_for_good(self, next);

@@ -36,6 +36,7 @@ struct muzz_thread {
   uint16_t depth;        /* of its stack, which tells one caller of a wrapper from another */
   uint32_t weight;       /* for the strategy */
   uint32_t occurrence;
+  uint32_t streak; /* the latest streak of repeating states in which it was sampled */
   uint32_t children;
   uint32_t created_at;
   uint32_t lock_site; /* where it took its latest lock, while it holds any */
@@ -79,12 +80,17 @@ struct muzz_thread {
 
 #pragma GCC visibility push(hidden)
 
+extern uint32_t muzz_flags; /* the run's */
 extern struct muzz_thread *muzz_current;
 /* The threads that have not ended, in order of creation. */
 extern struct muzz_thread **muzz_live;
 extern uint32_t muzz_live_count;
 /* Virtual nanoseconds since start-up. Whoever reads it for the target calls muzz_read_clock. */
 extern int64_t muzz_now;
+
+/* The run follows a schedule of format 1, which a release with fewer kinds of scheduling point
+ * recorded. Whatever would add a step to such a run, or move its clock, must be left out. */
+static inline bool muzz_is_format_1(void) { return muzz_flags & MUZZ_RUN_FORMAT_1; }
 
 /* The current thread is about to do `op` at __muzz_site. Others may go first. */
 void muzz_point(enum muzz_op op, const void *object);

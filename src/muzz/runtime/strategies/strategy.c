@@ -9,6 +9,7 @@ enum { FAIR_FACTOR = 4, SHORT_MARGIN = 128, LONG_MARGIN = 4096, STUBBORN = 8 };
 
 const struct muzz_strategy_calls *muzz_strategy;
 uint64_t muzz_random_state;
+bool muzz_resting;
 
 /* The last two are counts of choices. An event is a fork, or the change to a random walk. */
 static uint32_t next_fork, next_event, fair_from;
@@ -89,6 +90,19 @@ bool muzz_is_routine(uint32_t site) {
   uint32_t count = ++recent[slot].count;
   return count > OFTEN && (count + seed) % SELDOM && (seed >> 16) % THOROUGH &&
          !muzz_rules_hold(site);
+}
+
+/* The nth step at a site is a choice with odds of ALWAYS in n. So the number of decisions grows
+ * only with the logarithm of a run's length, and code that runs seldom, as at shutdown, keeps them
+ * all. */
+bool muzz_site_rests(uint32_t site) {
+  enum { ALWAYS = 16 };
+  static uint32_t *counts;
+  if (!muzz_strategy) return true;
+  if (!counts) counts = muzz_allocate(__muzz_program.sites * sizeof *counts);
+  uint64_t count = ++counts[site];
+  uint32_t draw = muzz_mix(muzz_run->plan.seed, count << 32 | site);
+  return draw * count >> 32 >= ALWAYS;
 }
 
 /* A write may be what the spinning threads are waiting for, so they get ordinary ranks again. */

@@ -1,6 +1,7 @@
 /* Waiting for descriptors. The kernel says what is ready, and never sleeps for the target: after
  * each change to a stream we ask it again on behalf of every thread that waits. */
 #include "os/network/network.h"
+#include "os/serving.h"
 
 #include <sys/epoll.h>
 #include <sys/select.h>
@@ -112,12 +113,10 @@ long os_persist(const struct call *call, struct attempt attempt) {
   return attempt.result == -EAGAIN ? error : attempt.result;
 }
 
-const char *os_waiting_for_outside(void) {
-  for (uint32_t i = 0; i < muzz_live_count && os.watchers; i++) {
-    const struct muzz_os_thread *state = watcher(muzz_live[i]);
-    for (uint32_t j = 0; state && j < state->watched_count; j++)
-      if (os_descriptor(state->watched[j].fd)->flags & OS_PUBLIC) return state->waiting_in;
-  }
+const char *os_wait_for_client(const struct muzz_thread *thread) {
+  const struct muzz_os_thread *state = watcher(thread);
+  for (uint32_t i = 0; state && i < state->watched_count; i++)
+    if (os_descriptor(state->watched[i].fd)->flags & OS_PUBLIC) return state->waiting_in;
   return NULL;
 }
 

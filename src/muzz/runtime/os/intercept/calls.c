@@ -99,6 +99,20 @@ void os_join_tables(void) {
     }
 }
 
+/* How many calls the run has made, other than those that only wait. */
+static uint64_t telling_calls;
+
+static bool only_waits(long number) {
+  return number == SYS_futex || number == SYS_sched_yield || number == SYS_nanosleep ||
+         number == SYS_clock_nanosleep;
+}
+
+uint64_t muzz_os_news(void) {
+  /* A child process can change shared memory at any time. */
+  if (os.touched & OS_TOUCHED_CHILDREN) telling_calls++;
+  return telling_calls + os.draws;
+}
+
 long os_emulate(struct call *call) {
   if ((unsigned long)call->number >= OS_KNOWN_CALLS) return -ENOSYS;
   const struct rule *rule = rules[call->number];
@@ -106,6 +120,7 @@ long os_emulate(struct call *call) {
   if (muzz_os_forked) return rule->flags & OS_CHILD ? rule->handle(call) : os_pass_for_child(call);
   if (rule->flags & OS_LEGACY) return rule->handle(call);
 
+  telling_calls += !only_waits(call->number);
   muzz_result->cost += call->context ? TRAP_COST : CALL_COST;
   if (muzz_unlikely(muzz_current->cancelled)) muzz_test_cancel_in_call();
   if (rule->flags & OS_FD) {

@@ -1,5 +1,6 @@
 /* The system calls on sockets. Each goes to the model of TCP and UDP, or to a real Unix socket. */
 #include "inet.h"
+#include "os/serving.h"
 
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
@@ -75,6 +76,7 @@ static long listen_on(struct call *call) {
 static long connect_tcp(const struct call *call, struct endpoint *self) {
   int fd = call->a[0];
   long result = finish(LOCKED(os_tcp_connect(self, (void *)call->a[1], call->a[2])));
+  os_has_own_client |= !result || result == -EINPROGRESS;
   if ((result != -EINPROGRESS && result != -EALREADY) || !os_blocking(fd)) return result;
   int64_t end = muzz_now + CONNECT_TIMEOUT;
   for (uint32_t serial = self->serial; self->state == STATE_CONNECTING;) {
@@ -92,6 +94,7 @@ static long try_to_connect(const struct attempt *attempt) {
   long mode = muzz_syscall(SYS_fcntl, fd, F_GETFL);
   muzz_syscall(SYS_fcntl, fd, F_SETFL, mode | O_NONBLOCK);
   long result = muzz_syscall(SYS_connect, fd, &real->local, real->size);
+  os_has_own_client |= !result;
   muzz_syscall(SYS_fcntl, fd, F_SETFL, mode);
   return result;
 }
@@ -198,7 +201,9 @@ long os_receive(int fd, struct msghdr *message, int flags) {
   struct endpoint *self = os_endpoint(fd);
   if (!self) return os_unix_receive(fd, message, flags & ~OS_MSG_CONTINUED);
   if (flags & MSG_ERRQUEUE) return -EAGAIN;
-  return LOCKED((self->datagrams ? os_udp_receive : os_tcp_receive)(self, message, flags));
+  long result = LOCKED((self->datagrams ? os_udp_receive : os_tcp_receive)(self, message, flags));
+  os_has_own_client |= result >= 0;
+  return result;
 }
 
 struct timeval os_socket_timeout(int fd, short events) {

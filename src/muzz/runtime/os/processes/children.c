@@ -101,12 +101,7 @@ static bool await_children(void) {
   }
 }
 
-bool muzz_os_idle(bool timers) {
-  if (os.touched & OS_TOUCHED_CHILDREN && await_children()) return true;
-  const char *call = timers ? NULL : os_waiting_for_outside();
-  if (call) muzz_end_run(MUZZ_OUTCOME_UNCONTROLLED, 0, call);
-  return false;
-}
+bool muzz_os_idle(void) { return os.touched & OS_TOUCHED_CHILDREN && await_children(); }
 
 static void on_signal(int signal) {
   __atomic_or_fetch(&os_ledger->signals, OS_BIT(signal), __ATOMIC_RELAXED);

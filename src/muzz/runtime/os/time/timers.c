@@ -76,6 +76,7 @@ static long arm(struct timer *timer, const struct itimerspec *wanted, bool absol
   timer->due = !os_nanoseconds(time) ? 0 : due > 0 ? due : 1;
   timer->interval = os_nanoseconds(&wanted->it_interval);
   if (old) *old = before;
+  muzz_result->flags |= MUZZ_RESULT_TIMED;
   /* What the thread did before it set the timer comes before what the expiry sets off. */
   if (timer->use == SIGNALS) muzz_release(&os_actions[timer->signal]);
   muzz_os_ring();

@@ -1,0 +1,30 @@
+/* The work that the target's loops do, and what the scheduler concludes from it. */
+#pragma once
+#include "scheduler.h"
+
+#pragma GCC visibility push(hidden)
+
+/* work.c */
+/* Moves the clock on by the work that has been done since the last call. */
+void muzz_charge_work(void);
+/* Has the very next turn of any loop call muzz_sample_state. The run itself does not change. */
+void muzz_sample_every_turn(bool on);
+
+/* waiting.c */
+/* The time of the next deadline or timer, or MUZZ_NEVER. */
+int64_t muzz_next_event(void);
+/* Skips to `time` while threads could run, if `control.stall` still allows that. */
+bool muzz_stall_until(int64_t time);
+/* A spinning thread has seen its value change, so its wait was not in vain. */
+void muzz_note_hand_off(void);
+/* The program has come back to a state that it was in before, so it will never end. */
+void muzz_note_repetition(void);
+extern uint64_t muzz_clock_reads;
+
+/* detect/repetition.c */
+/* On each tick, with the steps since the last one. Samples are paid for out of both. */
+void muzz_earn_sample(uint32_t steps);
+/* On a turn of a loop. `is_tick` is false for muzz_sample_every_turn. */
+void muzz_sample_state(bool is_tick);
+
+#pragma GCC visibility pop
