@@ -2,11 +2,11 @@
 
 from muzz.executor.observation import InvalidUse, Observation
 from muzz.findings.detect.failures import failing_stack, sentence
+from muzz.findings.detect.races import access_verb, accessed_by
 from muzz.findings.detect.sanitizers import Access, Report
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, responsible
-from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 
 # Errors go by AddressSanitizer's names, in the fast variant too.
@@ -78,10 +78,9 @@ def _symptom(
         label = f"{access.verb} of {_bytes(access.size)}"
         failure = Trace(label, failure.thread, failure.frames, access)
         place = failure.place
-        name = Names(code, seen).memory(access.address, place, writes="write" in access.verb)
+        name = accessed_by(failure, seen, code)
         where = _BAD_ACCESSES.get(error, f"where it may not ({error})")
-        verb = access.verb.replace("atomic", "atomically") + "s"
-        action = " ".join(filter(None, (verb, name, where)))
+        action = " ".join(filter(None, (access_verb(failure), name, where)))
     else:
         place, name = responsible(failure.frames), ""
         action = _BAD_CALLS.get(error, f"makes a memory error ({error})")

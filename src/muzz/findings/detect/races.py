@@ -76,10 +76,10 @@ def _witnessed_trace(access: RacingAccess, code: Code) -> Trace:
     frames = tuple(dropwhile(lambda frame: "muzz/runtime/" in frame.file, stack))
     # Of our own frames, keep the one that the program called by name, such as `free`.
     called = stack[: len(stack) - len(frames)][-1:]
-    if called and "muzz_" not in called[0].name:
+    if (site := code.program.sites[access.site]).kind == "free":
+        frames = (Location(site.name), *frames)  # A tail call may have left no frame of it.
+    elif called and "muzz_" not in called[0].name:
         frames = (*called, *frames)
-    elif (site := code.program.sites[access.site]).kind == "free":
-        frames = (Location(site.name), *frames)  # The thread was about to make this call.
     verb = "atomic " * access.is_atomic + ("write" if access.writes else "read")
     frames = frames or (code.site(access.site),)
     return _trace(Access(verb, access.size, access.address), access.thread, frames)
@@ -104,7 +104,8 @@ def _symptom(
         if one.access and one.access.verb == "write":
             marks += grouping_marks(code, one.place, other.place)
 
-    spelt = (accessed_by(each, seen, code) for each in (later, earlier) if not _is_allocation(each))
+    # What is freed is often much more than what the two have in common.
+    spelt = (accessed_by(each, seen, code) for each in sorted((earlier, later), key=_is_allocation))
     name = name or next(filter(None, spelt), "")
     symbol = code.variable(address, seen)
     if symbol:
@@ -129,6 +130,7 @@ def _symptom(
         marks += (f"weak:{code.sources.fine_anchor(end.place)}" for end in weak_ends)
     first, second = (f"{thread_label(t.thread or 0)} {access_verb(t)}" for t in (earlier, later))
     elsewhere = within(earlier.place) if earlier.place.name != later.place.name else ""
+    first += " the memory of" if name and _is_allocation(earlier) else ""
     return Symptom(
         kind="race",
         identity=identify("race", key, marks, places),
@@ -169,6 +171,8 @@ def accessed_by(trace: Trace, seen: Observation, code: Code) -> str:
     assert access
     if _is_allocation(trace):
         return names.freed(trace.place) if access_verb(trace) == "frees" else ""
+    if trace.is_threading_call:
+        return names.object(access.address, trace.place)
     writes = "write" in access.verb
     return names.memory(access.address, trace.place, writes=writes, size=access.size)
 
@@ -178,6 +182,8 @@ def access_verb(trace: Trace) -> str:
     assert trace.access
     if _is_allocation(trace):
         return "frees" if re.search("free|delete", trace.frames[0].name) else "allocates"
+    if trace.is_threading_call:
+        return "destroys" if trace.access.verb == "write" else "uses"
     return trace.access.verb.replace("atomic", "atomically") + "s"
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 from muzz.executor.observation import Survivor, WeakLink
 from muzz.findings.detect.sanitizers import Access
@@ -24,6 +25,12 @@ class Trace:
     def place(self) -> Location:
         """The innermost frame of the user's own code."""
         return innermost(self.frames)
+
+    @property
+    def is_threading_call(self) -> bool:
+        """Whether the access is one that a call such as pthread_mutex_lock makes to its object."""
+        inner = takewhile(lambda frame: not frame.own, self.frames)
+        return any("muzz/runtime/threads/" in frame.file for frame in inner)
 
 
 @dataclass(frozen=True, slots=True)

@@ -180,9 +180,15 @@ class Timeline:
             parts["action"] += f", {weakness}"
         if op == Op.END and value:
             parts["action"] = "ends because it was cancelled"
-        elif op == Op.EXIT and not self._calls_exit(site):
-            parts |= {"action": "ends the program", "place": Location()}
+        elif op == Op.EXIT and (self._is_exiting(thread, index) or not self._calls_exit(site)):
+            action = "ends the process" if self._is_exiting(thread, index) else "begins to exit"
+            parts |= {"action": action, "place": Location()}
         return parts | {"op": op, "target": target}
+
+    def _is_exiting(self, thread: int, index: int) -> bool:
+        """Exiting takes two steps, with the handlers and destructors between them."""
+        steps = self._seen.steps[:index]
+        return bool(((steps["thread"] == thread) & (steps["op"] == Op.EXIT)).any())
 
     def _calls_exit(self, site: int) -> bool:
         """When `main` returns, the step has the site of whichever call came last."""
@@ -262,7 +268,8 @@ class Timeline:
             return ""
         op, target = intervention.pending
         if op == Op.EXIT:
-            return f"{comma} just before it ends the program"
+            exiting = self._is_exiting(intervention.thread, intervention.step)
+            return f"{comma} just before it {'ends the process' if exiting else 'exits'}"
         action = doing(op, target, self._name(op, target, self._site_of(intervention)))
         return f"{comma} {'as' if op == Op.CREATE else 'just before'} it {action}"
 
