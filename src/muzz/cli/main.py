@@ -14,7 +14,18 @@ from typer.core import TyperArgument, TyperCommand, TyperGroup
 from muzz.errors import MuzzError
 from muzz.report.printable import printable
 
-COMMANDS = ("test", "fuzz", "report", "replay", "shrink", "analyze", "reveal", "minimize", "doctor")
+COMMANDS = (
+    "test",
+    "fuzz",
+    "run",
+    "report",
+    "replay",
+    "shrink",
+    "analyze",
+    "reveal",
+    "minimize",
+    "doctor",
+)
 """Modules of this package. Each has a function `command`, and a string `EXAMPLES`."""
 
 EXAMPLES = """

@@ -19,7 +19,7 @@ from muzz.executor.deaths import judge_deaths
 from muzz.executor.isolation.command import IsolationError, obstacle, refusal
 from muzz.executor.launch import Launch, describe_launch
 from muzz.executor.observation import Observation, Records
-from muzz.executor.process import Process
+from muzz.executor.process import MOST_OUTPUT_BYTES, Process, Streams
 from muzz.executor.recording import Recording
 from muzz.executor.scratch import Scratch
 from muzz.executor.script import Translator
@@ -51,6 +51,8 @@ _LONG_PROLOGUE = 20_000
 # Single runs have the last slot and the end of the arena, so that they leave a batch intact.
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
+# How much of its output a recorded run keeps. A test is judged by its own, and may list many cases.
+_OUTPUT_BYTES, _TEST_OUTPUT_BYTES = 1 << 20, 32 << 20
 _ALWAYS = 0xFFFFFFFF
 _BY_KERNEL = "a run that the kernel schedules"
 
@@ -79,6 +81,7 @@ class Executor:
         self._block = block = SharedBlock()
         self._scratch = Scratch()
         self._process: Process | None = None
+        self._streams = Streams()
         self._addresses: AddressMap | None = None
         self._translator = Translator(program.sites)
         self.setup, self.control, self.seen = block["setup"], block["control"], block["seen"]
@@ -108,21 +111,29 @@ class Executor:
         if not self._process:
             self._block["startup"]["outcome"] = Outcome.LOST
             name = str(self.program.path)
-            self._process = Process(self._confined(self._launch), name, self._block, self._scratch)
+            self._process = Process(
+                self._confined(self._launch), name, self._block, self._scratch, self._streams
+            )
         return self._process
+
+    def keep_output(self, streams: Streams) -> None:
+        """Keeps all that runs print, in the given way. Call it before the first run."""
+        self._streams = streams
+        self.setup["output_bytes"] = MOST_OUTPUT_BYTES
 
     def skip_prologue(self) -> None:
         """Has later runs begin where main first does something that can vary, if that pays."""
-        if self.program.harness or self._runs_tests or self.threading != Threading.FIBERS:
+        if self.program.harness or self.threading != Threading.FIBERS:
             return
         self.runs["flags"][0] = RunFlag.PROLOGUE | RunFlag.QUIET | RunFlag.FAKE_STACK
         self.run_batch(1)
         outcome, cost = self.results[["outcome", "cost"]][0].item()
         # A prologue that is skipped has a fake stack, which a few programs cannot bear.
         bearable = self.runs["flags"][0] & RunFlag.FAKE_STACK
-        if outcome == Outcome.REJECTED and cost > _LONG_PROLOGUE and bearable:
-            self._stop()
-            self.setup["skip_prologue"], self.prologue_cost = True, cost
+        # A framework goes through all its cases to find one, at a cost that is often not counted.
+        is_long = cost > _LONG_PROLOGUE or self.program.framework
+        if outcome == Outcome.REJECTED and is_long and bearable:
+            self._set_prologue(True, cost)
 
     def take_up(self, target: Target) -> bool:
         """Turns to another test of the program, as if nothing had been run before.
@@ -134,6 +145,7 @@ class Executor:
             return False
         self.target = target
         self._set_test()
+        self._set_prologue(False, 0)
         self.control["patience"] = PATIENCE
         self.set_levels(slice(None), Level.OFF)
         self._block.forget_runs(max(self.program.edges, len(self.levels)))
@@ -223,6 +235,14 @@ class Executor:
     def _runs_tests(self) -> bool:
         return self.target.test is not None and not self.program.harness
 
+    def _set_prologue(self, skipped: bool, cost: int) -> None:
+        changes = skipped != self.setup["skip_prologue"]
+        self.setup["skip_prologue"], self.prologue_cost = skipped, cost
+        if changes and self._runs_tests:
+            self.setup["generation"] += 1
+        elif changes:
+            self._stop()
+
     def _set_test(self) -> None:
         setup, target = self.setup, self.target
         if target.test and target.test.is_judged_by_output:
@@ -250,10 +270,12 @@ class Executor:
         setup["threading"] = self.threading
         setup["isolated"] = self.threading == Threading.KERNEL
         setup["delivery"] = Delivery.HARNESS if self.program.harness else delivery
+        setup["generation"] = self._runs_tests
         setup["pool"] = _FIRST_POOL
         setup["stack_bytes"] = _STACK_BYTES
         setup["memory_bytes"] = target.memory_mb << 20
         setup["resident_bytes"] = (target.memory_mb << 20) * VARIANTS[self.variant].memory_factor
+        setup["output_bytes"] = _TEST_OUTPUT_BYTES if target.test else _OUTPUT_BYTES
         setup["scratch"] = os.fsencode(self._scratch.path)
         setup["input_path"] = input_path
         self.control["patience"] = PATIENCE
@@ -344,6 +366,7 @@ class Executor:
     def _drop_output(self) -> None:
         if self._process and self._addresses:  # Start-up's output is kept for error messages.
             self._process.output.take(0)
+            self._process.errors.take(0)
             self._process.report.take(0)
 
     def _run_slots(self, first: int, end: int, timeout_ms: int) -> int:
@@ -455,7 +478,7 @@ class Executor:
             steps=self.steps(),
             pairs=self.pairs(),
             comparisons=block["comparisons"][: control["comparison_count"]].copy(),
-            output=process.output.take() if process else b"",
+            output=process.output.take(int(self.setup["output_bytes"])) if process else b"",
             report=report.decode(errors="replace"),
             in_child=bool(control["child_died"]),
             edges=self.edges[first_edge : first_edge + result["edges_count"]].copy(),

@@ -9,9 +9,9 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -32,6 +32,8 @@ _WITH_SHADOW = 9 / 8
 """Checking memory takes a byte for every eight, which is not held against the program."""
 _OWN_BYTES = 64 << 20
 """About what a worker has of the shared block and of the runtime's tables."""
+MOST_OUTPUT_BYTES = 256 << 20
+"""As much as a run may write to files."""
 _ADDR_NO_RANDOMIZE = 0x40000
 _QUERY = 0xFFFFFFFF
 _libc = ctypes.CDLL(None)
@@ -55,7 +57,7 @@ class Capture:
         self.descriptor = os.memfd_create("muzz-output")
         fcntl.fcntl(self.descriptor, fcntl.F_SETFL, os.O_APPEND)
 
-    def take(self, most: int = 4 << 20) -> bytes:
+    def take(self, most: int = MOST_OUTPUT_BYTES) -> bytes:
         """What has been written since the last time."""
         size = os.fstat(self.descriptor).st_size
         if not size:
@@ -65,11 +67,24 @@ class Capture:
         return content
 
 
+class Streams(NamedTuple):
+    """How a program's output is captured."""
+
+    apart: bool = False
+    """Its standard error has a capture of its own."""
+    watcher: Callable[["Process"], None] = lambda _: None
+    """Called now and then during a run, and at its end."""
+
+
 class Process:
     """The server and its workers. Ending one process group ends them all."""
 
-    def __init__(self, launch: Launch, name: str, block: SharedBlock, scratch: Scratch) -> None:
+    def __init__(
+        self, launch: Launch, name: str, block: SharedBlock, scratch: Scratch, streams: Streams
+    ) -> None:
         self.output, self.report = Capture(), Capture()
+        self.errors = Capture() if streams.apart else self.output
+        self._watcher = streams.watcher
         self.longest_seconds = 0.0
         self._name = name
         self._control: Any = block["control"]
@@ -86,7 +101,7 @@ class Process:
                     *inherited,
                     stdin=subprocess.DEVNULL,
                     stdout=self.output.descriptor,
-                    stderr=self.output.descriptor,
+                    stderr=self.errors.descriptor,
                     start_new_session=True,
                 )
         finally:
@@ -108,6 +123,7 @@ class Process:
             woken = self._poll.poll(_TICK_MS)
             gone = woken and not os.read(self._replies, 64)
             if not self._control["serving"]:
+                self._watcher(self)
                 return True
             if gone:
                 return False
@@ -129,7 +145,7 @@ class Process:
             pass
         for descriptor in (self._commands, self._replies):
             os.close(descriptor)
-        for capture in (self.output, self.report):
+        for capture in {self.output, self.errors, self.report}:
             os.close(capture.descriptor)
         return status
 
@@ -158,6 +174,7 @@ class Process:
         state = control[["next", "running", "serving"]]
         before = state.item()
         while not self._poll.poll(_TICK_MS) and state.item() == before and control["serving"]:
+            self._watcher(self)
             yield time.monotonic() - began
 
     def _watch_startup(self) -> None:

@@ -38,6 +38,7 @@ _Noreturn void muzz_run_program(void);
 _Noreturn void muzz_exit(int status);
 
 /* server.c */
+void muzz_fork_servers(void);
 void muzz_fork_workers(void);
 _Noreturn void muzz_work(void);
 _Noreturn void muzz_leave_run(void);

@@ -89,15 +89,20 @@ struct muzz_setup {
   uint32_t isolated;   /* the program runs in namespaces: see os/confinement.h */
   uint32_t direct;     /* make runs[0] in this very process and exit: for debuggers */
   uint32_t skip_prologue; /* runs begin where main first does something that can vary */
+  /* If it is not 0, each change of it has the prologue and the snapshot made anew, without another
+   * start-up. */
+  uint32_t generation;
   int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
   uint64_t stack_extra_percent; /* what a thread that asks for a small stack gets on top */
   uint64_t memory_bytes;
+  uint64_t output_bytes;         /* how much of what a recorded run prints is kept */
   uint64_t watched_block;        /* the heap block whose allocation and freeing are recorded */
   uint64_t resident_bytes;       /* the same limit, with room for what the variant's checks add */
   char scratch[MUZZ_PATH_BYTES]; /* a folder that only this program uses */
   char input_path[MUZZ_PATH_BYTES];   /* what `@@` became; inside `scratch` */
   char mutator_path[MUZZ_PATH_BYTES]; /* the library behind LLVMFuzzerMutate, or empty */
+  char kept_files[MUZZ_PATH_BYTES];   /* a folder to move each run's files to, or empty */
   /* Further arguments for main, each ended by a zero byte. They and `judging` may change between
    * batches, so that a program starts up once for all its tests. */
   uint64_t argument_count;
@@ -140,8 +145,9 @@ enum muzz_run_flags {
   /* Keep locals off the stack, to find uses after return. The runtime clears this if a run fails
    * without it too. */
   MUZZ_RUN_FAKE_STACK = 1048576,
-  MUZZ_RUN_FORMAT_1 = 262144, /* keep to the rules under which schedules of format 1 were made */
-  MUZZ_RUN_LENIENT = 2097152, /* let invalid reads pass */
+  MUZZ_RUN_FORMAT_1 = 262144,    /* keep to the rules under which schedules of format 1 were made */
+  MUZZ_RUN_SURVIVORS = 16777216, /* record the live threads even if the run ends well */
+  MUZZ_RUN_LENIENT = 2097152,    /* let invalid reads pass */
 };
 
 enum muzz_rule_flags {

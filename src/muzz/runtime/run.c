@@ -205,8 +205,8 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_OUT_OF_MEMORY)
     keep_message(message);
   if (muzz_starting) muzz_leave_run();
-  if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_RESTART)
-    describe_failure(pc, death);
+  bool describes = outcome > MUZZ_OUTCOME_REJECTED || muzz_flags & MUZZ_RUN_SURVIVORS;
+  if (describes && outcome != MUZZ_OUTCOME_RESTART) describe_failure(pc, death);
   muzz_judge_ending(stack_signature);
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_races();
   muzz_collect_coverage(outcome == MUZZ_OUTCOME_OK && !(muzz_flags & MUZZ_RUN_QUIET));

@@ -12,9 +12,11 @@
 
 void __sanitizer_set_report_fd(void *descriptor) __attribute__((weak));
 
-enum { STOPPED = 71 }; /* a worker's exit status once Python has gone */
+/* Exit statuses of a worker: Python has gone, or `setup.generation` has changed. */
+enum { STOPPED = 71, OUTDATED = 72 };
 
 static bool tainted;
+static uint32_t generation;
 
 void muzz_taint(void) { tainted = true; }
 
@@ -56,6 +58,24 @@ static void report_to_python(void) {
     __sanitizer_set_report_fd((void *)MUZZ_REPORT_FD);
 }
 
+/* Returns in a new server for each generation, and stays behind as the program started up. */
+void muzz_fork_servers(void) {
+  if (!muzz_shared->setup.generation || !muzz_on_fibers || muzz_shared->setup.fork_early ||
+      muzz_shared->setup.direct)
+    return;
+  for (;;) {
+    generation = muzz_shared->setup.generation;
+    long server = muzz_syscall(SYS_clone, SIGCHLD);
+    if (server < 0) muzz_fail("muzz could not fork: the machine is out of memory or processes");
+    if (!server) break;
+    int status = 0;
+    while (muzz_syscall(SYS_wait4, server, &status, 0, 0) == -EINTR) continue;
+    if (!WIFEXITED(status) || WEXITSTATUS(status) != OUTDATED) leave(0);
+  }
+  muzz_syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
+  muzz_syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1);
+}
+
 /* Returns in each worker. The server touches only its stack and shared memory from here on,
  * because a worker tells the pages that it wrote by their not being shared with the server. */
 void muzz_fork_workers(void) {
@@ -81,6 +101,8 @@ void muzz_fork_workers(void) {
       close_run();
     } else if (!started || (WIFEXITED(status) && WEXITSTATUS(status) == STOPPED)) {
       leave(0);
+    } else if (WIFEXITED(status) && WEXITSTATUS(status) == OUTDATED) {
+      leave(OUTDATED);
     }
     reply_if_done();
   }
@@ -95,6 +117,7 @@ static void await_command(void) {
     long received = muzz_syscall(SYS_read, MUZZ_COMMAND_FD, bytes, sizeof bytes);
     if (received <= 0 && received != -EINTR) leave(STOPPED);
   }
+  if (generation && generation != muzz_shared->setup.generation) leave(OUTDATED);
 }
 
 _Noreturn void muzz_work(void) {

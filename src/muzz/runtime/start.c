@@ -1,5 +1,6 @@
 /* The program's life around main: start-up, calling main or the harness, and exit. */
 #include "core.h"
+#include "detect/exits.h"
 #include "os/os.h"
 #include "os/text.h"
 
@@ -160,6 +161,7 @@ static void *call_main(void *unused) {
   if (muzz_shared->setup.argument_count) add_test_arguments();
   int status = __real_main(argument_count, arguments, environ);
   __muzz_site = 0;
+  if (!status && muzz_may_skip_exit()) muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
   muzz_exit(status);
 }
 
@@ -216,6 +218,8 @@ static _Noreturn void end_start_up(void) {
   muzz_os_started();
   muzz_os_trap(false);
   muzz_starting = false;
+  muzz_note_start_up();
+  muzz_fork_servers();
   muzz_begin_prologue();
   if (!muzz_shared->setup.fork_early) {
     muzz_take_snapshot();

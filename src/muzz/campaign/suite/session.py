@@ -134,9 +134,10 @@ def _check_searchable(request: Request, tests: list[SuiteTest]) -> None:
         raise MuzzError(f"-R {request.wanted.pattern} matches no test of {named}. Correct it.")
     if not any(test.program for test in tests):
         first = next((test for test in tests if test.fault), tests[0])
+        remedy = "" if first.fault else "Build their programs with CC=muzz-cc CXX=muzz-c++. "
         raise MuzzError(
-            f"None of these tests of {named} can be searched. Their programs have to be built "
-            f"with CC=muzz-cc CXX=muzz-c++. {first.name}: {first.fault or first.left_out}"
+            f"None of these tests of {named} can be searched. {remedy}"
+            f"{first.name}: {first.fault or first.left_out}"
         )
 
 

@@ -11,6 +11,12 @@
 
 enum { LONGEST_EXTENSION = 3, NO_EXTENSION = UINT8_MAX };
 
+/* A framework that has registered some hundred cases takes longer to free them than a quick test
+ * takes to run. */
+enum { LARGE_REGISTRY_BYTES = 256 << 10, RUNS_AN_EXIT = 16 };
+
+static bool has_long_exit;
+
 /* A citation may come in several writes, as it does through an unbuffered stream. */
 static struct {
   uint64_t file;     /* a hash of the word so far */
@@ -28,6 +34,18 @@ static bool is_test(void) {
   if (setup->judging != MUZZ_JUDGING_UNLESS_INPUT) return true;
   return setup->delivery == MUZZ_DELIVERY_STDIN && setup->threading != MUZZ_THREADING_KERNEL &&
          !muzz_os_has_read_input();
+}
+
+void muzz_note_start_up(void) {
+  has_long_exit = muzz_shared->setup.generation && muzz_heap_bytes() > LARGE_REGISTRY_BYTES;
+}
+
+/* With no other thread left, the exit is the same under every schedule that left the same state. So
+ * it is enough for the runs that showed something new, and a sample of the others. */
+bool muzz_may_skip_exit(void) {
+  return has_long_exit && muzz_scheduling && muzz_live_count == 1 && !muzz_result->news &&
+         !(muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_QUIET)) &&
+         muzz_shared->setup.judging == MUZZ_JUDGING_STATUS && muzz_run->plan.seed % RUNS_AN_EXIT;
 }
 
 static void capture_stack(struct muzz_stack *stack) {

@@ -23,7 +23,6 @@
  * on older ones. */
 #define OS_KNOWN_CALLS 449
 /* What one run may print, write, create and fork: see docs/limits.md. */
-#define OS_MAX_OUTPUT (1L << 20)
 #define OS_MAX_WRITTEN (256L << 20)
 #define OS_MAX_CREATED 10000
 #define OS_MAX_FORKS 256
@@ -291,6 +290,7 @@ extern const struct rule os_transfer_rules[];
 struct iovec;
 size_t os_total_size(const struct iovec *pieces, size_t count);
 /* Takes the outcome of a write to a file, and ends a run that has written too much. */
+void os_print_prologue(void);
 void os_count_written(long bytes);
 
 /* readiness.c */
@@ -358,6 +358,7 @@ void os_forget_input(void);
 extern const struct rule os_file_rules[];
 void os_start_scratch(void);
 void os_empty_scratch(void);
+void os_keep_files(void);
 
 /* preload.c */
 void os_preload(void);

@@ -73,6 +73,7 @@ bool muzz_os_is_as_started(void) {
 void muzz_os_begin_run(const uint8_t *input, size_t size) {
   if (!muzz_shared->setup.fork_early && !muzz_shared->setup.direct) os_clear_network();
   if (muzz_shared->setup.delivery != MUZZ_DELIVERY_HARNESS) os_offer_input(input, size);
+  if (muzz_unlikely(muzz_run->flags & MUZZ_RUN_RECORD)) os_print_prologue();
   if (muzz_unlikely(!trapping())) os_begin_untrapped();
 }
 
@@ -87,6 +88,7 @@ void muzz_os_end_run(void) {
   /* Untrapped threads are still running, so the server clears up once they have gone. */
   if (!trapping()) return;
   if (touched & OS_TOUCHED_CHILDREN) os_end_children();
+  if (touched & OS_TOUCHED_SCRATCH) os_keep_files();
   if (!os_resets()) return;
   if (touched & OS_TOUCHED_DESCRIPTORS) os_undo_descriptors();
   if (touched & OS_TOUCHED_MAPPINGS) os_undo_mappings();

@@ -21,12 +21,31 @@ void os_count_written(long bytes) {
   if (os.written > OS_MAX_WRITTEN) os_limit("it wrote more than 256 MB to files");
 }
 
+/* A run that skips the prologue still has to show what that printed, since tests are judged by it.
+ */
+static char prologue_output[65536];
+static size_t prologue_output_size;
+
+void os_print_prologue(void) {
+  os.printed += prologue_output_size;
+  if (prologue_output_size) muzz_syscall(SYS_write, 1, prologue_output, prologue_output_size);
+}
+
+static void keep_for_later_runs(const struct iovec *pieces, size_t count, size_t size) {
+  if (size > sizeof prologue_output - prologue_output_size) return muzz_end_prologue();
+  for (size_t i = 0; i < count; prologue_output_size += pieces[i++].iov_len)
+    muzz_copy(prologue_output + prologue_output_size, pieces[i].iov_base, pieces[i].iov_len);
+}
+
 static long print(int fd, const struct iovec *pieces, size_t count) {
   size_t size = os_total_size(pieces, count);
+  if (muzz_in_prologue && (muzz_shared->setup.skip_prologue || muzz_run->flags & MUZZ_RUN_PROLOGUE))
+    keep_for_later_runs(pieces, count, size);
   for (size_t i = 0; i < count; i++) muzz_scan_output(pieces[i].iov_base, pieces[i].iov_len);
   if (!muzz_starting && !(muzz_run->flags & MUZZ_RUN_RECORD)) return size;
-  for (size_t i = 0; i < count && os.printed < OS_MAX_OUTPUT; i++) {
-    size_t part = OS_MIN(pieces[i].iov_len, (size_t)(OS_MAX_OUTPUT - os.printed));
+  long most = muzz_shared->setup.output_bytes;
+  for (size_t i = 0; i < count && os.printed < most; i++) {
+    size_t part = OS_MIN(pieces[i].iov_len, (size_t)(most - os.printed));
     muzz_syscall(SYS_write, fd, pieces[i].iov_base, part);
     os.printed += part;
   }
