@@ -159,6 +159,14 @@ def repeat(
 
 
 @app.command()
+def fidelity(scripts: int = 5000, first_seed: int = 0, output: Output = None) -> None:
+    """Whether generated scripts of system and threading calls give the kernel's results."""
+    from benchmarks.fidelity import measure
+
+    _report(lambda: [measure(range(first_seed, first_seed + scripts))], output)
+
+
+@app.command()
 def workers(
     name: str = "blosc", seconds: Seconds = 5, trials: Trials = 1, output: Output = None
 ) -> None:

@@ -13,6 +13,8 @@ from muzz.llvm.toolchain import Toolchain
 
 # A variant's executable has this soname, so that the stubs of merged libraries can depend on it.
 SONAME = "muzz-program"
+# These come after the C++ library, so that `new` calls our malloc and its blocks are checked.
+_ALLOCATORS = ("libjemalloc", "libtcmalloc", "libmimalloc")
 
 
 def gather(toolchain: Toolchain, found: Images, images: list[Image], folder: Path) -> list[str]:
@@ -20,7 +22,7 @@ def gather(toolchain: Toolchain, found: Images, images: list[Image], folder: Pat
     (folder / store.LIBRARIES).mkdir()
     words = _objects(toolchain, images, folder)
     words += ["-Wl,--no-as-needed", *_stub_libraries(toolchain, found.own, folder)]
-    for library in found.foreign:
+    for library in sorted(found.foreign, key=lambda each: each.name.startswith(_ALLOCATORS)):
         if store.is_bundled(library):
             words.append(_copy(library, folder))
         else:

@@ -37,7 +37,8 @@ static long route(struct endpoint *self, const void *given, socklen_t size, stru
 long os_udp_connect(struct endpoint *self, const void *given, socklen_t size) {
   struct header header;
   long error = route(self, given, size, &header);
-  if (error) return error;
+  bool narrow = ((const struct sockaddr *)given)->sa_family == AF_INET;
+  if (error) return narrow && self->options.values[OPTION_V6_ONLY] ? -EAFNOSUPPORT : error;
   if (os_is_wildcard(&self->local.host)) self->local.host = header.from.host;
   self->remote = header.to;
   self->state = STATE_CONNECTED;
