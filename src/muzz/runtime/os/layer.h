@@ -39,6 +39,7 @@ struct call {
   long a[6];
   ucontext_t *context; /* null for a call that was not trapped */
   const char *made_as; /* the name of the legacy call that this one stands for, if any */
+  bool has_waited;     /* so it goes on waiting, even if its descriptor is made non-blocking */
 };
 
 enum rule_flags {
@@ -298,6 +299,9 @@ extern const struct rule os_readiness_rules[];
 bool os_any_ready(struct pollfd *set, uint32_t count);
 bool os_ready(int fd, short events);
 bool os_blocking(int fd);
+static inline bool os_may_wait(const struct call *call, int fd) {
+  return call->has_waited || os_blocking(fd);
+}
 /* Waits until `fd` may be ready. Returns 0, -EAGAIN, -EINTR, or at `end` -ETIMEDOUT. */
 long os_await_until(const struct call *call, int fd, short events, int64_t end);
 static inline long os_await(const struct call *call, int fd, short events) {

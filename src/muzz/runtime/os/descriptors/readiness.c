@@ -128,6 +128,7 @@ static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, 
   struct muzz_os_thread *state = os_thread();
   state->attempt = NULL;
   state->call = (struct call *)call;
+  state->call->has_waited = true;
   state->watched = set;
   state->watched_count = count;
   state->waiting_in = os_name(call);
@@ -139,7 +140,7 @@ static long watch(const struct call *call, enum muzz_op op, struct pollfd *set, 
 }
 
 long os_await_until(const struct call *call, int fd, short events, int64_t end) {
-  if (!os_blocking(fd)) {
+  if (!os_may_wait(call, fd)) {
     muzz_observe(os_channel(fd), 0);
     return -EAGAIN;
   }

@@ -65,19 +65,19 @@ static long try_to_write(int fd, const struct msghdr *message, int flags) {
 }
 
 static long try_to_read(int fd, struct msghdr *message, int flags) {
-  if (os_descriptor(fd)->kind == OS_SOCKET) {
-    long result = os_receive(fd, message, flags);
-    /* After a shutdown, a datagram socket gives the end of its data only to a call that would wait.
-     */
-    bool ended = result == -EAGAIN && os_descriptor(fd)->flags & OS_PACKETS &&
-                 !(flags & MSG_DONTWAIT) && os_ready(fd, POLLRDHUP) && os_blocking(fd);
-    return ended ? message->msg_namelen = message->msg_controllen = message->msg_flags = 0 : result;
-  }
+  if (os_descriptor(fd)->kind == OS_SOCKET) return os_receive(fd, message, flags);
   if (os_total_size(message->msg_iov, message->msg_iovlen) && !os_ready(fd, POLLIN)) {
     long mode = muzz_syscall(SYS_fcntl, fd, F_GETFL);
     if (!(mode & O_NONBLOCK) && (mode & O_ACCMODE) != O_WRONLY) return -EAGAIN;
   }
   return muzz_syscall(SYS_readv, fd, message->msg_iov, message->msg_iovlen);
+}
+
+/* After a shutdown, a datagram socket gives the end of its data only to a call that would wait. */
+static bool has_ended(const struct call *call, int flags) {
+  int fd = call->a[0];
+  return os_descriptor(fd)->flags & OS_PACKETS && !(flags & MSG_DONTWAIT) &&
+         os_ready(fd, POLLRDHUP) && os_may_wait(call, fd);
 }
 
 /* Waits until some data can be transferred, and transfers as much as fits in one call. */
@@ -86,6 +86,8 @@ static long move_some(struct call *call, struct msghdr *message, int flags, bool
     int fd = call->a[0]; /* which changes if another thread closes it during the wait */
     if (out) os_publish(fd);
     long result = out ? try_to_write(fd, message, flags) : try_to_read(fd, message, flags);
+    if (result == -EAGAIN && !out && has_ended(call, flags))
+      result = message->msg_namelen = message->msg_controllen = message->msg_flags = 0;
     if (result != -EAGAIN) {
       if (!out) os_subscribe(fd);
       if (result > 0 && !(flags & MSG_PEEK))
@@ -120,7 +122,9 @@ static long move_stream(struct call *call, struct msghdr *message, int flags, bo
   long size = os_total_size(message->msg_iov, message->msg_iovlen);
   long done = move_some(call, message, flags, out), last = done;
   bool packets = os_descriptor(call->a[0])->flags & OS_PACKETS;
-  bool whole = out || ((flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && !packets);
+  /* A Unix socket does not read on past descriptors that were sent. */
+  bool whole = out || ((flags & (MSG_WAITALL | MSG_PEEK)) == MSG_WAITALL && !packets &&
+                       !message->msg_controllen);
   while (whole && last > 0 && done < size) {
     struct iovec rest = rest_of_piece(message->msg_iov, done);
     last = move_some(call, &(struct msghdr){.msg_iov = &rest, .msg_iovlen = 1},

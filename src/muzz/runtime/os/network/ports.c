@@ -80,10 +80,10 @@ long os_route(const struct endpoint *self, const void *given, socklen_t size, st
     bool to_itself = is_narrow(own) && !os_is_wildcard(own) && is_narrow(&to->host);
     to->host = to_itself ? *own : loopback_like(is_narrow(own) ? own : &to->host);
   }
-  if (is_narrow(own) && !is_narrow(&to->host)) return -EAFNOSUPPORT;
   bool reachable = is_loopback(&to->host) ||
                    (os_is_group(&to->host) ? self->datagrams : is_bound_by_any(&to->host));
   if (!reachable || (v6_only && is_narrow(&to->host))) return -ENETUNREACH;
+  if (is_narrow(own) && !is_narrow(&to->host)) return -EAFNOSUPPORT;
   bool has_host =
       !os_is_wildcard(own) && !os_is_group(own) && is_narrow(own) == is_narrow(&to->host);
   *from = has_host ? *own : loopback_like(&to->host);
