@@ -64,7 +64,7 @@ def build_program(
 def prepare_fully(path: Path | str) -> Program:
     """A program built by muzz-cc, with every variant that a default campaign uses."""
     program = prepare(path)
-    for variant in ("fast", "asan", "tsan"):
+    for variant in ("fast", "compare", "asan"):
         program.variant(variant)
     return program
 

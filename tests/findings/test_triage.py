@@ -86,7 +86,7 @@ def test_a_lost_signal_comes_before_the_wait(found):
 
 def test_memory_wins_over_crash(found):
     [error] = found("double-free")
-    assert (error.kind, error.origin.variant) == ("memory", "asan")
+    assert (error.kind, error.origin.variant) == ("memory", "fast")
     assert [(stack.label, stack.thread) for stack in error.stacks[1:]] == [
         ("freed", 1),
         ("allocated", 0),

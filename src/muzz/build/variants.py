@@ -13,8 +13,6 @@ class VariantKind:
     """As `-fsanitize=` names it."""
     paper: bool = False
     """It has no scheduling points, so the kernel schedules it, as in the MUZZ paper."""
-    finds: frozenset[str] = frozenset()
-    """The kinds of finding that it can show where `fast` does not."""
     start_cost: int = 1_000_000
     """Of a run on real threads before it does anything, in about nanoseconds. Most is the fork."""
     slowdown: int = 3
@@ -23,15 +21,21 @@ class VariantKind:
     memory_factor: int = 1
     """The user's limits are multiplied by these, so that the checks are not held against a run."""
 
+    @property
+    def has_fibers(self) -> bool:
+        """Whether its threads can be fibers, and its runs be reset in place."""
+        return self.macro == "MUZZ_FAST"
+
 
 _PAPER = VariantKind(macro="MUZZ_PLAIN", paper=True)
 
 VARIANTS: dict[str, VariantKind] = {
     "fast": VariantKind(macro="MUZZ_FAST"),
+    # It logs what the program compares, and checks nothing.
+    "compare": VariantKind(macro="MUZZ_FAST", time_factor=10),
     "asan": VariantKind(
         macro="MUZZ_ASAN",
         sanitizer="address",
-        finds=frozenset({"memory", "crash"}),
         start_cost=2_000_000,
         slowdown=6,
         time_factor=10,
@@ -40,7 +44,6 @@ VARIANTS: dict[str, VariantKind] = {
     "tsan": VariantKind(
         macro="MUZZ_TSAN",
         sanitizer="thread",
-        finds=frozenset({"race"}),
         start_cost=3_000_000,
         slowdown=12,
         time_factor=10,

@@ -26,7 +26,7 @@ from muzz.campaign.workers.messages import Workers
 from muzz.campaign.workers.recorder import Listener, Recorder
 from muzz.campaign.workers.worker import OwnProcess
 from muzz.errors import MuzzError
-from muzz.executor.target import MAX_INPUT_BYTES
+from muzz.executor.target import INPUT_MARK, MAX_INPUT_BYTES
 from muzz.findings.kinds import DEFAULT_KINDS, KINDS
 from muzz.findings.model import Finding
 from muzz.search.inputs.library import build_library
@@ -65,12 +65,14 @@ class Request:
 
     @property
     def variants(self) -> tuple[str, ...]:
-        """The variants that the search runs. It cannot start without the first."""
-        mode = self.settings.mode
-        if mode is None:
-            return SCHEDULED
-        # Confirming a finding may need any other. On a cluster it cannot be built on demand.
-        return (mode, "asan") if self.cluster is None else (mode, *SCHEDULED)
+        """The variants to build ahead. The search cannot start without the first."""
+        own = self.settings.mode or "fast"
+        if self.cluster is not None:  # There none can be built when it is first needed.
+            return tuple(dict.fromkeys((own, *SCHEDULED)))
+        has_input = self.inputs or any(
+            INPUT_MARK in each for each in self.settings.target.arguments
+        )
+        return (own, "compare") if has_input else (own,)
 
 
 def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Screen) -> None:
@@ -128,7 +130,7 @@ def _check_folders(request: Request) -> None:
 
 def _prepare(request: Request, tell: Tell) -> Program:
     program = prepare(request.program, tell)
-    # With a seed, wait for every variant: when a build ends must not decide what the search does.
+    # With a seed, wait for all of them: when a build ends must not decide what the search does.
     needs_all = request.settings.reproducible or request.cluster is not None
     needed = request.variants if needs_all else request.variants[:1]
     with ThreadPoolExecutor(1) as pool:

@@ -65,7 +65,7 @@ class Executor:
     ) -> None:
         self.program, self.variant, self.target = program, variant, target
         usual = Threading.KERNEL if VARIANTS[variant].paper else Threading.REAL
-        self.threading: int = Threading.FIBERS if variant == "fast" else usual
+        self.threading: int = Threading.FIBERS if VARIANTS[variant].has_fibers else usual
         if threading is not None:
             self.threading = threading
         if self.threading == Threading.KERNEL and (why := refusal(_BY_KERNEL)):
@@ -96,8 +96,7 @@ class Executor:
         self._executable = built.executable
         self.longest_seconds = 0.0
         """How long the slowest run of the latest batch took, of those that ended by themselves."""
-        self.prologue_cost = 0
-        """The cost of the beginning of main that runs skip, or 0."""
+        self._kept_decisions = 0
         self._set_up(os.fsencode(input_path))
 
     def __enter__(self) -> Self:
@@ -133,7 +132,7 @@ class Executor:
         # A framework goes through all its cases to find one, at a cost that is often not counted.
         is_long = cost > _LONG_PROLOGUE or self.program.framework
         if outcome == Outcome.REJECTED and is_long and bearable:
-            self._set_prologue(True, cost)
+            self._set_prologue(True)
 
     def take_up(self, target: Target) -> bool:
         """Turns to another test of the program, as if nothing had been run before.
@@ -145,7 +144,7 @@ class Executor:
             return False
         self.target = target
         self._set_test()
-        self._set_prologue(False, 0)
+        self._set_prologue(False)
         self.control["patience"] = PATIENCE
         self.set_levels(slice(None), Level.OFF)
         self._block.forget_runs(max(self.program.edges, len(self.levels)))
@@ -167,6 +166,24 @@ class Executor:
         """Sets what guarded sites do from the next run on."""
         self.levels[sites] = level
         self.control["levels_version"] += 1
+
+    def plan_following(self, schedule: Schedule) -> Any:
+        """A plan with which a run of a batch follows `schedule`, or None if there is no room."""
+        script, start = self._translator.script(schedule.decisions), self._kept_decisions
+        if start + len(script) > Limit.MAX_DECISIONS:
+            return None
+        self._kept_decisions += len(script)
+        self._block["kept_scripts"][start : start + len(script)] = script
+        plan = calm_plan()
+        plan["script_start"], plan["script_count"] = start, len(script)
+        plan["entropy"] = schedule.entropy
+        return plan
+
+    def borrow_for(self, plan: Any, other: "Executor") -> None:
+        """Copies what a plan refers to from the executor that it was made for."""
+        self.weights[:] = other.weights
+        script = slice(plan["script_start"], plan["script_start"] + plan["script_count"])
+        self._block["kept_scripts"][script] = other._block["kept_scripts"][script]
 
     def run_batch(self, count: int, timeout_ms: int | None = None) -> int:
         """Makes `runs[:count]`, and returns how many it made. A new failure ends it early."""
@@ -235,9 +252,9 @@ class Executor:
     def _runs_tests(self) -> bool:
         return self.target.test is not None and not self.program.harness
 
-    def _set_prologue(self, skipped: bool, cost: int) -> None:
+    def _set_prologue(self, skipped: bool) -> None:
         changes = skipped != self.setup["skip_prologue"]
-        self.setup["skip_prologue"], self.prologue_cost = skipped, cost
+        self.setup["skip_prologue"] = skipped
         if changes and self._runs_tests:
             self.setup["generation"] += 1
         elif changes:
@@ -445,6 +462,7 @@ class Executor:
                 entropy=int(run["plan"]["entropy"]),
                 reuse_memory=bool(run["flags"] & RunFlag.REUSE),
                 fake_stack=bool(run["flags"] & RunFlag.FAKE_STACK),
+                find_leaks=bool(run["flags"] & RunFlag.LEAKS),
                 lenient=bool(run["flags"] & RunFlag.LENIENT),
                 stall_limit_ns=int(control["stall"]),
             )

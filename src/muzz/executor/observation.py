@@ -68,9 +68,12 @@ class Survivor:
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """A misuse (of a `Misuse` kind) by `thread`; or, if `misuse` is None, the leak of `thread`."""
+    """Something wrong that did not end the run. `thread` did it or, if it has leaked, is it."""
 
-    misuse: int | None
+    kind: int
+    """A `PairKind`: MISUSE, LEAK, UNDEFINED or LOST_BLOCK."""
+    detail: int
+    """The `Misuse`, the `Undefined`, or the size of a lost block."""
     thread: int
     site: int
     object: int
@@ -135,7 +138,7 @@ class Race(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class BlockEvent:
-    """The allocating or the freeing of a heap block."""
+    """A thread, and its stack when it allocated, freed or misused memory."""
 
     thread: int
     stack: tuple[Address, ...]
@@ -154,6 +157,8 @@ class InvalidUse:
     """The function whose local variable that is."""
     allocated: BlockEvent | None
     freed: BlockEvent | None
+    in_startup: BlockEvent | None
+    """The error itself, if it came before the run began."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,7 +17,6 @@ from muzz.executor.observation import (
     Thread,
     WeakLink,
 )
-from muzz.runtime.protocol import PairKind
 from muzz.schedule.record import MAIN_THREAD
 
 _UNKNOWN_STEP = 0xFFFFFFFF
@@ -56,10 +55,11 @@ class Recording:
         )
 
     def faults(self) -> tuple[Fault, ...]:
-        """Misuses and thread leaks."""
+        """What went wrong without ending the run."""
         return tuple(
             Fault(
-                misuse=int(row["misuse"]) if row["kind"] == PairKind.MISUSE else None,
+                kind=int(row["kind"]),
+                detail=int(row["detail"]),
                 thread=int(row["thread"]),
                 site=int(row["site"]),
                 object=int(row["object"]),
@@ -85,6 +85,7 @@ class Recording:
             function=self._locate(int(error["function"])),
             allocated=self._event(error["allocated"]),
             freed=self._event(error["freed"]),
+            in_startup=self._event(error["in_startup"]),
         )
 
     def _event(self, event: Any) -> BlockEvent | None:

@@ -11,7 +11,9 @@ Kind = Literal[
     "out-of-memory",
     "failure",
     "race",
+    "undefined",
     "misuse",
+    "leak",
     "thread-leak",
     "lock-order",
 ]
@@ -66,9 +68,18 @@ KINDS: dict[Kind, Traits] = {
         spreads=True,
         suppressed_by=("race", "race_top", "called_from_lib"),
     ),
+    "undefined": Traits(
+        "A check that was built in with -fsanitize=undefined or its parts fails",
+    ),
     "misuse": Traits(
         "A threading call that breaks its contract",
         suppressed_by=("mutex",),
+    ),
+    "leak": Traits(
+        "Nothing points to a heap block at the end of a run",
+        default=False,
+        level="warning",
+        suppressed_by=("leak",),
     ),
     "thread-leak": Traits(
         "A thread that finished and was neither joined nor detached",

@@ -159,7 +159,7 @@ class Triage:
             self.was_slow = True
         else:
             self._doubted[symptom.identity.key] = sightings
-            if doubt and sightings == 1:
+            if doubt and sightings == 1 and case is not Dismissal.SANITIZER:
                 self.confirming = None
                 return Unconfirmed(doubt, case.value)
         self.confirming = None

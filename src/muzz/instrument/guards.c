@@ -38,7 +38,6 @@ GUARD __muzz_guard_jump(const void *code) {
 
 GUARD __muzz_guard_return(void) { __muzz_guard_jump(__builtin_return_address(0)); }
 
-#ifdef MUZZ_ASAN
 GUARD __muzz_guard_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width) {
   if (RARELY(__muzz_comparing)) __muzz_compare(id, left, right, width);
 }
@@ -58,4 +57,3 @@ GUARD __muzz_guard_switch(uint32_t first_id, uint64_t value, const void *cases, 
                           uint32_t width) {
   if (RARELY(__muzz_comparing)) compare_cases(first_id, value, cases, count, width);
 }
-#endif

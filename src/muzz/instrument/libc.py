@@ -63,9 +63,9 @@ ATOMIC_CALL = re.compile(
     r"__atomic_(?P<operation>load|store|exchange|compare_exchange|fetch_[a-z]+|[a-z]+_fetch)"
     r"(_(?P<size>\d+))?$"
 )
-# What code calls once `__has_feature` has told it that a sanitizer is present.
+# What code calls where the user builds it with a sanitizer.
 SANITIZER_INTERFACE = re.compile(
-    r"__(asan|tsan|lsan|sanitizer)_|RunningOnValgrind$|ValgrindSlowdown$|ThreadSanitizerQuery$|"
+    r"__(asan|tsan|lsan|ubsan|sanitizer)_|RunningOnValgrind$|ValgrindSlowdown$|ThreadSanitizerQuery$|"
     r"(WTF)?Annotate(Happens|RWLock|CondVar|Benign|Ignore|PCQ|Mutex|Memory|Expect|Flush|"
     r"(New|Trace|Publish|Unpublish)Memory|ThreadName|EnableRaceDetection|NoOp)"
 )

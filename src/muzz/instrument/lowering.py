@@ -4,8 +4,9 @@ from muzz.analysis.line_map import LineMapper
 from muzz.instrument import libc
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.coverage import insert_counters
+from muzz.instrument.families import insert_family_hooks
 from muzz.llvm.editing import EditableModule
-from muzz.llvm.kinds import Linkage
+from muzz.llvm.kinds import Linkage, Opcode
 
 _GUARD = "__muzz_guard_"
 _FOR_OUR_RUNTIME = (
@@ -31,12 +32,18 @@ def for_speed(module: EditableModule, lines: LineMapper) -> list[int]:
 
 def check_memory(module: EditableModule, version: int) -> None:
     """Adds AddressSanitizer's checks, in the form that runtime/detect/memory serves."""
+    insert_family_hooks(module)
+    _keep_callers(module)
     _run_address_pass(module, version, *_FOR_OUR_RUNTIME)
 
 
-def for_address_sanitizer(module: EditableModule, version: int) -> None:
-    """Adds AddressSanitizer's checks, and comparison tracing."""
+def for_comparisons(module: EditableModule, version: int) -> None:
+    """Has each comparison report its operands."""
     Comparisons(module, version).trace()
+
+
+def for_address_sanitizer(module: EditableModule, version: int) -> None:
+    """Adds AddressSanitizer's checks, for its own runtime."""
     _keep_frames(module)
     _run_address_pass(module, version)
 
@@ -71,6 +78,28 @@ def stub_sanitizer_interface(module: EditableModule) -> None:
 def _run_address_pass(module: EditableModule, version: int, *options: str) -> None:
     pipeline = {14: "require<asan-globals-md>,asan-module", 15: "asan-module"}.get(version, "asan")
     module.run_passes(pipeline, "-asan-use-after-scope", *options)
+
+
+def _keep_callers(module: EditableModule) -> None:
+    """Keeps direct calls from becoming jumps, which would leave their callers out of a stack.
+
+    A call of a function of the program with the caller's own type stays as it is, because mutual
+    recursion may count on the jump.
+    """
+    api = module.bind(
+        "LLVMBool LLVMIsTailCall(LLVMValueRef); void LLVMSetTailCall(LLVMValueRef, LLVMBool);"
+    )
+    for function in module.functions():
+        if module.name(function).startswith(("llvm.", "__muzz_")):
+            continue
+        for call in module.calls_of(function):
+            if module.opcode(call) != Opcode.CALL or not api.LLVMIsTailCall(call):
+                continue
+            caller = module.function_of(module.block_of(call))
+            if module.value_type(caller) != module.value_type(function) or (
+                module.is_declaration(function) and "musttail " not in module.describe(call)
+            ):
+                api.LLVMSetTailCall(call, False)
 
 
 def _keep_frames(module: EditableModule) -> None:

@@ -110,6 +110,7 @@ class Module:
         self.is_constant: Callable[[Value], int] = api.LLVMIsGlobalConstant
         self.is_thread_local: Callable[[Value], int] = api.LLVMIsThreadLocal
         self.terminator: Callable[[Block], Value] = api.LLVMGetBasicBlockTerminator
+        self.following: Callable[[Value], Value] = api.LLVMGetNextInstruction
         self.block_of: Callable[[Value], Block] = api.LLVMGetInstructionParent
         self.function_of: Callable[[Block], Value] = api.LLVMGetBasicBlockParent
         self.line: Callable[[Value], int] = api.LLVMGetDebugLocLine
@@ -215,6 +216,16 @@ class Module:
         """What uses a value, one entry a use."""
         uses = _chain(self._api.LLVMGetFirstUse(value), self._api.LLVMGetNextUse)
         return [self._api.LLVMGetUser(use) for use in uses]
+
+    def calls_of(self, function: Value) -> list[Value]:
+        """The calls and invokes that name a function directly."""
+        return [
+            user
+            for user in dict.fromkeys(self.users(function))
+            if self.kind(user) == ValueKind.INSTRUCTION
+            and self.opcode(user) in (Opcode.CALL, Opcode.INVOKE)
+            and self.callee(user) == function
+        ]
 
     def callee(self, call: Value) -> Value:
         """What a call or an invoke calls, seen through constant casts and aliases."""

@@ -17,6 +17,7 @@
 #define MUZZ_HEAP_MARGIN 8192UL
 #define MUZZ_LASTING_START 0x240000000000UL
 #define MUZZ_LASTING_BYTES (4UL << 30)
+#define MUZZ_OWN_END 0x300000000000UL
 /* Nothing at or above these has been handed out in this run. */
 extern uintptr_t muzz_arena_top, muzz_stacks_top, muzz_frames_top, muzz_heap_top;
 void *muzz_reserve(uintptr_t address, size_t size);
@@ -50,6 +51,8 @@ void muzz_begin_run(uint32_t index);
 void muzz_watch_everything(void);
 
 /* snapshot.c */
+/* Visits the private ones. */
+void muzz_each_writable_mapping(void (*visit)(uintptr_t start, uintptr_t end, bool of_file));
 void muzz_take_snapshot(void);
 void muzz_adopt_snapshot(void);
 /* False if a new worker would be faster. */
@@ -100,8 +103,8 @@ void muzz_record_step(const struct muzz_thread *thread);
 void muzz_record_release(const void *mutex);
 void muzz_record_birth(const struct muzz_thread *thread, uint32_t parent, uint32_t ordinal);
 void muzz_record_end(const struct muzz_thread *thread);
-void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
-                       const struct muzz_thread *thread, const void *object);
+void muzz_record_fault(enum muzz_pair_kind kind, uint32_t detail, const struct muzz_thread *thread,
+                       const void *object);
 void muzz_record_survivors(const struct muzz_stack *failing);
 void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc);
 /* On a fault: does not return if it was muzz_capture_stack that caused it. */

@@ -70,7 +70,7 @@ static inline __attribute__((always_inline)) uint8_t muzz_is_unseen(const void *
 extern int64_t __muzz_fuel;
 void __muzz_tick(uint32_t site);
 
-/* Comparison tracing, in the ASan variant only, guarded by __muzz_comparing. `id` tells one
+/* Comparison tracing, in the `compare` variant only, guarded by __muzz_comparing. `id` tells one
  * comparison in the program from another; `width` is in bytes; a switch reports each case. */
 extern uint8_t __muzz_comparing;
 void __muzz_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width);
@@ -96,3 +96,9 @@ enum muzz_context_class {
   MUZZ_CONTEXT_CLASSES,
 };
 void __muzz_context(uint32_t class);
+
+/* In the fast variant of C++: just after an allocation, and just before a free or a delete. `size`
+ * is what a sized delete is given, or 0. */
+enum muzz_family { MUZZ_FAMILY_UNKNOWN, MUZZ_FAMILY_MALLOC, MUZZ_FAMILY_NEW, MUZZ_FAMILY_ARRAY };
+void __muzz_allocated(const void *pointer, uint32_t family);
+void __muzz_releasing(const void *pointer, uint32_t family, uint64_t size);

@@ -6,3 +6,4 @@ _header = Header("hooks.h")
 
 AtomicFlag = _header.constants("atomic_flags", "ATOMIC_")
 ContextClass = _header.constants("context_class", "CONTEXT_")
+Family = _header.constants("family", "FAMILY_")

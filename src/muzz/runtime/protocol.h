@@ -148,6 +148,7 @@ enum muzz_run_flags {
   MUZZ_RUN_FORMAT_1 = 262144,    /* keep to the rules under which schedules of format 1 were made */
   MUZZ_RUN_SURVIVORS = 16777216, /* record the live threads even if the run ends well */
   MUZZ_RUN_LENIENT = 2097152,    /* let invalid reads pass */
+  MUZZ_RUN_LEAKS = 4194304,      /* look for lost heap blocks at the end */
 };
 
 enum muzz_rule_flags {
@@ -177,6 +178,9 @@ struct muzz_plan {
   uint32_t entropy; /* seeds what the target takes for randomness */
   uint32_t steps;   /* how many choices to expect */
   uint32_t focus;   /* SURW: where in `weights` its variable is described */
+  /* If there are any, the run takes these decisions of `kept_scripts`, and no others. */
+  uint32_t script_start;
+  uint32_t script_count;
   uint8_t strategy;
   uint8_t depth;    /* PCT: priority changes. WALK: switches once in 2^depth steps. */
   uint16_t unlocks; /* switch before an unlock too, even where nothing was done under the lock */
@@ -264,6 +268,8 @@ enum muzz_pair_kind {
   MUZZ_PAIR_WITNESS, /* `first` was run while another thread stood before `second` */
   MUZZ_PAIR_MISUSE,  /* at `first`; `second` is the muzz_misuse */
   MUZZ_PAIR_LEAK,    /* a thread started at `first` was neither joined nor detached */
+  MUZZ_PAIR_UNDEFINED,  /* `first` tells the check from others; `second` is the muzz_undefined */
+  MUZZ_PAIR_LOST_BLOCK, /* `first` is a hash of where a block that has leaked was allocated */
 };
 
 /* Reported when first seen. A suspect is reported again each time its count has grown fourfold. */
@@ -387,11 +393,34 @@ enum muzz_misuse {
   MUZZ_MISUSE_DETACH_INVALID,
 };
 
-/* A misuse or a thread leak. The run goes on after one. */
+/* Which check of -fsanitize=undefined has failed. */
+enum muzz_undefined {
+  MUZZ_UNDEFINED_OVERFLOW,
+  MUZZ_UNDEFINED_DIVISION,
+  MUZZ_UNDEFINED_SHIFT,
+  MUZZ_UNDEFINED_INDEX,
+  MUZZ_UNDEFINED_ARRAY_LENGTH,
+  MUZZ_UNDEFINED_FLOAT_CAST,
+  MUZZ_UNDEFINED_CONVERSION,
+  MUZZ_UNDEFINED_VALUE,
+  MUZZ_UNDEFINED_BUILTIN,
+  MUZZ_UNDEFINED_NULL_POINTER,
+  MUZZ_UNDEFINED_NULL_ARGUMENT,
+  MUZZ_UNDEFINED_NULL_RESULT,
+  MUZZ_UNDEFINED_POINTER_ARITHMETIC,
+  MUZZ_UNDEFINED_ALIGNMENT,
+  MUZZ_UNDEFINED_OBJECT_SIZE,
+  MUZZ_UNDEFINED_FUNCTION_TYPE,
+  MUZZ_UNDEFINED_DYNAMIC_TYPE,
+  MUZZ_UNDEFINED_UNREACHABLE,
+  MUZZ_UNDEFINED_NO_RETURN,
+};
+
+/* Something wrong that does not end the run. */
 struct muzz_fault {
   uint64_t object;
-  uint32_t kind; /* MUZZ_PAIR_MISUSE or MUZZ_PAIR_LEAK */
-  uint32_t misuse;
+  uint32_t kind;   /* a muzz_pair_kind, from MUZZ_PAIR_MISUSE on */
+  uint32_t detail; /* the muzz_misuse, the muzz_undefined, or the size of a lost block */
   uint32_t thread; /* the culprit, or the leaked thread */
   uint32_t site;
   uint32_t step;
@@ -424,6 +453,7 @@ struct muzz_memory_error {
   uint8_t early;                     /* the block is older than the run */
   struct muzz_block_event allocated; /* these two only for `setup.watched_block` */
   struct muzz_block_event freed;
+  struct muzz_block_event in_startup; /* the error itself, if start-up made it */
 };
 
 /* Two accesses that the clocks do not order. */
@@ -562,6 +592,7 @@ struct muzz_shared {
   uint32_t edges[MUZZ_MAX_EDGES];
   struct muzz_comparison comparisons[MUZZ_MAX_COMPARISONS];
   struct muzz_decision script[MUZZ_MAX_DECISIONS];
+  struct muzz_decision kept_scripts[MUZZ_MAX_DECISIONS];
   struct muzz_record record;
   uint8_t inputs[MUZZ_INPUT_BYTES];
 };

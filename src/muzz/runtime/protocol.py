@@ -53,6 +53,7 @@ DecisionKind = constants("decision_kind", "DECISION_")
 Operands = constants("operands", "OPERANDS_")
 Priority = constants("priorities", "")
 ThreadKey = constants("thread_keys", "KEY_")
+Undefined = constants("undefined", "UNDEFINED_")
 Misuse = constants("misuse", "MISUSE_")
 
 PLAN = struct("plan")

@@ -73,7 +73,7 @@ void muzz_begin_run(uint32_t index) {
   muzz_run = &muzz_shared->runs[index];
   muzz_result = &muzz_shared->results[index];
   *muzz_result = (struct muzz_result){.news = muzz_shared->control.repeat ? muzz_result->news : 0};
-  muzz_flags = muzz_run->flags;
+  muzz_flags = muzz_run->flags | (muzz_run->plan.script_count ? MUZZ_RUN_FOLLOW : 0);
 #ifndef MUZZ_FAST
   muzz_flags &= ~MUZZ_RUN_CHECK;
 #endif

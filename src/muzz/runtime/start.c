@@ -1,6 +1,7 @@
 /* The program's life around main: start-up, calling main or the harness, and exit. */
 #include "core.h"
 #include "detect/exits.h"
+#include "detect/memory/shadow.h"
 #include "os/os.h"
 #include "os/text.h"
 
@@ -28,6 +29,8 @@ bool muzz_starting = true;
 static int argument_count;
 static char **arguments;
 static struct muzz_thread *exiting_thread;
+/* Of that thread, when it called exit. What lies below is not the program's any more. */
+static uintptr_t exit_stack_pointer;
 static int (*test_one_input)(const uint8_t *data, size_t size);
 /* A main that has called LLVMFuzzerRunDriver still has its variables on the stack, which the reset
  * leaves alone. So they are copied here, and put back before each run. */
@@ -118,6 +121,7 @@ static void finish(int status, void *unused) {
     muzz_point(MUZZ_OP_EXIT, NULL);
     /* A program that gives up with an error has no reason to join its threads first. */
     if (!status) muzz_report_leaks();
+    muzz_find_lost_blocks(exit_stack_pointer ?: (uintptr_t)__builtin_frame_address(0));
   }
   muzz_end_run(MUZZ_OUTCOME_OK, status, NULL);
 }
@@ -133,6 +137,8 @@ _Noreturn void muzz_exit(int status) {
     while (exiting_thread && exiting_thread != muzz_current)
       muzz_block(MUZZ_OP_EXIT, NULL, MUZZ_NEVER, false);
     exiting_thread = muzz_current;
+    __builtin_unwind_init(); /* pushes the registers, which may hold pointers too */
+    if (!exit_stack_pointer) exit_stack_pointer = (uintptr_t)&status;
     muzz_destroy_thread_locals();
   }
   real_exit()(status);
@@ -161,7 +167,9 @@ static void *call_main(void *unused) {
   if (muzz_shared->setup.argument_count) add_test_arguments();
   int status = __real_main(argument_count, arguments, environ);
   __muzz_site = 0;
-  if (!status && muzz_may_skip_exit()) muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
+  exit_stack_pointer = (uintptr_t)__builtin_frame_address(0);
+  if (!status && !(muzz_flags & MUZZ_RUN_LEAKS) && muzz_may_skip_exit())
+    muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
   muzz_exit(status);
 }
 
@@ -169,7 +177,8 @@ static void *call_harness(void *unused) {
   (void)unused;
   /* A block of exactly the input's size shows a read past its end. */
   size_t size = muzz_run->input_size;
-  uint8_t *data = malloc(size);
+  static uint8_t *volatile data; /* where it is no leak */
+  data = malloc(size);
   memcpy(data, muzz_shared->inputs + muzz_run->input_offset, size);
   bool rejected = test_one_input(data, size) == -1;
   __muzz_site = 0;
@@ -177,6 +186,7 @@ static void *call_harness(void *unused) {
   /* A library may keep a finished thread, and join it only when the program exits. */
   if (muzz_scheduling && muzz_has_leaks()) muzz_exit(0);
   if (muzz_flags & MUZZ_RUN_RECORD) fflush(NULL);
+  muzz_find_lost_blocks((uintptr_t)__builtin_frame_address(0));
   muzz_end_run(rejected ? MUZZ_OUTCOME_REJECTED : MUZZ_OUTCOME_OK, 0, NULL);
 }
 
@@ -187,6 +197,7 @@ _Noreturn void muzz_run_program(void) {
     muzz_custom_mutate(muzz_run);
     muzz_end_run(MUZZ_OUTCOME_REJECTED, 0, NULL);
   }
+  muzz_report_early_error();
   muzz_call_guarded(NULL, __muzz_program.harness ? call_harness : call_main);
   __builtin_unreachable();
 }

@@ -53,6 +53,8 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
     """The fast variant keeps locals off the stack, where a use after return shows."""
     lenient: bool = False
     """The fast variant lets invalid reads pass, so that they do not hide what comes after them."""
+    find_leaks: bool = False
+    """The fast variant looks for lost heap blocks at the end."""
     stall_limit_ns: int = DEFAULT_STALL_NS
     """The most virtual time that may be skipped while some thread could run."""
 
@@ -63,6 +65,7 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
             RunFlag.REUSE * self.reuse_memory
             | RunFlag.FAKE_STACK * self.fake_stack
             | RunFlag.LENIENT * self.lenient
+            | RunFlag.LEAKS * self.find_leaks
             | RunFlag.FORMAT_1 * (self.format == 1)
         )
 

@@ -20,7 +20,7 @@ ONLY_WITH = {"stack-use-after-return": [True], "use-after-thread-exit": [False]}
 
 @pytest.fixture(scope="module")
 def pool():
-    with ExecutorPool(prepare(build(SOURCE)), Target()) as pool:
+    with ExecutorPool(prepare(build(SOURCE, "-fsized-deallocation")), Target()) as pool:
         yield pool
 
 

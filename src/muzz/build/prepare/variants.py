@@ -66,6 +66,8 @@ def _compile(program: Program, name: str, folder: Path) -> None:
         lines.add_removed(toolchain.libllvm, program.bitcode)
         (folder / store.LINE_MAP).write_bytes(lines.packed())
         lowering.check_memory(module, toolchain.version)
+    elif name == "compare":
+        lowering.for_comparisons(module, toolchain.version)
     elif name == "asan":
         lowering.for_address_sanitizer(module, toolchain.version)
     elif name == "tsan":

@@ -9,7 +9,6 @@ from typing import Any
 
 from muzz.build.program import Program
 from muzz.campaign.events import Doubt, Event, Found, Notice, Totals
-from muzz.campaign.loop.sanitizer_runs import SanitizerRuns
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records, has_failed
@@ -29,14 +28,13 @@ _LEFT_OVER = (
 
 
 class Followup:
-    """Its own runs and time are no part of the search's."""
+    """Confirms and shrinks the failures that the search meets. These runs do not count for -E."""
 
     def __init__(
         self,
         program: Program,
         settings: Settings,
         totals: Totals,
-        sanitizers: SanitizerRuns,
         pool: ExecutorPool | None,
     ) -> None:
         self.events: list[Event] = []
@@ -48,7 +46,7 @@ class Followup:
             ),
         )
         self.seconds = 0.0
-        self._totals, self._sanitizers = totals, sanitizers
+        self._totals = totals
         self._unshrunk: deque[Finding] = deque()
         self._ignored = settings.ignored
         self._told: set[Notice | Doubt] = set()
@@ -91,7 +89,7 @@ class Followup:
             (seen.faults, seen.report, seen.suspects, seen.races)
         ):
             return
-        with self._aside(), self.looking_into(seen.input):
+        with self.aside(), self.looking_into(seen.input):
             self._announce(self.triage.examine(seen, self._totals.runs, self._totals.seconds))
             for trial in self._suspects.seek_witnesses(seen):
                 if trial.seen.races:
@@ -117,7 +115,7 @@ class Followup:
         if not has_failed(result) and not suspects:
             return pairs[:0]
         flags = int(run["flags"]) | RunFlag.QUIET
-        with self._aside(), self.looking_into(data):
+        with self.aside(), self.looking_into(data):
             seen = executor.observe(data, plan=run["plan"], flags=flags)
         # Under our scheduler a timeout that does not recur was only slow. Under the kernel's it may
         # have been a deadlock.
@@ -143,7 +141,7 @@ class Followup:
         """Shrinks one finding that has been announced, if there is one."""
         if not self._unshrunk:
             return False
-        with self._aside():
+        with self.aside():
             self._announce([self.triage.shrink(self._unshrunk.popleft())])
             self._announce(self.triage.pending_updates())
         return True
@@ -155,7 +153,8 @@ class Followup:
                 self.shrink_later(item)
 
     @contextmanager
-    def _aside(self) -> Iterator[None]:
+    def aside(self) -> Iterator[None]:
+        """Marks work whose time is no part of the search."""
         began = time.perf_counter()
         try:
             yield

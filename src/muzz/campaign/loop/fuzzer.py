@@ -1,6 +1,5 @@
 """One worker's search. It knows nothing of folders, processes or terminals."""
 
-import time
 from collections import deque
 from collections.abc import Iterable
 from typing import Any, Self
@@ -9,13 +8,13 @@ import numpy as np
 
 from muzz.build.program import Program
 from muzz.campaign.events import Event, Kept, SharedSite
+from muzz.campaign.loop.rare_schedules import plan_that_reaches
 from muzz.campaign.loop.runner import Runner
-from muzz.campaign.loop.sanitizer_runs import NEW_CODE, NEW_ORDER, SanitizerRun
 from muzz.campaign.settings import Settings
 from muzz.executor.observation import Observation, Records
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.findings.model import Finding
-from muzz.runtime.protocol import PAIR, PLAN, Delivery, News, Outcome, ResultFlag, RunFlag
+from muzz.runtime.protocol import COMPARISON, PAIR, PLAN, Delivery, News, ResultFlag, RunFlag
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.cost import BATCH_OVERHEAD
@@ -25,9 +24,10 @@ from muzz.search.schedules.search import ScheduleSearch
 # An input may reach no new code and yet make two threads meet on one object.
 _WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
 _OFFERED_AT_ONCE = 256
-_BUILD_POLL_SECONDS = 0.02
 _REUSING = 4
 """One run in so many gets freed blocks and stack frames back at once, as it would natively."""
+_EXPLORING = 4
+"""Of the mutants of an input that needs a rare schedule, one in so many tries another."""
 _POOL_RUNS = 1 << 17
 """Mutants share a pool of plans, with new seeds, which is made again after so many runs."""
 _FIRST_SCHEDULES_COST = 4 * BATCH_OVERHEAD
@@ -53,13 +53,15 @@ class Fuzzer:
             settings.dictionary,
             program.constants,
             settings.max_length,
-            trace=runner.compare,
+            trace=self._compare,
             run_batch=self._mutate if program.custom_mutator or program.custom_crossover else None,
         )
         self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
         self._offered: deque[tuple[bytes, bool]] = deque()
         self._known: set[bytes] = set()
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
+        self._checks = int(RunFlag.CHECK | RunFlag.LEAKS * ("leak" in settings.detect))
+        self._has_kept = False
         self._is_test = settings.target.test is not None
         self._reads_input = runner.executor.setup["delivery"] == Delivery.HARNESS
         self._pool: Plans = np.zeros(0, PLAN)
@@ -105,13 +107,10 @@ class Fuzzer:
         runner = self._runner
         if runner.followup.shrink_next():
             return self._events()
-        if runner.sanitizers.is_held_up():
-            time.sleep(_BUILD_POLL_SECONDS)
-            return []
         runner.begin(max_runs)
         if not self.corpus and not self._offered:
             self.start_from(b"")
-        if runner.follow_up_timeout() or self._make_check():
+        if runner.follow_up_timeout() or runner.run_sample(self.corpus):
             pass
         elif self._offered and (not self._schedules or self._schedules_lead >= 0):
             self._run_offered()
@@ -125,20 +124,19 @@ class Fuzzer:
         return self._events()
 
     def finish(self, unshrunk: Iterable[Finding] = ()) -> None:
-        """Makes the most pressing checks, which count as no runs, and shrinks every finding."""
+        """Follows up the timeouts that still wait, and shrinks every finding."""
         runner = self._runner
         runner.begin(0)
-        seconds = self.totals.seconds, self.totals.sanitizer_seconds
-        runner.sanitizers.last_call()
+        seconds = self.totals.seconds
         for finding in unshrunk:
             runner.followup.shrink_later(finding)
         try:
-            while runner.follow_up_timeout(now=True) or self._make_check():
+            while runner.follow_up_timeout(now=True):
                 pass
             while runner.followup.shrink_next():
                 pass
         finally:
-            self.totals.seconds, self.totals.sanitizer_seconds = seconds
+            self.totals.seconds = seconds
 
     def last_events(self) -> list[Event]:
         """The remaining events and the work that is left, after `finish` or a deadline."""
@@ -156,16 +154,10 @@ class Fuzzer:
     def _events(self) -> list[Event]:
         followup = self._runner.followup
         events, followup.events = followup.events, []
-        if any(isinstance(event, Kept) for event in events):
+        if self._has_kept:
+            self._has_kept = False
             self._kept_buckets[:] = self._runner.executor.seen["buckets"][: len(self._kept_buckets)]
         return events
-
-    def _make_check(self) -> bool:
-        runner = self._runner
-        due = runner.sanitizers.due()
-        if due:
-            runner.check(*due)
-        return bool(due)
 
     def _schedules_are_due(self) -> bool:
         return self._schedules_lead < 0 or self._is_test or not self._reads_input
@@ -190,7 +182,7 @@ class Fuzzer:
         flags[:] = np.where(seeds >> 8 & (_REUSING - 1), RunFlag.FAKE_STACK, RunFlag.REUSE)
         if share := self._runner.lenient_share:
             flags[seeds >> 16 < share * (1 << 16)] |= int(RunFlag.LENIENT)
-        flags |= int(RunFlag.CHECK)
+        flags |= self._checks
 
     def _run_offered(self) -> None:
         runner, executor = self._runner, self._runner.executor
@@ -209,14 +201,13 @@ class Fuzzer:
             return
         count = len(taken)
         runs["plan"][:count] = self._schedules.portfolio.plain(count, self._schedules.usual_choices)
-        runs["flags"][:count] = RunFlag.CHECK | RunFlag.LIST_EDGES | RunFlag.FAKE_STACK
+        runs["flags"][:count] = self._checks | RunFlag.LIST_EDGES | RunFlag.FAKE_STACK
         results = runner.batch(count, patient=True)
         # A run that makes the search hand over to the kernel's scheduler is made again there.
         again = runner.leaves_scheduler and runner.scheduled
         self._offered.extendleft(reversed(taken[len(results) - again :]))
         for index, (result, (data, keep)) in enumerate(zip(results, taken, strict=False)):
             if keep or result["news"] & _WORTH_KEEPING:
-                self._have_checked(data, runs["plan"][index], result, surely=keep)
                 self._keep(data, runs["plan"][index], result, None)
         self._reads_input |= bool((results["flags"] & ResultFlag.READ_INPUT).any())
 
@@ -242,7 +233,7 @@ class Fuzzer:
             schedules.set_profile(exploration, runner.steps, int(results["choices"][0]), version)
         news = results["news"]
         for index in np.flatnonzero(news & News.EDGE).tolist():
-            runner.sanitizers.add_all(NEW_CODE, data, plans[index], int(results["cost"][index]))
+            self._keep_schedule(exploration.entry, plans[index], results[index])
         self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
 
     def _run_again(self) -> None:
@@ -259,12 +250,12 @@ class Fuzzer:
         runs = executor.runs[: min(count, runner.runs_left)]  # Filling may have made runs itself.
         if len(runs) > inputs.pinned:
             self._plan_mutants(runs[inputs.pinned :])
+            self._follow_parents(runs)
         self._set_flags(runs)
         results = runner.batch(len(runs))
         finds = 0
         for index in np.flatnonzero(results["news"] & _WORTH_KEEPING).tolist():
             data, plan = runner.input_of(runs[index]), runs["plan"][index]
-            self._have_checked(data, plan, results[index], surely=False)
             finds += self._keep(data, plan, results[index], inputs.parent(index))
         self._account("inputs", results, finds)
         inputs.observe(results)
@@ -279,23 +270,27 @@ class Fuzzer:
         _copy_plans(runs, self._pool[start : start + len(runs)])
         runs["plan"]["seed"] ^= self._rng.integers(1 << 32, dtype=np.uint32)
 
+    def _follow_parents(self, runs: Records) -> None:
+        """Gives most mutants of an input that needs a rare schedule that same schedule."""
+        for entry, start, stop in self._inputs.spans:
+            if (
+                start >= self._inputs.pinned
+                and entry.plan is not None
+                and entry.plan["script_count"]
+            ):
+                following = runs["plan"][start + (stop - start) // _EXPLORING : stop]
+                seeds = following["seed"].copy()
+                following[:] = entry.plan
+                following["seed"] = seeds
+
+    def _compare(self, data: bytes, entry: Entry) -> Records | None:
+        return self._runner.compare(data, entry) if self._reads_input else np.zeros(0, COMPARISON)
+
     def _mutate(self, count: int) -> Records:
         """A batch in which the harness's own mutator makes inputs. These are no runs."""
         executor = self._runner.executor
         results: Records = executor.results[: executor.run_batch(count)]
         return results
-
-    def _have_checked(self, data: bytes, plan: Any, result: Any, *, surely: bool) -> None:
-        """Both sanitizers see an input that reaches new code. Of the others, a sample is enough."""
-        if result["outcome"] != Outcome.OK:
-            return
-        sanitizers = self._runner.sanitizers
-        check = SanitizerRun("asan", data, plan.copy(), cost=int(result["cost"]))
-        if surely or result["news"] & News.EDGE:
-            sanitizers.add(NEW_CODE, check)
-            sanitizers.add(NEW_CODE, check._replace(variant="tsan"))
-        else:
-            sanitizers.add(NEW_ORDER, check)
 
     def _keep(self, data: bytes, plan: Any, result: Any, parent: Entry | None) -> bool:
         runner = self._runner
@@ -303,20 +298,46 @@ class Fuzzer:
         if data in self._known:
             return False
         self._known.add(data)
-        first = int(result["edges_offset"])
-        edges = runner.executor.edges[first : first + int(result["edges_count"])]
-        entry = Entry(data, edges, int(result["cost"]), int(result["steps"]), threaded)
-        entry.path, entry.plan = int(result["path"]), plan
-        entry.new_pairs = int(bool(result["news"] & News.PAIR))
+        entry = self._entry(data, plan, result)
+        edges = entry.edges
+        if new_edges and (exact := self._exact_plan(entry, unless_calm=True)) is not None:
+            entry.plan = exact
         self.corpus.add(entry, parent)
         if threaded:
             self._schedules.add(entry)
-        self.totals.corpus, self.totals.threaded_corpus = len(self.corpus), self.corpus.threaded
+        self.totals.corpus += 1
+        self.totals.threaded_corpus += threaded
         features = self._features(edges) if parent else b""
         runner.followup.events.append(
             Kept(data, threaded, new_edges, not parent, features=features)
         )
         return True
+
+    def _keep_schedule(self, known: Entry, plan: Any, result: Any) -> None:
+        """A schedule took a known input to new edges, so the two together are a new entry."""
+        entry = self._entry(known.data, plan, result)
+        if (exact := self._exact_plan(entry, unless_calm=False)) is not None:
+            entry.plan = exact
+            self.corpus.add(entry, known)
+
+    def _entry(self, data: bytes, plan: Any, result: Any) -> Entry:
+        self._has_kept = True
+        first = int(result["edges_offset"])
+        edges = self._runner.executor.edges[first : first + int(result["edges_count"])]
+        entry = Entry(
+            data, edges, int(result["cost"]), int(result["steps"]), bool(result["threads"])
+        )
+        entry.path, entry.plan = int(result["path"]), plan
+        entry.new_pairs = int(bool(result["news"] & News.PAIR))
+        return entry
+
+    def _exact_plan(self, entry: Entry, *, unless_calm: bool) -> Any:
+        """A plan that is sure to take the entry to its new edges, if mutants are to have one."""
+        runner = self._runner
+        if not (self._reads_input and entry.threaded and runner.scheduled) or self._is_test:
+            return None
+        new = entry.edges[self._kept_buckets[entry.edges] == 0]
+        return plan_that_reaches(runner.executor, entry, new, unless_calm=unless_calm)
 
     def _features(self, edges: Records) -> bytes:
         """The buckets of these edges that were not reached before this batch."""

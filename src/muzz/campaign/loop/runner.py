@@ -6,26 +6,22 @@ from typing import Any
 import numpy as np
 
 from muzz.build.program import Program
-from muzz.build.variants import VARIANTS
+from muzz.build.variants import SANITIZED, VARIANTS
 from muzz.campaign.events import Learned, Totals
 from muzz.campaign.loop.followup import Followup
 from muzz.campaign.loop.health import Health, count_endings
-from muzz.campaign.loop.sanitizer_runs import (
-    NEW_CODE,
-    NEW_ORDER,
-    SAMPLE,
-    SanitizerRun,
-    SanitizerRuns,
-)
+from muzz.campaign.loop.sample import Sample
+from muzz.campaign.loop.side_runs import SideRuns
 from muzz.campaign.loop.starting import StartingInputs
 from muzz.campaign.loop.timeouts import Overdue, TimeLimit, Timeouts
 from muzz.campaign.settings import Settings
+from muzz.errors import MuzzError
 from muzz.executor.executor import Executor
-from muzz.executor.observation import Observation, Records
+from muzz.executor.observation import Records
 from muzz.executor.target import MEGABYTE_COST
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.runtime.protocol import News, Outcome, PairKind, ResultFlag, RunFlag, Threading
-from muzz.search.corpus import Entry
+from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.library import build_library
 from muzz.search.schedules.sharing import Sharing
 
@@ -47,11 +43,9 @@ class Runner:
     ) -> None:
         self.totals = Totals(total_edges=program.variant(settings.mode or "fast").edges)
         self.sharing = Sharing(program.sites)
-        variants = [name for name, kind in VARIANTS.items() if kind.finds & settings.detect]
-        self.sanitizers = SanitizerRuns(
-            program, settings.target, variants, self.totals, lambda: self.executor
-        )
-        self.followup = Followup(program, settings, self.totals, self.sanitizers, pool)
+        self.followup = Followup(program, settings, self.totals, pool)
+        self._side_runs = SideRuns(settings, self.followup)
+        self._sample = Sample(settings)
         self.health = Health(program.path.name)
         self.starting = StartingInputs()
         self.runs_left = 0
@@ -66,13 +60,11 @@ class Runner:
         self.leaves_scheduler = False
         """The next `begin` hands the scheduling to the kernel."""
         self.executor = self._open(None)
-        self.sanitizers.start()
         self.steps = self.executor.steps()
         """Those of the latest batch whose first run was traced."""
 
     def close(self) -> None:
         """Ends every process, but for those of a pool that was lent."""
-        self.sanitizers.close()
         self.followup.triage.close()
 
     @property
@@ -92,7 +84,9 @@ class Runner:
         self.runs_left = runs
         if runs and not self._begun:
             self._begun = True
-            self.executor.skip_prologue()
+            # What the prologue allocates could not be told from what start-up does.
+            if "leak" not in self._settings.detect:
+                self.executor.skip_prologue()
         if self.leaves_scheduler and self.scheduled:
             self.executor = self._open(Threading.KERNEL)
         self._clock = time.perf_counter() - self.followup.seconds
@@ -145,7 +139,6 @@ class Runner:
                 more = self.followup.follow_up(executor, data, run, last, own)
                 pairs = np.concatenate([pairs, more])
         self._learn(pairs)
-        self._offer_for_checks(results)
         return results
 
     def follow_up_timeout(self, *, now: bool = False) -> bool:
@@ -176,37 +169,59 @@ class Runner:
         self.read_clock()
         return True
 
-    def check(self, check: SanitizerRun, urgency: int, flags: int = 0) -> Observation:
-        """One run under a sanitizer."""
-        began = time.perf_counter()
-        seen = self.sanitizers.run(check, urgency, flags)
-        seconds = time.perf_counter() - began
-        if check.kernel and (started := self.starting.note(check.data, seen.result, seconds)):
-            self.followup.events.append(started)
-        if self.runs_left > 0:
-            self.runs_left -= 1
-            self.totals.runs += 1
-            self.totals.sanitizer_runs += 1
-            self.totals.memory_checked_runs += check.variant == "asan"
-            self.totals.race_checked_runs += check.variant == "tsan"
-            count_endings(self.totals, np.array([seen.result]))
-            self.totals.threaded_runs += len(seen.threads) > 1 or bool(seen.result["threads"])
-        self.read_clock()
-        if seen.outcome != Outcome.TIMEOUT:  # The fast variant is the judge of what is too slow.
-            self.followup.examine(seen)
-        return seen
+    def run_sample(self, corpus: Corpus) -> bool:
+        """Runs an input in a variant that sees more, if that is due."""
+        variant = self._sample.variant_due(scheduled=self.scheduled)
+        try:
+            if not (variant and corpus and self._side_runs.ready(variant)):
+                return False
+            entry = self._sample.take(corpus, scheduled=self.scheduled)
+            self._run_in(variant, entry.data, entry.plan, kernel=not self.scheduled)
+        except MuzzError as error:
+            assert variant
+            self._give_up(variant, error)
+        return True
 
     def waiting(self) -> list[bytes]:
-        """The inputs of the timeouts and suspects that have yet to be followed up."""
+        """The inputs of the timeouts that have yet to be followed up."""
         return list(self._timeouts.inputs())
 
     def compare(self, data: bytes, entry: Entry) -> Records | None:
-        """What a run compares. The run is a check under AddressSanitizer as well."""
-        if self.runs_left <= 1 or not self.sanitizers.ready("asan"):
+        """What a run compares, or None while the variant that tells is being built."""
+        if not self._side_runs.ready("compare"):
             return None
-        self.sanitizers.withdraw(NEW_CODE, "asan", data)
-        check = SanitizerRun("asan", data, entry.plan, cost=entry.cost)
-        return self.check(check, NEW_CODE, RunFlag.COMPARE).comparisons
+        flags = RunFlag.COMPARE | RunFlag.LENIENT
+        kernel = not self.scheduled
+        seen = self._side_runs.run("compare", data, entry.plan, self.executor, flags, kernel=kernel)
+        return seen.comparisons
+
+    def _run_in(self, variant: str, data: bytes, plan: Any, *, kernel: bool) -> None:
+        """A run in another variant, which counts as one of the search."""
+        self._side_runs.wait_for(variant)
+        began, totals = time.perf_counter(), self.totals
+        with self.followup.looking_into(data):
+            seen = self._side_runs.run(variant, data, plan, self.executor, kernel=kernel)
+        seconds, sanitized = time.perf_counter() - began, variant in SANITIZED
+        if kernel and not sanitized and (started := self.starting.note(data, seen.result, seconds)):
+            self.followup.events.append(started)
+        if self.runs_left > 0:
+            self.runs_left -= 1
+            totals.runs += 1
+            totals.sanitizer_runs += sanitized
+            totals.sanitizer_seconds += seconds * sanitized
+            totals.memory_checked_runs += variant != "tsan"
+            totals.race_checked_runs += variant == "tsan"
+            totals.threaded_runs += len(seen.threads) > 1 or bool(seen.result["threads"])
+            count_endings(totals, np.array([seen.result]))
+        self.read_clock()
+        # However else a run ends under a sanitizer may be the sanitizer's own doing.
+        if seen.report if sanitized else seen.outcome != Outcome.TIMEOUT:
+            self.followup.examine(seen)
+
+    def _give_up(self, variant: str, error: MuzzError) -> None:
+        self._sample.give_up(variant)
+        if variant != "asan":  # No check is lost with that one.
+            self.followup.doubt(f"Some runs could not be checked: {error}")
 
     def _open(self, threading: int | None) -> Executor:
         program = self._program
@@ -236,6 +251,9 @@ class Runner:
         totals.race_checked_runs += int(
             np.count_nonzero(results["flags"] & ResultFlag.RACE_CHECKED)
         )
+        if not self._settings.mode:
+            lenient = self.executor.runs["flags"][: len(results)] & RunFlag.LENIENT
+            totals.memory_checked_runs += len(results) - int(np.count_nonzero(lenient))
         totals.edges = int(self.executor.seen["reached_count"])
         totals.threaded_runs += int(np.count_nonzero(results["threads"]))
         if (outcomes := results["outcome"]).max() >= Outcome.CRASH:
@@ -246,7 +264,9 @@ class Runner:
         work = int(costs.sum())
         totals.cost += work
         self._timeouts.earn(work)
-        self.sanitizers.earn(work)
+        # Only on fibers is a run spared a new process.
+        self._sample.earn(work + len(results) * (not self.scheduled) * VARIANTS["fast"].start_cost)
+        totals.interleavings += int(np.count_nonzero(results["news"] & News.INTERLEAVING))
         if results["outcome"][0] == Outcome.OK:
             self._limit.note_cost(int(costs[0]))
         if event := self.health.note(results):
@@ -258,20 +278,6 @@ class Runner:
             self.sharing.learn(pairs)
             self.followup.events.append(Learned(pairs[pairs["kind"] <= PairKind.RACE].tobytes()))
 
-    def _offer_for_checks(self, results: Records) -> None:
-        """New code is seen to where inputs are kept. Here: a new interleaving, or any run."""
-        news = np.flatnonzero(results["news"] & News.INTERLEAVING)
-        self.totals.interleavings += len(news)
-        urgency, index = (NEW_ORDER, news[-1]) if len(news) else (SAMPLE, len(results) // 2)
-        if self.sanitizers.wants(urgency) and results["outcome"][index] == Outcome.OK:
-            run = self.executor.runs[index]
-            variants = self.sanitizers.variants if results["threads"][index] else ["asan"]
-            variant = variants[int(run["plan"]["seed"]) % len(variants)] if variants else ""
-            cost = int(results["cost"][index])
-            self.sanitizers.add(
-                urgency, SanitizerRun(variant, self.input_of(run), run["plan"].copy(), cost=cost)
-            )
-
     def _lose_control(self, data: bytes, plan: Any) -> None:
         """If that is common, the kernel schedules from now on. Otherwise only this input's runs."""
         self.followup.tell(
@@ -282,5 +288,8 @@ class Runner:
         if self._uncontrolled * _RARELY > self.totals.runs:
             self.leaves_scheduler = True
         elif self._uncontrolled.bit_count() == 1 or self._uncontrolled < _RARELY:
-            for variant in self.sanitizers.variants:
-                self.sanitizers.add(NEW_CODE, SanitizerRun(variant, data, plan.copy(), kernel=True))
+            for variant in ("fast", "tsan") if "race" in self._settings.detect else ("fast",):
+                try:
+                    self._run_in(variant, data, plan.copy(), kernel=True)
+                except MuzzError as error:
+                    self._give_up(variant, error)

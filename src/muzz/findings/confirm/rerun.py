@@ -11,6 +11,7 @@ import msgspec
 from muzz.build.variants import SANITIZED
 from muzz.executor.observation import Observation
 from muzz.findings.confirm.endless import is_stuck, needs_patience, outlast, shortest_showing
+from muzz.findings.confirm.sanitized import needs_sanitizer
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
 from muzz.findings.exploring import Explorer
@@ -54,13 +55,18 @@ class Dismissal(Enum):
         "and outside the working folder, which may be its cause."
     )
     SERVING = "Under muzz's scheduler the program only waits for clients, and none can come."
+    SANITIZER = "It shows only under a sanitizer, which is its cause."
     TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
 
 
 def confirm(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
     """What a symptom comes to. That may be another kind: a crash can prove a memory error."""
     result: Case | Dismissal
-    if seen.threading == Threading.KERNEL:
+    if seen.variant in SANITIZED and not needs_sanitizer(symptom, pool.program):
+        result = confirm(pool, replace(seen, variant="fast"), symptom)
+        if result in (Dismissal.GONE, Dismissal.NEVER) and _recurs(pool, seen, symptom):
+            return Dismissal.SANITIZER
+    elif seen.threading == Threading.KERNEL:
         result = _capture(pool, seen, symptom) or _by_chance(pool, seen, symptom)
     elif seen.schedule is None and not needs_patience(seen, symptom):
         result = _capture(pool, seen, symptom) or Dismissal.TOO_LONG
@@ -83,6 +89,13 @@ def replay_rate(
         runs += 1
         shown += [trial] if trial.showing(bug) else []
     return next(iter(shown), None), len(shown) / runs
+
+
+def _recurs(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> bool:
+    """Whether the run's own variant shows it again. Under our scheduler it is sure to."""
+    if seen.threading != Threading.KERNEL:
+        return True
+    return bool(pool.run(Setup(seen.variant, seen.threading), seen.input).showing(symptom.identity))
 
 
 def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:

@@ -3,20 +3,21 @@
 from dataclasses import replace
 
 from muzz.build.variants import SANITIZED
-from muzz.executor.observation import Observation
+from muzz.executor.observation import Fault, Observation
 from muzz.findings.detect.failed_tests import failure_symptoms
 from muzz.findings.detect.failures import (
     crash_symptom,
     fault_symptom,
 )
-from muzz.findings.detect.memory import memory_symptom, reported_symptom
+from muzz.findings.detect.memory import leak_symptom, memory_symptom, reported_symptom
 from muzz.findings.detect.memory_limit import out_of_memory_symptom
 from muzz.findings.detect.races import race_symptom, witnessed_symptoms
 from muzz.findings.detect.sanitizers import Report, parse_reports
 from muzz.findings.detect.stuck import Standstill
 from muzz.findings.detect.symptom import Symptom
+from muzz.findings.detect.undefined import undefined_symptom
 from muzz.findings.symbols.code import Code
-from muzz.runtime.protocol import Outcome
+from muzz.runtime.protocol import Outcome, PairKind
 
 # AddressSanitizer also reports fatal signals and failed allocations, which are no invalid accesses.
 # These are the words with which such reports begin.
@@ -30,7 +31,7 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
         *failure_symptoms(seen, code),
         *reported,
         *witnessed_symptoms(seen, code),
-        *(fault_symptom(fault, seen, code) for fault in seen.faults),
+        *filter(None, (_fault_symptom(fault, seen, code) for fault in seen.faults)),
     ]
     if seen.outcome == Outcome.CRASH:
         symptoms.insert(0, crash_symptom(seen, code))
@@ -46,6 +47,14 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
         summary = f"{symptoms[0].summary} That is in a child process, which the program forked."
         symptoms[0] = replace(symptoms[0], summary=summary)
     return symptoms
+
+
+def _fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom | None:
+    if fault.kind == PairKind.UNDEFINED:
+        return undefined_symptom(fault, code)
+    if fault.kind == PairKind.LOST_BLOCK:
+        return leak_symptom(fault, code)
+    return fault_symptom(fault, seen, code)
 
 
 def report_symptom(report: Report, seen: Observation, code: Code) -> Symptom | None:

@@ -10,7 +10,7 @@ from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, innermost, responsible
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
-from muzz.runtime.protocol import Limit, Misuse, Op
+from muzz.runtime.protocol import Limit, Misuse, Op, PairKind
 
 # A fault in the first page comes from a null pointer plus the offset of a field.
 _NULL_PAGE = 4096
@@ -67,7 +67,7 @@ def crash_symptom(seen: Observation, code: Code) -> Symptom:
 def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
     """A misuse or a thread leak."""
     frames = code.stack(fault.stack)
-    if fault.misuse is None:
+    if fault.kind == PairKind.LEAK:
         birth = seen.threads[fault.thread]
         place = code.site(birth.created_at)
         routine = innermost(code.stack([birth.routine] if birth.routine else []))
@@ -83,8 +83,8 @@ def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
         )
     frames = frames if innermost(frames).own else (code.site(fault.site), *frames)
     place = responsible(frames)
-    name = Names(code, seen).object(fault.object, place, _MISUSED_BY.get(fault.misuse, Op.UNLOCK))
-    template, unnamed = _MISUSES[fault.misuse]
+    name = Names(code, seen).object(fault.object, place, _MISUSED_BY.get(fault.detail, Op.UNLOCK))
+    template, unnamed = _MISUSES[fault.detail]
     action = template.format(name or unnamed)
     return Symptom(
         kind="misuse",

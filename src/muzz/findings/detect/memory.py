@@ -1,6 +1,6 @@
-"""Builds the symptom of a memory error, from the fast variant or from a sanitizer's report."""
+"""Builds the symptoms of memory errors and leaks."""
 
-from muzz.executor.observation import InvalidUse, Observation
+from muzz.executor.observation import Fault, InvalidUse, Observation
 from muzz.findings.detect.failures import failing_stack, sentence
 from muzz.findings.detect.races import access_verb, accessed_by
 from muzz.findings.detect.sanitizers import Access, Report
@@ -36,6 +36,10 @@ def memory_symptom(use: InvalidUse, seen: Observation, code: Code) -> Symptom:
     """The invalid access or free that ended a run of the fast variant."""
     access = Access("write" if use.writes else "read", use.size, seen.address) if use.size else None
     failure = Trace(seen.message, seen.failing_thread, failing_stack(seen, code), access)
+    if use.in_startup:
+        failure = Trace(
+            seen.message, use.in_startup.thread, code.stack(use.in_startup.stack), access
+        )
     history = [
         Trace(label, event.thread, code.stack(event.stack))
         for label, event in (("freed", use.freed), ("allocated", use.allocated))
@@ -69,6 +73,23 @@ def reported_symptom(report: Report, seen: Observation, code: Code) -> Symptom:
         extent = f", at offset {first.access.address - block.start:,} of a block of "
         extent += _bytes(len(block))
     return _symptom(report.error, failure, history, extent, seen, code)
+
+
+def leak_symptom(fault: Fault, code: Code) -> Symptom | None:
+    """A lost block, unless the loader or a library has allocated it with no call by the program."""
+    frames = code.stack(fault.stack)
+    place = responsible(frames)
+    if not place.own or any(frame.module.startswith("ld-linux") for frame in frames):
+        return None
+    action = f"allocates {_bytes(fault.detail)}"
+    return Symptom(
+        kind="leak",
+        identity=identify("leak", [code.sources.anchor(place)], [], [place]),
+        summary=sentence(fault.thread, action, place, ", to which nothing points at the end"),
+        place=place,
+        traces=(Trace("allocated", fault.thread, frames),),
+        action="has lost the last pointer to the block",
+    )
 
 
 def _symptom(

@@ -10,7 +10,7 @@ from muzz.findings.detect.diagnosis import report_symptom
 from muzz.findings.detect.races import witnessed_symptom
 from muzz.findings.detect.sanitizers import parse_reports
 from muzz.findings.executor_pool import ExecutorPool, Setup
-from muzz.runtime.protocol import Threading
+from muzz.runtime.protocol import PairKind, Threading
 
 
 def find_gdb() -> str:
@@ -56,4 +56,5 @@ def _stop(pool: ExecutorPool, case: Case) -> tuple[str, int]:
         if witnessed_symptom(race, seen, pool.code) == symptom:
             return "muzz_on_race", index
     last = symptom.step if symptom.step is not None else seen.result["steps"] + 1
-    return "muzz_on_failure", sum(f.misuse is not None and f.step < last for f in seen.faults)
+    stopping = (PairKind.MISUSE, PairKind.UNDEFINED)
+    return "muzz_on_failure", sum(f.kind in stopping and f.step < last for f in seen.faults)

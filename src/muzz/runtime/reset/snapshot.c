@@ -147,19 +147,24 @@ static void add_region(uintptr_t start, uintptr_t end, bool of_file) {
                               .shadow = true});
 }
 
-static void find_regions(void) {
-  char *maps = muzz_lasting(MAPS_BYTES);
+void muzz_each_writable_mapping(void (*visit)(uintptr_t start, uintptr_t end, bool of_file)) {
+  static char *maps;
+  if (!maps) maps = muzz_lasting(MAPS_BYTES);
   long file = muzz_open("/proc/self/maps", O_RDONLY), size = 0, received;
   while ((received = muzz_syscall(SYS_read, file, maps + size, MAPS_BYTES - 1 - size)) > 0)
     size += received;
+  maps[size] = 0;
   muzz_syscall(SYS_close, file);
   for (char *line = maps, *next; (next = strchr(line, '\n')); line = next + 1) {
     char *field;
     uintptr_t start = strtoul(line, &field, 16), end = strtoul(field + 1, &field, 16);
-    bool our_stack = (uintptr_t)&field >= start && (uintptr_t)&field < end;
-    if (field[2] == 'w' && field[4] == 'p' && !our_stack)
-      add_region(start, end, memchr(line, '/', next - line) != NULL);
+    if (field[2] == 'w' && field[4] == 'p') visit(start, end, memchr(line, '/', next - line));
   }
+}
+
+/* The stack that this runs on is the worker's own. */
+static void add_mapping(uintptr_t start, uintptr_t end, bool of_file) {
+  if ((uintptr_t)&start - start >= end - start) add_region(start, end, of_file);
 }
 
 void muzz_take_snapshot(void) {
@@ -168,7 +173,7 @@ void muzz_take_snapshot(void) {
   muzz_checking_memory = false;
   state = muzz_lasting(sizeof *state);
   open_pagemap();
-  find_regions();
+  muzz_each_writable_mapping(add_mapping);
   /* Allocating changes memory, so all of it comes before the first copy. */
   size_t total = 0;
   for (struct region *r = state->regions; r < state->regions + state->region_count; r++)

@@ -11,6 +11,7 @@ struct table {
 };
 
 static struct table occurrences, script;
+static const struct muzz_decision *script_decisions;
 
 static struct entry *slot_for(const struct table *table, uint64_t key) {
   uint32_t i = key & (table->room - 1);
@@ -40,8 +41,12 @@ static uint64_t key_of(uint64_t thread, uint32_t site, uint32_t kind, uint32_t o
 }
 
 void muzz_load_script(void) {
-  for (uint32_t i = 0; i < muzz_shared->control.script_count; i++) {
-    const struct muzz_decision *d = &muzz_shared->script[i];
+  const struct muzz_plan *plan = &muzz_run->plan;
+  script_decisions =
+      plan->script_count ? muzz_shared->kept_scripts + plan->script_start : muzz_shared->script;
+  for (uint32_t i = 0, count = plan->script_count ?: muzz_shared->control.script_count; i < count;
+       i++) {
+    const struct muzz_decision *d = &script_decisions[i];
     *value_for(&script, key_of(d->thread, d->site, d->kind, d->occurrence)) = i;
   }
 }
@@ -54,7 +59,7 @@ static uint32_t count_occurrence(uint32_t site, enum muzz_decision_kind kind) {
 static uint64_t scripted(uint32_t site, enum muzz_decision_kind kind, uint32_t occurrence) {
   if (!script.room) return 0;
   const struct entry *entry = slot_for(&script, key_of(muzz_current->key, site, kind, occurrence));
-  return entry->key ? muzz_shared->script[entry->value].value : 0;
+  return entry->key ? script_decisions[entry->value].value : 0;
 }
 
 static void record(uint32_t site, enum muzz_decision_kind kind, uint32_t occurrence,

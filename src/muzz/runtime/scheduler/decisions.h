@@ -12,7 +12,8 @@
 #pragma GCC visibility push(hidden)
 
 static inline bool muzz_following(void) {
-  return muzz_flags & MUZZ_RUN_FOLLOW && muzz_steps < muzz_shared->control.follow_steps;
+  return muzz_flags & MUZZ_RUN_FOLLOW &&
+         (muzz_steps < muzz_shared->control.follow_steps || muzz_run->plan.script_count);
 }
 
 static inline bool muzz_planning(void) {

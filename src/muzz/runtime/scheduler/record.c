@@ -101,30 +101,33 @@ void muzz_abandon_unwinding(void) {
   if (unwinder_escape) __builtin_longjmp(unwinder_escape, 1);
 }
 
-void muzz_record_fault(enum muzz_pair_kind kind, enum muzz_misuse misuse,
-                       const struct muzz_thread *thread, const void *object) {
+void muzz_record_fault(enum muzz_pair_kind kind, uint32_t detail, const struct muzz_thread *thread,
+                       const void *object) {
   struct muzz_record *record = &muzz_shared->record;
   uint32_t site = kind == MUZZ_PAIR_LEAK ? thread->created_at : __muzz_site;
-  muzz_note_pair(kind, site, misuse);
+  /* A check for undefined behaviour has no site, but a description at an address of its own. */
+  if (kind == MUZZ_PAIR_UNDEFINED) site = (uint32_t)(uintptr_t)object;
+  muzz_note_pair(kind, site, detail);
   if (!recording() || record->fault_count == MUZZ_MAX_FAULTS) return;
   for (uint32_t i = 0; i < record->fault_count; i++) {
     const struct muzz_fault *known = &record->faults[i];
     /* Once an object has been misused, later misuses of it are consequences and no news. */
-    bool same = (known->misuse == misuse && known->site == site) ||
+    bool same = (known->detail == detail && known->site == site) ||
                 (object && known->object == (uintptr_t)object);
     if (known->kind == kind && same) return;
   }
   struct muzz_fault *fault = &record->faults[record->fault_count++];
   *fault = (struct muzz_fault){.object = (uintptr_t)object,
                                .kind = kind,
-                               .misuse = misuse,
+                               .detail = detail,
                                .thread = thread->number,
                                .site = site,
                                .step = muzz_steps};
-  if (kind != MUZZ_PAIR_MISUSE) return;
+  if (kind == MUZZ_PAIR_LEAK) return;
+  bool scheduled = muzz_scheduling;
   muzz_scheduling = false; /* the unwinder's own locks are no steps of the run */
   muzz_capture_stack(&fault->stack, 0);
-  muzz_scheduling = true;
+  muzz_scheduling = scheduled;
   muzz_on_failure();
 }
 

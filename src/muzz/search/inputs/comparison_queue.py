@@ -21,7 +21,7 @@ _MOST_OPERANDS = 512
 _RUNS_OF_A_STAGE = 64
 """About what a stage takes at least. A costly entry gets one only after as many mutants."""
 # Estimates of the work that no run's own cost accounts for.
-_TRACE_COST = 3_000_000
+_TRACE_COST = 1_000_000
 _COMPARISON_COST = 2_000
 _ROUND_COST = 200_000
 _INPUT_COST = 5_000

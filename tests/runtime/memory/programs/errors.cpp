@@ -61,6 +61,9 @@ CASE(freed_lock) { pthread_mutex_lock((pthread_mutex_t *)released(40)); } // hea
 CASE(double_free) { free(released(24)); }                  // double-free 24 0
 CASE(inner_free) { free(hidden(block(64) + 16)); }         // bad-free 64 16
 CASE(global_free) { free(hidden(table)); }                 // bad-free
+CASE(array_as_one) { delete hidden(new char[12]); } // alloc-dealloc-mismatch 12 0
+CASE(new_as_malloc) { free(hidden(new int)); }      // alloc-dealloc-mismatch 4 0
+CASE(wrong_size) { operator delete(hidden(new long), 4); } // new-delete-type-mismatch 8 0
 CASE(global_after) { set(table, 13); }                     // global-buffer-overflow 13 13
 
 CASE(stack_after) { // stack-buffer-overflow 20 20
@@ -142,6 +145,15 @@ CASE(exact_fits) {
     char *zeros = hidden((char *)calloc(size, 1));
     assert(!zeros[0] && !zeros[size - 1]);
     free(zeros);
+  }
+}
+CASE(matching_families) {
+  delete[] hidden(new std::string[3]{std::string(99, 'x')});
+  delete hidden(new (std::nothrow) long);
+  free(hidden(strdup("text")));
+  try {
+    hidden(new char[hidden(1L << 46)]);
+  } catch (const std::bad_alloc &) {
   }
 }
 CASE(growing_buffer) {

@@ -1,7 +1,7 @@
 /* Decides what kind of error a poisoned access is, and ends the run with it. */
 #ifdef MUZZ_FAST
+#include "block.h"
 #include "os/os.h"
-#include "shadow.h"
 
 #include <signal.h>
 
@@ -9,6 +9,9 @@
 #define OWN_STACK_BYTES (2UL << 20)
 
 bool muzz_checking_memory;
+/* The error that ends this run, or the first that start-up made. */
+static const char *error_name;
+static uintptr_t error_address;
 static struct muzz_memory_error error;
 static bool on_fake_stack;
 
@@ -36,15 +39,32 @@ bool muzz_end_memory_checks(enum muzz_outcome outcome, int code) {
   return muzz_frames_top && outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK;
 }
 
-void muzz_memory_error(const char *name, uintptr_t address, struct muzz_object object) {
-  if (!muzz_checking_memory) return;
-  on_fake_stack = address - MUZZ_FRAMES_START < MUZZ_FRAMES_BYTES;
-  error.object = object.start;
-  error.object_size = object.size;
-  muzz_tell_history(&error);
-  muzz_shared->record.address = address;
+static _Noreturn void fail(void) {
+  on_fake_stack = error_address - MUZZ_FRAMES_START < MUZZ_FRAMES_BYTES;
+  muzz_shared->record.address = error_address;
   muzz_shared->record.memory_error = error;
-  muzz_end_run(MUZZ_OUTCOME_MEMORY, 0, name);
+  muzz_end_run(MUZZ_OUTCOME_MEMORY, 0, error_name);
+}
+
+static void report(const char *name, uintptr_t address, struct muzz_memory_error found) {
+  if (!muzz_checking_memory || (muzz_starting && error_name)) return;
+  /* A child process has no run to end. It dies, as it would under AddressSanitizer. */
+  if (muzz_os_forked) muzz_syscall(SYS_kill, muzz_syscall(SYS_getpid), SIGABRT);
+  error_name = name;
+  error_address = address;
+  error = found;
+  muzz_tell_history(&error);
+  if (!muzz_starting) fail();
+  muzz_capture_event(&error.in_startup);
+}
+
+void muzz_memory_error(const char *name, uintptr_t address, struct muzz_object object) {
+  report(name, address,
+         (struct muzz_memory_error){.object = object.start, .object_size = object.size});
+}
+
+void muzz_report_early_error(void) {
+  if (muzz_unlikely(error_name) && !(muzz_flags & MUZZ_RUN_LENIENT)) fail();
 }
 
 static bool is_of_frame(uint8_t poison) {
@@ -54,12 +74,12 @@ static bool is_of_frame(uint8_t poison) {
 }
 
 /* Returns null for poison that is stale. */
-static const char *classify(uintptr_t address, struct muzz_object *object) {
+static const char *classify(uintptr_t address, struct muzz_object *object, uintptr_t *function) {
   const uint8_t *shadow = muzz_shadow(address);
   /* A granule that is partly usable ends an object, and the next one says of what kind. */
   uint8_t poison = shadow[*shadow < MUZZ_GRANULE];
   if (is_of_frame(poison)) {
-    *object = muzz_find_variable(address, poison, &error.function);
+    *object = muzz_find_variable(address, poison, function);
     if (poison == MUZZ_POISON_RETURNED) return "stack-use-after-return";
     if (!object->start) return NULL;
     return poison == MUZZ_POISON_OUT_OF_SCOPE ? "stack-use-after-scope" : "stack-buffer-overflow";
@@ -87,13 +107,14 @@ static const char *classify(uintptr_t address, struct muzz_object *object) {
 
 void muzz_examine_access(uintptr_t address, size_t size, size_t whole, bool writes) {
   if (!muzz_checking_memory || (!writes && muzz_flags & MUZZ_RUN_LENIENT)) return;
+  if (muzz_starting && error_name) return;
   for (uintptr_t bad; (bad = muzz_first_poisoned(address, size)); *muzz_shadow(bad) = 0) {
     struct muzz_object object = {0};
-    const char *name = classify(bad, &object);
+    uintptr_t function = 0;
+    const char *name = classify(bad, &object, &function);
     if (!name) continue;
-    error.size = whole;
-    error.writes = writes;
-    muzz_memory_error(name, bad, object);
+    return report(name, bad,
+                  (struct muzz_memory_error){whole, object.start, object.size, function, writes});
   }
 }
 #endif

@@ -3,8 +3,8 @@
  * Each block lies between poisoned redzones, and a freed block stays poisoned in a quarantine
  * before it is used again. The heap grows only at its top, so that the reset has little to undo. */
 #ifdef MUZZ_FAST
+#include "block.h"
 #include "detect/races/races.h"
-#include "shadow.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -20,14 +20,6 @@ enum { MOST_POISONED = 64 << 20 };
  * take quadratic time, so after this many moves it grows in place where it can. */
 enum { MOST_MOVES = 64 };
 enum { ALIGNMENT = 16, SMALL = 256, CLASSES = SMALL / ALIGNMENT + 4 * 32 };
-
-/* Lies just before a block's bytes. */
-struct block {
-  struct block *next; /* in the quarantine or a free list */
-  uint64_t size : 48;
-  uint64_t moves : 8;
-  uint64_t freed : 1;
-};
 
 static struct block *oldest, *newest, *free_lists[CLASSES];
 static size_t quarantined;
@@ -61,13 +53,9 @@ static unsigned classify(size_t size, size_t *room) {
   return SMALL / ALIGNMENT + (shift - 6) * 4 + (*room >> shift) - 5;
 }
 
-static uintptr_t start_of(const struct block *block) { return (uintptr_t)(block + 1); }
-
 static uintptr_t lesser(uintptr_t one, uintptr_t other) { return one < other ? one : other; }
 
-static __attribute__((noinline)) void note_event(struct muzz_block_event *event) {
-  if (!(muzz_flags & MUZZ_RUN_RECORD) && early_end) return;
-  if (event == &allocated) freed.stack.depth = 0;
+void muzz_capture_event(struct muzz_block_event *event) {
   event->thread = muzz_current ? muzz_current->number : 0;
   bool scheduled = muzz_scheduling, checking = muzz_checking_memory;
   /* The unwinder's own locks and copies are no part of the run. */
@@ -75,6 +63,12 @@ static __attribute__((noinline)) void note_event(struct muzz_block_event *event)
   muzz_capture_stack(&event->stack, 0);
   muzz_scheduling = scheduled;
   muzz_checking_memory = checking;
+}
+
+static __attribute__((noinline)) void note_event(struct muzz_block_event *event) {
+  if (!(muzz_flags & MUZZ_RUN_RECORD) && early_end) return;
+  if (event == &allocated) freed.stack.depth = 0;
+  muzz_capture_event(event);
 }
 
 static bool is_watched(const struct block *block) {
@@ -131,22 +125,40 @@ static inline __attribute__((always_inline)) void *allocate(size_t size, size_t 
   *block = (struct block){0};
   set_size(block, size, room, clean);
   if (is_watched(block)) note_event(&allocated);
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_LEAKS)) block->origin = muzz_block_origin();
   return block + 1;
 }
 
-static bool is_header(uintptr_t address) {
-  return *muzz_shadow(address) == MUZZ_POISON_HEAP_HEADER;
-}
-
-/* The block that `pointer` is the start of, if it may be freed. */
-static struct block *block_to_free(const void *pointer) {
+/* The block that `pointer` is the start of, or null. */
+static struct block *block_at(const void *pointer) {
   uintptr_t address = (uintptr_t)pointer;
   struct block *block = (struct block *)pointer - 1;
   bool valid = address - MUZZ_HEAP_START < muzz_heap_bytes() && address % ALIGNMENT == 0 &&
                is_header((uintptr_t)block);
-  if (muzz_likely(valid && !block->freed)) return block;
-  muzz_memory_error(valid ? "double-free" : "bad-free", address, muzz_find_block(address));
+  return valid ? block : NULL;
+}
+
+static void refuse(const char *name, const void *pointer) {
+  muzz_memory_error(name, (uintptr_t)pointer, muzz_find_block((uintptr_t)pointer));
+}
+
+static struct block *block_to_free(const void *pointer) {
+  struct block *block = block_at(pointer);
+  if (muzz_likely(block && !block->freed)) return block;
+  refuse(block ? "double-free" : "bad-free", pointer);
   return NULL;
+}
+
+void __muzz_allocated(const void *pointer, uint32_t family) {
+  struct block *block = block_at(pointer);
+  if (block) block->family = family;
+}
+
+void __muzz_releasing(const void *pointer, uint32_t family, uint64_t size) {
+  const struct block *block = block_at(pointer);
+  if (!block || block->freed || !block->family || muzz_flags & MUZZ_RUN_LENIENT) return;
+  if (block->family != family) return refuse("alloc-dealloc-mismatch", pointer);
+  if (size && size != block->size) refuse("new-delete-type-mismatch", pointer);
 }
 
 /* What libc has allocated for the runtime comes from the arena, and is never given back. */
@@ -209,7 +221,7 @@ struct muzz_object muzz_find_block(uintptr_t address) {
 
 void muzz_tell_history(struct muzz_memory_error *error) {
   error->on_heap = error->object - MUZZ_HEAP_START < MUZZ_HEAP_BYTES && !error->function;
-  error->early = error->object < early_end;
+  error->early = muzz_starting || error->object < early_end;
   if (error->object != muzz_shared->setup.watched_block) return;
   error->allocated = allocated;
   error->freed = freed;

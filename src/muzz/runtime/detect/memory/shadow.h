@@ -57,7 +57,7 @@ void muzz_unchecked_fill(void *to, uint8_t byte, size_t size);
 extern bool muzz_checking_memory;
 /* Looks at `size` bytes of an access of `whole` bytes, and ends the run if it is an error. */
 void muzz_examine_access(uintptr_t address, size_t size, size_t whole, bool writes);
-/* Ends the run. `name` is AddressSanitizer's for the error. Returns only between runs. */
+/* Ends the run. `name` is AddressSanitizer's for the error. Returns only outside a run. */
 void muzz_memory_error(const char *name, uintptr_t address, struct muzz_object object);
 
 /* heap.c */
@@ -69,6 +69,8 @@ void muzz_tell_history(struct muzz_memory_error *error);
 /* stack.c */
 /* Sets *function to the one that the variable belongs to. A start of 0 means stale poison. */
 struct muzz_object muzz_find_variable(uintptr_t address, uint8_t poison, uintptr_t *function);
+
+void muzz_each_fake_frame(void (*visit)(uintptr_t start, uintptr_t end));
 
 /* interface.c */
 struct muzz_object muzz_find_global(uintptr_t address);
@@ -97,6 +99,10 @@ void muzz_prepare_memory_checks(void);
 void muzz_begin_memory_checks(void);
 /* Returns whether the run has to be made again, because its failure may come of the fake stack. */
 bool muzz_end_memory_checks(enum muzz_outcome outcome, int code);
+/* Ends the run if start-up made a memory error, which it could not report by itself. */
+void muzz_report_early_error(void);
+/* The program has ended well, and its thread's stack is in use from `stack_pointer` up. */
+void muzz_find_lost_blocks(uintptr_t stack_pointer);
 /* On each new thread, and on each that has run its last target code. */
 void muzz_revive_stack(void);
 void muzz_bury_stack(void);
@@ -108,6 +114,8 @@ void muzz_check_call(long number, const long *arguments, long result);
 static inline void muzz_prepare_memory_checks(void) {}
 static inline void muzz_begin_memory_checks(void) {}
 static inline bool muzz_end_memory_checks(enum muzz_outcome outcome, int code) { return false; }
+static inline void muzz_report_early_error(void) {}
+static inline void muzz_find_lost_blocks(uintptr_t stack_pointer) {}
 static inline void muzz_revive_stack(void) {}
 static inline void muzz_bury_stack(void) {}
 static inline void muzz_forget_poison(uintptr_t start, size_t size) {}

@@ -4,6 +4,7 @@
  * returned. So in a run with MUZZ_RUN_FAKE_STACK, instrumented functions keep the locals whose
  * address is taken in frames that they get from here. */
 #ifdef MUZZ_FAST
+#include "scheduler/stacks.h"
 #include "shadow.h"
 
 #include <unwind.h>
@@ -18,6 +19,7 @@ enum { LIVE_FRAME = 0x41b58ab3, RETIRED_FRAME = 0x45e0360e, ALLOCA = 0xa110ca };
 enum { QUARANTINED_FRAMES = 32, QUARANTINED_BYTES = 16 << 10, FEWEST_FRAMES = 4 };
 /* After so many frames that are in use, a new one is put among them. That bounds the search. */
 enum { MOST_TRIES = 8 };
+enum { LARGEST_FRAME = 1 << 30 };
 /* How much of an ended thread's stack is poisoned. Its outer functions' variables are there. */
 enum { BURIED_BYTES = 16 << 10, MOST_THREAD_LOCALS = 1 << 20 };
 
@@ -112,6 +114,15 @@ void __asan_allocas_unpoison(uintptr_t lowest, uintptr_t end) {
   if (lowest && lowest < end) muzz_poison(lowest, end, 0);
 }
 
+/* A frame is known by its header, and ends where the next begins. */
+void muzz_each_fake_frame(void (*visit)(uintptr_t start, uintptr_t end)) {
+  bool in_use = false;
+  for (const struct frame *at = frame_at(0); (uintptr_t)at < muzz_frames_top; at++) {
+    if (at->magic == LIVE_FRAME || at->magic == RETIRED_FRAME) in_use = at->in_use;
+    if (in_use) visit((uintptr_t)at, (uintptr_t)(at + 1));
+  }
+}
+
 /* ---- Which variable an address belongs to ---- */
 
 static size_t read_number(const char **text) {
@@ -151,7 +162,9 @@ struct activation {
 static _Unwind_Reason_Code look_at_call(struct _Unwind_Context *context, void *argument) {
   struct activation *call = argument;
   uintptr_t stack_pointer = _Unwind_GetCFA(context);
-  if (call->start && call->start <= call->address && call->address < stack_pointer) {
+  /* Between our frames on a spare stack and the program's, there is no activation. */
+  bool is_frame = call->start && stack_pointer - call->start < LARGEST_FRAME;
+  if (is_frame && call->start <= call->address && call->address < stack_pointer) {
     call->end = stack_pointer;
     return _URC_END_OF_STACK;
   }
@@ -165,14 +178,16 @@ static void look_at_calls(void *argument) {
   _Unwind_Backtrace(look_at_call, argument);
 }
 
+static void look_with_room(void *call) { muzz_call_with_room(look_at_calls, call); }
+
 static struct activation find_activation(uintptr_t address) {
   struct activation call = {.address = address};
   bool scheduled = muzz_scheduling;
   /* The unwinder's own locks and copies are no part of the run. */
   muzz_scheduling = muzz_checking_memory = false;
-  look_at_calls(&call);
+  look_with_room(&call);
   for (uint32_t i = 0; scheduled && !call.end && i < muzz_live_count; i++)
-    if (muzz_live[i] != muzz_current) muzz_visit(muzz_live[i], look_at_calls, &call);
+    if (muzz_live[i] != muzz_current) muzz_visit(muzz_live[i], look_with_room, &call);
   muzz_scheduling = scheduled;
   muzz_checking_memory = true;
   return call;
