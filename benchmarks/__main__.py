@@ -65,6 +65,28 @@ def speed(
 
 
 @app.command()
+def checked(
+    names: Names = None, seconds: Seconds = 10, trials: Trials = 1, output: Output = None
+) -> None:
+    """Checked runs a second, beside the peers with ASan and with TSan."""
+    from benchmarks.real.checking import measure_speed
+
+    targets = _choose(names, TARGETS, [SMALL, *REAL])
+    _report(lambda: measure_speed(targets, seconds, trials), output)
+
+
+@app.command()
+def rare(
+    names: Names = None, seconds: Seconds = 10, trials: Trials = 5, output: Output = None
+) -> None:
+    """The time to each kind of error that one input in 30,000 makes, with no new edge."""
+    from benchmarks.real.checking import ERRORS, measure_rare
+
+    errors = _choose(names, {error: error for error in ERRORS}, ERRORS)
+    _report(lambda: [measure_rare(errors, seconds, trials)], output)
+
+
+@app.command()
 def profile(names: Names = None, seconds: Seconds = 10, output: Output = None) -> None:
     """Where muzz's processor time goes. It needs `perf`, and leave to sample the kernel."""
     from benchmarks.real.profiling import measure

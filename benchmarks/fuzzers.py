@@ -32,6 +32,12 @@ AFL_ENVIRONMENT = {
     "AFL_NO_UI": "1",
 }
 
+#: Every doubt goes the peers' way: they look for no leaks, and no race stops them.
+_SANITIZER_OPTIONS = {
+    "ASAN_OPTIONS": "abort_on_error=1:symbolize=0:detect_leaks=0:allocator_may_return_null=1",
+    "TSAN_OPTIONS": "symbolize=0:exitcode=0:atexit_sleep_ms=0:allocator_may_return_null=1",
+}
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -60,10 +66,13 @@ def peers_for(target: Target) -> list[str]:
     return list(PEERS) if target.harness else ["afl-fork"]
 
 
-def run_fuzzer(fuzzer: str, target: Target, folder: Path, seconds: int, seed: int) -> Trial:
+def run_fuzzer(
+    fuzzer: str, target: Target, folder: Path, seconds: int, seed: int, sanitizer: str = ""
+) -> Trial:
+    """A peer may be built with a `sanitizer`, as `-fsanitize=` names it."""
     if fuzzer == "muzz":
         return run_muzz(target, folder, seconds, seed)
-    return _run_peer(fuzzer, target, folder, seconds, seed)
+    return _run_peer(fuzzer, target, folder, seconds, seed, sanitizer)
 
 
 def run_muzz(
@@ -85,11 +94,14 @@ def run_muzz(
     return Trial(report["seconds"], report["runs"], report["threaded_runs"], corpus, report, peak)
 
 
-def _run_peer(peer: str, target: Target, folder: Path, seconds: int, seed: int) -> Trial:
-    program = build(target, COMPILERS[peer]())
+def _run_peer(
+    peer: str, target: Target, folder: Path, seconds: int, seed: int, sanitizer: str
+) -> Trial:
+    compiler = COMPILERS[peer]()
+    program = build(target, compiler.with_sanitizer(sanitizer) if sanitizer else compiler)
     count = folder / "threaded-runs"
     count.write_bytes(bytes(8))
-    counter = {"THREAD_COUNTER": str(count)}
+    counter = {"THREAD_COUNTER": str(count), **_SANITIZER_OPTIONS}
     seeds = shutil.copytree(target.seed_folder(), folder / "corpus")
     started = time.monotonic()
     if peer == "libfuzzer":

@@ -7,16 +7,18 @@ from benchmarks.results import Result
 from benchmarks.targets.catalogue import REAL, Target
 
 
-def trials_of(fuzzer: str, target: Target, seconds: int, trials: int) -> list[Trial]:
+def trials_of(
+    fuzzer: str, target: Target, seconds: int, trials: int, sanitizer: str = ""
+) -> list[Trial]:
     done = []
     for seed in range(1, trials + 1):
         with scratch_folder() as folder:
-            done.append(run_fuzzer(fuzzer, target, folder, seconds, seed))
+            done.append(run_fuzzer(fuzzer, target, folder, seconds, seed, sanitizer))
     return done
 
 
 def measure(targets: list[Target], seconds: int, trials: int) -> Result:
-    columns = ["Target", "muzz", *PEERS.values(), "Ratio to the fastest", "Sanitizer time", "MB"]
+    columns = ["Target", "muzz", *PEERS.values(), "Ratio to the fastest", "MB"]
     result = Result("speed", "Threaded runs a second", columns, axis="threaded runs a second")
     ratios = []
     for target in targets:
@@ -29,10 +31,9 @@ def measure(targets: list[Target], seconds: int, trials: int) -> Result:
             ratios.append(ratio)
         for name, rate in rates.items():
             result.plot(name, target.name, rate)
-        sanitizing = median(trial.report["sanitizer_seconds"] / trial.seconds for trial in ours)
         megabytes = max(trial.peak_bytes for trial in ours) // 10**6
         cells = map(rates.get, ("muzz", *PEERS.values()))
-        result.add(target.name, *cells, ratio, f"{sanitizing:.0%}", megabytes)
+        result.add(target.name, *cells, ratio, megabytes)
     if ratios:
         mean = geometric_mean(ratios)
         result.notes.append(
