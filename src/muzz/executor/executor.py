@@ -139,8 +139,11 @@ class Executor:
 
         Returns False, and does nothing, if the program would have to be started anew for it.
         """
-        alike = replace(target, arguments=self.target.arguments, test=self.target.test)
-        if not (self._runs_tests and target.test and alike == self.target):
+        ours = self.target
+        alike = replace(
+            target, arguments=ours.arguments, test=ours.test, timeout_ms=ours.timeout_ms
+        )
+        if not (self._runs_tests and target.test and alike == ours):
             return False
         self.target = target
         self._set_test()

@@ -42,9 +42,9 @@ class ProductExecutor(Executor):
         with closing(self._kept):
             super().close()
 
-    def products(self, data: bytes, schedule: Schedule, timeout_ms: int | None) -> Products:
+    def products(self, data: bytes, schedule: Schedule) -> Products:
         """Makes one run."""
-        seen = self.observe(data, schedule, flags=RunFlag.QUIET, timeout_ms=timeout_ms)
+        seen = self.observe(data, schedule, flags=RunFlag.QUIET)
         files = {STANDARD_OUTPUT: seen.output}
         for folder, folders, names in os.walk(self._kept.path):
             # The run may have left anything unreadable, and links that lead anywhere.

@@ -12,10 +12,13 @@ from muzz.build.variants import VARIANTS
 from muzz.executor.executor import PATIENCE, Executor
 from muzz.executor.helgrind import HelgrindExecutor
 from muzz.executor.observation import Observation, Records, was_cut_short
+from muzz.executor.products import ProductExecutor, Products
 from muzz.executor.target import HANG_SECONDS, MEGABYTE_COST, Target
 from muzz.findings.detect.diagnosis import diagnose
+from muzz.findings.detect.differences import compared_symptoms
 from muzz.findings.detect.lock_order import lock_order_symptoms
 from muzz.findings.detect.symptom import Symptom
+from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import Identity
 from muzz.findings.symbols.code import Code
 from muzz.runtime.protocol import Level, Outcome, ResultFlag, RunFlag, Threading
@@ -54,6 +57,8 @@ class Setup:
     """Give up early on threads that only poll, though they might get somewhere in the end."""
     lock_order: bool = False
     """Trace the run, and look for cycles in the order of its locks."""
+    compare: Kind | None = None
+    """Set the run beside others of its input, and look for this kind of finding."""
     hold: Hold | None = None
     """Keep a thread from making a suspect access for as long as the others can go on."""
 
@@ -62,10 +67,15 @@ class Setup:
         return replace(self, flags=self.flags | flags)
 
 
-def setup_for(variant: str, kind: str) -> Setup:
+def setup_for(variant: str, kind: Kind) -> Setup:
     """How to show a bug of this kind on real threads."""
     flags = RunFlag.CHECK | RunFlag.PROVE if kind == "race" else 0
-    return Setup(variant, flags=flags, lock_order=kind == "lock-order")
+    return Setup(
+        variant,
+        flags=flags,
+        lock_order=kind == "lock-order",
+        compare=kind if KINDS[kind].compared else None,
+    )
 
 
 FIBERS = Setup("fast", Threading.FIBERS)
@@ -82,11 +92,13 @@ class Trial:
     """What it added to `ExecutorPool.work`."""
     seconds: float = 0
     """How long it took by the clock, if that was long enough to notice."""
+    compared: tuple[Symptom, ...] = ()
+    """What `Setup.compare` has shown."""
 
     @cached_property
     def symptoms(self) -> list[Symptom]:
         """The one that ended the run, if any, comes first."""
-        found = diagnose(self.seen, self.code)
+        found = [*diagnose(self.seen, self.code), *self.compared]
         return found + lock_order_symptoms(self.seen, self.code) if self.setup.lock_order else found
 
     def showing(self, bug: Identity, kind: str | None = None) -> Symptom | None:
@@ -117,6 +129,7 @@ class ExecutorPool:
         self.longest_seconds = 0.0
         """How long the slowest run took, of those that ended by themselves."""
         self._executors: dict[tuple[str, int | None, bool], Executor] = {}
+        self._products: ProductExecutor | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -145,10 +158,12 @@ class ExecutorPool:
 
     def take_up(self, target: Target) -> None:
         """Turns to another test of the program, and keeps the processes that can run it."""
-        self.target, self.runs, self.work = target, 0, 0.0
+        self.target, self.runs, self.work, self.longest_seconds = target, 0, 0.0, 0.0
         for key, executor in list(self._executors.items()):
             if not executor.take_up(target):
                 self._executors.pop(key).close()
+        if self._products and not self._products.take_up(target):
+            self._close_products()
 
     def run(
         self, setup: Setup, data: bytes, schedule: Schedule | None = None, plan: Any = None
@@ -174,7 +189,29 @@ class ExecutorPool:
             self.work += len(seen.decision_steps) * _UNITS_A_DECISION
         seconds = self.executor(setup).longest_seconds
         self.longest_seconds = max(self.longest_seconds, seconds)
-        return Trial(setup, seen, self.code, self.work - before, seconds)
+        return self.compared(Trial(setup, seen, self.code, self.work - before, seconds))
+
+    def compared(self, trial: Trial) -> Trial:
+        """A run that has been made, with the comparisons that its setup asks for."""
+        if not trial.setup.compare:
+            return trial
+        before = self.work
+        symptoms = tuple(compared_symptoms(self, trial.seen, trial.setup.compare))
+        return replace(trial, compared=symptoms, work=trial.work + self.work - before)
+
+    def products(self, data: bytes, schedule: Schedule) -> Products:
+        """One run on fibers, with its standard output and the files that it leaves."""
+        self._products = self._products or ProductExecutor(self.program, self.target)
+        self._products.target = self.target  # Slow runs may have raised the time limit.
+        products = self._products.products(data, schedule)
+        self.runs += 1
+        self.work += 1 + self._nanoseconds(FIBERS, products.seen.result, 1) / _UNIT_NS
+        return products
+
+    def can_exit_with_zero(self, data: bytes, points: Schedule, plans: Records) -> bool:
+        """Whether a run under any of these plans does."""
+        batches = self._batches(FIBERS, data, points, plans)
+        return any(((r["outcome"] == Outcome.OK) & (r["code"] == 0)).any() for _, r in batches)
 
     def run_for(self, bug: Identity, setup: Setup, data: bytes, schedule: Schedule) -> Trial:
         """A run that is made to show `bug`, and need not go on for long once it has."""
@@ -201,6 +238,22 @@ class ExecutorPool:
         self, setup: Setup, data: bytes, points: Schedule, plans: Records
     ) -> Iterator[Any]:
         """Those plans under which the run fails on fibers. Unrecorded runs are far faster."""
+        if setup.compare == "nondeterminism":
+            yield from plans  # Only a recorded run can tell.
+            return
+        for made, results in self._batches(setup, data, points, plans):
+            wrong = results["flags"] & ResultFlag.FAILED_TEST != 0
+            wrong |= (results["code"] != 0) & (setup.compare == "failure")
+            failed = np.flatnonzero((results["outcome"] > Outcome.REJECTED) | wrong)
+            self.work += len(failed) * _UNITS_A_FAILURE
+            # One of each sort comes first, so that a common failure does not hide a rare one.
+            firsts = failed[np.sort(np.unique(results["signature"][failed], return_index=True)[1])]
+            yield from made[np.concatenate([firsts, np.setdiff1d(failed, firsts)])]
+
+    def _batches(
+        self, setup: Setup, data: bytes, points: Schedule, plans: Records
+    ) -> Iterator[tuple[Records, Records]]:
+        """Runs the plans without recording. Yields those of each batch, and their results."""
         executor = self._tuned(setup)
         sites = [site for key in points.sites if (site := self.program.sites.find(key))]
         while len(plans):
@@ -213,23 +266,25 @@ class ExecutorPool:
             runs["plan"] = plans
             results = executor.results[: executor.run_batch(len(plans))].copy()
             executor.set_levels(np.array(sites, np.uint32), Level.OFF)
-            failed_test = results["flags"] & ResultFlag.FAILED_TEST != 0
-            failed = np.flatnonzero((results["outcome"] > Outcome.REJECTED) | failed_test)
             self.runs += len(results)
             timed_out = results["outcome"] == Outcome.TIMEOUT
             self.work += int(results["cost"][~timed_out].sum()) * _BATCH_SLOWNESS / _UNIT_NS
-            self.work += 1 + len(failed) * _UNITS_A_FAILURE
+            self.work += 1
             self.work += int(timed_out.sum()) * self.target.timeout_ms * 1e6 / _UNIT_NS
-            # One of each sort comes first, so that a common failure does not hide a rare one.
-            firsts = failed[np.sort(np.unique(results["signature"][failed], return_index=True)[1])]
-            yield from plans[np.concatenate([firsts, np.setdiff1d(failed, firsts)])]
+            yield plans[: len(results)], results
             plans = plans[max(len(results), 1) :]
 
     def close(self) -> None:
         """Ends every process. Those that are needed later start again."""
         while self._executors:
             self._executors.popitem()[1].close()
+        self._close_products()
         self.code.close()
+
+    def _close_products(self) -> None:
+        products, self._products = self._products, None
+        if products:
+            products.close()
 
     def _run_patiently(self, setup: Setup, data: bytes, schedule: Schedule) -> Trial:
         # A switch takes a hundred times as long on real threads, and a long run may have millions.

@@ -12,6 +12,7 @@ Kind = Literal[
     "failure",
     "race",
     "undefined",
+    "nondeterminism",
     "misuse",
     "leak",
     "thread-leak",
@@ -35,6 +36,8 @@ class Traits:
     """The more exact kind that it can turn out to be when it is confirmed."""
     spreads: bool = False
     """One bug shows at many places, so a finding collects the marks of all that are seen."""
+    compared: bool = False
+    """It can show in how a run differs from others of the same input."""
     suppressed_by: tuple[str, ...] = ()
     """The types of rule in a ThreadSanitizer suppression file that apply to it."""
 
@@ -61,6 +64,7 @@ KINDS: dict[Kind, Traits] = {
     ),
     "failure": Traits(
         "A test fails an assertion of its framework, or a program exits with a failing status",
+        compared=True,
     ),
     "out-of-memory": Traits("A run holds more memory than -m allows"),
     "race": Traits(
@@ -70,6 +74,11 @@ KINDS: dict[Kind, Traits] = {
     ),
     "undefined": Traits(
         "A check that was built in with -fsanitize=undefined or its parts fails",
+    ),
+    "nondeterminism": Traits(
+        "One input gives different standard output or files under two schedules",
+        default=False,
+        compared=True,
     ),
     "misuse": Traits(
         "A threading call that breaks its contract",

@@ -14,7 +14,7 @@ from muzz.findings.confirm.suppressions import Suppressions
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
-from muzz.findings.kinds import KINDS
+from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import OUT_OF_TIME, Consequence, Finding, Unconfirmed, merge
 from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 
@@ -66,13 +66,16 @@ class Triage:
         first_seconds: float,
         *,
         lock_order: bool = False,
+        compare: Kind | None = None,
     ) -> list[Finding | Unconfirmed]:
         """The new failures in a recorded run, and the known findings that it adds to.
 
         With `lock_order`, cycles among the locks of a traced run count too.
         """
-        setup = Setup(observation.variant, observation.threading, lock_order=lock_order)
-        trial = Trial(setup, observation, self.pool.code)
+        setup = Setup(
+            observation.variant, observation.threading, lock_order=lock_order, compare=compare
+        )
+        trial = self.pool.compared(Trial(setup, observation, self.pool.code))
         self.was_slow = False
         doubts = [self._examine(trial, s, first_run, first_seconds) for s in trial.symptoms]
         return [*self.pending_updates(), *filter(None, doubts)]

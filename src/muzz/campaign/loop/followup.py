@@ -14,6 +14,7 @@ from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records, has_failed
 from muzz.findings.confirm.witness import Suspects
 from muzz.findings.executor_pool import ExecutorPool
+from muzz.findings.kinds import Kind
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Threading
@@ -130,6 +131,13 @@ class Followup:
             patience = int(executor.control["patience"])
             executor.control["patience"] = min(_MORE_PATIENCE * patience, _MOST_PATIENCE)
         return seen.pairs
+
+    def compare(self, executor: Executor, data: bytes, run: Any, kind: Kind) -> None:
+        """Sets a run of the latest batch beside others of its input, for one kind of finding."""
+        with self.aside():
+            seen = executor.observe(data, plan=run["plan"], flags=int(run["flags"]) | RunFlag.QUIET)
+            when = self._totals.runs, self._totals.seconds
+            self._announce(self.triage.examine(seen, *when, compare=kind))
 
     def shrink_later(self, finding: Finding) -> None:
         """Queues a finding for `shrink_next`, unless it is shrunk, queued or ignored."""

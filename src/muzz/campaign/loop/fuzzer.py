@@ -8,6 +8,7 @@ import numpy as np
 
 from muzz.build.program import Program
 from muzz.campaign.events import Event, Kept, SharedSite
+from muzz.campaign.loop.differences import Differences
 from muzz.campaign.loop.rare_schedules import plan_that_reaches
 from muzz.campaign.loop.runner import Runner
 from muzz.campaign.settings import Settings
@@ -62,6 +63,7 @@ class Fuzzer:
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
         self._checks = int(RunFlag.CHECK | RunFlag.LEAKS * ("leak" in settings.detect))
         self._has_kept = False
+        self._differences = Differences(settings.detect)
         self._is_test = settings.target.test is not None
         self._reads_input = runner.executor.setup["delivery"] == Delivery.HARNESS
         self._pool: Plans = np.zeros(0, PLAN)
@@ -229,6 +231,8 @@ class Fuzzer:
         version = runner.sharing.version
         results = runner.batch(len(plans))
         schedules.observe(exploration, plans, results)
+        for index, kind in self._differences.suspects(data, runs[: len(results)], results):
+            runner.followup.compare(executor, data, runs[index], kind)
         if profiling:
             schedules.set_profile(exploration, runner.steps, int(results["choices"][0]), version)
         news = results["news"]

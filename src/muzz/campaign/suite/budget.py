@@ -16,9 +16,11 @@ _LEAST_COST, _MOST_COST, _SUITE_COST = 2e9, 10e9, 60e9
 _RUNS_AT_ANY_COST = 10
 # New interleavings come ever more rarely, so the wait for one grows with the search so far.
 _WAIT_FACTOR = 2
-# A framework's own work is not counted where it is prebuilt: it prints some lines, and passes over
-# all the program's cases several times.
-_RUN_OVERHEAD, _CASE_OVERHEAD = 30_000, 200
+# A prebuilt framework's own work is not counted: it prints some lines, and passes over all the
+# program's cases several times. In nanoseconds, as GoogleTest took with 20 to 5,000 cases.
+_RUN_OVERHEAD, _CASE_OVERHEAD = 20_000, 70
+# With more cases than this each gets fewer runs, or a suite's time would grow as their square.
+_MANY_CASES = 1000
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,9 @@ class Budget:
     def first(cls, threaded_tests: int, cases: int) -> Self:
         """For a test in a suite with so many threaded ones, and a program with so many cases."""
         tests = max(threaded_tests, 1)
+        runs = min(max(_SUITE_RUNS // tests, _FEWEST_RUNS), _MOST_RUNS)
         return cls(
-            patience=min(max(_SUITE_RUNS // tests, _FEWEST_RUNS), _MOST_RUNS),
+            patience=runs * _MANY_CASES // max(cases, _MANY_CASES),
             cost=min(max(_SUITE_COST / tests, _LEAST_COST), _MOST_COST),
             run_overhead=_RUN_OVERHEAD + _CASE_OVERHEAD * cases,
         )

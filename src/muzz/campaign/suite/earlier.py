@@ -1,5 +1,7 @@
 """What becomes of the findings that an earlier `muzz test` left in the folder."""
 
+from msgspec.structs import replace
+
 from muzz.campaign.earlier import recheck
 from muzz.campaign.folder.writer import Folder
 from muzz.campaign.suite.listing.cases import SuiteTest, Tell
@@ -19,10 +21,11 @@ def take_over_findings(
             continue
         # It counts until it is shown to be gone, in case time runs out meanwhile.
         results.attribute(test, finding)
-        if (origin.digest, origin.target) == (test.program.digest, test.target):
+        target = replace(test.target, timeout_ms=origin.target.timeout_ms)  # Slow runs raise it.
+        if (origin.digest, origin.target) == (test.program.digest, target):
             continue
         tell(f"Rechecking {finding.id}", 0, 0)
         try:
-            recheck(folder.store, finding, test.program, test.target, listener.notice)
+            recheck(folder.store, finding, test.program, target, listener.notice)
         except MuzzError as error:
             listener.notice(str(error))

@@ -34,6 +34,10 @@ class JobResult(TurnResult, kw_only=True):
     first_run: FirstRun | None = None
     suspect: bool = False
     """The first run did not simply pass."""
+    fails_alone: bool = False
+    """It is one case of a program, and failed under every schedule that was tried."""
+    failed_cases: tuple[str, ...] | None = None
+    """Those that the framework named, if the run exited and no other failure may be among them."""
     skipped: bool = False
     """The test said so itself."""
     displaced: bool = False

@@ -56,6 +56,15 @@ class Results:
         state.totals.total_edges = sum(program.edges for program in programs)
         folder.keep_programs({program.digest for program in programs})
 
+    def add(self, test: SuiteTest) -> None:
+        """Takes on one more test."""
+        self._states[test] = _initial(test)
+        self._folder.state.tests = list(self._states.values())
+
+    def skip(self, test: SuiteTest, reason: str) -> None:
+        """Says why a test gets no verdict of its own."""
+        self._states[test].skipped = reason
+
     def runs(self, test: SuiteTest) -> int:
         """How many runs a test has had."""
         return self._states[test].totals.runs
@@ -129,10 +138,12 @@ class Results:
 
     def _store(self, test: SuiteTest, found: Found, runs: int, seconds: float) -> None:
         own = finding_of(found.finding)
+        # A cluster's worker may have had to use another working folder.
+        target = replace(own.origin.target, directory=test.target.directory)
         item = found.changed(
             first_run=own.first_run + runs,
             first_seconds=own.first_seconds + seconds,
-            origin=replace(own.origin, target=test.target),  # A cluster's worker has other paths.
+            origin=replace(own.origin, target=target),
         ).finding
         filed, new = self._folder.store.record(item)
         is_listed = finding_of(filed.item).id in self._states[test].failures

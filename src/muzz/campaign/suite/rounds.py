@@ -64,9 +64,14 @@ class Rounds:
         """Rounds after the first are begun only before `end`."""
         self._searches, self._end = {}, end
         results = self._workforce.local.run(tests, self._first_job, self.stopping)
+        failing: dict[SuiteTest, list[SuiteTest]] = {}
         for done, (test, result) in enumerate(results, 1):
             tell("Running each test once", done, len(tests))
             self._take_first_run(test, result)
+            if result.fails_alone and test.whole:
+                failing.setdefault(test.whole, []).append(test)
+        for whole, result in self._workforce.local.run(failing, self._first_job, self.stopping):
+            self._join_dependent_cases(whole, result, failing[whole])
         threaded = sum(search.first_run.threaded for search in self._searches.values())
         for test, search in self._searches.items():
             search.budget = Budget.first(threaded, test.siblings)
@@ -101,6 +106,7 @@ class Rounds:
         return Job(
             program=test.program,
             settings=replace(self._settings, target=test.target),
+            seconds=(self._end - time.monotonic()) * share,
             seconds_left=self._deadlines.work - time.monotonic(),
         )
 
@@ -110,6 +116,23 @@ class Rounds:
         if is_open and first and (result.suspect or (first.threaded and not _crashes(first))):
             self._searches[test] = _Search(first, result.suspect, at_home=result.suspect)
             self._results.await_search(test, suspect=result.suspect)
+
+    def _join_dependent_cases(
+        self, whole: SuiteTest, result: JobResult, failing: list[SuiteTest]
+    ) -> None:
+        """A case may rely on what earlier ones leave behind. The project never runs it alone."""
+        if result.failed_cases is None:
+            return
+        names = set(result.failed_cases)
+        dependent = [test for test in failing if names.isdisjoint(test.spellings)]
+        for test in dependent:
+            del self._searches[test]
+            self._results.skip(
+                test, f"It passes only among the other cases, so it is searched in {whole.name}."
+            )
+        if dependent:
+            self._results.add(whole)
+            self._take_first_run(whole, result)
 
     def _search_job(self, test: SuiteTest, share: float) -> Job:
         search, results, now = self._searches[test], self._results, time.monotonic()

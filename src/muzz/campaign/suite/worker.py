@@ -25,12 +25,16 @@ from muzz.errors import MuzzError
 from muzz.executor.observation import Observation
 from muzz.executor.target import Target
 from muzz.findings.detect.diagnosis import diagnose
+from muzz.findings.detect.differences import other_plans
 from muzz.findings.detect.failed_tests import is_skipped
 from muzz.findings.executor_pool import FIBERS, ExecutorPool
 from muzz.frameworks.framework import as_text
 from muzz.runtime.protocol import Outcome
 from muzz.schedule.record import Schedule
 
+# Most slow tests end within this, and then need no second run. Any other is left to the search,
+# which waits longer, and can tell a hang.
+_FIRST_RUN_SECONDS = 10
 _NOTHING_RAN = "Its arguments choose none of the program's cases. Correct the test's filter."
 
 
@@ -89,10 +93,12 @@ class SuiteWorker:
 
     def _first_run(self, job: Job, target: Target, result: JobResult) -> None:
         pool, began = self._pool_for(target), time.perf_counter()
+        assert target.test
         executor, framework = pool.search_executor("fast"), pool.program.framework
+        limit_ms = int(1000 * min(job.seconds, _FIRST_RUN_SECONDS)) * target.adapts_timeout
         try:
             with until(time.monotonic() + job.seconds_left):
-                seen = executor.observe(b"")
+                seen = executor.observe(b"", timeout_ms=max(target.timeout_ms, limit_ms))
         except OutOfTime:
             return
         first = result.first_run = _first_run_of(seen)
@@ -109,7 +115,17 @@ class SuiteWorker:
         elif framework and re.search(framework.nothing_ran, as_text(seen.output)):
             result.events.append(Doubt(_NOTHING_RAN, final=True))
         elif not (seen.outcome == Outcome.CRASH and seen.test and seen.test.may_crash):
-            result.suspect = seen.outcome != Outcome.OK or bool(diagnose(seen, pool.code))
+            symptoms = diagnose(seen, pool.code)
+            result.suspect = seen.outcome != Outcome.OK or bool(symptoms)
+            failures = [each for each in symptoms if each.kind == "failure"]
+            if seen.outcome == Outcome.OK and all(
+                each.test != target.test.name for each in failures
+            ):
+                result.failed_cases = tuple(each.test for each in failures)
+            if target.test.case and (failures or seen.outcome == Outcome.CRASH):
+                result.fails_alone = not first.threaded or not pool.can_exit_with_zero(
+                    b"", Schedule(), other_plans(seen)
+                )
 
     def _search(self, job: Job, budget: Budget, settings: Settings, result: JobResult) -> None:
         pool = self._pool_for(settings.target)
@@ -138,7 +154,7 @@ class SuiteWorker:
 
     def _repeat_first_run(self, expected: FirstRun, fuzzer: Fuzzer, pool: ExecutorPool) -> bool:
         """Returns False on a machine where it ends otherwise, as for want of a data file."""
-        seen = pool.run(FIBERS, b"", Schedule()).seen
+        seen = pool.run_to_end(FIBERS, b"", Schedule()).seen
         if self._stand_in and _first_run_of(seen) != expected:
             return False
         fuzzer.examine(seen)

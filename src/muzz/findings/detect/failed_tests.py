@@ -50,8 +50,11 @@ def is_skipped(seen: Observation, code: Code) -> bool:
     return test.skips(seen.code, output) or bool(framework and re.search(framework.skipped, output))
 
 
-def exit_symptom(seen: Observation, code: Code, action: str) -> Symptom:
-    """A run that ended wrongly, with no framework to say why. `action` says how it ended."""
+def exit_symptom(seen: Observation, code: Code, action: str, *, varies: bool = False) -> Symptom:
+    """A run that ended wrongly, with no framework to say why. `action` says how it ended.
+
+    With `varies`, it is wrong only because the same input exits with 0 under another schedule.
+    """
     name = seen.test.name if seen.test else ""
     complaint, citation = _last_complaint(seen, code)
     citation = citation or seen.exit
@@ -61,12 +64,15 @@ def exit_symptom(seen: Observation, code: Code, action: str) -> Symptom:
     key = f"exit:{name}:{code.sources.anchor(place) if place.own else ''}"
     place = place if place.own else _main(code)
     subject = f"The test {name}" if name else "The program"
+    end = f", after it printed: {complaint}" if complaint else "."
+    if varies:
+        key, end = f"status:{seen.code}", ", though with the same input it can exit with 0."
     return Symptom(
         kind="failure",
         identity=msgspec.structs.replace(
             identify("failure", [key], [], []), outline=f"failure|{key}"
         ),
-        summary=f"{subject} {action}" + (f", after it printed: {complaint}" if complaint else "."),
+        summary=f"{subject} {action}" + end,
         place=place,
         traces=(
             Trace("failed" if complaint else action, citation.thread if citation else 0, frames),

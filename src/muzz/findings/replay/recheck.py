@@ -7,10 +7,8 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from muzz.build.program import Program
 from muzz.build.variants import SANITIZED
 from muzz.errors import MuzzError
-from muzz.executor.target import Target
 from muzz.findings.confirm.endless import needs_patience
 from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm
 from muzz.findings.confirm.witness import Suspects
@@ -105,13 +103,6 @@ def renewed(pool: ExecutorPool, finding: Finding, case: Case) -> Finding:
     )
 
 
-def recheck(finding: Finding, program: Program, target: Target) -> Finding | None:
-    """The finding as it is in another build, or None if the bug does not recur there."""
-    with ExecutorPool(program, target) as pool:
-        case = replay(pool, finding).case
-        return replace(renewed(pool, finding, case), id=finding.id) if case else None
-
-
 def _confirmed(
     pool: ExecutorPool, finding: Finding, trial: Trial, symptom: Symptom, *, first: bool
 ) -> Case | None:
@@ -141,6 +132,8 @@ def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
     setups = (
         [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
     )
+    if own.compare:
+        setups = [dataclasses.replace(FIBERS, compare=own.compare)]
     is_witnessed = finding.kind == "race" and variant == "fast"
     if is_witnessed:
         setups = [FIBERS.adding(RunFlag.CHECK)]

@@ -356,6 +356,7 @@ long os_seek_in_listing(struct call *call);
 uint64_t os_hash(const void *data, size_t size);
 void os_offer_input(const uint8_t *input, size_t size);
 void os_deliver_input(void);
+void os_deliver_input_for_children(void);
 void os_forget_input(void);
 
 /* files.c, paths.c and scratch.c */

@@ -80,7 +80,7 @@ void muzz_os_begin_run(const uint8_t *input, size_t size) {
 void muzz_os_end_run(void) {
   uint32_t touched = os.touched;
   if (muzz_likely(!touched) || muzz_os_forked) return;
-  if (touched & OS_TOUCHED_INPUT) {
+  if (muzz_os_has_read_input()) {
     bool unread = !trapping() && muzz_shared->setup.delivery == MUZZ_DELIVERY_STDIN &&
                   muzz_syscall(SYS_lseek, OS_STDIN_FD, 0, SEEK_CUR) == 0;
     if (!unread) muzz_result->flags |= MUZZ_RESULT_READ_INPUT;

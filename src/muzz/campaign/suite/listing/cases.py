@@ -39,12 +39,20 @@ class SuiteTest:
     """Why it cannot be searched, though it should be."""
     siblings: int = 0
     """How many cases its program was seen to have."""
+    whole: "SuiteTest | None" = None
+    """For one case of an entry, the test that runs all of them together."""
 
     @property
     def name(self) -> str:
         """No other test of the suite has it."""
         assert self.target.test
         return self.target.test.name
+
+    @property
+    def spellings(self) -> set[str]:
+        """The names that its framework may print for it."""
+        case = self.target.test.case if self.target.test else ()
+        return {".".join(case), "/".join(case), *case[-1:]}
 
     def rename(self, name: str) -> None:
         """Changes `name`."""
@@ -93,9 +101,9 @@ class Lister:
 
     def _tests_of(self, entry: Entry) -> Iterator[SuiteTest]:
         whole = target_for(entry, self._limits, None, ())
-        if left_out := self._obstacle(entry):
-            is_missing = not entry.disabled and not _exists(entry)
-            yield SuiteTest(entry, whole, **{"fault" if is_missing else "left_out": left_out})  # type: ignore[arg-type]
+        if why := self._obstacle(entry):
+            is_fault = not entry.left_out and not _exists(entry)
+            yield SuiteTest(entry, whole, left_out=why * (not is_fault), fault=why * is_fault)
             return
         try:
             program = self._prepared(entry.command[0])
@@ -111,10 +119,12 @@ class Lister:
                 raise
             yield SuiteTest(entry, whole, fault=str(error))
             return
-        for case in cases or [()]:
-            yield SuiteTest(
-                entry, target_for(entry, self._limits, program.framework, case), program
-            )
+        together = SuiteTest(entry, whole, program)
+        if not cases:
+            yield together
+        for case in cases:
+            target = target_for(entry, self._limits, program.framework, case)
+            yield SuiteTest(entry, target, program, whole=together if len(cases) > 1 else None)
 
     def _cases(self, program: Program, whole: Target) -> list[Case]:
         """None if the program has to be run whole."""
@@ -143,19 +153,19 @@ class Lister:
 
     def _obstacle(self, entry: Entry) -> str:
         """Why an entry cannot be searched, as far as that shows without preparing its program."""
-        if entry.disabled:
-            return "It is disabled."
+        if entry.left_out:
+            return entry.left_out
         if not _exists(entry):
             return "Its program does not exist. Build the tests first."
         program = entry.command[0]
         if not isinstance(self._framework(program), MuzzError) or _was_built(Path(program)):
             return ""
         started = [word for word in entry.command[1:] if _was_built(Path(entry.directory, word))]
-        remedy = shlex.join(["muzz", "test", "--", *(started[:1] or ["PROGRAM"])])
-        return (
-            f"It is left out, since muzz-cc did not build {Path(program).name}, which runs it. "
-            f"To search a program that this starts, name that: `{remedy}`."
+        why = (
+            f"It is left out, since it is run by {Path(program).name}, which muzz-cc did not build."
         )
+        remedy = shlex.join(["muzz", "test", "--", *started[:1]])
+        return why + f" Search the program that it starts with `{remedy}`." * bool(started)
 
     def _framework(self, program: str) -> Framework | MuzzError | None:
         if program not in self._frameworks:

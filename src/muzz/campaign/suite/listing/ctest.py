@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from muzz.errors import MuzzError
 from muzz.executor.target import Test
 
 MARKER = "CTestTestfile.cmake"
+_DISABLED = "It is disabled."
+_CLEANS_UP = "It cleans up after other tests, and is run as it is when they are done."
 _SEPARATORS = {"string": "", "path_list": os.pathsep, "cmake_list": ";"}
 
 Json = dict[str, Any]
@@ -78,7 +81,7 @@ def _entry(build: Path, test: Json, properties: Json) -> Entry:
         command=tuple(test.get("command", ())),
         directory=properties.get("WORKING_DIRECTORY", str(build)),
         environment=_environment(properties),
-        disabled=properties.get("DISABLED", False),
+        left_out=_DISABLED if properties.get("DISABLED") else "",
         seconds=properties.get("TIMEOUT") or None,
     )
 
@@ -130,7 +133,7 @@ class _Fixtures:
                 self._cleaners[fixture].append(number)
 
     def attached(self) -> list[Entry]:
-        """The entries with their set-ups and clean-ups, and without the clean-ups themselves."""
+        """The entries with their set-ups and clean-ups."""
         cleaners = {number for each in self._cleaners.values() for number in each}
         attached = []
         for number, entry in enumerate(self._entries):
@@ -143,7 +146,9 @@ class _Fixtures:
             after = dict.fromkeys(
                 each for name in fixtures for each in self._cleaners.get(name, ())
             )
-            if number not in cleaners:
+            if number in cleaners:
+                attached.append(replace(entry, left_out=entry.left_out or _CLEANS_UP))
+            else:
                 attached.append(
                     replace(entry, setups=self._pick(before), cleanups=self._pick(after))
                 )
@@ -158,5 +163,5 @@ class _Fixtures:
                 order |= self._before(earlier, visited)
         return order | {number: None}
 
-    def _pick(self, numbers: Any) -> tuple[Entry, ...]:
-        return tuple(self._entries[each] for each in numbers if not self._entries[each].disabled)
+    def _pick(self, numbers: Iterable[int]) -> tuple[Entry, ...]:
+        return tuple(self._entries[each] for each in numbers if not self._entries[each].left_out)

@@ -19,7 +19,8 @@ class Entry:
     """Empty if the program has not been built."""
     directory: str
     environment: dict[str, str] = field(default_factory=dict)
-    disabled: bool = False
+    left_out: str = ""
+    """Why it is not to be searched."""
     seconds: float | None = None
     """The build system's time limit."""
     setups: tuple["Entry", ...] = ()

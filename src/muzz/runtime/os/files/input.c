@@ -10,6 +10,9 @@ static struct offer {
   size_t size;
 } *offer;
 
+/* The input is in place only because a child might read it. */
+static bool only_for_children;
+
 void os_offer_input(const uint8_t *input, size_t size) {
   if (!offer) offer = muzz_lasting(sizeof *offer);
   *offer = (struct offer){input, size};
@@ -25,7 +28,15 @@ uint64_t os_hash(const void *data, size_t size) {
   return muzz_mix(hash, 0) | 1;
 }
 
+void os_deliver_input_for_children(void) {
+  bool was_unread = !(os.touched & OS_TOUCHED_INPUT);
+  os_deliver_input();
+  for (uint32_t fd = 0; fd < os.descriptor_end; fd++) os_use(fd);
+  only_for_children = was_unread && muzz_shared->setup.delivery == MUZZ_DELIVERY_STDIN;
+}
+
 void os_deliver_input(void) {
+  only_for_children = false;
   muzz_end_prologue();
   uint32_t delivery = muzz_shared->setup.delivery;
   if (delivery == MUZZ_DELIVERY_HARNESS || os.touched & OS_TOUCHED_INPUT) return;
@@ -48,7 +59,11 @@ void os_deliver_input(void) {
   os_ledger->input_hash = hash;
 }
 
-bool muzz_os_has_read_input(void) { return os.touched & OS_TOUCHED_INPUT; }
+bool muzz_os_has_read_input(void) {
+  if (!(os.touched & OS_TOUCHED_INPUT)) return false;
+  /* A child's reads are not seen, but they move the offset, unless there is nothing to read. */
+  return !only_for_children || !offer->size || muzz_syscall(SYS_lseek, OS_STDIN_FD, 0, SEEK_CUR);
+}
 
 void os_forget_input(void) {
   os_ledger->input_hash = 0;

@@ -112,8 +112,7 @@ void os_expect_children(void) {
   os.touched |= OS_TOUCHED_CHILDREN;
   /* The reset finds written pages by their not being shared, which a fork spoils. */
   muzz_taint();
-  os_deliver_input();
-  for (uint32_t fd = 0; fd < os.descriptor_end; fd++) os_use(fd);
+  os_deliver_input_for_children();
   os_ledger->worker = muzz_syscall(SYS_getpid);
   muzz_syscall(SYS_prctl, PR_SET_CHILD_SUBREAPER, 1);
   /* A program that a child has become sends real signals to its parent. */
