@@ -101,6 +101,8 @@ class Switch(msgspec.Struct, frozen=True, kw_only=True):
 
     text: str
     """A whole sentence."""
+    others: tuple[str, ...] = ()
+    """A sentence for each further decision that the bug was shown to need."""
     thread: int
     target: int
     place: Frame

@@ -117,6 +117,7 @@ def conditions(finding: Finding) -> Iterator[str]:
     """Sentences on what the bug needs of the schedule."""
     if finding.switch:
         yield finding.switch.text
+        yield from finding.switch.others
         if (finding.preemptions or 0) > 1:
             yield f"Its schedule has {finding.preemptions:,} preemptions in all."
     elif not finding.threaded:

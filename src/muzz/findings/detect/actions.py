@@ -7,8 +7,6 @@ READS = frozenset({Op.READ, Op.ATOMIC_READ})
 ACCESSES = READS | {Op.WRITE, Op.ATOMIC_WRITE, Op.ATOMIC_UPDATE}
 LOCKINGS = frozenset({Op.LOCK, Op.READ_LOCK, Op.WRITE_LOCK})
 ON_THREADS = frozenset({Op.CREATE, Op.START, Op.JOIN, Op.END, Op.CANCEL})
-EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit", "err", "errx", "error"})
-"""The functions of the C library that end the program."""
 
 # Each row has the phrase for a step, the phrase for a thread that is stuck at that step, and what
 # the object is called if it has no name.

@@ -130,11 +130,14 @@ def _symptom(
         marks += (f"weak:{code.sources.fine_anchor(end.place)}" for end in weak_ends)
     first, second = (f"{thread_label(t.thread or 0)} {access_verb(t)}" for t in (earlier, later))
     elsewhere = within(earlier.place) if earlier.place.name != later.place.name else ""
+    later_name = accessed_by(later, seen, code)
+    alike = later_name in ("", name) or _is_allocation(earlier) or _is_allocation(later)
+    it = "it" if alike else f"the same memory as {later_name}"
     first += " the memory of" if name and _is_allocation(earlier) else ""
     return Symptom(
         kind="race",
         identity=identify("race", key, marks, places),
-        summary=f"{first} {name or 'memory'}{elsewhere} and {second} it{within(later.place)}, "
+        summary=f"{first} {name or 'memory'}{elsewhere} and {second} {it}{within(later.place)}, "
         f"{ending}.",
         place=later.place,
         traces=tuple(traces),

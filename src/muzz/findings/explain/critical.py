@@ -13,6 +13,8 @@ from muzz.runtime.protocol import Outcome
 # runs, and their total work, which is counted as in `ExecutorPool.work`.
 _MAX_REMOVALS = 12
 _REMOVAL_WORK = 2000
+# Each gets a sentence, and more than these would bury the first.
+_MAX_CRITICAL = 3
 
 
 class Critical(NamedTuple):
@@ -42,17 +44,19 @@ def calm_case(pool: ExecutorPool, case: Case) -> Case | None:
 
 def find_critical(
     pool: ExecutorPool, trial: Trial, case: Case, points: tuple[str, ...]
-) -> Critical | None:
-    """Tries the latest unusual decisions first, as those lie closest to the failure."""
+) -> list[Critical]:
+    """The unusual decisions that the bug needs, the latest first, or else one forced switch."""
     schedule = trial.seen.schedule
     assert schedule
     script, points = schedule.decisions, points or schedule.sites
-    order = sorted(range(len(script)), key=lambda i: (script[i].kind == "forced", -i))
-    if script and script[order[0]].kind == "forced":
-        order.reverse()
+    unusual = [index for index, each in enumerate(script) if each.kind != "forced"]
+    order = [*reversed(unusual), *(i for i in range(len(script)) if script[i].kind == "forced")]
+    found: list[Critical] = []
     for index in order[: min(_MAX_REMOVALS, 1 + int(_REMOVAL_WORK / max(trial.work, 1)))]:
+        if len(found) == _MAX_CRITICAL or (found and script[index].kind == "forced"):
+            break
         shorter = replace(schedule, decisions=script[:index] + script[index + 1 :], sites=points)
         without = pool.run(trial.setup, trial.seen.input, shorter)
         if not without.showing(case.identity) and without.seen.outcome <= Outcome.LIVELOCK:
-            return Critical(index, without)
-    return None
+            found.append(Critical(index, without))
+    return found

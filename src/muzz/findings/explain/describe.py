@@ -57,7 +57,7 @@ def describe(
     traced, symptom, points = _traced(pool, case) if rerun else (case.trial, case.symptom, ())
     seen = traced.seen
     thorough = thorough and seen.schedule is not None and len(seen.steps) > 0
-    critical = find_critical(pool, traced, case, points) if thorough and not calm else None
+    critical = find_critical(pool, traced, case, points) if thorough and not calm else []
     frames = _Frames(pool.code, symptom)
     timeline = Timeline(seen, symptom, pool.code, frames.frame, critical)
     stacks = tuple(

@@ -1,0 +1,142 @@
+"""The words for each step and each decision of one traced run."""
+
+import re
+
+import numpy as np
+
+from muzz.executor.observation import Observation
+from muzz.findings.detect.actions import ACCESSES, LOCKINGS, READS, doing
+from muzz.findings.detect.locks import Holdings
+from muzz.findings.explain.selection import Intervention
+from muzz.findings.model import thread_label
+from muzz.findings.symbols.code import Code
+from muzz.findings.symbols.naming import Names
+from muzz.findings.symbols.symbolizer import Location
+from muzz.runtime.protocol import Op
+from muzz.schedule.decisions import KINDS
+
+# A larger value is probably a pointer or a float, which means nothing when shown as an integer.
+_LARGEST_SHOWN_VALUE = 1 << 20
+# Memory is reused, so only the latest steps on an address can be trusted to name it.
+_ALIAS_STEPS = 16
+_EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit", "err", "errx", "error"})
+_COMPARE_EXCHANGE = re.compile(r"compare_(exchange|and_swap)|cmpxchg|(?<![a-z])cas(?![a-z])", re.I)
+_CALL = re.compile(r"\w+\s*\(")
+
+
+class Phrases:
+    """Each phrase follows a thread's name, unless it says otherwise."""
+
+    def __init__(self, seen: Observation, code: Code) -> None:
+        self._seen, self._code = seen, code
+        self._names = Names(code, seen)
+        self._takings = {hold.step for hold in Holdings(seen.steps).advance(len(seen.steps))}
+
+    def name(self, op: int, target: int, site: int) -> str:
+        """What the object of an operation is called; "" if it has no name."""
+        place = self._code.site(site)
+        if op == Op.FREE:
+            return self._names.freed(place)
+        if op in ACCESSES:
+            return self._names.memory(target, place, writes=op not in READS) or self._alias(target)
+        return self._names.object(target, place, op)
+
+    def step(self, index: int) -> tuple[str, Location]:
+        """What a step does, and where."""
+        step = self._seen.steps[index]
+        thread, site, op, target, value = step[["thread", "site", "op", "object", "value"]].item()
+        name, place = self.name(op, target, site), self._code.site(site)
+        if op in LOCKINGS | {Op.TRY_LOCK} and index not in self._takings:
+            return f"finds {name or 'a lock'} locked", place
+        if op == Op.WAIT and not value and self._latest(thread, index) == (Op.WAIT, target):
+            return f"stops waiting on {name or 'a condition variable'}", place
+        if op == Op.END and value:
+            return "ends because it was cancelled", place
+        if op == Op.EXIT and self._is_exiting(thread, index):
+            return "ends the process", Location()
+        if op == Op.EXIT and not self._calls_exit(site):
+            return "begins to exit", Location()
+        action = self._doing(op, target, site) + self._value(op, value, place)
+        return action, Location() if op == Op.START else place
+
+    def decision(self, intervention: Intervention) -> str:
+        """A decision as a line of the timeline."""
+        return self._format(KINDS[intervention.decision.kind].step, intervention, "")
+
+    def cause(self, intervention: Intervention) -> str:
+        """A decision as a whole clause, which completes "The run passes unless"."""
+        return self._format(KINDS[intervention.decision.kind].cause, intervention, ",")
+
+    def place_of(self, intervention: Intervention) -> Location:
+        """Where a decision takes effect."""
+        site, pending = self._site_of(intervention), intervention.pending
+        if intervention.decision.kind != "timeout":
+            returns = pending and pending[0] == Op.EXIT and not self._calls_exit(site)
+            return Location() if returns else self._code.site(site)
+        later = self._seen.steps[intervention.step :]
+        woken = later["site"][later["thread"] == intervention.target][:1]
+        return self._code.site(int(woken[0])) if len(woken) else Location()
+
+    def _doing(self, op: int, target: int, site: int) -> str:
+        name, place = self.name(op, target, site), self._code.site(site)
+        line = self._code.sources.line(place.file, place.line)
+        # The trace does not say whether a compare-exchange succeeds.
+        if op == Op.ATOMIC_UPDATE and _COMPARE_EXCHANGE.search(line):
+            return f"does a compare-exchange on {name or 'memory'}"
+        return doing(op, target, name)
+
+    def _value(self, op: int, value: int, place: Location) -> str:
+        """What a read finds, unless that may be some field inside the variable that is named."""
+        line = self._code.sources.line(place.file, place.line)
+        inside = op == Op.READ and (not place.own or _CALL.match(line, place.column - 1))
+        signed = [v for v in (value, value - 2**32, value - 2**64) if abs(v) < _LARGEST_SHOWN_VALUE]
+        if inside or not signed or op not in (*READS, Op.ATOMIC_UPDATE):
+            return ""
+        return f" ({'' if op in READS else 'was '}{signed[0]})"
+
+    def _format(self, wording: str, intervention: Intervention, comma: str) -> str:
+        place = self.place_of(intervention)
+        return wording.format(
+            thread=thread_label(intervention.thread),
+            target=thread_label(intervention.target),
+            value=intervention.decision.value,
+            where=f" at {self._code.cite(place)}" if place.line else "",
+            pending=f"{comma} {self._pending(intervention)}" if intervention.pending else "",
+        )
+
+    def _pending(self, intervention: Intervention) -> str:
+        assert intervention.pending
+        op, target = intervention.pending
+        if op == Op.EXIT:
+            exiting = self._is_exiting(intervention.thread, intervention.step)
+            return f"just before it {'ends the process' if exiting else 'exits'}"
+        action = self._doing(op, target, self._site_of(intervention))
+        return f"{'as' if op == Op.CREATE else 'just before'} it {action}"
+
+    def _alias(self, address: int) -> str:
+        """What other lines call some memory, for an access that a macro hides."""
+        steps = self._seen.steps[self._seen.steps["object"] == address][-_ALIAS_STEPS:]
+        places = (
+            (self._code.site(site), op)
+            for site, op in dict.fromkeys(steps[["site", "op"]].tolist()[::-1])
+            if op in ACCESSES
+        )
+        names = (self._names.memory(address, place, writes=op not in READS) for place, op in places)
+        return next(filter(None, names), "")
+
+    def _latest(self, thread: int, index: int) -> tuple[int, int] | None:
+        """The operation and object of a thread's last step before `index`."""
+        own = np.flatnonzero(self._seen.steps["thread"][:index] == thread)
+        return self._seen.steps[own[-1]][["op", "object"]].item() if len(own) else None
+
+    def _is_exiting(self, thread: int, index: int) -> bool:
+        """Exiting takes two steps, with the handlers and destructors between them."""
+        steps = self._seen.steps[:index]
+        return bool(((steps["thread"] == thread) & (steps["op"] == Op.EXIT)).any())
+
+    def _calls_exit(self, site: int) -> bool:
+        """When `main` returns, the step has the site of whichever call came last."""
+        return self._code.program.sites[site].name in _EXITS
+
+    def _site_of(self, intervention: Intervention) -> int:
+        return self._code.program.sites.find(intervention.decision.site) or 0
