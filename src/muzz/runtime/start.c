@@ -41,7 +41,9 @@ static struct {
 void *muzz_replaced(const char *name) {
   void *function = NULL;
   bool was_for_us = muzz_allocating_for_us;
-  muzz_allocating_for_us = muzz_scheduling;
+  /* The arena serves one thread at a time. Scheduling is paused while a stack is unwound. */
+  muzz_allocating_for_us =
+      muzz_shared && muzz_shared->setup.threading != MUZZ_THREADING_KERNEL && !muzz_os_forked;
 #ifdef MUZZ_SANITIZED
   char interceptor[96] = "__interceptor_";
   size_t length = 0;

@@ -40,7 +40,7 @@ APART static char *released(size_t size) {
 }
 
 char table[13];
-static char *early = block(11);
+static char *early = block(11), *next_early = block(7);
 
 CASE(heap_after) { set(block(10), 10); }                   // heap-buffer-overflow 10 10
 CASE(heap_before) { get(block(10), -1); }                  // heap-buffer-overflow 10 -1
@@ -49,6 +49,7 @@ CASE(heap_large) { get(hidden(malloc(1 << 27)), 1 << 27); } // heap-buffer-overf
 CASE(heap_empty) { get(hidden(malloc(0)), 0); }            // heap-buffer-overflow 0 0
 CASE(heap_aligned) { set(aligned_alloc(256, 100), 100); }  // heap-buffer-overflow 100 100
 CASE(heap_early) { get(early, 11); }                       // heap-buffer-overflow 11 11
+CASE(heap_next_early) { get(next_early, 7); } // heap-buffer-overflow 7 7
 CASE(heap_wide) { hidden(*(volatile int *)(block(10) + 8)); } // heap-buffer-overflow 10 10
 CASE(after_free) { get(released(24), 8); }                 // heap-use-after-free 24 8
 CASE(after_large_free) { get(released(1 << 20), 900000); } // heap-use-after-free 1048576 900000
