@@ -53,8 +53,9 @@ class ProductExecutor(Executor):
                     path.chmod(0o700)
                     if path.is_file():
                         files[self._name(path)] = path.read_bytes()
-        shutil.rmtree(self._kept.path)
-        self._kept.path.mkdir(0o700)
+        # The folder itself stays, since the program's leave to write there is tied to it.
+        for path in self._kept.path.iterdir():
+            (shutil.rmtree if path.is_dir() and not path.is_symlink() else os.unlink)(path)
         files.pop(f"$TMPDIR/input{self.target.extension}", None)
         return Products(seen, files)
 

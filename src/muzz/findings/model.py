@@ -159,6 +159,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     first_seconds: float = 0.0
     shrunk: bool = False
 
+    test: str = ""
+    """The name of the test that shows it, if that is known."""
     variable: str = ""
     stacks: tuple[Stack, ...] = ()
     """The failure's comes first. A race's first two are its accesses, the earlier one first."""
@@ -172,6 +174,9 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     switch: Switch | None = None
     calm: bool = False
     """The bug shows when each thread just runs for as long as it can."""
+    always: int | None = None
+    """For a failed test: under how many other schedules it was tried, if it failed under all. It is
+    0 if it passed under some."""
     stall_ns: int = 0
     """How long some thread must be kept from running for a timeout to fire as it does here."""
     consequences: tuple[Consequence, ...] = ()

@@ -83,13 +83,19 @@ def next_step(campaign: Campaign) -> str:
     totals = campaign.totals
     reached = totals.edges, totals.interleavings
     late = [each for each in campaign.history if each.runs * 2 >= totals.runs]
-    if totals.threaded_runs and late and (late[0].edges, late[0].interleavings) < reached:
+    if (
+        campaign.tests is None
+        and totals.threaded_runs
+        and late
+        and (late[0].edges, late[0].interleavings) < reached
+    ):
         return (
             "The second half of the search still found new code or interleavings. Search for "
             f"longer: the same command, with {shlex.join(['-o', str(campaign.out)])}, resumes it."
         )
     calls, functions = unreached_calls(campaign), functions_with(campaign, Reach.NEVER)
     remedy = "Give muzz a starting input (-i), an argument or a test that"
+    remedy = remedy if campaign.tests is None else "Write a test that"
     if calls:
         gap = calls[0]
         return f"No run reached the {gap.what} at {gap.location}. {remedy} gets there."
@@ -99,6 +105,8 @@ def next_step(campaign: Campaign) -> str:
     if functions:
         gap = functions[0]
         return f"{gap.function} ({gap.location}) never ran. {remedy} calls it."
+    if campaign.tests is not None:
+        return "Keep this command in CI, and now and then give it more time with -V."
     return (
         "Try the program with other arguments, such as more threads or smaller queues, and keep "
         "this search in CI."

@@ -37,6 +37,8 @@ def explanation(
     """
     yield [(finding.id, "bold red"), ("  " + wording.whereabouts(finding.place)).rstrip()]
     yield [(finding.summary, "bold")]
+    if finding.test and finding.kind != "failure":
+        yield [f"In the test {finding.test}."]
     sections: tuple[tuple[str, Iterator[Line]], ...] = (
         ("What happens", _steps(finding)),
         ("Who waits" if finding.kind == "deadlock" else "Where the threads are", _waits(finding)),

@@ -40,7 +40,7 @@ def account(
         routine = innermost(code.stack([thread.routine] if thread.routine else [])[::-1])
         survivor = survivors.get(number)
         frames = _own_frames(survivor, code) if survivor else ()
-        doing = _doing(survivor, seen, code, names) if survivor else "has ended"
+        doing = _doing(survivor, seen, code, names) if survivor else "ended"
         doing = doing if survivor or thread.ended else "was running"
         groups.setdefault((routine.name if number else "", doing, frames), []).append(number)
     for (name, doing, frames), numbers in list(groups.items())[:_MOST_GROUPS]:

@@ -115,14 +115,22 @@ def ended_threads(finding: Finding) -> str:
 
 def conditions(finding: Finding) -> Iterator[str]:
     """Sentences on what the bug needs of the schedule."""
+    if finding.kind == "nondeterminism":
+        yield "Under the calm schedule each thread runs for as long as it can. This is the other:"
+    elif finding.always is not None and finding.threaded:
+        tried = f"It fails under every schedule that was tried ({finding.always:,})."
+        yield tried if finding.always else "It fails only under some schedules."
+    elif finding.always:
+        yield "It fails in every run."
     if finding.switch:
-        yield finding.switch.text
+        same = "gives the same" if finding.kind == "nondeterminism" else "passes"
+        yield finding.switch.text.replace("passes", same, 1)
         yield from finding.switch.others
         if (finding.preemptions or 0) > 1:
             yield f"Its schedule has {finding.preemptions:,} preemptions in all."
     elif not finding.threaded:
         yield "It needs no thread" + (": the input alone causes it." if finding.input else ".")
-    elif finding.calm:
+    elif finding.calm and not finding.always:
         yield "It needs no special schedule: it shows when each thread runs for as long as it can."
     if finding.stall_ns:
         stall = duration(finding.stall_ns / 1e9)

@@ -63,7 +63,7 @@ def exit_symptom(seen: Observation, code: Code, action: str, *, varies: bool = F
     frames = frames if place.own else ()
     key = f"exit:{name}:{code.sources.anchor(place) if place.own else ''}"
     place = place if place.own else _main(code)
-    subject = f"The test {name}" if name else "The program"
+    subject = f"The test `{name}`" if name else "The program"
     end = f", after it printed: {complaint}" if complaint else "."
     if varies:
         key, end = f"status:{seen.code}", ", though with the same input it can exit with 0."
@@ -94,7 +94,7 @@ def _assertion_symptom(each: Assertion, family: str, seen: Observation, code: Co
     return Symptom(
         kind="failure",
         identity=msgspec.structs.replace(identity, outline=f"failure|{family}"),
-        summary=f"The test {name} fails: {message}" if name else f"An assertion fails: {message}",
+        summary=f"The test `{name}` fails: {message}" if name else f"An assertion fails: {message}",
         place=place,
         traces=(Trace("failed", citation.thread if citation else 0, _from(place, frames)),),
         action="fails the assertion" if citation else "fails the test",

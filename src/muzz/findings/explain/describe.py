@@ -13,8 +13,9 @@ from msgspec.structs import replace
 
 from muzz.executor.observation import Observation
 from muzz.findings.confirm.rerun import Case
+from muzz.findings.detect.differences import other_plans
 from muzz.findings.detect.symptom import Symptom, Trace
-from muzz.findings.executor_pool import ExecutorPool, Trial
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Trial
 from muzz.findings.explain.critical import calm_case, find_critical
 from muzz.findings.explain.timeline import Timeline
 from muzz.findings.exploring import Explorer
@@ -92,6 +93,7 @@ def describe(
         schedule=case.schedule,
         replay_rate=case.rate,
         threaded=bool(seen.result["threads"]) or len(seen.threads) > 1,
+        test=pool.target.test.name if pool.target.test else symptom.test,
         variable=symptom.variable,
         stacks=stacks,
         threads=_threads(seen, named, bool(timeline.waits), frames),
@@ -100,6 +102,7 @@ def describe(
         waits=timeline.waits,
         switch=switch,
         calm=bool(calm) or not (case.schedule is None or case.schedule.decisions),
+        always=_always(pool, case) if thorough and symptom.kind == "failure" else None,
         stall_ns=0 if symptom.kind == "hang" else seen.stall_ns,
         pivots=tuple(f"race|{pool.code.sources.fine_anchor(place)}" for place in pivots),
         suppression=_suppression(symptom),
@@ -107,6 +110,21 @@ def describe(
         sources=frames.sources,
         output=seen.output[-MAX_OUTPUT_CHARACTERS:].decode(errors="replace"),
     )
+
+
+def _always(pool: ExecutorPool, case: Case) -> int:
+    """See `Finding.always`."""
+    seen = case.trial.seen
+    if case.schedule is None or case.schedule.decisions or case.trial.compared:
+        return 0
+    if not seen.result["threads"]:
+        return 1
+    points = Explorer(pool, FIBERS, seen.input, 0).widened(case.schedule, [], case.trial)
+    plans = other_plans(seen)
+    trials = (pool.run(FIBERS, seen.input, points, plan) for plan in plans)
+    # A run that is cut short has not passed.
+    passes = (t.seen.outcome == Outcome.OK and not t.showing(case.identity) for t in trials)
+    return 0 if any(passes) else len(plans)
 
 
 def checksum(line: str) -> str:

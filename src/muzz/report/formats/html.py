@@ -21,7 +21,7 @@ from muzz.campaign.folder.coverage import Reach
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.kinds import KINDS
 from muzz.findings.model import Finding
-from muzz.report import coverage, overview, wording
+from muzz.report import coverage, overview, tests, wording
 from muzz.report.formats import listings, plot
 from muzz.report.formats.html_finding import details
 from muzz.report.printable import one_line
@@ -73,6 +73,7 @@ def render(campaign: Campaign) -> str:
         coverage=coverage,
         Reach=Reach,
         overview=overview,
+        tests=tests,
         wording=wording,
         kinds=KINDS,
         width=plot.WIDTH,

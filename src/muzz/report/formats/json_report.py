@@ -70,6 +70,10 @@ def _entry(finding: Finding, path: Path) -> dict[str, object]:
     if finding.kind == "race":
         entry["leads_to"] = [each.id for each in finding.consequences]
         entry["suppression"] = finding.suppression or None
+    if finding.test:
+        entry["test"] = finding.test
+    if finding.always is not None:
+        entry["fails"] = "always" if finding.always else "sometimes"
     if finding.replay == "statistical":
         entry["replay_rate"] = finding.replay_rate
     return entry

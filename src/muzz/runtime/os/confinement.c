@@ -106,6 +106,7 @@ static void forbid_writing(void) {
   uint64_t all = of_files | MAKE_AND_REMOVE | REFER;
   long rules = muzz_syscall(CREATE_RULESET, &all, sizeof all, 0);
   allow(rules, os_scratch, all);
+  if (*muzz_shared->setup.kept_files) allow(rules, muzz_shared->setup.kept_files, all);
   static const char *const devices[] = {"/dev/null",    "/dev/zero", "/dev/full", "/dev/random",
                                         "/dev/urandom", "/dev/ptmx", "/dev/pts",  "/dev/tty"};
   for (size_t i = 0; i < MUZZ_COUNT(devices); i++) allow(rules, devices[i], of_files);
