@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from cases import PROGRAMS
 from msgspec.structs import replace
 from report import samples
 from support import build, fuzz, kinds, muzz, report
@@ -73,6 +74,11 @@ def test_the_deadline_leaves_an_endless_run_undecided(tmp_path, jobs):
     options = "-V", 0.5, "-t", 3_600_000, "-j", jobs
     result = fuzz(build(ENDINGS), tmp_path / "out", *options, cwd=tmp_path, status=3)
     assert (result["verdict"], result["findings"]) == ("inconclusive", [])
+
+
+def test_a_starting_input_is_checked_for_races_even_if_the_kernel_schedules_it(tmp_path):
+    """The first run leaves muzz's scheduler, and the second is the last of the search."""
+    assert kinds(fuzz(build(PROGRAMS / "uncontrolled.c"), tmp_path, runs=2)) == ["race"]
 
 
 def test_ignored_findings_are_listed_and_leave_the_status_0(tmp_path):

@@ -61,7 +61,6 @@ class Request:
     main: bool = False
     jobs: int = 1
     cluster: str | None = None
-    needs_threads: bool = True
 
     @property
     def variants(self) -> tuple[str, ...]:
@@ -160,7 +159,6 @@ def _state(request: Request, program: Program) -> layout.State:
         suppressions=settings.suppressions,
         turned_off=[kind for kind in KINDS if kind in DEFAULT_KINDS - settings.detect],
         ignored=list(settings.ignored),
-        needs_threads=request.needs_threads,
         seed=settings.seed,
     )
 

@@ -76,9 +76,10 @@ def outcomes(campaign: Campaign) -> dict[str, int]:
 
 
 def checked_runs(campaign: Campaign) -> dict[str, int]:
-    """How many runs had each check in full."""
+    """How many runs had each check in full. A check whose findings are dropped counts as none."""
     totals = campaign.totals
-    return {"memory": totals.memory_checked_runs, "race": totals.race_checked_runs}
+    counts = {"memory": totals.memory_checked_runs, "race": totals.race_checked_runs}
+    return {kind: 0 if kind in campaign.state.turned_off else n for kind, n in counts.items()}
 
 
 def figures(campaign: Campaign) -> dict[str, object]:
@@ -101,11 +102,12 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
         f"{n:,} {ENDING_WORDS[e]}" for e, n in totals.outcomes.items() if n and e != "finished"
     ]
     endings = f"of runs reached their end{'; ' if others else ''}{', '.join(others)}"
-    checks = f"runs for memory errors, and {totals.race_checked_runs:,} for races"
+    checked = checked_runs(campaign)
+    checks = f"runs for memory errors, and {checked['race']:,} for races"
     # A campaign of the first release has not counted these.
     counts = [
         ("Endings", share(finished, sum(totals.outcomes.values())), endings),
-        ("Checked", f"{totals.memory_checked_runs:,}", checks),
+        ("Checked", f"{checked['memory']:,}", checks),
     ]
     return [
         *(counts if any(totals.outcomes.values()) else ()),

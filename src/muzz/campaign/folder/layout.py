@@ -106,8 +106,6 @@ class State(msgspec.Struct, kw_only=True):
     """The ids that --ignore gave."""
     undetected: list[str] = []
     """The ids of earlier findings whose kinds --detect left out. They count as ignored too."""
-    needs_threads: bool = True
-    """A search in which no run starts a thread is inconclusive."""
     seed: int = 0
     totals: Totals = msgspec.field(default_factory=Totals)
     """Of this build."""

@@ -114,7 +114,6 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
             [each.item for each in findings],
             [each.item for each in unconfirmed],
             ignored=[each.item for each in ignored],
-            needs_threads=states[-1].needs_threads,
         ),
         findings=findings,
         unconfirmed=unconfirmed,

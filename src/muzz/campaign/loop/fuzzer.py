@@ -15,7 +15,16 @@ from muzz.campaign.settings import Settings
 from muzz.executor.observation import Observation, Records
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.findings.model import Finding
-from muzz.runtime.protocol import COMPARISON, PAIR, PLAN, Delivery, News, ResultFlag, RunFlag
+from muzz.runtime.protocol import (
+    COMPARISON,
+    PAIR,
+    PLAN,
+    Delivery,
+    News,
+    Outcome,
+    ResultFlag,
+    RunFlag,
+)
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.cost import BATCH_OVERHEAD
@@ -25,6 +34,8 @@ from muzz.search.schedules.search import ScheduleSearch
 # An input may reach no new code and yet make two threads meet on one object.
 _WORTH_KEEPING = int(News.EDGE | News.COUNT | News.PAIR)
 _OFFERED_AT_ONCE = 256
+_OFFERED_COST = 100_000_000
+"""Of a batch of offered inputs. A deadline loses the batch in hand, so slow ones go singly."""
 _REUSING = 4
 """One run in so many gets freed blocks and stack frames back at once, as it would natively."""
 _EXPLORING = 4
@@ -59,6 +70,7 @@ class Fuzzer:
         )
         self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
         self._offered: deque[tuple[bytes, bool]] = deque()
+        self._offered_at_once = 1
         self._known: set[bytes] = set()
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
         self._checks = int(RunFlag.CHECK | RunFlag.LEAKS * ("leak" in settings.detect))
@@ -114,7 +126,7 @@ class Fuzzer:
             self.start_from(b"")
         if runner.follow_up_timeout() or runner.run_sample(self.corpus):
             pass
-        elif self._offered and (not self._schedules or self._schedules_lead >= 0):
+        elif self._offered and self._offered_are_due():
             self._run_offered()
         elif self._schedules and runner.scheduled and self._schedules_are_due():
             self._run_schedules()
@@ -142,6 +154,7 @@ class Fuzzer:
 
     def last_events(self) -> list[Event]:
         """The remaining events and the work that is left, after `finish` or a deadline."""
+        self._runner.count_broken_off()
         self._runner.followup.leave(self._runner.waiting())
         return self._events()
 
@@ -160,6 +173,11 @@ class Fuzzer:
             self._has_kept = False
             self._kept_buckets[:] = self._runner.executor.seen["buckets"][: len(self._kept_buckets)]
         return events
+
+    def _offered_are_due(self) -> bool:
+        """Starting inputs go before all else, as the verdict depends on each having been run."""
+        starting = self._offered[0][0] in self._runner.starting
+        return starting or not self._schedules or self._schedules_lead >= 0
 
     def _schedules_are_due(self) -> bool:
         return self._schedules_lead < 0 or self._is_test or not self._reads_input
@@ -189,7 +207,7 @@ class Fuzzer:
     def _run_offered(self) -> None:
         runner, executor = self._runner, self._runner.executor
         runs, taken, offset = executor.runs, list[tuple[bytes, bool]](), 0
-        while self._offered and len(taken) < min(runner.runs_left, _OFFERED_AT_ONCE):
+        while self._offered and len(taken) < min(runner.runs_left, self._offered_at_once):
             data, keep = self._offered[0]
             if offset + len(data) > len(executor.inputs):
                 break
@@ -204,13 +222,18 @@ class Fuzzer:
         count = len(taken)
         runs["plan"][:count] = self._schedules.portfolio.plain(count, self._schedules.usual_choices)
         runs["flags"][:count] = self._checks | RunFlag.LIST_EDGES | RunFlag.FAKE_STACK
+        starting = {data for data, _ in taken if data in runner.starting}
         results = runner.batch(count, patient=True)
+        affordable = _OFFERED_COST // max(int(results["cost"].max()), 1)
+        self._offered_at_once = max(1, min(affordable, 2 * self._offered_at_once, _OFFERED_AT_ONCE))
         # A run that makes the search hand over to the kernel's scheduler is made again there.
         again = runner.leaves_scheduler and runner.scheduled
         self._offered.extendleft(reversed(taken[len(results) - again :]))
         for index, (result, (data, keep)) in enumerate(zip(results, taken, strict=False)):
             if keep or result["news"] & _WORTH_KEEPING:
                 self._keep(data, runs["plan"][index], result, None)
+            if data in starting and result["threads"] and result["outcome"] <= Outcome.REJECTED:
+                runner.ensure_race_check(data, runs["plan"][index])
         self._reads_input |= bool((results["flags"] & ResultFlag.READ_INPUT).any())
 
     def _run_schedules(self) -> None:

@@ -1,6 +1,8 @@
 """Makes the search's runs: counts them, learns from them, and passes on those that went wrong."""
 
+import math
 import time
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from muzz.campaign.loop.timeouts import Overdue, TimeLimit, Timeouts
 from muzz.campaign.settings import Settings
 from muzz.errors import MuzzError
 from muzz.executor.executor import Executor
-from muzz.executor.observation import Records
+from muzz.executor.observation import Observation, Records
 from muzz.executor.target import MEGABYTE_COST
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.runtime.protocol import News, Outcome, PairKind, ResultFlag, RunFlag, Threading
@@ -31,6 +33,10 @@ _MOST_LENIENT = 0.5
 _SLOW = (
     "Some runs are slow: they pass the time limit, but end when they are given more time. That is "
     "no hang. Raise -t to have such runs searched to their end."
+)
+_UNCHECKED = (
+    "A starting input was not checked for races: the kernel has to schedule it, and it did not "
+    "reach its end under ThreadSanitizer. Raise -t and -m, or give the program less to do."
 )
 _ALARMING = News.FAILURE | News.SUSPECT
 
@@ -56,6 +62,7 @@ class Runner:
         self._uncontrolled = 0
         self._invalid_runs = 0
         self._begun = False
+        self._batch_began: float | None = None
         self._timeouts = Timeouts()
         self.leaves_scheduler = False
         """The next `begin` hands the scheduling to the kernel."""
@@ -108,7 +115,9 @@ class Runner:
         self._set_levels()
         timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
+        self._batch_began = began
         made = executor.run_batch(count, timeout_ms)
+        self._batch_began = None
         seconds = time.perf_counter() - began
         results: Records = executor.results[:made]
         pairs = executor.pairs()
@@ -182,9 +191,36 @@ class Runner:
             self._give_up(variant, error)
         return True
 
+    def ensure_race_check(self, data: bytes, plan: Any) -> None:
+        """Where the kernel schedules, only a sample is checked. A starting input has to be."""
+        if self.scheduled or "race" not in self._settings.detect:
+            return
+        try:
+            with self.followup.looking_into(data):
+                seen = self._run_in("tsan", data, plan.copy(), kernel=True)
+        except MuzzError as error:
+            self._give_up("tsan", error)
+            return
+        if seen.outcome > Outcome.REJECTED and not seen.report:
+            self.followup.doubt(_UNCHECKED, data)
+
+    def count_broken_off(self) -> None:
+        """A batch that a deadline has ended was search too, for as long as it lasted."""
+        if self._batch_began is not None:
+            self.read_clock()
+
     def waiting(self) -> list[bytes]:
-        """The inputs of the timeouts that have yet to be followed up."""
-        return list(self._timeouts.inputs())
+        """The inputs of the timeouts that have yet to be followed up.
+
+        A run that a deadline has ended is one of them, if it had passed the time limit by then.
+        """
+        inputs = list(self._timeouts.inputs())
+        seconds = time.perf_counter() - (self._batch_began or math.inf)
+        if seconds * 1000 > self._limit.target.timeout_ms:
+            control = self.executor.control
+            data = self.input_of(self.executor.runs[min(control["next"], control["count"] - 1)])
+            inputs += [] if data in self.starting else [data]
+        return inputs
 
     def compare(self, data: bytes, entry: Entry) -> Records | None:
         """What a run compares, or None while the variant that tells is being built."""
@@ -195,11 +231,12 @@ class Runner:
         seen = self._side_runs.run("compare", data, entry.plan, self.executor, flags, kernel=kernel)
         return seen.comparisons
 
-    def _run_in(self, variant: str, data: bytes, plan: Any, *, kernel: bool) -> None:
+    def _run_in(self, variant: str, data: bytes, plan: Any, *, kernel: bool) -> Observation:
         """A run in another variant, which counts as one of the search."""
         self._side_runs.wait_for(variant)
         began, totals = time.perf_counter(), self.totals
-        with self.followup.looking_into(data):
+        # A mere sample that a deadline ends leaves no doubt. An input that left our control does.
+        with self.followup.looking_into(data) if kernel and self.scheduled else nullcontext():
             seen = self._side_runs.run(variant, data, plan, self.executor, kernel=kernel)
         seconds, sanitized = time.perf_counter() - began, variant in SANITIZED
         if kernel and not sanitized and (started := self.starting.note(data, seen.result, seconds)):
@@ -217,6 +254,7 @@ class Runner:
         # However else a run ends under a sanitizer may be the sanitizer's own doing.
         if seen.report if sanitized else seen.outcome != Outcome.TIMEOUT:
             self.followup.examine(seen)
+        return seen
 
     def _give_up(self, variant: str, error: MuzzError) -> None:
         self._sample.give_up(variant)

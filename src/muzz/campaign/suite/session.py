@@ -150,7 +150,6 @@ def _state(request: Request) -> layout.State:
         suppressions=settings.suppressions,
         turned_off=[kind for kind in KINDS if kind in DEFAULT_KINDS - settings.detect],
         ignored=list(settings.ignored),
-        needs_threads=False,
         seed=settings.seed,
         tests=[],
     )

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from muzz.build.variants import SANITIZED
-from muzz.errors import MuzzError
 from muzz.findings.confirm.endless import needs_patience
 from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm
 from muzz.findings.confirm.witness import Suspects
@@ -57,11 +56,6 @@ def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Rep
     false_leads, stuck = 0, None
     for count, trial in enumerate(_trials(pool, finding, work)):
         seen = trial.seen
-        if not count and seen.outcome in (Outcome.LIMIT, Outcome.LOST) and not trial.symptoms:
-            raise MuzzError(
-                f"The run of {finding.id} was cut short ({seen.message or 'it was killed'}), so "
-                "nothing can be said of the bug. Check that the program runs with these arguments."
-            )
         result.finished |= seen.outcome in (Outcome.OK, Outcome.REJECTED)
         result.read_input |= pool.program.harness or bool(
             seen.result["flags"] & ResultFlag.READ_INPUT
