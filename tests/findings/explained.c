@@ -150,6 +150,10 @@ int main(int argc, char **argv) {
     together(2, poll_then_release, poll_then_release);
     assert(released == 1);
   }
+  if (is(name, "nameless")) {
+    rented = calloc(2, sizeof *rented);
+    for (int i = 0; i < argc; i++) pthread_mutex_lock(stop ? &lock : &rented[1].fork);
+  }
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {
     pthread_create(&thread, NULL, await_stop, NULL);

@@ -46,6 +46,12 @@ def test_locks_that_the_source_spells_alike_are_numbered(found):
         assert wait.variable in ring.summary
 
 
+def test_a_lock_with_no_name_goes_by_where_it_was_made(found):
+    [deadlock] = found("nameless", runs=1)
+    line = SOURCE.read_text().partition("calloc(2,")[0].count("\n") + 1
+    assert f"waits to lock the lock allocated at explained.c:{line}," in deadlock.summary
+
+
 def test_a_cancellation_is_shown_as_the_reason_why_a_lock_was_kept(found):
     [misuse] = found("cancelled", runs=100)
     deeds = [(thread, deed) for thread, deed, _ in story(misuse)]

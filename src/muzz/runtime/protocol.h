@@ -344,8 +344,10 @@ struct muzz_decision {
 /* Threads are numbered in order of creation, from 0 for the main thread. */
 struct muzz_step {
   uint64_t object;
-  uint64_t value; /* what the memory held before an access; the mutex that a WAIT lets go of */
-  int64_t time;   /* virtual nanoseconds since the run began */
+  /* What the memory held before an access; the mutex that a WAIT lets go of; for other steps on a
+   * lock or the like, the site that allocated it; for END, whether the thread was cancelled. */
+  uint64_t value;
+  int64_t time; /* virtual nanoseconds since the run began */
   uint32_t thread;
   uint32_t site;
   uint32_t occurrence;

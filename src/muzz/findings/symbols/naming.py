@@ -88,11 +88,22 @@ class Names:
         tried = [*others, (place, op)] if place.helper else [(place, op), *others]
         name = next(filter(None, (self._spelt(*each) for each in (*tried, *uses))), "")
         if not name:
-            first = next((each for each in (*uses, (place, op)) if each[0].own), None)
-            if first is None:
-                return ""
-            name = f"the {_NOUNS[first[1]]} first used at {self._code.cite(first[0])}"
-        return f"{name} (#{self._numbers[address]})" if address in self._numbers else name
+            name = self._described(address, [*uses, (place, op)])
+        return f"{name} (#{self._numbers[address]})" if name and address in self._numbers else name
+
+    def _described(self, address: int, uses: list[tuple[Location, int]]) -> str:
+        """An object with no name goes by where it was allocated, or else by its first use."""
+        place, op = next((each for each in uses if each[0].own), uses[0])
+        made = self._code.site(self._allocation_sites.get(address, 0))
+        if made.own and not made.helper:
+            return f"the {_NOUNS[op]} allocated at {self._code.cite(made)}"
+        return f"the {_NOUNS[op]} first used at {self._code.cite(place)}" if place.own else ""
+
+    @cached_property
+    def _allocation_sites(self) -> dict[int, int]:
+        steps = self._seen.steps
+        steps = steps[np.isin(steps["op"], list(_NOUNS.keys() - {Op.WAIT})) & (steps["value"] > 0)]
+        return dict(steps[["object", "value"]].tolist())
 
     def _global(self, address: int) -> str:
         symbol = self._code.variable(address, self._seen)
@@ -123,9 +134,8 @@ class Names:
         spellings = {use: self._spelt(*use) for uses in self._uses.values() for use in uses}
         users = defaultdict(set)
         for address, uses in self._uses.items():
-            # Objects with no spelling at all are named after the line of their first use.
             names = {spellings[use] for use in uses} - {""}
-            for name in names or {self._code.cite(uses[0][0])}:
+            for name in names or {self._described(address, uses)}:
                 users[name].add(address)
         alike = {address for group in users.values() if len(group) > 1 for address in group}
         numbered = (each for each in self._uses if each in alike and not self._global(each))

@@ -1,6 +1,7 @@
 /* What a recorded run tells Python beside its decisions: its steps, its threads, the faults that
  * it went on after, and what each thread was doing when it failed. */
 #include "decisions.h"
+#include "detect/memory/shadow.h"
 #include "stacks.h"
 
 #include <unwind.h>
@@ -22,12 +23,23 @@ void muzz_begin_record(void) {
     if (muzz_live[i]->number < MUZZ_MAX_THREADS) record->births[muzz_live[i]->number].ended = false;
 }
 
+/* As `muzz_step.value` describes it. Accesses and waits fill in their own later. */
+static uint64_t value_of(const struct muzz_thread *thread) {
+#ifdef MUZZ_FAST
+  bool on_lock = thread->op == MUZZ_OP_READ_LOCK ||
+                 (thread->op >= MUZZ_OP_LOCK && thread->op <= MUZZ_OP_FUTEX_WAKE);
+  if (on_lock && thread->op != MUZZ_OP_WAIT && recording())
+    return muzz_allocation_site(thread->object);
+#endif
+  return thread->op == MUZZ_OP_END && thread->value == PTHREAD_CANCELED;
+}
+
 void muzz_record_step(const struct muzz_thread *thread) {
   struct muzz_record *record = &muzz_shared->record;
   if (record->step_count == (recording() ? MUZZ_MAX_STEPS : MUZZ_PROFILE_STEPS)) return;
   record->steps[record->step_count++] = (struct muzz_step){
       .object = (uintptr_t)thread->object,
-      .value = thread->op == MUZZ_OP_END && thread->value == PTHREAD_CANCELED,
+      .value = value_of(thread),
       .time = muzz_now - start_time,
       .thread = thread->number,
       .site = thread->site & ~MUZZ_START_SITE,

@@ -125,7 +125,8 @@ static inline __attribute__((always_inline)) void *allocate(size_t size, size_t 
   *block = (struct block){0};
   set_size(block, size, room, clean);
   if (is_watched(block)) note_event(&allocated);
-  if (muzz_unlikely(muzz_flags & MUZZ_RUN_LEAKS)) block->origin = muzz_block_origin();
+  if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LEAKS | MUZZ_RUN_TRACE)))
+    block->origin = muzz_flags & MUZZ_RUN_LEAKS ? muzz_block_origin() : __muzz_site;
   return block + 1;
 }
 
@@ -217,6 +218,18 @@ struct muzz_object muzz_find_block(uintptr_t address) {
                                    : left->freed))
     block = right;
   return block ? (struct muzz_object){start_of(block), block->size} : (struct muzz_object){0};
+}
+
+uint32_t muzz_allocation_site(const void *address) {
+  /* Finding the block takes time in proportion to its size, and a run uses few locks many times. */
+  enum { REMEMBERED = 64 };
+  static struct muzz_object remembered[REMEMBERED];
+  uintptr_t at = (uintptr_t)address;
+  struct muzz_object *object = &remembered[muzz_mix(at, 0) % REMEMBERED];
+  if (at - object->start >= object->size) *object = muzz_find_block(at);
+  if (at - object->start >= object->size) return 0;
+  const struct block *block = (const struct block *)object->start - 1;
+  return block->freed || muzz_flags & MUZZ_RUN_LEAKS ? 0 : block->origin;
 }
 
 void muzz_tell_history(struct muzz_memory_error *error) {
