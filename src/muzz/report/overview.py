@@ -103,11 +103,11 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
     ]
     endings = f"of runs reached their end{'; ' if others else ''}{', '.join(others)}"
     checked = checked_runs(campaign)
-    checks = f"runs for memory errors, and {checked['race']:,} for races"
+    checks = f"for memory errors, and {checked['race']:,} for races"
     # A campaign of the first release has not counted these.
     counts = [
         ("Endings", share(finished, sum(totals.outcomes.values())), endings),
-        ("Checked", f"{checked['memory']:,}", checks),
+        ("Checked", counted(checked["memory"], "run"), checks),
     ]
     return [
         *(counts if any(totals.outcomes.values()) else ()),

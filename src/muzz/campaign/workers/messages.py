@@ -37,6 +37,8 @@ class Turn(msgspec.Struct, kw_only=True):
     """With `finish`, findings that an earlier session had no time to shrink."""
     seconds_left: float = math.inf
     """After this long the worker breaks off whatever it is doing, and ends."""
+    sent_at: float | None = None
+    """By the `time.monotonic` of the worker's machine. A new process reads it seconds later."""
 
 
 class TurnResult(msgspec.Struct, kw_only=True):

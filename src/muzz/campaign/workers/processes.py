@@ -51,6 +51,8 @@ class WorkerProcess:
 
     def send(self, message: object) -> None:
         """Sends a message. If the process has died, the next `receive` reports that."""
+        if isinstance(message, Turn):
+            message.sent_at = time.monotonic()
         with suppress(ConnectionError):
             self._connection.send(message)
 

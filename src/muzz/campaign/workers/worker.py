@@ -41,6 +41,7 @@ class Worker:
 
     def run_turn(self, turn: Turn) -> TurnResult:
         """Runs a turn. Where one turn ends and the next begins does not affect the search."""
+        deadline = (turn.sent_at or time.monotonic()) + turn.seconds_left
         if turn.settings:
             loop = PaperFuzzer if turn.settings.mode else Fuzzer
             self._fuzzer = self._stack.enter_context(loop(self._program, turn.settings))
@@ -56,7 +57,7 @@ class Worker:
         events: list[Event] = []
         last = turn.finish
         try:
-            with until(time.monotonic() + turn.seconds_left):
+            with until(deadline):
                 if turn.finish:
                     fuzzer.finish(turn.unshrunk)
                 else:

@@ -71,7 +71,9 @@ def _summary(campaign: Campaign) -> Iterator[Line]:
         yield from (["  ", *headline(filed.item)] for filed in overview.gravest_first(campaign))
     for failure in campaign.unconfirmed:
         yield [("  Unconfirmed: ", "yellow"), *headline(failure.item.finding)]
-        yield [(f"    {failure.item.reason} Kept in {failure.path}", "dim")]
+        # An inconclusive verdict has given the reason already.
+        reason = "" if campaign.verdict.reasons else f"{failure.item.reason} "
+        yield [(f"    {reason}Kept in {failure.path}", "dim")]
     for filed in campaign.ignored:
         yield [(f"  Ignored: {filed.item.id}", "dim"), ": ", filed.item.summary]
     for filed in campaign.fixed:
