@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from repeating import assert_repeats
-from support import build, fuzz, kinds, muzz
+from support import build, fuzz, kinds, muzz, run
 
 HERE = Path(__file__).parent / "programs"
 BUILDS = {
@@ -71,3 +71,14 @@ def test_a_hundred_thousand_threads_in_turn(tmp_path):
         build(HERE / "crowds.c"), tmp_path, "--detect", "deadlock", arguments=arguments, runs=5
     )
     assert (clean["findings"], clean["unconfirmed_failures"], clean["threaded_runs"]) == ([], [], 5)
+
+
+@pytest.mark.parametrize(
+    "case", ["large_storage", "plugin", "raised_limit", "moving_coroutine", "jemalloc"]
+)
+def test_what_lies_around_threads_works_as_on_linux(tmp_path, case):
+    program = build(HERE / "surroundings.cpp", "-ljemalloc")
+    arguments = (case, build(HERE / "plugin.cpp", "-shared", "-fPIC"))
+    run(program, *arguments)
+    clean = fuzz(program, tmp_path, arguments=arguments, runs=40, status=0)
+    assert clean["outcomes"]["finished"] == 40

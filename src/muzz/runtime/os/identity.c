@@ -57,14 +57,30 @@ static long use_affinity(struct call *call) {
   return sizeof(long);
 }
 
-static long get_parameters(struct call *call) {
-  *(int *)call->a[1] = 0;
+/* Priorities have no effect on the schedule. libc keeps those of the threads that it names. */
+static long use_policy(struct call *call) {
+  struct muzz_thread *thread = (int)call->a[0] ? os_find_thread(call->a[0]) : muzz_current;
+  struct muzz_os_thread *state = thread ? os_state(thread) : &(struct muzz_os_thread){0};
+  if (call->number == SYS_sched_getscheduler) return state->policy;
+  if (call->number == SYS_sched_getparam) return *(int *)call->a[1] = state->priority, 0;
+  bool with_policy = call->number == SYS_sched_setscheduler;
+  const int *priority = (int *)call->a[1 + with_policy];
+  int policy = with_policy ? call->a[1] & ~SCHED_RESET_ON_FORK : state->policy;
+  if (!priority) return -EINVAL;
+  long least = muzz_syscall(SYS_sched_get_priority_min, policy);
+  long most = muzz_syscall(SYS_sched_get_priority_max, policy);
+  if ((thread || with_policy) && (least < 0 || *priority < least || *priority > most))
+    return -EINVAL;
+  state->policy = policy;
+  state->priority = *priority;
   return 0;
 }
 
-static long get_priority(struct call *call) {
-  (void)call;
-  return NICE_ZERO;
+static long use_nice_value(struct call *call) {
+  int wanted = call->a[2];
+  if (call->number == SYS_getpriority) return NICE_ZERO - os_thread()->nice;
+  os_thread()->nice = wanted < -NICE_ZERO ? -NICE_ZERO : OS_MIN(wanted, NICE_ZERO - 1);
+  return 0;
 }
 
 static long get_machine(struct call *call) {
@@ -80,7 +96,8 @@ static long get_machine(struct call *call) {
   return 0;
 }
 
-/* A limit is remembered and not enforced: a real one would bind us too, and could not be lifted. */
+/* A real limit would bind us too, and could not be lifted. So we keep them here, and enforce only
+ * those on descriptors and on the stack. */
 static long use_limit(struct call *call) {
   bool both = call->number == SYS_prlimit64;
   unsigned resource = call->a[both];
@@ -97,6 +114,7 @@ static long use_limit(struct call *call) {
   if (wanted) {
     limits[resource] = *wanted;
     limits_set |= 1U << resource;
+    if (resource == RLIMIT_NOFILE) os.descriptor_limit = OS_MIN(wanted->rlim_cur, UINT32_MAX);
   }
   if (old) *old = before;
   return 0;
@@ -149,12 +167,13 @@ const struct rule os_identity_rules[] = {
     RULE(getcpu, get_cpu, 0),
     RULE(sched_getaffinity, use_affinity, 0),
     RULE(sched_setaffinity, use_affinity, 0),
-    RULE(sched_getscheduler, os_succeed, 0),
-    RULE(sched_setscheduler, os_succeed, 0),
-    RULE(sched_getparam, get_parameters, 0),
-    RULE(sched_setparam, os_succeed, 0),
+    RULE(sched_getscheduler, use_policy, 0),
+    RULE(sched_setscheduler, use_policy, 0),
+    RULE(sched_getparam, use_policy, 0),
+    RULE(sched_setparam, use_policy, 0),
     RULE(sched_setattr, os_succeed, 0),
-    RULE(getpriority, get_priority, 0),
+    RULE(getpriority, use_nice_value, OS_CHILD),
+    RULE(setpriority, use_nice_value, OS_CHILD),
     RULE(sysinfo, get_machine, 0),
     RULE(getrlimit, use_limit, 0),
     RULE(setrlimit, use_limit, 0),

@@ -30,6 +30,8 @@
 #define OS_SET_DISPATCH 59 /* PR_SET_SYSCALL_USER_DISPATCH, which older headers lack */
 /* The channel of sockets and named pipes, whose other ends we do not know. */
 #define OS_NETWORK (MUZZ_FIRST_FD - 1)
+/* The kernel's id for the clock of a thread's processor time. */
+#define OS_THREAD_CLOCK(id) ((clockid_t)(~(unsigned)(id) << 3 | 6))
 #define OS_BIT(signal) (1UL << ((signal) - 1))
 #define OS_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define OS_FAILED(result) ((unsigned long)(result) > -4096UL)
@@ -113,9 +115,10 @@ enum touched {
 /* Kept together, so that a run which enters the kernel dirties one page for it. */
 struct layer {
   uint32_t touched;
-  uint32_t descriptor_end; /* none at or above this was ever open */
-  uint32_t created;        /* files and folders */
-  uint32_t watchers;       /* threads that may be waiting for descriptors */
+  uint32_t descriptor_end;   /* none at or above this was ever open */
+  uint32_t descriptor_limit; /* RLIMIT_NOFILE, if the program has set it */
+  uint32_t created;          /* files and folders */
+  uint32_t watchers;         /* threads that may be waiting for descriptors */
   int64_t printed;
   int64_t written;
   uint64_t draws;
@@ -160,6 +163,7 @@ struct muzz_os_thread {
   const uint64_t *mask_after_wait; /* while sigsuspend or the like has put another in its place */
   stack_t signal_stack;
   uint8_t barred_cpus;
+  int policy, priority, nice; /* kept only so that they can be read back */
   char name[OS_NAME_BYTES];
 };
 enum { OS_RESTART = 1, OS_FAIL = 2 };

@@ -27,6 +27,7 @@ struct muzz_thread {
   bool detached;
   bool joining; /* some thread is joining it */
   uint64_t key;
+  int64_t busy;          /* the virtual processor time that it has used */
   uint64_t ticket;       /* orders threads by when they began to wait */
   uint64_t history;      /* its latest conflict with another thread */
   uint64_t spin_print;   /* a hash of the place and value of a read that it may be repeating */
@@ -91,6 +92,13 @@ extern int64_t muzz_now;
 /* The run follows a schedule of format 1, which a release with fewer kinds of scheduling point
  * recorded. Whatever would add a step to such a run, or move its clock, must be left out. */
 static inline bool muzz_is_format_1(void) { return muzz_flags & MUZZ_RUN_FORMAT_1; }
+
+/* The part of that in which threads computed, summed over them. Waits and sleeps take none. */
+extern int64_t muzz_busy;
+static inline void muzz_use_processor(int64_t nanoseconds) {
+  muzz_busy += nanoseconds;
+  muzz_current->busy += nanoseconds;
+}
 
 /* The current thread is about to do `op` at __muzz_site. Others may go first. */
 void muzz_point(enum muzz_op op, const void *object);

@@ -37,7 +37,7 @@ enum {
   DRAIN_TIMEOUTS = 4,
 };
 
-int64_t muzz_now, muzz_stall, muzz_next_deadline = MUZZ_NEVER;
+int64_t muzz_now, muzz_busy, muzz_stall, muzz_next_deadline = MUZZ_NEVER;
 uint32_t muzz_idleness, muzz_drain_end = UINT32_MAX;
 uint64_t muzz_clock_reads;
 
@@ -69,6 +69,7 @@ int64_t muzz_read_clock(void) {
     if (step > LONGEST_POLL) step = LONGEST_POLL;
     if (clock_polls <= CLOCK_POLLS) fruitless_spins = 0;
   }
+  muzz_use_processor(step);
   return muzz_now += step;
 }
 

@@ -36,7 +36,9 @@ static uint32_t processors = 1, steps_at_tick, stepless_ticks;
 void muzz_charge_work(void) {
   uint64_t work = charged_fuel - __muzz_fuel;
   charged_fuel = __muzz_fuel;
-  if (work && !muzz_is_format_1()) muzz_now += work / processors / INSTRUCTIONS_A_NANOSECOND;
+  if (!work || muzz_is_format_1()) return;
+  muzz_now += work / processors / INSTRUCTIONS_A_NANOSECOND;
+  muzz_use_processor(work / INSTRUCTIONS_A_NANOSECOND);
 }
 
 static void add_fuel(int64_t amount) {

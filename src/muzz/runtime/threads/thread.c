@@ -64,6 +64,18 @@ void muzz_misused(enum muzz_misuse misuse, const void *object) {
   muzz_record_fault(MUZZ_PAIR_MISUSE, misuse, muzz_current, object);
 }
 
+/* The policy has no effect on the schedule, but glibc keeps it, and the program may read it back.
+ */
+static void set_policy(pthread_t handle, const pthread_attr_t *attributes) {
+  int inherits, policy;
+  struct sched_param priority;
+  pthread_attr_getinheritsched(attributes, &inherits);
+  if (inherits == PTHREAD_INHERIT_SCHED) return;
+  pthread_attr_getschedpolicy(attributes, &policy);
+  pthread_attr_getschedparam(attributes, &priority);
+  pthread_setschedparam(handle, policy, &priority);
+}
+
 int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *),
                    void *argument) {
   if (!muzz_scheduling) __atomic_fetch_add(&muzz_thread_count, 1, __ATOMIC_RELAXED);
@@ -103,6 +115,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   if (error) return error;
   /* glibc, too, stores the handle before the thread can run. */
   *handle = thread->handle;
+  if (attributes) set_policy(thread->handle, attributes);
   muzz_thread_count++;
   muzz_order_creation(thread);
   muzz_record_birth(thread, self->number, ++self->children);

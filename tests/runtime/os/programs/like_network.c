@@ -89,3 +89,20 @@ CASE(a_shutdown_ends_a_wait_for_datagrams) {
   FAILS(shutdown(fd, SHUT_RD), ENOTCONN);
   join(thread);
 }
+
+CASE(a_server_runs_out_of_descriptors) {
+  int listener = listen_on(&server), fd = connect_to_server();
+  assert(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){fd + 2, fd + 2}));
+  FAILS(pipe((int[2]){0}), EMFILE);
+  int last = dup(fd);
+  FAILS(accept(listener, NULL, NULL), EMFILE);
+  assert(!close(last) && accept(listener, NULL, NULL) == last);
+}
+
+CASE(a_unix_socket_names_its_peer) {
+  int ends[2];
+  struct ucred peer;
+  assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
+  assert(!getsockopt(ends[0], SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}));
+  assert(peer.pid == getpid());
+}

@@ -120,3 +120,26 @@ CASE(a_thread_has_a_name_and_an_affinity) {
   assert(gettid() == getpid() && !access(path, R_OK));
   join(start(name_self, NULL));
 }
+
+THREAD(compute_for_a_while) {
+  clockid_t own;
+  assert(!pthread_getcpuclockid(pthread_self(), &own) && now(own) < 20 * MS);
+  while (now(CLOCK_THREAD_CPUTIME_ID) < MS) continue;
+  assert(now(own) >= MS);
+  return NULL;
+}
+
+CASE(a_sleep_takes_no_processor_time) {
+  long before = now(CLOCK_PROCESS_CPUTIME_ID);
+  usleep(50000);
+  join(start(compute_for_a_while, NULL));
+  long used = now(CLOCK_PROCESS_CPUTIME_ID) - before;
+  assert(used >= MS && used < 40 * MS);
+}
+
+CASE(a_priority_can_be_read_back) {
+  assert(!sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0}));
+  assert(sched_getscheduler(0) == SCHED_BATCH);
+  FAILS(sched_setparam(0, &(struct sched_param){5}), EINVAL);
+  assert(!setpriority(PRIO_PROCESS, 0, 19) && getpriority(PRIO_PROCESS, 0) == 19);
+}

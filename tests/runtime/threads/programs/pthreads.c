@@ -320,6 +320,17 @@ CASE(stack_size, crash) {
   finish(thread);
 }
 
+static void *use_half_a_megabyte(void *unused) { return descend(16) ? unused : &value; }
+
+CASE(small_stack, crash) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, (fixed ? 640 : 320) << 10);
+  pthread_create(&thread, &attributes, use_half_a_megabyte, NULL);
+  finish(thread);
+}
+
 static bool runs_on_own_stack(void) {
   pthread_attr_t attributes;
   void *stack;

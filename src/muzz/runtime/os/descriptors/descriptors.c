@@ -95,6 +95,7 @@ static uint16_t new_channel(long fd, enum kind kind) {
 }
 
 long os_opened(long fd, enum kind kind, unsigned flags) {
+  if (os.descriptor_limit && fd >= os.descriptor_limit) return os_kernel(SYS_close, fd), -EMFILE;
   if (fd >= MUZZ_FIRST_FD) {
     muzz_syscall(SYS_close, fd);
     fd = -EMFILE;
@@ -158,10 +159,10 @@ static long close_many(struct call *call) {
 
 long os_copied(int fd, long copy) {
   struct descriptor entry = *os_descriptor(fd);
-  if (os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED | OS_LISTED)) >= 0) {
-    os.descriptors[copy].channel = entry.channel;
-    os.descriptors[copy].endpoint = entry.endpoint;
-  }
+  copy = os_opened(copy, entry.kind, entry.flags & ~(OS_LASTING | OS_MOVED | OS_LISTED));
+  if (copy < 0) return copy;
+  os.descriptors[copy].channel = entry.channel;
+  os.descriptors[copy].endpoint = entry.endpoint;
   return copy;
 }
 
@@ -169,7 +170,7 @@ static long duplicate(struct call *call) { return os_copied(call->a[0], os_pass(
 
 static long duplicate_onto(struct call *call) {
   unsigned fd = call->a[0], copy = call->a[1];
-  if (copy >= MUZZ_FIRST_FD) return -EBADF;
+  if (copy >= MUZZ_FIRST_FD || (os.descriptor_limit && copy >= os.descriptor_limit)) return -EBADF;
   os_point(call, copy);
   os_keep_for_waiters(copy);
   long result = os_pass(call);
@@ -266,9 +267,12 @@ static long control_device(struct call *call) {
 
 long os_opened_pair(long result, const int *ends, enum kind kind, unsigned flags) {
   if (result < 0) return os_opened(result, kind, flags);
-  os_opened(ends[0], kind, flags);
-  os_copied(ends[0], ends[1]);
-  return result;
+  /* The second has the higher number, so if there is room for that, there is for the first. */
+  result = os_opened(ends[1], kind, flags);
+  if (result < 0) return os_kernel(SYS_close, ends[0]), result;
+  os.descriptors[ends[1]].channel = ends[0];
+  os_copied(ends[1], ends[0]);
+  return 0;
 }
 
 static long open_pipe(struct call *call) {

@@ -83,9 +83,9 @@ void os_keep_for_waiters(int fd) {
     struct muzz_os_thread *state = watcher(muzz_live[i]);
     for (uint32_t j = 0; state && j < state->watched_count && !state->kept.fd; j++) {
       if (state->watched[j].fd != fd) continue;
-      long copy = muzz_syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_KEPT_FD);
+      long copy = os_copied(fd, muzz_syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, FIRST_KEPT_FD));
       if (copy < 0) continue;
-      state->kept = (struct pollfd){os_copied(fd, copy), state->watched[j].events, 0};
+      state->kept = (struct pollfd){copy, state->watched[j].events, 0};
       /* poll and select look the number up again when they wake. Other calls use the file. */
       if (state->call->number != SYS_ppoll && state->call->number != SYS_pselect6)
         state->call->a[0] = state->watched->fd = copy;

@@ -57,7 +57,7 @@ static const struct rule plain_rules[] = {
     RULE(sync, os_succeed, 0), RULE(msync, os_succeed, 0), RULE(mlock, os_succeed, 0),
     RULE(mlock2, os_succeed, 0), RULE(munlock, os_succeed, 0), RULE(mlockall, os_succeed, 0),
     RULE(munlockall, os_succeed, 0), RULE(mbind, os_succeed, 0),
-    RULE(set_mempolicy, os_succeed, 0), RULE(setpriority, os_succeed, OS_CHILD),
+    RULE(set_mempolicy, os_succeed, 0),
     RULE(ioprio_set, os_succeed, OS_CHILD), RULE(set_robust_list, os_succeed, 0),
     /* These would hide work from us, and programs are ready for a kernel without them. */
     RULE(io_uring_setup, lack, OS_CHILD), RULE(clone3, lack, OS_CHILD),

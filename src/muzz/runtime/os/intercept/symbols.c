@@ -151,6 +151,12 @@ static long id_of(pthread_t handle) {
   return thread ? OS_PID + (long)thread->number : -1;
 }
 
+OS_DISPLACE int pthread_getcpuclockid(pthread_t handle, clockid_t *clock) {
+  UNLESS_IN_CHARGE(pthread_getcpuclockid, handle, clock);
+  *clock = OS_THREAD_CLOCK(id_of(handle));
+  return id_of(handle) < 0 ? ESRCH : 0;
+}
+
 OS_DISPLACE int pthread_setaffinity_np(pthread_t handle, size_t size, const cpu_set_t *set) {
   UNLESS_IN_CHARGE(pthread_setaffinity_np, handle, size, set);
   return ERROR_OF(SYS_sched_setaffinity, id_of(handle), size, (long)set);

@@ -184,7 +184,13 @@ static long set_option(struct call *call) {
 
 static long get_option(struct call *call) {
   struct endpoint *self = os_endpoint(call->a[0]);
-  return self ? finish(LOCKED(os_get_option(self, call))) : os_pass(call);
+  if (self) return finish(LOCKED(os_get_option(self, call)));
+  long result = os_pass(call);
+  bool names_peer = !result && (int)call->a[1] == SOL_SOCKET && (int)call->a[2] == SO_PEERCRED;
+  pid_t *peer = (pid_t *)call->a[3],
+        own = muzz_os_forked ? os_ledger->worker : muzz_syscall(SYS_getpid);
+  if (names_peer && *peer == own) *peer = OS_PID;
+  return result;
 }
 
 long os_send(int fd, const struct msghdr *message, int flags) {

@@ -54,7 +54,11 @@ int64_t muzz_os_deadline(clockid_t clock, const struct timespec *time) {
 }
 
 static struct timespec read_clock(clockid_t clock) {
-  return os_timespec(origin(clock) + muzz_read_clock());
+  int64_t now = muzz_read_clock();
+  if (origin(clock) || muzz_is_format_1()) return os_timespec(origin(clock) + now);
+  const struct muzz_thread *thread = clock == CLOCK_THREAD_CPUTIME_ID ? muzz_current : NULL;
+  if (clock < 0 && clock == OS_THREAD_CLOCK(~(clock >> 3))) thread = os_find_thread(~(clock >> 3));
+  return os_timespec(thread ? thread->busy : muzz_busy);
 }
 
 static long get_time(struct call *call) {
@@ -82,7 +86,8 @@ static long get_time_of_day(struct call *call) {
 
 static long get_ticks(struct call *call) {
   int64_t now = muzz_read_clock(), tick = OS_SECOND / TICKS_A_SECOND;
-  if (call->a[0]) *(struct tms *)call->a[0] = (struct tms){.tms_utime = now / tick};
+  int64_t busy = muzz_is_format_1() ? now : muzz_busy;
+  if (call->a[0]) *(struct tms *)call->a[0] = (struct tms){.tms_utime = busy / tick};
   return (BOOT_ORIGIN + now) / tick;
 }
 
@@ -90,7 +95,8 @@ static long get_usage(struct call *call) {
   struct rusage *usage = (struct rusage *)call->a[1];
   muzz_fill(usage, 0, sizeof *usage);
   if ((int)call->a[0] != RUSAGE_CHILDREN)
-    usage->ru_utime = read_microseconds(CLOCK_PROCESS_CPUTIME_ID);
+    usage->ru_utime =
+        read_microseconds(call->a[0] ? CLOCK_THREAD_CPUTIME_ID : CLOCK_PROCESS_CPUTIME_ID);
   return 0;
 }
 
