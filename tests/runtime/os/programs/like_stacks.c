@@ -119,10 +119,17 @@ static void recover(int signal) {
   siglongjmp(recovery, 1);
 }
 
+__attribute__((noinline)) static void overflow(void) {
+  char frame[2000];
+  use(frame);
+  if (signal_stack[0] == 0) overflow();
+  use(frame);
+}
+
 THREAD(overflow_and_recover) {
   stack_t old;
   assert(!sigaltstack(&(stack_t){signal_stack, 0, sizeof signal_stack}, &old));
-  if (!sigsetjmp(recovery, 1)) fill_with_small_frames((void *)(1L << 40));
+  if (!sigsetjmp(recovery, 1)) overflow();
   assert(!sigaltstack(&old, NULL));
   return NULL;
 }
