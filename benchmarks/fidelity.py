@@ -5,9 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.results import Result
-from muzz.build.program import prepare
-from muzz.executor.executor import Executor
-from tests.differential.comparing import FAMILIES, SOURCES, TARGET, Comparer
+from tests.differential.comparing import FAMILIES, SOURCES, Comparer, start
 
 
 def measure(seeds: range) -> Result:
@@ -15,7 +13,7 @@ def measure(seeds: range) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         interpreter = Path(folder) / "interpreter"
         subprocess.run(["muzz-cc", "-O1", "-pthread", *SOURCES, "-o", interpreter], check=True)
-        with Executor(prepare(interpreter), "fast", TARGET) as executor:
+        with start(interpreter) as executor:
             for family in FAMILIES:
                 differences = list(filter(None, map(Comparer(executor, family).difference, seeds)))
                 result.add(family, len(seeds), len(differences))

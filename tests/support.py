@@ -10,9 +10,14 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from muzz.executor.isolation.command import obstacle
+
 ROOT = Path(__file__).parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
 CXX_SUFFIXES = {".cc", ".cpp", ".cxx"}
+needs_namespaces = pytest.mark.skipif(
+    not os.environ.get("CI") and bool(obstacle()), reason="this machine refuses namespaces"
+)
 
 
 def run(*command, status=0, timeout=120, env=None, **options):

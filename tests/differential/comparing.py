@@ -2,16 +2,18 @@
 
 import random
 import subprocess
+import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from muzz.build.program import prepare
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target
-from tests.differential import streams, threads
+from tests.differential import files, streams, threads
 
-FAMILIES = {"streams": streams, "threads": threads}
+FAMILIES = {"files": files, "streams": streams, "threads": threads}
 SOURCES = sorted(Path(__file__).parent.glob("*.c"))
-TARGET = Target(timeout_ms=10_000)
 NO_NAMESPACE = 77
 """The interpreter's exit status where the kernel gives it no network of its own."""
 KERNEL_TRIES = 8
@@ -20,6 +22,21 @@ KERNEL_TRIES = 8
 
 class NoNamespaceError(Exception):
     """Scripts that use the network cannot be run safely on this machine."""
+
+
+@contextmanager
+def _users_folder():
+    with tempfile.TemporaryDirectory() as parent:
+        yield str(files.furnish(Path(parent, "outer", "user")))
+
+
+@contextmanager
+def start(interpreter):
+    """An executor for the interpreter, in a folder like that which the kernel's runs get."""
+    with _users_folder() as folder:
+        target = Target(directory=folder, timeout_ms=10_000)
+        with Executor(prepare(interpreter), "fast", target) as executor:
+            yield executor
 
 
 @dataclass
@@ -50,9 +67,16 @@ class Comparer:
     def _on_kernel(self, lines):
         network = ["--own-network"] if FAMILIES[self.family].NEEDS_NETWORK else []
         command = [self.executor.program.path, "--on-kernel", *network]
-        done = subprocess.run(
-            command, input=_text(lines), capture_output=True, text=True, timeout=60, check=False
-        )
+        with _users_folder() as folder:
+            done = subprocess.run(
+                command,
+                input=_text(lines),
+                cwd=folder,
+                capture_output=True,
+                text=True,
+                timeout=60,
+                check=False,
+            )
         if done.returncode == NO_NAMESPACE:
             raise NoNamespaceError
         return None if done.returncode < 0 else done.stdout

@@ -3,16 +3,14 @@
 import pytest
 from support import build
 
-from muzz.build.program import prepare
-from muzz.executor.executor import Executor
-from tests.differential.comparing import FAMILIES, SOURCES, TARGET, Comparer, NoNamespaceError
+from tests.differential.comparing import FAMILIES, SOURCES, Comparer, NoNamespaceError, start
 
 SCRIPTS = 150
 
 
 @pytest.fixture(scope="module")
 def executor():
-    with Executor(prepare(build(*SOURCES)), "fast", TARGET) as executor:
+    with start(build(*SOURCES)) as executor:
         yield executor
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from cases import furnish, snapshot
-from support import build, build_text, muzz, report, require, run
+from support import build, build_text, muzz, needs_namespaces, report, require, run
 
 from muzz.build.program import prepare
 from muzz.executor.executor import Executor
@@ -22,9 +22,6 @@ from muzz.runtime.protocol import Outcome, Threading
 CARELESS = Path(__file__).with_name("careless.c")
 CONTAINER = Path(__file__).with_name("container.c")
 TRAPPED = ["libc", "assembly", "assembly-at-start", "fork"]
-needs_namespaces = pytest.mark.skipif(
-    not os.environ.get("CI") and bool(obstacle()), reason="this machine refuses namespaces"
-)
 
 
 @pytest.fixture

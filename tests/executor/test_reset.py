@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import build
+from support import build, build_text
 
 from muzz.build.program import prepare
 from muzz.executor.executor import Executor
@@ -48,3 +48,22 @@ def test_a_process_that_is_killed_costs_at_most_one_run(executor, victim):
     os.kill(int(executor.control["worker"]) if victim == "worker" else executor.start().pid, 9)
     assert executor.observe(b"\1").outcome in (Outcome.OK, Outcome.LOST)
     assert executor.observe(b"\1").code == 42
+
+
+def test_the_environment_moves_nothing(monkeypatch):
+    """Addresses steer the search, so the same seed would otherwise give another campaign."""
+    source = """
+    #include <stdio.h>
+    #include <stdlib.h>
+    #include <sys/mman.h>
+    int main(void) {
+      void *page = mmap(NULL, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      printf("%p %p %p\\n", malloc(1), page, __builtin_frame_address(0));
+    }
+    """
+    program, outputs = prepare(build_text(source)), set()
+    for name, value in [("LC_ALL", "C"), ("LC_ALL", "C.UTF-8"), ("UNRELATED", "x" * 9000)]:
+        monkeypatch.setenv(name, value)
+        with Executor(program, "fast", Target()) as executor:
+            outputs.add(executor.observe(b"").output)
+    assert len(outputs) == 1

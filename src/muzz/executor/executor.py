@@ -296,6 +296,7 @@ class Executor:
         setup["memory_bytes"] = target.memory_mb << 20
         setup["resident_bytes"] = (target.memory_mb << 20) * VARIANTS[self.variant].memory_factor
         setup["output_bytes"] = _TEST_OUTPUT_BYTES if target.test else _OUTPUT_BYTES
+        setup["program"] = os.fsencode(self.program.path.resolve())
         setup["scratch"] = os.fsencode(self._scratch.path)
         setup["input_path"] = input_path
         self.control["patience"] = PATIENCE
@@ -367,16 +368,16 @@ class Executor:
         """A run has ended with a child's failure. Makes it again, if the program planned that."""
         run, results, control = self._block["runs"][slot], self._block["results"], self.control
         failure, flags = results[slot].copy(), int(run["flags"])
-        parents = control[["parent_outcome", "parent_code", "message"]].item()
+        outcome, code, message = control[["parent_outcome", "parent_code", "message"]].item()
         try:
             # The failure's record has to outlast this run.
             run["flags"] = flags & ~(RunFlag.RECORD | RunFlag.TRACE) | RunFlag.QUIET
             self.setup["deaths"] = Deaths.SPARED
             self._run_slots(slot, slot + 1, timeout_ms)
             run["flags"] = flags
-            self.setup["deaths"] = judge_deaths(*parents[:2], results[slot])
+            self.setup["deaths"] = judge_deaths(outcome, code, results[slot])
             if self.setup["deaths"] == Deaths.FATAL:
-                results[slot], control["message"], control["child_died"] = failure, parents[2], True
+                results[slot], control["message"], control["child_died"] = failure, message, True
             else:
                 self._drop_output()
                 self._run_slots(slot, slot + 1, timeout_ms)

@@ -15,6 +15,7 @@
 #define MUZZ_HEAP_BYTES (256UL << 30)
 /* A run may have poisoned the heap up to this far above its top. */
 #define MUZZ_HEAP_MARGIN 8192UL
+#define MUZZ_ENVIRONMENT_START 0x1f0000000000UL
 #define MUZZ_LASTING_START 0x240000000000UL
 #define MUZZ_LASTING_BYTES (4UL << 30)
 #define MUZZ_OWN_END 0x300000000000UL

@@ -99,6 +99,7 @@ struct muzz_setup {
   uint64_t output_bytes;         /* how much of what a recorded run prints is kept */
   uint64_t watched_block;        /* the heap block whose allocation and freeing are recorded */
   uint64_t resident_bytes;       /* the same limit, with room for what the variant's checks add */
+  char program[MUZZ_PATH_BYTES]; /* the user's own build, which the program takes itself for */
   char scratch[MUZZ_PATH_BYTES]; /* a folder that only this program uses */
   char input_path[MUZZ_PATH_BYTES];   /* what `@@` became; inside `scratch` */
   char mutator_path[MUZZ_PATH_BYTES]; /* the library behind LLVMFuzzerMutate, or empty */
@@ -233,6 +234,7 @@ enum muzz_result_flags {
   MUZZ_RESULT_FAILED_TEST = 32768,     /* it may be one: see muzz_judging */
   MUZZ_RESULT_NEEDS_ISOLATION = 16384, /* that is why it is UNCONTROLLED */
   MUZZ_RESULT_RACE_CHECKED = 8192,     /* every access that could race was checked */
+  MUZZ_RESULT_HANDLED = 4096,          /* a CRASH whose handler would have let the program exit */
   MUZZ_RESULT_READ_INPUT = 1,
   MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
   MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */

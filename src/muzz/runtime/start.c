@@ -213,6 +213,21 @@ static char **duplicate(char *const *strings) {
   return copy;
 }
 
+/* Likewise, but not on the heap. There its size would move every later block, and the same seed
+ * would give another campaign whenever an unrelated variable changed. */
+static char **copy_environment(void) {
+  size_t count = 0, bytes = sizeof *environ;
+  for (; environ[count]; count++) bytes += sizeof *environ + os_length(environ[count]) + 1;
+  char **copy = muzz_reserve(MUZZ_ENVIRONMENT_START, bytes);
+  char *end = (char *)(copy + count + 1);
+  for (size_t i = 0; i < count; i++) {
+    size_t size = os_length(environ[i]) + 1;
+    muzz_copy(copy[i] = end, environ[i], size);
+    end += size;
+  }
+  return copy;
+}
+
 /* What libc does on first use would otherwise be done again in every run. */
 static void warm_up(void) {
   static char output[BUFSIZ];
@@ -256,7 +271,7 @@ int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*callback)(const uint8_t *
 int __wrap_main(int argc, char **argv) {
   argument_count = argc;
   arguments = duplicate(argv);
-  environ = duplicate(environ);
+  environ = copy_environment();
   warm_up();
   if (__muzz_program.driver) {
     main_frames.end = __builtin_frame_address(0);

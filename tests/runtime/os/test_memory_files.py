@@ -29,7 +29,7 @@ def test_random_calls_give_what_real_files_give(tmp_path, calls):
             script = rng.bytes(4 * calls)
             real = executor.observe(script)
             outcome, code = search_run(executor, script)
-            assert (outcome, code & ~1) == (Outcome.OK, real.code), script
+            assert (outcome, code & ~1) == (Outcome.OK, real.code & ~1), script
             in_memory += code & 1
             # Runs that go well earn back the tries that an abandoned one has lost.
             assert any(search_run(executor, b"")[1] & 1 for _ in range(5000))

@@ -19,6 +19,7 @@ from muzz.campaign.loop.timeouts import Overdue, TimeLimit, Timeouts
 from muzz.campaign.settings import Settings
 from muzz.errors import MuzzError
 from muzz.executor.executor import Executor
+from muzz.executor.isolation.command import refusal
 from muzz.executor.observation import Observation, Records
 from muzz.executor.target import MEGABYTE_COST
 from muzz.findings.executor_pool import ExecutorPool
@@ -318,11 +319,14 @@ class Runner:
 
     def _lose_control(self, data: bytes, plan: Any) -> None:
         """If that is common, the kernel schedules from now on. Otherwise only this input's runs."""
+        self._uncontrolled += 1
+        if why := refusal(f"a run that uses {self.executor.message}"):
+            self.followup.doubt(why, final=self._uncontrolled >= self.totals.runs >= _RARELY)
+            return
         self.followup.tell(
             f"muzz cannot control {self.executor.message}, so the kernel schedules the runs that "
             "reach it. What they find may not replay every time."
         )
-        self._uncontrolled += 1
         if self._uncontrolled * _RARELY > self.totals.runs:
             self.leaves_scheduler = True
         elif self._uncontrolled.bit_count() == 1 or self._uncontrolled < _RARELY:

@@ -91,6 +91,10 @@ def _start_network() -> None:
 def _confine(root: str, folder: str) -> None:
     os.chroot(root)
     os.chdir(folder)
+    # Through a descriptor from outside, root could change the real /dev/null's owner or mode.
+    for number in range(3):
+        if os.path.samestat(os.fstat(number), os.stat(os.devnull)):
+            os.dup2(os.open(os.devnull, os.O_RDWR), number)
     kernel.keep_only_capabilities(_CAPABILITIES)
     kernel.allow_only_private_sockets()
     # A signal to the process group must not reach the part of us that is outside.

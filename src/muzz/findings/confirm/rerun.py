@@ -1,7 +1,5 @@
 """Makes a failure happen again in a fresh process on real threads, and settles its kind."""
 
-import errno
-import os
 import signal
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -11,6 +9,7 @@ import msgspec
 from muzz.build.variants import SANITIZED
 from muzz.executor.observation import Observation
 from muzz.findings.confirm.endless import is_stuck, needs_patience, outlast, shortest_showing
+from muzz.findings.confirm.fidelity import is_unfaithful
 from muzz.findings.confirm.sanitized import needs_sanitizer
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
@@ -50,9 +49,13 @@ class Dismissal(Enum):
     GONE = "It did not recur in a fresh process on real threads."
     NEVER = "It recurred neither under muzz's scheduler nor under the kernel's."
     ONLY_HELGRIND = "Only Helgrind reports it, and that sees no order in atomics or OpenMP."
-    REFUSED = (
-        "It shows only where the kernel schedules, and there muzz refuses writes to existing files "
-        "and outside the working folder, which may be its cause."
+    ONLY_ISOLATED = (
+        "It shows in every run that the kernel schedules and not under muzz's scheduler, so the "
+        "namespaces in which those runs are kept may be its cause."
+    )
+    UNFAITHFUL = (
+        "muzz cannot run this program faithfully: this shows under every schedule, but your own "
+        "build passes with the same input. Its stack shows where the program notices a difference."
     )
     SERVING = "Under muzz's scheduler the program only waits for clients, and none can come."
     SANITIZER = "It shows only under a sanitizer, which is its cause."
@@ -61,9 +64,17 @@ class Dismissal(Enum):
 
 def confirm(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
     """What a symptom comes to. That may be another kind: a crash can prove a memory error."""
+    case = _reproduce(pool, seen, symptom)
+    if isinstance(case, Dismissal) or case.schedule is None:
+        return case
+    unfaithful = is_unfaithful(pool, case.trial, case.symptom, case.schedule)
+    return Dismissal.UNFAITHFUL if unfaithful else case
+
+
+def _reproduce(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
     result: Case | Dismissal
     if seen.variant in SANITIZED and not needs_sanitizer(symptom, pool.program):
-        result = confirm(pool, replace(seen, variant="fast"), symptom)
+        result = _reproduce(pool, replace(seen, variant="fast"), symptom)
         if result in (Dismissal.GONE, Dismissal.NEVER) and _recurs(pool, seen, symptom):
             return Dismissal.SANITIZER
     elif seen.threading == Threading.KERNEL:
@@ -163,6 +174,10 @@ def _outlast(
     return Case(trial, shown, trial.seen.schedule or schedule, aliases=ending.identity.marks)
 
 
+def _passes(trial: Trial) -> bool:
+    return trial.seen.outcome == Outcome.OK and not trial.symptoms
+
+
 def _was_ended(seen: Observation) -> bool:
     """Whether some thread could still have run, now or after a timeout."""
     return any(not each.waiting or each.timed for each in seen.survivors) or not seen.survivors
@@ -209,8 +224,9 @@ def _by_chance(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case 
             setup, bug = checked.setup, checked.symptoms[0].identity
     trial, rate = replay_rate(pool, setup, seen.input, bug)
     if trial and (again := trial.showing(bug)):
-        if again.kind != "race" and _may_come_of_refusal(pool, trial.seen, rate):
-            return Dismissal.REFUSED
+        certain = rate == 1 and again.kind != "race"
+        if certain and _passes(pool.run(FIBERS, seen.input, Schedule())):
+            return Dismissal.ONLY_ISOLATED
         return Case(trial, again, None, rate=rate)
     if symptom.kind != "hang":
         return Dismissal.NEVER
@@ -218,10 +234,3 @@ def _by_chance(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case 
     quick = replace(setup, timeout_ms=max(pool.target.timeout_ms // 10, 1))
     slow = pool.run(quick, seen.input).seen.outcome == Outcome.TIMEOUT
     return Dismissal.SLOW if slow else Dismissal.NEVER
-
-
-def _may_come_of_refusal(pool: ExecutorPool, seen: Observation, rate: float) -> bool:
-    """Our scheduler gives a run its own view of the files. The kernel's can only forbid writes."""
-    if os.strerror(errno.EACCES).encode() in seen.output:
-        return True
-    return rate == 1 and pool.run(FIBERS, seen.input, Schedule()).seen.outcome == Outcome.OK

@@ -84,12 +84,14 @@ enum kind {
 };
 
 enum descriptor_flags {
-  OS_LASTING = 1,  /* it was open when start-up ended */
-  OS_MOVED = 2,    /* lasting, and this run has used it */
-  OS_PUBLIC = 4,   /* a socket on which a real program would hear from strangers */
-  OS_PACKETS = 32, /* a socket that keeps messages apart */
-  OS_USERS = 64,   /* one of the user's own files, which must not change */
-  OS_LISTED = 128, /* a folder that has been read into a listing */
+  OS_LASTING = 1,       /* it was open when start-up ended */
+  OS_MOVED = 2,         /* lasting, and this run has used it */
+  OS_PUBLIC = 4,        /* a socket on which a real program would hear from strangers */
+  OS_MOVED_TO_COPY = 8, /* it was opened as one of the user's own files */
+  OS_SYSTEM = 16,       /* in /dev, /proc or /sys */
+  OS_PACKETS = 32,      /* a socket that keeps messages apart */
+  OS_USERS = 64,        /* one of the user's own files, which must not change */
+  OS_LISTED = 128,      /* a folder that has been read into a listing */
 };
 
 struct descriptor {
@@ -229,6 +231,8 @@ extern const struct rule os_clock_rules[];
 bool os_valid_time(const struct timespec *time);
 int64_t os_nanoseconds(const struct timespec *time);
 struct timespec os_timespec(int64_t nanoseconds);
+/* What CLOCK_REALTIME reads at this moment of the scheduler's time. */
+struct timespec os_wall_time(int64_t moment);
 /* The deadline that is `span` from now; MUZZ_NEVER for null. */
 int64_t os_after(const struct timespec *span);
 
@@ -367,6 +371,13 @@ void os_forget_input(void);
 extern const struct rule os_file_rules[];
 void os_start_scratch(void);
 void os_empty_scratch(void);
+/* Moves a descriptor that is open on one of the user's files to a private copy of that. Returns
+ * whether the descriptor is now on a file that the run may change. */
+bool os_own_descriptor(int fd);
+/* Moves our descriptors to the copies that child processes have made. */
+void os_follow_copies(void);
+/* Gives a private file that has just been changed the virtual time. `path` may be null. */
+void os_date(int fd, const char *path);
 void os_keep_files(void);
 
 /* preload.c */

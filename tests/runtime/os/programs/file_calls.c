@@ -22,7 +22,7 @@ static void note_bytes(const char *bytes, long size) {
 static void note_status(long result, const struct stat *status) {
   if (done(result)) return;
   note(status->st_mode);
-  if (S_ISREG(status->st_mode)) note(status->st_size), note(status->st_nlink);
+  if (S_ISREG(status->st_mode)) note(status->st_size), note(status->st_nlink), note(status->st_mtime);
 }
 
 static void list(const char *path) {
@@ -79,11 +79,10 @@ static void call(const unsigned char *word, int *fd) {
   }
 }
 
-// Only a call that muzz does not see can tell.
-static int is_in_memory(int fd) {
-  long flags = SYS_fcntl;
-  __asm__ volatile("syscall" : "+a"(flags) : "D"(fd), "S"(F_GETFL) : "rcx", "r11");
-  return (flags & O_PATH) != 0;
+// Memory files are numbered from their folder on, whereas the kernel's numbers keep growing.
+static int is_in_memory(int input) {
+  struct stat file, folder;
+  return !fstat(input, &file) && !stat(getenv("TMPDIR"), &folder) && file.st_ino == folder.st_ino + 1;
 }
 
 int main(int count, char **arguments) {

@@ -123,3 +123,53 @@ CASE(a_library_is_loaded) {
   void *library = dlopen("libresolv.so.2", RTLD_NOW);
   assert(library && dlsym(library, "ns_get16") && !dlclose(library));
 }
+
+static long age_in_ms(const char *path) {
+  struct stat status;
+  assert(!stat(path, &status));
+  return (now(CLOCK_REALTIME) - status.st_mtim.tv_sec * 1000 * MS - status.st_mtim.tv_nsec) / MS;
+}
+
+CASE(files_age_with_the_clock) {
+  put("first", "x");
+  usleep(50000);
+  put("second", "x");
+  assert(age_in_ms("first") >= 40 && age_in_ms("data") >= 40 && age_in_ms(".") >= 0);
+  assert(age_in_ms("second") >= 0 && age_in_ms("second") < 60000 && age_in_ms(".") < 60000);
+  struct stat first, second;
+  assert(!stat("first", &first) && !stat("second", &second));
+  assert(first.st_mtime < second.st_mtime || first.st_mtim.tv_nsec < second.st_mtim.tv_nsec);
+}
+
+THREAD(name_itself_and_wait) {
+  char path[64];
+  pthread_setname_np(pthread_self(), "helper");
+  sprintf(path, "/proc/self/task/%d/comm", gettid());
+  assert(holds(path, "helper\n") && holds("/proc/thread-self/comm", "helper\n"));
+  sem_wait(argument);
+  return NULL;
+}
+
+CASE(proc_tells_of_the_programs_own_threads) {
+  char text[4096] = "", path[64];
+  struct dirent **entries;
+  sem_t looked;
+  sem_init(&looked, 0, 0);
+  pthread_t helper = start(name_itself_and_wait, &looked);
+  assert(scandir("/proc/self/task", &entries, NULL, alphasort) == 4);
+  sprintf(path, "/proc/%d/task/%s/status", getpid(), entries[3]->d_name);
+  assert(read(open(path, O_RDONLY), text, sizeof text - 1) > 0 && strstr(text, "Threads:\t2\n"));
+  assert(read(open("/proc/self/stat", O_RDONLY), text, sizeof text - 1) > 0);
+  assert(atoi(text) == getpid());
+  sem_post(&looked), join(helper);
+}
+
+CASE(proc_leads_to_the_programs_own_files) {
+  char own[4096], path[4200], *real = realpath(program_invocation_name, NULL);
+  assert(readlink("/proc/self/exe", memset(own, 0, sizeof own), sizeof own) > 0);
+  assert(!strcmp(own, real) && !strcmp(realpath("/proc/self/exe", own), real));
+  put("/proc/self/cwd/new", "made");
+  sprintf(path, "/proc/self/fd/%d", open("new", O_RDONLY));
+  assert(holds(realpath(path, own), "made") && !strcmp(own, realpath("new", path)));
+  assert(!lchmod("data", 0600));
+}

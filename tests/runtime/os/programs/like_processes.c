@@ -99,3 +99,18 @@ CASE(a_thread_ends_the_program) {
   join(start(leave, NULL));
   abort();
 }
+
+CASE(a_child_shares_locks_and_changes_of_an_older_file) {
+  char text[8] = "";
+  int reader = open("data", O_RDONLY), lock = open("folder/inner", O_RDONLY);
+  assert(!flock(lock, LOCK_EX));
+  pid_t child = fork();
+  if (!child) put("data", "child's"), _exit(!flock(open("folder/inner", 0), LOCK_SH | LOCK_NB));
+  assert(status_of(child) == 0 && read(reader, text, 7) == 7 && !strcmp(text, "child's"));
+}
+
+CASE(the_program_starts_itself) {
+  pid_t child = fork();
+  if (!child) execl("/proc/self/exe", "itself", "--list", NULL), _exit(1);
+  assert(status_of(child) == 0);
+}

@@ -12,6 +12,9 @@
 /* An upper bound on the size of the dynamic loader's code. */
 #define LOADER_BYTES (256UL << 10)
 
+/* Copying a larger file, only so that readers can lock it, would take each run milliseconds. */
+#define LARGEST_SHARED_LOCK (16L << 20)
+
 static struct descriptor standard[3];
 static int64_t *first_offsets; /* of lasting descriptors */
 static uintptr_t loader;
@@ -190,10 +193,24 @@ static long try_record_lock(const struct attempt *attempt) {
   return os_kernel(SYS_fcntl, attempt->a[0], command, attempt->a[2]);
 }
 
+/* Whether a lock on one of the user's files, which is open only for reading, is not worth a copy.
+ * A process's record locks never stand in its own way, and SQLite takes one for every read. */
+static bool is_needless(const struct call *call) {
+  int command = (int)call->a[1];
+  bool shared = call->number == SYS_flock ? !(command & LOCK_EX)
+                                          : ((struct flock *)call->a[2])->l_type != F_WRLCK;
+  bool of_process = call->number == SYS_fcntl && (command == F_SETLK || command == F_SETLKW);
+  if (shared && of_process && !(os.touched & OS_TOUCHED_CHILDREN)) return true;
+  struct stat status = {0};
+  muzz_syscall(SYS_fstat, call->a[0], &status);
+  return shared && status.st_size > LARGEST_SHARED_LOCK;
+}
+
 static long lock_file(struct call *call) {
   const long *a = call->a;
-  /* Other workers read the same files of the user's, and must not get in each other's way. */
-  if (os_descriptor(a[0])->flags & OS_USERS) return 0;
+  /* A lock on the user's own file would be seen outside the run, so it is taken on a copy. */
+  if (os_descriptor(a[0])->flags & OS_USERS && (is_needless(call) || !os_own_descriptor(a[0])))
+    return 0;
   if (muzz_os_forked) return os_pass(call);
   bool whole = call->number == SYS_flock;
   bool waits = whole ? !(a[1] & LOCK_NB) : (int)a[1] == F_SETLKW || (int)a[1] == F_OFD_SETLKW;

@@ -140,8 +140,10 @@ static long move_stream(struct call *call, struct msghdr *message, int flags, bo
 static long move_file(struct call *call, bool out) {
   if (out && os_descriptor(call->a[0])->kind == OS_INPUT) return -EBADF;
   long result = os_pass(call);
-  if (out && !(os_descriptor(call->a[0])->flags & OS_USERS)) os_count_written(result);
+  bool changes = out && !(os_descriptor(call->a[0])->flags & OS_USERS);
+  if (changes) os_count_written(result);
   if (result <= 0) return result;
+  if (changes) os_date(call->a[0], NULL);
   muzz_result->cost += result / 8;
   if (!out) muzz_progress();
   return result;
@@ -284,7 +286,9 @@ static long resize(struct call *call) {
   os_kernel(SYS_fstat, call->a[0], &status);
   long size = call->number == SYS_fallocate ? call->a[2] + call->a[3] : call->a[1];
   if (size > status.st_size) os_count_written(size - status.st_size);
-  return os_pass(call);
+  long result = os_pass(call);
+  if (!result) os_date(call->a[0], NULL);
+  return result;
 }
 
 const struct rule os_transfer_rules[] = {

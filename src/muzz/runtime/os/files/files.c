@@ -40,6 +40,12 @@ long os_reach(struct place *place, int folder, const char *path, bool follow) {
   return result;
 }
 
+long os_reach_file(struct place *place, int folder, const char *path, bool follow) {
+  follow |= path && *path && path[os_length(path) - 1] == '/';
+  long result = os_reach(place, folder, path, follow);
+  return !result && place->has_slash ? os_check_folder(place) : result;
+}
+
 bool os_is_plain(int folder, const char *path) {
   if (os_ledger->littered || !path || os.touched & OS_TOUCHED_FOLDER || os_kernel_overlays())
     return false;
@@ -48,17 +54,48 @@ bool os_is_plain(int folder, const char *path) {
          !os_within(path, os_scratch) && !os_same(path, muzz_shared->setup.input_path);
 }
 
+static bool sets_time_to_now(const struct call *call) {
+  const struct timespec *times = (struct timespec *)call->a[2];
+  if (call->number == SYS_utimensat) return !times || times[1].tv_nsec == UTIME_NOW;
+  return call->number == SYS_truncate;
+}
+
 static long change_open_file(struct call *call) {
   const struct descriptor *descriptor = os_descriptor(call->a[0]);
-  if (descriptor->flags & OS_USERS || descriptor->kind == OS_INPUT) return 0;
+  /* What cannot be copied, such as a device, only seems to change. */
+  if (descriptor->kind == OS_INPUT || !os_own_descriptor(call->a[0])) return 0;
   if (descriptor->kind == OS_FILE || descriptor->kind == OS_FOLDER) os_litter(OS_LITTER);
-  return descriptor->kind == OS_OUTPUT ? 0 : os_pass(call);
+  if (descriptor->kind == OS_OUTPUT) return 0;
+  long result = os_pass(call);
+  if (!result && sets_time_to_now(call)) os_date(call->a[0], NULL);
+  return result;
 }
+
+static long look_at_open_file(struct call *call) { return os_look(call, NULL); }
 
 static long change_surroundings(struct call *call) {
   os.touched |= call->number == SYS_umask ? OS_TOUCHED_UMASK : OS_TOUCHED_FOLDER;
   os_forget_working_folder();
   return os_pass(call);
+}
+
+/* Returns 0 for a link that the kernel can answer for. */
+__attribute__((noinline)) static long read_proc_link(struct call *call, struct place *place) {
+  char target[PATH_MAX];
+  long length = OS_MIN(os_proc_link(place, target, sizeof target), (int)call->a[3]);
+  if (length > 0) muzz_copy((void *)call->a[2], target, length);
+  return length > 0 ? length : 0;
+}
+
+static long create_at(struct call *call, struct place *place, long *path) {
+  if (place->has_slash && call->number != SYS_mkdirat) return os_exists(place) ? -EEXIST : -ENOENT;
+  long result = os_prepare_creation(place);
+  if (result) return result;
+  if (call->number == SYS_symlinkat) os_litter(OS_LITTER_LINKS);
+  *path = (long)os_real_path(place);
+  result = os_pass(call);
+  if (!result) os_date_entry(place, call->number != SYS_linkat);
+  return result;
 }
 
 static long use_path(struct call *call) {
@@ -71,21 +108,28 @@ static long use_path(struct call *call) {
   if (folder >= 0 && (!path || !*path) && shape->intent != CREATE) {
     if (folder >= MUZZ_FIRST_FD) return -EBADF;
     os_use(folder);
-    return shape->intent == LOOK ? os_pass(call) : change_open_file(call);
+    return shape->intent == LOOK ? look_at_open_file(call) : change_open_file(call);
   }
   os_point(call, -1);
   if (shape->intent == LOOK && call->number != SYS_chdir && os_is_plain(folder, path))
-    return os_pass(call);
+    return os_look(call, NULL);
   if (path && !*path && flags & AT_EMPTY_PATH) path = ".";
 
   struct place place;
-  long result = os_reach(&place, folder, path, shape->follows && !(flags & AT_SYMLINK_NOFOLLOW));
-  if (!result && shape->intent == CHANGE) result = os_prepare_change(&place, true);
-  if (!result && shape->intent == CREATE) result = os_prepare_creation(&place);
+  if (shape->intent == CREATE)
+    return os_reach(&place, folder, path, false) ?: create_at(call, &place, &call->a[shape->path]);
+  long result =
+      os_reach_file(&place, folder, path, shape->follows && !(flags & AT_SYMLINK_NOFOLLOW));
+  if (!result && shape->intent == CHANGE)
+    result = (call->number == SYS_truncate ? os_prepare_writing : os_prepare_change)(&place, true);
+  if (!result && call->number == SYS_readlinkat) result = read_proc_link(call, &place);
   if (result) return result;
-  if (call->number == SYS_symlinkat) os_litter(OS_LITTER_LINKS);
   call->a[shape->path] = (long)os_real_path(&place);
-  return call->number == SYS_chdir ? change_surroundings(call) : os_pass(call);
+  if (call->number == SYS_chdir) return change_surroundings(call);
+  if (shape->intent == LOOK) return os_look(call, &place);
+  result = os_pass(call);
+  if (!result && sets_time_to_now(call)) os_date(AT_FDCWD, os_real_path(&place));
+  return result;
 }
 
 static long remove_path(struct call *call) {
@@ -103,7 +147,9 @@ static long use_two_paths(struct call *call) {
   unsigned flags = call->number == SYS_renameat2 || call->number == SYS_linkat ? a[4] : 0;
   os_point(call, -1);
   struct place from, to;
-  long result = os_reach(&from, a[0], (char *)a[1], links && flags & AT_SYMLINK_FOLLOW);
+  long result = links ? os_reach_file(&from, a[0], (char *)a[1], flags & AT_SYMLINK_FOLLOW)
+                      : os_reach(&from, a[0], (char *)a[1], false);
+  if (!result && links) result = from.is.error;
   if (!result) result = os_reach(&to, a[2], (char *)a[3], false);
   if (result) return result;
   /* A link may come into the scratch folder this way. */
@@ -114,9 +160,9 @@ static long use_two_paths(struct call *call) {
   const char *digits = os_skip(from.path, "/proc/self/fd/");
   if (!digits || os_descriptor(os_number(&digits, 10))->flags & OS_USERS)
     result = os_prepare_change(&from, true);
-  if (!result) result = os_prepare_creation(&to);
   if (result) return result;
-  return os_kernel(SYS_linkat, AT_FDCWD, os_real_path(&from), AT_FDCWD, os_real_path(&to), flags);
+  struct call link = {SYS_linkat, {AT_FDCWD, (long)os_real_path(&from), AT_FDCWD, 0, flags}};
+  return create_at(&link, &to, &link.a[3]);
 }
 
 static long get_folder(struct call *call) {
@@ -142,7 +188,7 @@ const struct rule os_file_rules[] = {
     OPEN_FILE(fsetxattr), OPEN_FILE(fremovexattr), RULE(openat, os_open, OS_CHILD),
     RULE(unlinkat, remove_path, OS_CHILD), RULE(renameat, use_two_paths, OS_CHILD),
     RULE(renameat2, use_two_paths, OS_CHILD), RULE(linkat, use_two_paths, OS_CHILD),
-    RULE(fstat, os_pass, OS_FD), RULE(getdents64, os_list, OS_FD | OS_CHILD),
+    RULE(fstat, look_at_open_file, OS_FD | OS_CHILD), RULE(getdents64, os_list, OS_FD | OS_CHILD),
     RULE(getcwd, get_folder, OS_CHILD), RULE(fchdir, change_surroundings, OS_FD | OS_CHILD),
     RULE(umask, change_surroundings, 0), {0},
 };

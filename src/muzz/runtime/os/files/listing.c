@@ -2,6 +2,7 @@
  * system, and one release, to the next. */
 #include "paths.h"
 
+#include <dirent.h>
 #include <unistd.h>
 
 enum { LARGEST_ENTRY = sizeof(struct entry) + NAME_MAX + 1 };
@@ -66,18 +67,57 @@ static void sort(const struct entry **entries, size_t count) {
   }
 }
 
-static long read_folder(struct listing *listing, int fd) {
+static long gather_path(struct listing *listing, const char *path, struct place *merged,
+                        bool users) {
+  long fd = os_kernel(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY);
+  if (fd < 0) return fd;
+  long result = gather(listing, fd, merged, users);
+  os_kernel(SYS_close, fd);
+  return result;
+}
+
+static void add_entry(struct listing *listing, const char *name, uint8_t type) {
+  make_room(listing);
+  size_t length = os_length(name) + 1;
+  struct entry *entry = (struct entry *)(listing->bytes + listing->size);
+  *entry = (struct entry){.inode = listing->size + 1,
+                          .size = MUZZ_ROUND_UP(offsetof(struct entry, name) + length, 8),
+                          .type = type};
+  muzz_copy(entry->name, name, length);
+  listing->size += entry->size;
+}
+
+/* The kernel would list its own threads, and the runtime's descriptors among the target's. */
+static bool gather_from_proc(struct listing *listing, const char *path) {
+  char name[16];
+  bool tasks = os_same(path, OS_TASKS);
+  if (muzz_os_forked || (!tasks && !os_same(path, "/proc/self/fd"))) return false;
+  add_entry(listing, ".", DT_DIR);
+  add_entry(listing, "..", DT_DIR);
+  for (uint32_t i = 0; i < (tasks ? muzz_live_count : os.descriptor_end); i++)
+    if (tasks)
+      add_entry(listing, os_spell(name, "", OS_PID + muzz_live[i]->number, ""), DT_DIR);
+    else if (os.descriptors[i].kind)
+      add_entry(listing, os_spell(name, "", i, ""), DT_LNK);
+  return true;
+}
+
+static long gather_all(struct listing *listing, int fd) {
   struct place place;
-  bool merged = os_ledger->littered & OS_LITTER_OVERLAY && os_descriptor(fd)->flags & OS_USERS &&
-                !os_locate(&place, fd) && place.is.merged && place.area == OS_IN_USERS;
+  unsigned flags = os_descriptor(fd)->flags;
+  bool overlaid = os_ledger->littered & OS_LITTER_OVERLAY && flags & (OS_USERS | OS_MOVED_TO_COPY);
+  if ((!overlaid && !(flags & OS_SYSTEM)) || os_locate(&place, fd))
+    return gather(listing, fd, NULL, true);
+  if (gather_from_proc(listing, place.path)) return 0;
+  if (!place.is.merged || place.area != OS_IN_USERS) return gather(listing, fd, NULL, true);
+  long result = gather_path(listing, place.length ? place.path : "/", &place, true);
+  return result ?: gather_path(listing, os_copy_path(&place), &place, false);
+}
+
+static long read_folder(struct listing *listing, int fd) {
   listing->size = listing->count = listing->next = 0;
-  long result = gather(listing, fd, merged ? &place : NULL, true);
+  long result = gather_all(listing, fd);
   if (result) return result;
-  if (merged && listing->size) {
-    long copies = os_kernel(SYS_openat, AT_FDCWD, os_copy_path(&place), O_RDONLY | O_DIRECTORY);
-    gather(listing, copies, &place, false);
-    os_kernel(SYS_close, copies);
-  }
   for (size_t at = 0; at < listing->size; at += listing->sorted[listing->count++]->size)
     listing->sorted[listing->count] = (struct entry *)(listing->bytes + at);
   sort(listing->sorted, listing->count);

@@ -8,7 +8,6 @@ enum { MAX_NODES = 512, TMPFS_ENTRY_BYTES = 20 };
 static struct stat real_folder;
 static struct node root = {.mode = S_IFDIR | 0700};
 static uint32_t node_count;
-static int64_t changes;
 
 /* Where a path leads: the folder, the last name, and the link to what has that name, or to null. */
 struct spot {
@@ -47,7 +46,7 @@ long os_memory_find(const char *path, struct node **found) {
   return *found ? 0 : -ENOENT;
 }
 
-void os_memory_touch(struct node *node) { node->changed = muzz_now + ++changes; }
+void os_memory_touch(struct node *node) { node->changed = muzz_now; }
 
 static void attach(struct node *node, const struct spot *spot) {
   size_t length = os_length(spot->name);
@@ -86,8 +85,11 @@ long os_memory_make(const char *path, mode_t mode, struct node **made) {
 void os_memory_add_input(const uint8_t *input, size_t size) {
   const char *name = muzz_shared->setup.input_path + os_length(muzz_shared->setup.scratch) + 1;
   struct node *node = muzz_allocate(sizeof *node);
-  *node = (struct node){
-      .mode = S_IFREG | 0600, .number = ++node_count, .content = (char *)input, .size = size};
+  *node = (struct node){.mode = S_IFREG | 0600,
+                        .number = ++node_count,
+                        .content = (char *)input,
+                        .size = size,
+                        .changed = -1};
   attach(node, &(struct spot){&root, name, NULL});
 }
 
@@ -129,7 +131,9 @@ long os_memory_status(const struct node *node, struct stat *status) {
     status->st_size += TMPFS_ENTRY_BYTES;
   }
   status->st_blocks = (blkcnt_t)MUZZ_ROUND_UP(node->size, MUZZ_PAGE) / 512;
-  status->st_mtim = os_timespec(os_nanoseconds(&real_folder.st_mtim) + node->changed);
-  status->st_atim = status->st_ctim = status->st_mtim;
+  /* As for a real file: os_date has set one time, unless it is the input, and the kernel the rest.
+   */
+  status->st_atim = status->st_ctim = os_real_start;
+  status->st_mtim = node->changed < 0 ? os_real_start : os_wall_time(node->changed);
   return 0;
 }

@@ -2,18 +2,11 @@
 #include "os/confinement.h"
 #include "paths.h"
 
-#include <sys/mman.h>
 #include <sys/sysmacros.h>
 
 /* Major and minor device numbers. */
 enum { MEMORY_DEVICES = 1, NULL_DEVICE = 3, ZERO = 5, FULL = 7, RANDOM = 8, URANDOM = 9 };
 enum { TERMINAL_DEVICES = 5, OWN_TERMINAL = 0, NEW_TERMINAL = 2 };
-
-static long open_text(const char *text) {
-  long fd = muzz_syscall(SYS_memfd_create, "text", MFD_CLOEXEC);
-  os_kernel(SYS_pwrite64, fd, text, os_length(text), 0);
-  return os_opened(fd, OS_FILE, OS_USERS);
-}
 
 /* /dev/stdin, /dev/fd/N and their kin. */
 static long reopen(const char *path, long fd, int flags, bool writes) {
@@ -89,17 +82,28 @@ static long open_existing(const struct call *call, const char *path, int flags, 
   return os_opened(os_kernel(SYS_openat, AT_FDCWD, path, flags, 0), kind, traits);
 }
 
-static long open_system(const struct call *call, const char *path, int flags, bool writes) {
+static long open_system(const struct call *call, struct place *place, int flags, bool writes) {
+  const char *path = os_real_path(place);
+  long described = writes ? -ENOSYS : os_open_in_proc(place, flags);
+  if (described != -ENOSYS) return described;
   const char *digits = os_skip(path, "/proc/self/fd/");
   long fd = digits ? os_number(&digits, 10) : -1;
   if (fd >= 0 && !*digits) return reopen(path, fd, flags, writes);
   const char *cpus = os_skip(path, "/sys/devices/system/cpu/");
   if (cpus && (os_same(cpus, "online") || os_same(cpus, "possible") || os_same(cpus, "present")))
-    return open_text("0-3\n");
+    return os_open_text("0-3\n", flags);
   /* What a program sets in /proc and /sys would outlast the run. */
   struct stat status;
   if (writes && !os_lstat(path, &status) && S_ISREG(status.st_mode)) path = "/dev/null";
-  return open_existing(call, path, flags, OS_USERS);
+  return open_existing(call, path, flags, OS_USERS | OS_SYSTEM);
+}
+
+static long create(struct place *place, int flags, mode_t mode) {
+  long result = os_prepare_creation(place);
+  if (!result) result = os_kernel(SYS_openat, AT_FDCWD, os_real_path(place), flags, mode);
+  if (result == -ENOSPC) os_count_written(result);
+  if (result >= 0) os_date_entry(place, true);
+  return os_opened(result, OS_FILE, 0);
 }
 
 long os_open(struct call *call) {
@@ -111,30 +115,34 @@ long os_open(struct call *call) {
   bool exclusive = (flags & (O_CREAT | O_EXCL)) == (O_CREAT | O_EXCL);
   os_point(call, -1);
   if (!writes && os_is_plain(folder, path)) return open_existing(call, path, flags, OS_USERS);
+
+  struct place place;
+  bool follow = !(flags & O_NOFOLLOW) && !exclusive;
+  long result = (flags & O_CREAT ? os_reach : os_reach_file)(&place, folder, path, follow);
+  if (result) return result;
   if ((flags & O_TMPFILE) == O_TMPFILE) {
+    result = os_check_folder(&place);
+    if (result) return result;
     os_litter(OS_LITTER);
     return os_opened(os_kernel(SYS_openat, AT_FDCWD, os_scratch, flags, mode), OS_FILE, 0);
   }
-
-  struct place place;
-  long result = os_reach(&place, folder, path, !(flags & O_NOFOLLOW) && !exclusive);
-  if (result) return result;
-  if (place.area == OS_IN_SYSTEM) return open_system(call, place.path, flags, writes);
+  if (flags & O_CREAT && place.has_slash && !place.dots) return -EISDIR;
+  if (place.area == OS_IN_SYSTEM) return open_system(call, &place, flags, writes);
   if (!writes && os_same(place.path, muzz_shared->setup.input_path) && !os_ledger->littered)
-    return os_opened(os_kernel(SYS_openat, AT_FDCWD, place.path, flags), OS_FILE,
-                     0); /* the input */
-  if (flags & O_CREAT && !os_exists(&place)) {
-    result = os_prepare_creation(&place);
-    if (!result) result = os_kernel(SYS_openat, AT_FDCWD, os_real_path(&place), flags, mode);
-    if (result == -ENOSPC) os_count_written(result);
-    return os_opened(result, OS_FILE, 0);
-  }
+    return os_opened(os_kernel(SYS_openat, AT_FDCWD, place.path, flags), OS_FILE, 0);
+  if (flags & O_CREAT && !os_exists(&place)) return create(&place, flags, mode);
   if (exclusive) return -EEXIST;
-  if (writes) result = os_prepare_change(&place, !(flags & O_TRUNC));
+  if (place.is.error) return place.is.error;
+  if (flags & O_DIRECTORY && (result = os_check_folder(&place))) return result;
+  if (writes && ((flags & O_ACCMODE) != O_RDONLY || flags & O_TRUNC))
+    result = os_prepare_writing(&place, !(flags & O_TRUNC));
   if (result) return result;
   const char *real = os_real_path(&place);
   unsigned traits = place.area == OS_IN_PRIVATE || os_within(real, os_scratch) ? 0 : OS_USERS;
-  if (place.is.error) return place.is.error;
-  if (!S_ISREG(place.is.mode)) return open_existing(call, real, flags, traits);
-  return os_opened(os_kernel(SYS_openat, AT_FDCWD, real, flags, 0), OS_FILE, traits);
+  long fd =
+      S_ISREG(place.is.mode)
+          ? os_opened(os_kernel(SYS_openat, AT_FDCWD, real, flags & ~O_CREAT), OS_FILE, traits)
+          : open_existing(call, real, flags, traits);
+  if (fd >= 0 && flags & O_TRUNC && !traits) os_date(fd, NULL);
+  return fd;
 }

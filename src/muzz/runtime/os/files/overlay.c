@@ -3,9 +3,7 @@
 
 #include <dirent.h>
 #include <linux/fs.h>
-
-/* A large file is copied in parts, so that the limit on written bytes stops it early. */
-#define COPY_CHUNK (16L << 20)
+#include <unistd.h>
 
 /* Makes the folders above `path`, which is in the overlay. Its first `known` bytes exist. */
 static long make_parents(char *path, size_t known) {
@@ -30,6 +28,24 @@ bool os_exists(struct place *place) {
   return !os_lstat(place->path, &(struct stat){0});
 }
 
+/* Copies are all ours, so it is the user's file that says whether we may make a change. */
+static long check_access(const char *path, int wanted) {
+  return muzz_syscall(SYS_faccessat, AT_FDCWD, path, wanted) == -EACCES ? -EACCES : 0;
+}
+
+static long check_folder_of(struct place *place) {
+  if (place->area != OS_IN_USERS || os_is_root) return 0;
+  char *slash = place->path + place->length;
+  while (slash > place->path && *slash != '/') slash--;
+  *slash = 0;
+  /* A folder that has been copied for a change of mode decides for itself. */
+  struct stat copy;
+  bool is_ours = place->is.housed && !os_lstat(os_copy_path(place), &copy) && os_has_origin(&copy);
+  long result = is_ours ? 0 : check_access(*place->path ? place->path : "/", W_OK | X_OK);
+  *slash = '/';
+  return result;
+}
+
 long os_prepare_creation(struct place *place) {
   if (++os.created > OS_MAX_CREATED) os_limit("it made more than 10,000 files");
   if (place->area == OS_IN_PRIVATE) {
@@ -38,49 +54,26 @@ long os_prepare_creation(struct place *place) {
   }
   if (os_exists(place)) return -EEXIST;
   if (place->area == OS_IN_SYSTEM) return -EACCES;
-  long result = place->is.error == -ENOENT ? make_room(place) : place->is.error;
+  long result = place->is.error == -ENOENT ? check_folder_of(place) : place->is.error;
+  if (!result) result = make_room(place);
   place->is.copied = true;
   return result;
-}
-
-static long copy_file(struct place *place, mode_t mode, bool keep_content) {
-  long to = os_kernel(SYS_openat, AT_FDCWD, os_copy_path(place), O_WRONLY | O_CREAT | O_EXCL, mode);
-  if (to < 0) return to;
-  long from = keep_content ? os_kernel(SYS_openat, AT_FDCWD, place->path, O_RDONLY) : -1;
-  long result = keep_content && from < 0 ? from : 0;
-  while (from >= 0 && (result = os_kernel(SYS_sendfile, to, from, 0, COPY_CHUNK)) > 0)
-    os_count_written(result);
-  os_count_written(result);
-  os_kernel(SYS_close, from);
-  os_kernel(SYS_close, to);
-  return result;
-}
-
-__attribute__((noinline)) static long copy_link(struct place *place) {
-  char target[PATH_MAX];
-  long length = os_kernel(SYS_readlinkat, AT_FDCWD, place->path, target, sizeof target - 1);
-  if (length < 0) return length;
-  target[length] = 0;
-  return os_kernel(SYS_symlinkat, target, AT_FDCWD, os_copy_path(place));
 }
 
 long os_prepare_change(struct place *place, bool keep_content) {
   if (place->area == OS_IN_SYSTEM || !place->length) return -EACCES;
   if (place->area == OS_IN_PRIVATE) os_litter(OS_LITTER);
-  if (place->area == OS_IN_PRIVATE || place->is.copied) {
-    place->is.merged = false;
-    return 0;
-  }
-  mode_t mode = place->is.mode;
-  long result = mode ? make_room(place) : place->is.error;
-  if (result) return result;
-  place->is.copied = true;
-  if (S_ISREG(mode)) return copy_file(place, mode & 0777, keep_content);
-  if (S_ISLNK(mode)) return copy_link(place);
-  if (S_ISDIR(mode)) return os_kernel(SYS_mkdirat, AT_FDCWD, os_copy_path(place), 0755);
-  /* The copy of a named pipe or a socket has nobody at its other end. */
-  if (S_ISCHR(mode) || S_ISBLK(mode)) return -EACCES;
-  return os_kernel(SYS_mknodat, AT_FDCWD, os_copy_path(place), mode, 0);
+  if (place->area == OS_IN_PRIVATE || (place->is.copied && !place->is.merged)) return 0;
+  long result = place->is.mode ? make_room(place) : place->is.error;
+  place->is.merged = false;
+  return result ?: os_copy_up(place, keep_content);
+}
+
+long os_prepare_writing(struct place *place, bool keep_content) {
+  if (S_ISDIR(place->is.mode)) return -EISDIR;
+  bool is_users = place->area == OS_IN_USERS && place->is.mode && !place->is.copied;
+  long result = is_users && !os_is_root ? check_access(place->path, W_OK) : 0;
+  return result ?: os_prepare_change(place, keep_content);
 }
 
 static void hide(struct place *place) {
@@ -117,12 +110,23 @@ static bool is_all_ours(struct place *place) {
 }
 
 long os_remove(struct place *place, bool folder) {
-  if (!is_all_ours(place)) return folder ? -ENOTEMPTY : -EISDIR;
-  long result = os_prepare_change(place, false);
+  if (place->dots) return !folder ? -EISDIR : place->dots == 1 ? -EINVAL : -ENOTEMPTY;
+  long result = place->has_slash ? os_check_folder(place) : place->is.error;
+  if (!result) result = check_folder_of(place);
+  if (result) return result;
+  if (place->area == OS_IN_USERS && folder != S_ISDIR(place->is.mode))
+    return folder ? -ENOTDIR : -EISDIR;
+  if (!is_all_ours(place)) return -ENOTEMPTY;
+  result = os_prepare_change(place, false);
+  if (!result && S_ISDIR(place->is.mode) && place->area == OS_IN_USERS)
+    os_move_working_folder(place);
   if (!result)
     result = os_kernel(SYS_unlinkat, AT_FDCWD, os_real_path(place), folder ? AT_REMOVEDIR : 0);
-  if (!result) hide(place);
-  return result;
+  if (result) return result;
+  if (folder) os_forget_working_folder();
+  hide(place);
+  os_date_entry(place, false);
+  return 0;
 }
 
 static bool copy_entry(int folder, const struct entry *entry, void *argument);
@@ -131,6 +135,7 @@ static long copy_tree(struct place *place) {
   long result = os_prepare_change(place, true);
   if (result || place->area != OS_IN_USERS || place->is.hidden || !S_ISDIR(place->is.mode))
     return result;
+  os_move_working_folder(place);
   place->is.merged = true;
   bool whole = os_each_entry(AT_FDCWD, place->path, copy_entry, place);
   place->is.merged = false;
@@ -150,14 +155,25 @@ static bool copy_entry(int folder, const struct entry *entry, void *argument) {
 
 /* Both sides are brought into the overlay, so that the kernel can judge the rest. */
 long os_rename(struct place *from, struct place *to, unsigned flags) {
-  long result = copy_tree(from);
-  if (result || os_same(from->path, to->path)) return result;
+  if (from->dots || to->dots) return from->dots || !(flags & RENAME_NOREPLACE) ? -EBUSY : -EEXIST;
+  if (from->is.error) return from->is.error;
+  if (flags & RENAME_NOREPLACE && os_exists(to) && os_exists(from)) return -EEXIST;
+  if (flags & RENAME_EXCHANGE && !os_exists(to)) return -ENOENT;
+  long result = to->has_slash && flags & RENAME_EXCHANGE ? os_check_folder(to) : 0;
+  if (!result && (from->has_slash || (to->has_slash && !(flags & RENAME_EXCHANGE))))
+    result = os_check_folder(from);
+  if (result) return result;
+  if (os_same(from->path, to->path)) return os_exists(from) ? 0 : -ENOENT;
+  if (os_within(to->path, from->path)) return -EINVAL;
+  if (os_within(from->path, to->path)) return flags & RENAME_EXCHANGE ? -EINVAL : -ENOTEMPTY;
+  result = check_folder_of(from) ?: check_folder_of(to) ?: copy_tree(from);
+  if (result) return result;
   if (!os_exists(to))
     result = os_prepare_creation(to);
   else if (flags & RENAME_EXCHANGE || is_all_ours(to))
     result = copy_tree(to);
   else
-    result = -ENOTEMPTY;
+    result = os_check_folder(from) ? -EISDIR : -ENOTEMPTY;
   if (!result)
     result =
         os_kernel(SYS_renameat2, AT_FDCWD, os_real_path(from), AT_FDCWD, os_real_path(to), flags);
@@ -165,5 +181,7 @@ long os_rename(struct place *from, struct place *to, unsigned flags) {
   if (!S_ISREG(from->is.mode) || flags) os_forget_working_folder();
   hide(from);
   hide(to);
+  os_date_entry(from, false);
+  os_date_entry(to, false);
   return 0;
 }

@@ -39,6 +39,7 @@ static void start_at_root(struct place *place) {
   muzz_copy(place->buffer, os_scratch, os_scratch_length);
   muzz_copy(place->buffer + os_scratch_length, LAYER, sizeof LAYER);
   place->path = place->buffer + os_scratch_length + sizeof LAYER - 1;
+  place->thread = NULL;
   return_to_root(place);
 }
 
@@ -54,6 +55,7 @@ char *os_removal_path(struct place *place) {
 
 const char *os_real_path(struct place *place) {
   if (!place->length) return "/";
+  if (place->thread && os_same(place->path, "/proc/self")) return "/proc/self/"; /* no link */
   bool ours =
       place->area == OS_IN_USERS && (place->is.hidden || (place->is.copied && !place->is.merged));
   return ours ? os_copy_path(place) : place->path;
@@ -97,8 +99,7 @@ static void look(struct place *place) {
 }
 
 static void find_facts(struct place *place) {
-  /* In the private area only links concern us, and those in /proc are left to the kernel: they
-   * lead to open files and not to names. */
+  /* In the private area only links concern us, and those in /proc are looked for later. */
   if (place->area == OS_IN_PRIVATE || os_within(place->path, "/proc")) {
     bool links = place->area == OS_IN_PRIVATE &&
                  (os_ledger->littered & OS_LITTER_LINKS || os_kernel_overlays());
@@ -157,32 +158,57 @@ static long ask_for_working_folder(char *path, size_t room) {
   return length;
 }
 
+long os_hide_overlay(char *path, long length) {
+  path[length] = 0;
+  if (!os_within(path, os_scratch) || !os_within(path + os_scratch_length, LAYER)) return length;
+  long prefix = (long)(os_scratch_length + sizeof LAYER - 1);
+  for (long i = prefix; i <= length; i++) path[i - prefix] = path[i];
+  return length - prefix;
+}
+
+long os_check_folder(struct place *place) {
+  if (S_ISDIR(place->is.mode)) return 0;
+  if (place->area == OS_IN_USERS) return place->is.error ?: -ENOTDIR;
+  struct stat status;
+  int flags = place->area == OS_IN_PRIVATE ? AT_SYMLINK_NOFOLLOW : 0;
+  long result = os_kernel(SYS_newfstatat, AT_FDCWD, os_real_path(place), &status, flags);
+  return result ?: S_ISDIR(status.st_mode) ? 0 : -ENOTDIR;
+}
+
+static long walk(struct place *place, const char *path, bool follow, int *links);
+
+/* The kernel names our folder in /proc by our real id, which a walk turns back into "self". */
+__attribute__((noinline)) static long walk_again(struct place *place) {
+  char path[PATH_MAX];
+  muzz_copy(path, place->path, os_length(place->path) + 1);
+  return walk(place, path, false, &(int){0});
+}
+
 long os_locate(struct place *place, int folder) {
   start_at_root(place);
   char name[32], *path = place->path;
-  size_t prefix = path - place->buffer, room = sizeof place->buffer - prefix - 1;
+  size_t room = place->buffer + sizeof place->buffer - path - 1;
   long length = folder == AT_FDCWD
                     ? ask_for_working_folder(path, room)
                     : os_kernel(SYS_readlinkat, AT_FDCWD,
                                 os_spell(name, "/proc/self/fd/", folder, ""), path, room);
   if (length < 0) return folder == AT_FDCWD ? -ENOENT : -EBADF;
   if (*path != '/') return -ENOTDIR;
-  path[length] = 0;
-  if (os_within(path, os_scratch) && os_within(path + os_scratch_length, LAYER)) {
-    length -= prefix;
-    for (long i = 0; i <= length; i++) path[i] = path[prefix + i];
-  }
+  length = os_hide_overlay(path, length);
+  if (os_within(path, "/proc")) return walk_again(place);
   retrace(place, length);
-  return 0;
+  /* The kernel adds a mark to the path of what has been removed, so there is no such file. */
+  return place->is.error;
 }
-
-static long walk(struct place *place, const char *path, bool follow, int *links);
 
 /* Kept apart so that a path without links needs no second buffer on the stack. */
 __attribute__((noinline)) static long follow_link(struct place *place, int *links) {
   char target[PATH_MAX / 4];
-  long length = os_kernel(SYS_readlinkat, AT_FDCWD, os_real_path(place), target, sizeof target);
-  if (length < 0) return length;
+  bool in_proc = os_within(place->path, "/proc");
+  long length =
+      in_proc ? os_proc_link(place, target, sizeof target)
+              : os_kernel(SYS_readlinkat, AT_FDCWD, os_real_path(place), target, sizeof target);
+  if (length <= 0 || (in_proc && *target != '/')) return OS_MIN(length, 0);
   if (length == sizeof target) return -ENAMETOOLONG;
   if (++*links > MAX_LINKS) return -ELOOP;
   target[length] = 0;
@@ -191,19 +217,19 @@ __attribute__((noinline)) static long follow_link(struct place *place, int *link
 }
 
 static long step(struct place *place, const char *name, size_t length) {
-  if (name[0] == '.' && length == 1) return 0;
-  if (name[0] == '.' && length == 2 && name[1] == '.') {
-    os_ascend(place);
-    return 0;
-  }
-  const char *digits = name;
-  if (os_same(place->path, "/proc") && os_number(&digits, 10) == OS_PID)
-    return os_descend(place, "self", 4);
-  return os_descend(place, name, length);
+  place->dots = name[0] == '.' && length <= 2 && name[length - 1] == '.' ? length : 0;
+  if (length > NAME_MAX) return -ENAMETOOLONG;
+  if (!place->dots)
+    return os_within(place->path, "/proc") ? os_descend_in_proc(place, name, length)
+                                           : os_descend(place, name, length);
+  long result = os_check_folder(place);
+  if (!result && place->dots == 2) os_ascend(place);
+  return result;
 }
 
 static long walk(struct place *place, const char *path, bool follow, int *links) {
   if (*path == '/') start_at_root(place);
+  place->has_slash = place->dots = 0;
   if (os_within(path, os_scratch)) {
     os_descend(place, os_scratch + 1, os_scratch_length - 1);
     path += os_scratch_length;
@@ -217,15 +243,22 @@ static long walk(struct place *place, const char *path, bool follow, int *links)
     while (*path == '/' && path[1] == '/') path++;
     /* The last name may be that of a file yet to be made. */
     bool more = *path && path[1];
-    if (!result && (follow || more) && S_ISLNK(place->is.mode)) result = follow_link(place, links);
-    if (!result && more) result = place->is.error;
+    place->has_slash = false;
+    bool may_be_link = S_ISLNK(place->is.mode) || os_within(place->path, "/proc");
+    if (!result && (follow || more) && may_be_link) result = follow_link(place, links);
+    if (!result && more && (place->is.mode || place->is.error)) result = os_check_folder(place);
     if (result) return result;
+    place->has_slash |= *path == '/';
   }
 }
 
 long os_resolve(struct place *place, int folder, const char *path, bool follow) {
   if (!path) return -EFAULT;
   if (!*path) return -ENOENT;
+  struct stat status;
+  if (*path != '/' && folder >= 0 && os_descriptor(folder)->kind != OS_FOLDER &&
+      !os_kernel(SYS_fstat, folder, &status) && !S_ISDIR(status.st_mode))
+    return -ENOTDIR;
   long result = *path == '/' ? 0 : os_locate(place, folder);
   return result ? result : walk(place, path, follow, &(int){0});
 }

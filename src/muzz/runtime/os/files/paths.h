@@ -9,6 +9,8 @@
 #include "os/layer.h"
 #include "os/text.h"
 
+#define OS_TASKS "/proc/self/task"
+
 enum area {
   OS_IN_USERS,
   OS_IN_PRIVATE, /* the scratch folder, and the user's files too where the kernel overlays them */
@@ -39,6 +41,9 @@ struct place {
   size_t length;
   enum area area;
   struct facts is;
+  bool has_slash;             /* the path as given ended in a slash, so it has to be a folder */
+  uint8_t dots;               /* its last name was "." or ".." */
+  struct muzz_thread *thread; /* whose folder in /proc it went through, or null */
   char buffer[PATH_MAX];
 };
 
@@ -77,10 +82,16 @@ void os_forget_folders(void);
 void os_forget_working_folder(void);
 /* Makes `place` the working folder, or what a descriptor is open on. */
 long os_locate(struct place *place, int folder);
+/* Turns a path that the kernel has given into the one that the target knows. Returns its length. */
+long os_hide_overlay(char *path, long length);
+/* Returns 0 for a folder, and otherwise why it is none. */
+long os_check_folder(struct place *place);
 
 /* files.c and opening.c */
 /* As os_resolve, and puts the input in place if the path may lead to it. */
 long os_reach(struct place *place, int folder, const char *path, bool follow);
+/* Likewise, for a call that uses the file and not its name. A final slash then follows a link. */
+long os_reach_file(struct place *place, int folder, const char *path, bool follow);
 /* Until something is changed, the kernel sees the user's files as the target should. */
 bool os_is_plain(int folder, const char *path);
 long os_open(struct call *call);
@@ -89,12 +100,40 @@ long os_open(struct call *call);
 bool os_exists(struct place *place);
 long os_prepare_creation(struct place *place);
 long os_prepare_change(struct place *place, bool keep_content);
+/* As os_prepare_change, for a call that needs the right to write to the file. */
+long os_prepare_writing(struct place *place, bool keep_content);
 long os_remove(struct place *place, bool folder);
 long os_rename(struct place *from, struct place *to, unsigned flags);
 /* Does the target see an entry of this name that is, or is a copy of, one of the user's? */
 bool os_sees_users(struct place *folder, const char *name);
 
+/* copies.c */
+long os_copy_up(struct place *place, bool keep_content);
+/* The user's folder is about to be moved or removed, and it may be the working folder. */
+void os_move_working_folder(struct place *place);
+
+/* status.c */
+extern struct timespec os_real_start; /* a file with a later ctime is the run's own */
+void os_start_status(void);
+/* Makes a call that changes nothing. If it is one of the stat calls, corrects its answer. */
+long os_look(struct call *call, struct place *place);
+void os_show_status(struct stat *status);
+void os_note_origin(const struct stat *copy, const struct stat *original);
+bool os_has_origin(const struct stat *copy);
+void os_forget_origins(void);
+/* This name has just been made or removed, so its folder has changed. */
+void os_date_entry(struct place *place, bool is_new);
+
+/* proc.c */
+long os_descend_in_proc(struct place *place, const char *name, size_t length);
+/* Where a link in /proc leads. Returns the length, or 0 if that is left to the kernel. */
+long os_proc_link(const struct place *place, char *target, size_t room);
+/* Opens a file that describes one of the target's threads. Returns -ENOSYS for any other. */
+long os_open_in_proc(const struct place *place, int flags);
+long os_open_text(const char *text, int flags);
+
 /* scratch.c */
+extern bool os_is_root; /* no permission stands in our way */
 void os_litter(enum litter what);
 /* Calls `visit` for each entry of a folder but "." and "..", until it returns false. Returns false
  * in that case. */

@@ -8,12 +8,14 @@
 enum { MAX_DEPTH = 32 };
 
 struct sealed os_sealed;
+bool os_is_root;
 
 void os_litter(enum litter what) {
   muzz_end_prologue();
   os.touched |= OS_TOUCHED_SCRATCH;
   /* Only the server has the kernel's overlay renewed, when a worker has ended. */
   if (os_kernel_overlays() && !muzz_starting) muzz_taint();
+  if (!os_ledger->littered) os_forget_origins();
   __atomic_or_fetch(&os_ledger->littered, what | OS_LITTER, __ATOMIC_RELAXED);
 }
 
@@ -88,5 +90,7 @@ void os_start_scratch(void) {
   os_scratch_length = length;
   muzz_syscall(SYS_mprotect, &os_sealed, sizeof os_sealed, PROT_READ);
   os_empty_scratch();
+  os_is_root = !muzz_syscall(SYS_geteuid);
+  os_start_status();
   os_start_memory_files();
 }

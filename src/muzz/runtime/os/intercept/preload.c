@@ -3,15 +3,28 @@
 #include "os/layer.h"
 #include "os/text.h"
 
+#include <link.h>
 #include <locale.h>
+#include <string.h>
 #include <sys/mman.h>
 
 int omp_get_max_threads(void) __attribute__((weak));
 
+/* Whether the program names a function of a shared library, or the end of one. To load a locale for
+ * a program that has no use for it would move the heap by LANG, and so change the campaign. */
+static bool imports(const char *ending) {
+  const char *names = NULL;
+  size_t size = 0;
+  for (const ElfW(Dyn) *entry = _DYNAMIC; entry->d_tag; entry++) {
+    if (entry->d_tag == DT_STRTAB) names = (char *)entry->d_un.d_ptr;
+    if (entry->d_tag == DT_STRSZ) size = entry->d_un.d_val;
+  }
+  return names && memmem(names, size, ending, os_length(ending) + 1);
+}
+
 void os_preload(void) {
   /* libc keeps a locale's files for as long as anything uses them. */
-  locale_t never_freed = newlocale(LC_ALL_MASK, "", NULL);
-  (void)never_freed;
+  if (imports("setlocale") || imports("localeC1EPKc")) (void)!newlocale(LC_ALL_MASK, "", NULL);
   tzset();
   if (omp_get_max_threads) omp_get_max_threads();
 }

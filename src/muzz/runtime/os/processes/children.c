@@ -66,6 +66,7 @@ static enum activity settle(void) {
   if (death && death->outcome > MUZZ_OUTCOME_MEMORY) muzz_end_run(death->outcome, 0, NULL);
   if (os_ledger->forks > OS_MAX_FORKS) os_limit("it started more than 256 processes");
   report_ends();
+  os_follow_copies();
   /* A thread may be waiting for an orphan, whose end report_ends does not see. */
   if (activity == GONE) muzz_wake_all(MUZZ_OP_CHILD_WAIT, NULL);
   uint64_t signals = __atomic_exchange_n(&os_ledger->signals, 0, __ATOMIC_RELAXED);

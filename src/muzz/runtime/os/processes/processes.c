@@ -116,6 +116,8 @@ static long find_program(struct call *call, struct place *place) {
   if (relative && !*path) return 0;
   long result = os_resolve(place, relative ? call->a[0] : AT_FDCWD, path, true);
   if (result) return result;
+  /* A script sees the name by which it was called, but only we know where /proc/self/exe leads. */
+  if (os_within(path, "/proc")) call->a[relative] = (long)os_real_path(place);
   return muzz_syscall(SYS_faccessat, AT_FDCWD, os_real_path(place), X_OK);
 }
 

@@ -257,5 +257,7 @@ static _Unwind_Reason_Code look_for_handler(struct _Unwind_Context *frame, void 
 void muzz_os_check_fault(void) {
   bool found = false;
   if (fault.signal) _Unwind_Backtrace(look_for_handler, &found);
-  if (found) muzz_crash(fault.signal, fault.address, fault.pc);
+  if (!found) return;
+  muzz_result->flags |= MUZZ_RESULT_HANDLED;
+  muzz_crash(fault.signal, fault.address, fault.pc);
 }

@@ -53,6 +53,10 @@ int64_t muzz_os_deadline(clockid_t clock, const struct timespec *time) {
   return (time->tv_sec - first) * OS_SECOND + time->tv_nsec;
 }
 
+struct timespec os_wall_time(int64_t moment) {
+  return os_timespec(origin(CLOCK_REALTIME) + moment);
+}
+
 static struct timespec read_clock(clockid_t clock) {
   int64_t now = muzz_read_clock();
   if (origin(clock) || muzz_is_format_1()) return os_timespec(origin(clock) + now);

@@ -1,0 +1,83 @@
+"""Tells when muzz itself is the likely cause of a failure.
+
+The runtime imitates Linux, and never completely. A failure that no schedule avoids is no
+concurrency bug, so the user's own build should show it too. If that passes, the fault is ours.
+Whenever there is doubt the failure stays a finding.
+"""
+
+import signal
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from muzz.executor.isolation.command import obstacle
+from muzz.executor.native import passes_natively
+from muzz.executor.observation import Observation
+from muzz.findings.detect.symptom import Symptom
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
+from muzz.runtime.protocol import Op, Outcome, ResultFlag, RunFlag, Strategy, Threading
+from muzz.schedule.plan import random_plans
+from muzz.schedule.record import Schedule
+
+# Plain runs cannot show the other kinds, so their passing says nothing.
+_VISIBLE_KINDS = ("crash", "deadlock", "hang", "failure")
+_STRATEGIES = (Strategy.POS, Strategy.PCT, Strategy.WALK, Strategy.SITES)
+# Pairs of a number of schedules and the work that they may take. Nearly every true bug is settled
+# by the first few schedules or the first native run, so only a suspect pays for the many.
+_FIRST_LOOK, _THOROUGH_LOOK = (12, 1000), (1000, 40_000)
+_NATIVE_RUNS = 5
+# Sleeps are real in a native run, so it gets this many time limits.
+_NATIVE_TIME_LIMITS = 2
+
+
+def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: Schedule) -> bool:
+    """Whether a confirmed failure shows under every schedule, and never in the user's build."""
+    data = trial.seen.input
+    if symptom.kind not in _VISIBLE_KINDS or schedule.lenient or _is_hidden_natively(trial.seen):
+        return False
+    calm = msgspec.structs.replace(schedule, decisions=())
+    setup = replace(FIBERS, hasty=True).adding(RunFlag.ALL_POINTS if trial.is_cheap else 0)
+    if schedule.decisions and not pool.run(setup, data, calm).showing(symptom.identity):
+        return False
+    rng = np.random.default_rng(0)
+
+    def always_shows(count: int, work: int) -> bool:
+        if not trial.seen.result["threads"]:
+            count = min(count, _FIRST_LOOK[0])  # Only its random numbers and the like can vary.
+        plans = random_plans(rng, count, steps=int(trial.seen.result["choices"]))
+        plans["strategy"] = np.resize(_STRATEGIES, count)
+        end = pool.work + work
+        runs = (pool.run(setup, data, calm, plan) for plan in plans if pool.work < end)
+        return all(each.showing(symptom.identity) for each in runs)
+
+    def passes() -> bool:
+        seconds = _NATIVE_TIME_LIMITS * pool.target.timeout_ms / 1000
+        return passes_natively(pool.program, pool.target, data, seconds)
+
+    return (
+        (trial.seen.outcome == Outcome.TIMEOUT or always_shows(*_FIRST_LOOK))
+        and not obstacle()
+        and passes()
+        and not _is_bad_access(pool, trial.seen)
+        and always_shows(*_THOROUGH_LOOK)
+        and all(passes() for _ in range(_NATIVE_RUNS - 1))
+    )
+
+
+def _is_hidden_natively(seen: Observation) -> bool:
+    """Whether a program can have this failure and still exit with 0."""
+    # A harness's own main exits without waiting for the threads that the harness left running.
+    outlived = any(each.op == Op.DRAIN for each in seen.survivors)
+    by_output = bool(seen.test and seen.test.is_judged_by_output)
+    return seen.in_child or outlived or by_output or bool(seen.result["flags"] & ResultFlag.HANDLED)
+
+
+def _is_bad_access(pool: ExecutorPool, seen: Observation) -> bool:
+    """Whether it is a fault that needs our allocator but not our imitation of the kernel.
+
+    An uninitialised pointer does that, where libc's fresh memory happens to hold zeros.
+    """
+    if seen.outcome != Outcome.CRASH or seen.code not in (signal.SIGSEGV, signal.SIGBUS):
+        return False
+    return bool(pool.run(Setup("fast", Threading.KERNEL), seen.input).symptoms)
