@@ -82,7 +82,7 @@ static void *idle(void *unused) { return unused; }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   /* A hash, so that no comparison gives the rare inputs away. */
-  uint64_t hash = 1;
+  uint64_t hash = 0x2545f4914f6cdd1d;
   for (size_t i = 0; i < size && i < 64; i++) hash = (hash ^ hash >> 29 ^ data[i]) * 0x9e3779b97f4a7c15;
   volatile int64_t draw = (int64_t)((hash >> 20) % ODDS) - 1;
   pthread_t thread;

@@ -196,6 +196,8 @@ static void add_if_written(struct region *region, uintptr_t page, uint64_t entry
   if (entry & PAGE_OF_FILE || !(entry & (PAGE_EXCLUSIVE | PAGE_SWAPPED))) return;
   const char *source = region->copy + (page - region->start);
   if (page >= region->copied_end || is_zero(source)) source = NULL;
+  /* Poison that is left on a stack is known to be stale, and so need not be cleared. */
+  if (!source && region->shadow && region->area == STACKS) return;
   state->pages += region->area != HEAP;
   struct extent *last = &state->extents[state->extent_count - 1];
   if (state->extent_count && last->start + last->size == (char *)page &&

@@ -63,6 +63,7 @@ struct muzz_thread {
   uint32_t lane;         /* its index in the vector clocks */
   uint64_t access_bytes; /* of that access */
   struct muzz_fences *fences;
+  struct muzz_ring *rings; /* its frames on the fake stack */
 
   /* Its stack, and the kernel thread that it runs on or has borrowed from. */
   char *stack;

@@ -17,7 +17,7 @@ static bool on_fake_stack;
 
 void muzz_prepare_memory_checks(void) {
   muzz_reserve_shadow();
-  muzz_reserve(MUZZ_FRAMES_START, MUZZ_FRAMES_BYTES);
+  muzz_prepare_stack_checks();
   muzz_find_libc();
   muzz_checking_memory = true;
 }

@@ -69,6 +69,7 @@ uint32_t muzz_allocation_site(const void *address);
 void muzz_tell_history(struct muzz_memory_error *error);
 
 /* stack.c */
+void muzz_prepare_stack_checks(void);
 /* Sets *function to the one that the variable belongs to. A start of 0 means stale poison. */
 struct muzz_object muzz_find_variable(uintptr_t address, uint8_t poison, uintptr_t *function);
 

@@ -21,7 +21,7 @@ enum { QUARANTINED_FRAMES = 32, QUARANTINED_BYTES = 16 << 10, FEWEST_FRAMES = 4 
 enum { MOST_TRIES = 8 };
 enum { LARGEST_FRAME = 1 << 30 };
 /* How much of an ended thread's stack is poisoned. Its outer functions' variables are there. */
-enum { BURIED_BYTES = 16 << 10, MOST_THREAD_LOCALS = 1 << 20 };
+enum { BURIED_BYTES = 8 << 10, MOST_THREAD_LOCALS = 1 << 20 };
 
 /* The redzone at the beginning of a frame. LLVM fills the first three words. */
 struct frame {
@@ -36,15 +36,17 @@ struct frame {
 };
 
 uintptr_t muzz_frames_top;
-static __thread struct ring {
+
+/* A thread has one for each size of frame. */
+struct muzz_ring {
   uint32_t latest, count;
-} rings[CLASSES];
+};
 
 static struct frame *frame_at(uint32_t offset) {
   return (struct frame *)(MUZZ_FRAMES_START + offset);
 }
 
-static struct frame *add_frame(struct ring *ring, size_t room) {
+static struct frame *add_frame(struct muzz_ring *ring, size_t room) {
   /* LLVM counts on a frame's being aligned to its size. */
   uintptr_t start = MUZZ_ROUND_UP(muzz_frames_top ?: MUZZ_FRAMES_START, room);
   if (start + room + MUZZ_PAGE > MUZZ_FRAMES_START + MUZZ_FRAMES_BYTES) return NULL;
@@ -57,7 +59,7 @@ static struct frame *add_frame(struct ring *ring, size_t room) {
   return frame;
 }
 
-static struct frame *take_frame(struct ring *ring, size_t room) {
+static struct frame *take_frame(struct muzz_ring *ring, size_t room) {
   size_t wanted = QUARANTINED_BYTES / room;
   wanted = wanted > QUARANTINED_FRAMES ? QUARANTINED_FRAMES : wanted;
   for (int i = 0; ring->count >= wanted && ring->count >= FEWEST_FRAMES && i < MOST_TRIES; i++) {
@@ -65,6 +67,12 @@ static struct frame *take_frame(struct ring *ring, size_t room) {
     if (!frame_at(ring->latest)->in_use) return frame_at(ring->latest);
   }
   return add_frame(ring, room);
+}
+
+static struct muzz_ring *own_rings(void) {
+  struct muzz_thread *self = muzz_current;
+  if (muzz_unlikely(!self->rings)) self->rings = muzz_allocate(CLASSES * sizeof *self->rings);
+  return self->rings;
 }
 
 /* A prologue that is skipped serves the runs with a fake stack too. */
@@ -76,7 +84,7 @@ static bool has_fake_stack(void) {
 /* Returns 0 to have the caller put its frame on the real stack. */
 static inline __attribute__((always_inline)) uintptr_t open_frame(int class, size_t size) {
   size_t room = (size_t)SMALLEST_FRAME << class;
-  struct frame *frame = has_fake_stack() ? take_frame(&rings[class], room) : NULL;
+  struct frame *frame = has_fake_stack() ? take_frame(own_rings() + class, room) : NULL;
   uintptr_t start = (uintptr_t)frame;
   if (!frame) {
     /* The caller writes only the redzones, so clear what a longjmp may have left in between. */
@@ -236,23 +244,31 @@ struct muzz_object muzz_find_variable(uintptr_t address, uint8_t poison, uintptr
 
 /* ---- Threads that have ended ---- */
 
-/* From the bottom of what is poisoned to the thread's pthread_t, above its thread-local storage.
- * It is the same for every thread. */
-static size_t buried_bytes;
+/* From the bottom of what is poisoned up to the thread's pthread_t, which lies above its
+ * thread-local storage. It outlasts the run, because the reset leaves the poison there. */
+static size_t *buried_bytes;
+
+void muzz_prepare_stack_checks(void) {
+  muzz_reserve(MUZZ_FRAMES_START, MUZZ_FRAMES_BYTES);
+  buried_bytes = muzz_lasting(sizeof *buried_bytes);
+}
+
+static bool is_on_our_stacks(uintptr_t address) {
+  return address >= MUZZ_STACKS_START && address < MUZZ_FRAMES_START;
+}
 
 /* On a fake stack, returning has already poisoned nearly all that this would. A stack that the
  * program provided is the program's to use again. */
 void muzz_bury_stack(void) {
   uintptr_t here = (uintptr_t)__builtin_frame_address(0), end = pthread_self();
-  bool ours = here - MUZZ_STACKS_START < MUZZ_FRAMES_START - MUZZ_STACKS_START;
-  if (has_fake_stack() || !ours || end - here >= MOST_THREAD_LOCALS) return;
-  if (!buried_bytes) buried_bytes = end - here + BURIED_BYTES;
-  muzz_poison(end - buried_bytes, end, MUZZ_POISON_DEAD_THREAD);
+  if (has_fake_stack() || !is_on_our_stacks(here) || end - here >= MOST_THREAD_LOCALS) return;
+  if (!*buried_bytes) *buried_bytes = end - here + BURIED_BYTES;
+  muzz_poison(end - *buried_bytes, end, MUZZ_POISON_DEAD_THREAD);
 }
 
 void muzz_revive_stack(void) {
-  uintptr_t end = pthread_self();
-  if (buried_bytes && end - MUZZ_STACKS_START < MUZZ_FRAMES_START - MUZZ_STACKS_START)
-    muzz_poison(end - buried_bytes, end, 0);
+  uintptr_t end = pthread_self(), start = end - *buried_bytes;
+  if (is_on_our_stacks(end) && *muzz_shadow(start) == MUZZ_POISON_DEAD_THREAD)
+    muzz_poison(start, end, 0);
 }
 #endif
