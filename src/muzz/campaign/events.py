@@ -131,6 +131,9 @@ class Totals(msgspec.Struct, kw_only=True):
     unwitnessed_races: int = 0
     """Pairs of lines that looked like a race, which no run could then bring about."""
 
+    libraries: tuple[str, ...] = ()
+    """The prebuilt libraries that were called in runs with threads."""
+
     def copy(self) -> "Totals":
         """A copy that later counting leaves as it is."""
         return msgspec.structs.replace(self, outcomes=dict(self.outcomes))
@@ -146,11 +149,12 @@ class Totals(msgspec.Struct, kw_only=True):
         """What two searches reach overlaps, so this takes the greater of each figure."""
         for name in _REACH:
             setattr(self, name, max(getattr(self, name), getattr(other, name)))
+        self.libraries = tuple(sorted({*self.libraries, *other.libraries}))
 
 
 _REACH = ("unwitnessed_races", "edges", "total_edges", "interleavings")
 _EFFORT = tuple(
     name
     for name in Totals.__struct_fields__
-    if name not in (*_REACH, "corpus", "threaded_corpus", "outcomes")
+    if name not in (*_REACH, "corpus", "threaded_corpus", "libraries", "outcomes")
 )

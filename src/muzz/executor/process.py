@@ -20,7 +20,7 @@ from muzz.executor.isolation.command import PROGRAM_ID
 from muzz.executor.launch import Launch
 from muzz.executor.scratch import Scratch
 from muzz.executor.shared import SharedBlock
-from muzz.runtime.protocol import Limit, Outcome
+from muzz.runtime.protocol import Limit, Outcome, Threading
 
 # Start-up may load a model or fill large tables, so it gets far longer than a run.
 STARTUP_SECONDS = 60
@@ -86,6 +86,7 @@ class Process:
         self.errors = Capture() if streams.apart else self.output
         self._watcher = streams.watcher
         self.longest_seconds = 0.0
+        self._is_scheduled = block["setup"]["threading"] != Threading.KERNEL
         self._name = name
         self._control: Any = block["control"]
         self._scratch = scratch
@@ -200,13 +201,18 @@ class Process:
                     used = sum(worker.cpu_times()[:2]) - first_used
                     if used > seconds or used < elapsed / 50 or elapsed > 10 * seconds:
                         return self._end_run(worker, Outcome.TIMEOUT)
+                if self._is_scheduled:
+                    self._signal(worker)  # The runtime then looks for a spin in a library.
         self.longest_seconds = max(self.longest_seconds, elapsed)
         return None
+
+    def _signal(self, worker: psutil.Process) -> None:
+        _libc.tgkill(worker.pid, self._outer_id(int(self._control["thread"])), Limit.STOP_SIGNAL)
 
     def _end_run(self, worker: psutil.Process, reason: int) -> None:
         """Asks the run to end and say where it is, and kills it if it does not."""
         self._control["stop_reason"] = reason
-        _libc.tgkill(worker.pid, self._outer_id(int(self._control["thread"])), Limit.STOP_SIGNAL)
+        self._signal(worker)
         most = worker.memory_info().rss + _OWN_BYTES
         for elapsed in self._ticks():
             if elapsed > _GRACE_SECONDS or worker.memory_info().rss > most:

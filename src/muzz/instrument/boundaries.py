@@ -29,7 +29,7 @@ def mark_boundaries(module: EditableModule, functions: list[Value], version: int
     declared = {
         each: module.name(each) for each in module.functions() if module.is_declaration(each)
     }
-    foreign = {function for function, name in declared.items() if _is_foreign(name)}
+    foreign = {function for function, name in declared.items() if is_foreign(name)}
     unseen = foreign | {each for each, name in declared.items() if _SYNCHRONISES.match(name)}
     # Without a foreign library, every pointer to a function leads to code that we know.
     by_pointer = bool(foreign) or "dlsym" in declared.values()
@@ -58,7 +58,8 @@ def mark_boundaries(module: EditableModule, functions: list[Value], version: int
                 module.call(leave, [])
 
 
-def _is_foreign(name: str) -> bool:
+def is_foreign(name: str) -> bool:
+    """Whether an undefined function belongs neither to the compiler nor to glibc or libstdc++."""
     if _BUILT_IN.match(name) or libc.SANITIZER_INTERFACE.match(name):
         return False
     # A look-up in the C++ library goes on to the C library, which it depends on.

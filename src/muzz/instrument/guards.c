@@ -25,6 +25,11 @@ GUARD __muzz_guard_loop(uint32_t site, uint32_t work) {
   if (RARELY((__muzz_fuel -= work) < 0)) __muzz_tick(site);
 }
 
+GUARD __muzz_guard_locks(uint32_t site, uint32_t locks) {
+  if (RARELY(__muzz_handlers)) __muzz_reenter(site, locks);
+  *(volatile uint32_t *)&__muzz_libc_locks |= locks;
+}
+
 GUARD __muzz_guard_free(uint32_t site, const void *address) {
   if (RARELY(__muzz_levels[site])) __muzz_free(site, address);
   __muzz_guard_call(site);

@@ -5,12 +5,13 @@ sanitizer has instrumented the code, so no sanitizer sees the guard's own loads 
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from functools import cache
 
 from muzz.instrument import libc, x86_64
 from muzz.instrument.boundaries import mark_boundaries
 from muzz.instrument.context import Contexts
+from muzz.instrument.hidden_state import HiddenState, locks_taken_by
 from muzz.instrument.loops import RECURSION_WORK, loop_work
 from muzz.instrument.names import Names, demangle
 from muzz.instrument.pointers import Pointers
@@ -59,20 +60,25 @@ def instrumentable(module: EditableModule) -> list[Value]:
 
 
 def insert_points(
-    module: EditableModule, version: int, candidates: Container[Value] | None = None
+    module: EditableModule, version: int, candidates: Container[Value], homes: Mapping[str, str]
 ) -> SiteWriter:
-    """Instruments a module of LLVM `version`. Plain accesses must be among any `candidates`."""
-    points = _Points(module, version, candidates)
+    """Instruments a module of LLVM `version`. Plain accesses must be among the `candidates`.
+
+    `homes` gives the name of the shared library that defines each prebuilt function.
+    """
+    state = HiddenState(homes)
+    points = _Points(module, version, candidates, state)
     functions = instrumentable(module)
     for function in functions:
         points.visit(function)
     mark_boundaries(module, functions, version)
+    points.sites.libraries = state.libraries
     return points.sites
 
 
 class _Points:
     def __init__(
-        self, module: EditableModule, version: int, candidates: Container[Value] | None
+        self, module: EditableModule, version: int, candidates: Container[Value], state: HiddenState
     ) -> None:
         self.sites = SiteWriter()
         self._module = module
@@ -82,6 +88,8 @@ class _Points:
         self._places = Places(module)
         self._pointers = Pointers(module)
         self._names = Names(module, self._places, self._pointers, version)
+        self._shared_by = cache(state.shared_by)
+        self._locks_taken_by = cache(locks_taken_by)
         self._callee_name = cache(module.name)
         self._function: Value = 0
         self._symbol = ""
@@ -94,6 +102,9 @@ class _Points:
             "free": module.declare("__muzz_guard_free", i32, pointer),
             "call": module.declare("__muzz_guard_call", i32),
             "loop": module.declare("__muzz_guard_loop", i32, i32),
+            "locks": module.declare("__muzz_guard_locks", i32, i32),
+            "shares": module.declare("__muzz_call", i32, i32),
+            "result": module.declare("__muzz_result", i32, i32),
             "atomic": module.declare("__muzz_atomic", i32, pointer, i32, i32),
             "compared": module.declare("__muzz_compared", i32, pointer, i32, i32),
             "fence": module.declare("__muzz_fence", i32, i32),
@@ -184,7 +195,7 @@ class _Points:
 
     def _is_chosen(self, instruction: Value, pointer: Value) -> bool:
         return (
-            (self._candidates is None or instruction in self._candidates)
+            instruction in self._candidates
             and self._module.is_address(pointer)
             and self._pointers.may_be_shared(pointer)
         )
@@ -290,6 +301,7 @@ class _Points:
         if libc.FREES.match(name) and arguments and module.is_address(arguments[0]):
             site = self._site(call, "free", demangle(name))
             module.call(self._hooks["free"], [site, module.as_pointer(arguments[0])])
+            self._note_locks(site, name)
         elif atomic := libc.ATOMIC_CALL.match(name):
             size = int(atomic["size"]) if atomic["size"] else self._number(arguments.pop(0))
             flags = _ONE_WAY.get(atomic["operation"], _READS | _WRITES | _ORDERED)
@@ -297,7 +309,35 @@ class _Points:
         elif not libc.SANITIZER_INTERFACE.match(name):
             self._accesses(call, name)
             if name not in libc.ACCESSES or name in libc.WITH_EFFECTS:
-                self._announce(call, "call", demangle(name))
+                self._enter_library(call, name)
+
+    def _enter_library(self, call: Value, name: str) -> None:
+        module = self._module
+        site = self._site(call, "call", demangle(name))
+        sharing = None if self._prints(call) else self._shared_by(name)
+        if sharing:
+            module.call(self._hooks["shares"], [site, module.constant(sharing.state)])
+        module.call(self._hooks["call"], [site])
+        self._note_locks(site, name)
+        is_used = module.opcode(call) == Opcode.CALL and module.users(call)
+        if sharing and sharing.lends and is_used and "musttail " not in module.describe(call):
+            site = self._site(call, "result", demangle(name))
+            module.after(call)
+            module.call(self._hooks["result"], [site, module.constant(sharing.state)])
+
+    def _prints(self, call: Value) -> bool:
+        """Whether a call writes to a standard stream. The order of messages decides nothing."""
+        module = self._module
+        return any(
+            module.kind(each) == ValueKind.INSTRUCTION
+            and module.opcode(each) == Opcode.LOAD
+            and module.name(module.operand(each, 0)) in ("stdout", "stderr")
+            for each in module.arguments(call)
+        )
+
+    def _note_locks(self, site: Value, name: str) -> None:
+        if locks := self._locks_taken_by(name):
+            self._module.call(self._hooks["locks"], [site, self._module.constant(locks)])
 
     def _number(self, value: Value) -> int:
         constant = self._module.kind(value) == ValueKind.CONSTANT_INT
@@ -322,9 +362,26 @@ class _Points:
         if pointer and assembly.has(x86_64.ATOMIC):
             size = max(map(module.bits, arguments)) // 8 or 1
             self._atomic(call, pointer, size, _READS | _WRITES | _ORDERED)
-        elif assembly.has(x86_64.FENCE):
+            return
+        self._assembly_accesses(call, assembly)
+        if assembly.has(x86_64.FENCE):
             self._announce_fence(call, _ORDERED)
         elif assembly.has(x86_64.PAUSE):
             self._announce(call, "pause")
         elif assembly.has(x86_64.SYSTEM_CALL):
             self._announce(call, "call", "syscall")
+
+    def _assembly_accesses(self, call: Value, assembly: x86_64.Assembly) -> None:
+        """On x86 a load acquires and a store releases, but an update with no lock is no atomic."""
+        module, symbol = self._module, self._symbol
+        # These are counted apart, which keeps the keys that schedules of format 1 give other sites.
+        self._symbol += " asm"
+        for pointer, size, reads, writes in assembly.accesses():
+            if not self._pointers.may_be_shared(pointer):
+                continue
+            if reads and writes:
+                self._plain(call, "write", pointer, module.constant(size, module.i64))
+            else:
+                flags = _ONE_WAY["store" if writes else "load"] | AtomicFlag.ASSEMBLY
+                self._atomic(call, pointer, size, flags)
+        self._symbol = symbol

@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
 import msgspec
 
-Kind: TypeAlias = Literal["read", "write", "atomic", "fence", "pause", "call", "free", "loop"]
+Kind: TypeAlias = Literal[
+    "read", "write", "atomic", "fence", "pause", "call", "free", "loop", "result"
+]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 UNKNOWN_KEY = "unknown"
 _KEY_BYTES = 8
@@ -54,6 +56,7 @@ class _Stored(msgspec.Struct):
     strings: list[bytes]
     contexts: msgspec.Raw
     """Decoded only when a race is found."""
+    libraries: list[str]
 
 
 class SiteTable:
@@ -64,6 +67,8 @@ class SiteTable:
         self._rows = memoryview(stored.rows).cast("I")
         self._strings = stored.strings
         self._encoded_contexts = stored.contexts
+        self.libraries = stored.libraries
+        """The prebuilt libraries that the program calls, as `hidden_state` numbers them."""
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -130,6 +135,7 @@ class SiteWriter:
         self._strings = {"": 0}
         self._alike: Counter[tuple[str, ...]] = Counter()
         self._contexts: dict[int, Context] = {}
+        self.libraries: list[str] = []
 
     def add(
         self, symbol: str, kind: Kind, place: tuple[str, int, int, str], name: str, volatile: bool
@@ -154,7 +160,7 @@ class SiteWriter:
         """Writes what `SiteTable.load` reads."""
         strings = [text.encode(errors="surrogateescape") for text in self._strings]
         contexts = msgspec.Raw(msgspec.msgpack.encode(self._contexts))
-        stored = _Stored(bytes(self._keys), self._rows.tobytes(), strings, contexts)
+        stored = _Stored(bytes(self._keys), self._rows.tobytes(), strings, contexts, self.libraries)
         path.write_bytes(msgspec.msgpack.encode(stored))
 
     def _index(self, text: str) -> int:

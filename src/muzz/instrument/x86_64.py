@@ -5,6 +5,8 @@ which gives every run the same answers.
 """
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
@@ -27,6 +29,25 @@ void LLVMSetOperand(LLVMValueRef, unsigned, LLVMValueRef);
 _INSTRUCTION = re.compile(rb"(?i)(?<![\w.%$])(cpuid|rdtscp?)(?![\w.:])")
 _TICKS = ("llvm.x86.rdtsc", "llvm.readcyclecounter")
 _RANDOM = ("llvm.x86.rdrand.", "llvm.x86.rdseed.")
+# An instruction on integers, after any label: its name, its suffixes for sizes, and its operands.
+_STATEMENT = re.compile(
+    rb"(?i)\s*(?:\w+:\s*)?(?P<name>mov(?:nti|[sz](?=[bwl][wlq]))?|cmp|test|bt[src]?|add|sub"
+    rb"|and|or|xor|inc|dec|neg|not|xadd|cmpxchg)(?P<size>[bwlq]?)[wlq]?\s+(?P<operands>.*)"
+)
+# Operand N is written $N or ${N:modifier}. In brackets, it is a register that holds an address.
+_OPERAND = re.compile(rb"(?P<bracket>\()?\$\{?(?P<number>\d+)(:\w)?\}?\)?")
+_SIZES = {b"b": 1, b"w": 2, b"l": 4, b"q": 8}
+# Longer assembly is a computation, such as a codec's, and no way to reach a shared variable.
+_MOST_STATEMENTS = 4
+
+
+class Access(NamedTuple):
+    """What one instruction does to memory."""
+
+    pointer: Value
+    size: int
+    reads: bool
+    writes: bool
 
 
 class Assembly:
@@ -41,6 +62,38 @@ class Assembly:
 
     def has(self, instruction: re.Pattern[bytes]) -> bool:
         return bool(instruction.search(self.code))
+
+    def accesses(self) -> Iterator[Access]:
+        """The accesses of a short piece of volatile assembly, as lock-free libraries write it."""
+        statements = [each for each in re.split(rb"[;\n]", self.code) if each.strip()]
+        if "sideeffect" not in self._keywords or len(statements) > _MOST_STATEMENTS:
+            return
+        for statement in filter(None, map(_STATEMENT.fullmatch, statements)):
+            name, operands = statement["name"].lower(), statement["operands"].split(b",")
+            if "inteldialect" in self._keywords:
+                operands.reverse()
+            for operand in operands:
+                if pointer := self._address_in(operand.strip()):
+                    writes = operand is operands[-1] and name not in (b"cmp", b"test", b"bt")
+                    reads = not writes or not name.startswith(b"mov")
+                    yield Access(pointer, self._size(statement["size"]), reads, writes)
+
+    def _address_in(self, operand: bytes) -> Value:
+        """The pointer through which an operand reaches memory, or 0."""
+        found = _OPERAND.fullmatch(operand)
+        arguments = iter(self._module.arguments(self._call))
+        for number, constraint in enumerate(self._constraints.split(b",") if found else ()):
+            # An output in a register is the call's result, and has no argument.
+            is_indirect = b"*" in constraint
+            argument = next(arguments, 0) if is_indirect or constraint[:1] != b"=" else 0
+            if found and number == int(found["number"]) and is_indirect != bool(found["bracket"]):
+                return argument if argument and self._module.is_address(argument) else 0
+        return 0
+
+    def _size(self, suffix: bytes) -> int:
+        module = self._module
+        widest = max(map(module.bits, (self._call, *module.arguments(self._call))))
+        return _SIZES.get(suffix.lower()) or widest // 8 or 8
 
     def route_instructions(self) -> None:
         """Puts a call in the place of each instruction that the runtime answers."""

@@ -89,6 +89,7 @@ def figures(campaign: Campaign) -> dict[str, object]:
         "reasons": list(campaign.verdict.reasons),
         "outcomes": outcomes(campaign),
         "checked_runs": checked_runs(campaign),
+        "prebuilt_libraries": list(campaign.totals.libraries),
     }
 
 
@@ -146,6 +147,11 @@ def caveats(campaign: Campaign) -> Iterator[str]:
         yield f"--detect turned these kinds of finding off: {', '.join(state.turned_off)}."
     if state.mode:
         yield f"--mode {state.mode} does not look for races. `muzz reveal` does."
+    if libraries := campaign.totals.libraries:
+        yield (
+            f"Threads called prebuilt code, inside which no access is checked and no switch is "
+            f"tried: {_first_few(list(libraries))}. Build it with muzz-cc to have it searched."
+        )
     if rules := suppressions(campaign):
         yield f"Suppressed by {counted(len(rules), 'rule')}: {_first_few(rules)}."
     for filed in campaign.unchecked:

@@ -43,8 +43,9 @@ enum muzz_atomic_flags {
   MUZZ_ATOMIC_WRITES = 2,
   MUZZ_ATOMIC_ACQUIRES = 4,
   MUZZ_ATOMIC_RELEASES = 8,
-  MUZZ_ATOMIC_COMPARES = 16, /* it may fail, and __muzz_compared will say what it did */
-  MUZZ_ATOMIC_BLIND = 32,    /* nothing uses the value that it reads */
+  MUZZ_ATOMIC_COMPARES = 16,   /* it may fail, and __muzz_compared will say what it did */
+  MUZZ_ATOMIC_ASSEMBLY = 1024, /* a load or a store in inline assembly */
+  MUZZ_ATOMIC_BLIND = 32,      /* nothing uses the value that it reads */
 };
 void __muzz_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags);
 /* After a compare-exchange. One that failed has only read, with its order for failure. */
@@ -63,6 +64,23 @@ static inline __attribute__((always_inline)) uint8_t muzz_is_unseen(const void *
   return (uintptr_t)code - (uintptr_t)__muzz_text_start >=
          (uintptr_t)__muzz_code_end - (uintptr_t)__muzz_text_start;
 }
+
+/* Before a call that may touch hidden state, and after one whose result points into it. The states
+ * are numbered by instrument/hidden_state.py: first the prebuilt libraries, then libc's groups. */
+enum muzz_states { MUZZ_STATES_LIBRARIES = 32 };
+void __muzz_call(uint32_t site, uint32_t state);
+void __muzz_result(uint32_t site, uint32_t state);
+
+/* Before a call that takes some of these locks of libc's, they are added to __muzz_libc_locks. If
+ * any thread is in a signal handler, __muzz_reenter is called first. */
+enum muzz_libc_lock {
+  MUZZ_LIBC_LOCK_HEAP = 1,
+  MUZZ_LIBC_LOCK_TIME_ZONE = 2,
+  MUZZ_LIBC_LOCK_RANDOM = 4,
+  MUZZ_LIBC_LOCK_ENVIRONMENT = 8,
+};
+extern uint32_t __muzz_libc_locks, __muzz_handlers;
+MUZZ_GUARDED void __muzz_reenter(uint32_t site, uint32_t locks);
 
 /* Each turn of a loop subtracts its number of instructions, and calls the hook if that leaves less
  * than 0. The hook is an ordinary call, so the loop's whole state is then on the stack or in

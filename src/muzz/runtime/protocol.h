@@ -253,8 +253,8 @@ struct muzz_result {
   uint32_t steps;
   uint32_t edges_offset; /* into `edges`, for a run with new coverage or LIST_EDGES */
   uint32_t edges_count;
-  uint32_t choices; /* steps at which more than one thread could run */
-  uint32_t unused;
+  uint32_t choices;   /* steps at which more than one thread could run */
+  uint32_t libraries; /* a bit for each prebuilt library that was called: see __muzz_call */
   uint64_t cost;      /* work done, in about nanoseconds, counted and never timed */
   uint64_t path;      /* a hash of the edges taken and their bucketed counts */
   uint64_t order;     /* a hash of the steps: who did what where */
@@ -307,6 +307,9 @@ enum muzz_op {
   MUZZ_OP_FUTEX_WAKE,
   MUZZ_OP_IO, /* the object is the descriptor */
   MUZZ_OP_POLL,
+  MUZZ_OP_CALL,    /* into prebuilt code; the object stands for its hidden state */
+  MUZZ_OP_RESULT,  /* of such a call, which points into that state */
+  MUZZ_OP_REENTER, /* a signal handler needs a lock that the call which it interrupted holds */
   MUZZ_OP_KILL,
   MUZZ_OP_SIGNAL_WAIT,
   MUZZ_OP_CHILD_WAIT,
@@ -324,11 +327,13 @@ enum muzz_op {
 
 /* Each has a row in schedule/decisions.py. */
 enum muzz_decision_kind {
-  MUZZ_DECISION_FORCED,   /* the thread waits, yields or has ended */
-  MUZZ_DECISION_PREEMPT,  /* it could have gone on */
-  MUZZ_DECISION_TIMEOUT,  /* the chosen thread's deadline came while some thread could still run */
-  MUZZ_DECISION_SPURIOUS, /* 1: the thread's condition wait returns for no reason */
-  MUZZ_DECISION_WAITER,   /* of several waiters, a signal picks this one */
+  MUZZ_DECISION_FORCED,    /* the thread waits, yields or has ended */
+  MUZZ_DECISION_PREEMPT,   /* it could have gone on */
+  MUZZ_DECISION_TIMEOUT,   /* the chosen thread's deadline came while some thread could still run */
+  MUZZ_DECISION_SPURIOUS,  /* 1: the thread's condition wait returns for no reason */
+  MUZZ_DECISION_INTERRUPT, /* 1: the signal in hand came during a call that holds a lock of libc's
+                            */
+  MUZZ_DECISION_WAITER,    /* of several waiters, a signal picks this one */
 };
 
 /* A thread's key is its parent's times the factor, plus its ordinal among the parent's children. */

@@ -57,6 +57,14 @@ KINDS = {
         odds=(0, 0, 0, 0, 0, 0, 32, 128),
         most=2,
     ),
+    "interrupt": Kind(
+        number=DecisionKind.INTERRUPT,
+        step="is in a signal handler that began during a call into libc",
+        cause="{thread}'s signal arrives during a call into libc that the handler{where} makes too",
+        # It is asked only where it ends in a deadlock, so half of the plans go on past it.
+        odds=(0, 255),
+        most=1,
+    ),
     "waiter": Kind(
         number=DecisionKind.WAITER,
         names_thread=True,

@@ -10,11 +10,12 @@ import msgspec
 from muzz.analysis.debug_facts import debug_facts
 from muzz.analysis.sharing import Candidates
 from muzz.build import store
-from muzz.build.binary.images import find_images, framework_of
+from muzz.build.binary.images import Images, find_images, framework_of
 from muzz.build.prepare.foreign_link import check_link
 from muzz.build.prepare.linking import gather
 from muzz.build.prepare.merge import Image, merge
 from muzz.build.prepare.pruning import foreign_references, prune
+from muzz.build.tools import run
 from muzz.errors import MuzzError
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.points import insert_points
@@ -83,7 +84,9 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     facts = debug_facts(module, toolchain.version)
     (folder / store.DEBUG_FACTS).write_bytes(msgspec.msgpack.encode(facts))
     candidates = Candidates(module, exported)
-    insert_points(module, toolchain.version, candidates).save(folder / store.SITES)
+    insert_points(module, toolchain.version, candidates, _homes(toolchain, found)).save(
+        folder / store.SITES
+    )
     (folder / store.MARKED).write_bytes(module.bitcode())
     (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
 
@@ -99,6 +102,15 @@ def _neighbours(module: EditableModule, entry: str) -> tuple[str, list[str]]:
     home = files.pop(entry, "")
     names = sorted(name for name, file in files.items() if file == home)[:_MOST_NEIGHBOURS]
     return ascii(Path(home).name)[1:-1], [ascii(name)[1:-1] for name in names]
+
+
+def _homes(toolchain: Toolchain, found: Images) -> dict[str, str]:
+    """For each symbol of the prebuilt shared libraries, the first one that defines it."""
+    homes: dict[str, str] = {}
+    for library in reversed(found.foreign):
+        listing = run(toolchain.tool("llvm-nm"), "-D", "--defined-only", "-j", library.path)
+        homes |= {line.partition("@")[0]: library.name for line in os.fsdecode(listing).split()}
+    return homes
 
 
 def _toolchain_of(program: Path, images: list[Image]) -> Toolchain:

@@ -23,6 +23,7 @@ from muzz.executor.isolation.command import refusal
 from muzz.executor.observation import Observation, Records
 from muzz.executor.target import MEGABYTE_COST
 from muzz.findings.executor_pool import ExecutorPool
+from muzz.runtime.hooks import States
 from muzz.runtime.protocol import News, Outcome, PairKind, ResultFlag, RunFlag, Threading
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.library import build_library
@@ -300,6 +301,8 @@ class Runner:
             self._invalid_runs += int(np.count_nonzero(outcomes == Outcome.MEMORY))
             totals.crashes += int(np.count_nonzero(crashed))
             totals.threaded_crashes += int(np.count_nonzero(results["threads"][crashed]))
+        if self._program.sites.libraries:
+            self._note_libraries(results["libraries"][results["threads"] > 0])
         work = int(costs.sum())
         totals.cost += work
         self._timeouts.earn(work)
@@ -311,6 +314,12 @@ class Runner:
         if event := self.health.note(results):
             self.followup.say_once(event)
         self.read_clock()
+
+    def _note_libraries(self, masks: Records) -> None:
+        called = int(np.bitwise_or.reduce(masks))
+        names = enumerate(self._program.sites.libraries)
+        new = {name for number, name in names if called >> min(number, States.LIBRARIES - 1) & 1}
+        self.totals.libraries = tuple(sorted(new.union(self.totals.libraries)))
 
     def _learn(self, pairs: Records) -> None:
         if len(pairs):

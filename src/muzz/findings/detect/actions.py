@@ -6,6 +6,7 @@ from muzz.runtime.protocol import Op
 READS = frozenset({Op.READ, Op.ATOMIC_READ})
 ACCESSES = READS | {Op.WRITE, Op.ATOMIC_WRITE, Op.ATOMIC_UPDATE}
 LOCKINGS = frozenset({Op.LOCK, Op.READ_LOCK, Op.WRITE_LOCK})
+CALLS = frozenset({Op.CALL, Op.RESULT, Op.REENTER})
 ON_THREADS = frozenset({Op.CREATE, Op.START, Op.JOIN, Op.END, Op.CANCEL})
 
 # Each row has the phrase for a step, the phrase for a thread that is stuck at that step, and what
@@ -34,6 +35,9 @@ _PHRASES = {
     Op.FUTEX_WAKE: ("wakes the waiters on {}", "runs on", "a futex"),
     Op.IO: ("reads or writes {}", "waits to read or write {}", "a descriptor"),
     Op.POLL: ("polls descriptors", "waits for a descriptor to be ready", ""),
+    Op.CALL: ("calls {}", "keeps calling {}", "a library"),
+    Op.RESULT: ("uses the result of {}", "runs on", "a call"),
+    Op.REENTER: ("calls {} in a signal handler", "calls {} in a signal handler", "libc"),
     Op.KILL: ("sends a signal", "runs on", ""),
     Op.SIGNAL_WAIT: ("waits for a signal", "waits for a signal", ""),
     Op.CHILD_WAIT: ("waits for a child process", "waits for a child process", ""),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from muzz.executor.observation import Observation, Survivor
-from muzz.findings.detect.actions import ACCESSES, LOCKINGS, ON_THREADS, READS, awaiting
+from muzz.findings.detect.actions import ACCESSES, CALLS, LOCKINGS, ON_THREADS, READS, awaiting
 from muzz.findings.detect.symptom import Stuck, Symptom, Trace, identify, within
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Identity, thread_label
@@ -30,6 +30,10 @@ class Standstill:
         """Blames a cycle, else a lock that was never released, else a wake-up that never came."""
         if not self._threads:
             return self._symptom("deadlock", identify("deadlock", [], [], []), [], "No thread runs")
+        if handlers := [each for each in self._threads.values() if each.op == Op.REENTER]:
+            identity = self._identify([f"handler:{self._anchor(handlers[0])}"], [], handlers)
+            text = f"{self._deed(handlers[0])}, and needs a lock that the interrupted call holds"
+            return self._symptom("deadlock", identity, handlers, text)
         chains = [self._chain(survivor) for survivor in self._threads.values()]
         if cycles := [self._cycle(chain) for chain in chains if self._holder(chain[-1])]:
             return self._cyclic(min(cycles, key=len))
@@ -123,6 +127,8 @@ class Standstill:
         return self._code.sources.anchor(self._place(survivor))
 
     def _name(self, survivor: Survivor) -> str:
+        if survivor.op in CALLS:
+            return self._code.program.sites[survivor.site].name
         place = self._place(survivor)
         if survivor.op in ACCESSES:
             return self._names.memory(survivor.object, place, writes=survivor.op not in READS)

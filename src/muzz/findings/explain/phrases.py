@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from muzz.executor.observation import Observation
-from muzz.findings.detect.actions import ACCESSES, LOCKINGS, READS, doing
+from muzz.findings.detect.actions import ACCESSES, CALLS, LOCKINGS, READS, doing
 from muzz.findings.detect.locks import Holdings
 from muzz.findings.explain.selection import Intervention
 from muzz.findings.model import thread_label
@@ -35,6 +35,8 @@ class Phrases:
     def name(self, op: int, target: int, site: int) -> str:
         """What the object of an operation is called; "" if it has no name."""
         place = self._code.site(site)
+        if op in CALLS:
+            return self._code.program.sites[site].name
         if op == Op.FREE:
             return self._names.freed(place)
         if op in ACCESSES:

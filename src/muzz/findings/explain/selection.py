@@ -26,7 +26,7 @@ _LAST_READS = 2
 _RECENT_STEPS = 8
 # The two halves of one update are seldom further apart than this many steps.
 _LOOK_AHEAD = 32
-_CHANGES = [*(ACCESSES - READS), Op.FREE]
+_CHANGES = [*(ACCESSES - READS), Op.FREE, Op.CALL]
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,6 +2,7 @@
  * a folder beside x86_64/ that defines the same names. */
 #pragma once
 #include <signal.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <ucontext.h>
@@ -44,6 +45,13 @@ _Noreturn void muzz_move_signal_frame(siginfo_t *info, ucontext_t *context, char
                                       void (*handler)(int, siginfo_t *, ucontext_t *));
 /* Rewinds a context that has called a bad address to the call instruction, and returns its pc. */
 uintptr_t muzz_undo_call(ucontext_t *context);
+
+/* single_step.c */
+/* Has SIGTRAP come after each instruction, once the handler that has this context returns. */
+void muzz_single_step(ucontext_t *context, bool on);
+uint64_t muzz_hash_registers(const ucontext_t *context);
+enum muzz_instruction { MUZZ_OTHER_INSTRUCTION, MUZZ_SYSTEM_CALL, MUZZ_PAUSE };
+enum muzz_instruction muzz_instruction_at(uintptr_t pc);
 
 /* processor.c */
 void muzz_prepare_processor(void);

@@ -78,10 +78,11 @@ MUZZ_ALIGNS_STACK void __muzz_atomic(uint32_t site, const void *address, uint32_
                                      uint32_t flags) {
   if (!muzz_scheduling) return;
   bool writes = flags & MUZZ_ATOMIC_WRITES, compares = flags & MUZZ_ATOMIC_COMPARES;
-  point(!writes                     ? MUZZ_OP_ATOMIC_READ
-        : flags & MUZZ_ATOMIC_READS ? MUZZ_OP_ATOMIC_UPDATE
-                                    : MUZZ_OP_ATOMIC_WRITE,
-        site, address, size, writes && !compares);
+  if (!(flags & MUZZ_ATOMIC_ASSEMBLY && muzz_is_format_1()))
+    point(!writes                     ? MUZZ_OP_ATOMIC_READ
+          : flags & MUZZ_ATOMIC_READS ? MUZZ_OP_ATOMIC_UPDATE
+                                      : MUZZ_OP_ATOMIC_WRITE,
+          site, address, size, writes && !compares);
   if (!compares) muzz_race_atomic(site, address, size, flags);
 }
 

@@ -19,6 +19,8 @@ enum {
   /* Hashing this much for each tick and each step adds a few percent to a run, at worst. */
   BYTES_A_TICK = 4096,
   BYTES_A_STEP = 32,
+  /* A patient run is made for this very question, so it may spend this many times as much. */
+  PATIENT_FACTOR = 8,
   /* What taking a sample, and reading the list of mappings, count as. */
   SAMPLE_BYTES = 32 << 10,
   MAPS_BYTES = 256 << 10,
@@ -166,7 +168,8 @@ __attribute__((noinline, disable_tail_calls)) static void save_and_sample(bool i
 }
 
 void muzz_earn_sample(uint32_t steps) {
-  credit += BYTES_A_TICK + (int64_t)steps * BYTES_A_STEP;
+  credit += (BYTES_A_TICK + (int64_t)steps * BYTES_A_STEP) *
+            (muzz_flags & MUZZ_RUN_PATIENT ? PATIENT_FACTOR : 1);
   /* Saving up would only lead to a burst of samples. */
   if (credit > 0) credit = 0;
 }

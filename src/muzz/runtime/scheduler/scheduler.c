@@ -5,6 +5,7 @@
  * the constants below changes what they mean. */
 #include "decisions.h"
 #include "detect/races/races.h"
+#include "libraries.h"
 #include "os/os.h"
 #include "work.h"
 
@@ -124,7 +125,7 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
 
 static void attend(struct muzz_thread *self) {
   if (self->cancel_at_once) muzz_test_cancel();
-  if (self->attention) muzz_os_attend();
+  if (self->attention) muzz_attend_at_step();
 }
 
 /* A step is ALONE if no other thread exists, and ROUTINE if its site has run too often to be worth
@@ -144,19 +145,23 @@ static void take_step(struct muzz_thread *self, enum weight weight) {
     if (muzz_strategy) muzz_strategy_step(self);
   }
   if (muzz_unlikely(self->attention || self->cancel_at_once)) attend(self);
+  __muzz_libc_locks = 0;
 }
 
 static void leave_for(struct muzz_thread *next) {
   muzz_order_switch(next);
   muzz_current = next;
+  __muzz_libc_locks = 0;
   slice_used = 0;
 }
 
 static void await_turn(struct muzz_thread *self, bool stays) {
   struct muzz_thread *next = choose(self, stays);
   if (next == self) return;
+  uint32_t libc_locks = __muzz_libc_locks;
   leave_for(next);
   muzz_switch(self, next);
+  __muzz_libc_locks = libc_locks;
 }
 
 void muzz_point(enum muzz_op op, const void *object) {
@@ -197,6 +202,7 @@ enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
   self->interruptible = interruptible;
   self->deadline = deadline;
   self->ticket = ++tickets;
+  __muzz_libc_locks = 0; /* a signal that comes now finds the thread in this wait */
   if (deadline != MUZZ_NEVER) muzz_result->flags |= MUZZ_RESULT_TIMED;
   if (deadline < muzz_next_deadline) muzz_next_deadline = deadline;
   muzz_rest_site(self->site);

@@ -37,7 +37,8 @@ struct muzz_thread {
   uint16_t depth;        /* of its stack, which tells one caller of a wrapper from another */
   uint32_t weight;       /* for the strategy */
   uint32_t occurrence;
-  uint32_t streak; /* the latest streak of repeating states in which it was sampled */
+  uint32_t streak;            /* the latest streak of repeating states in which it was sampled */
+  uint32_t interrupted_locks; /* those of libc's that a call may hold beneath its signal handler */
   uint32_t children;
   uint32_t created_at;
   uint32_t lock_site; /* where it took its latest lock, while it holds any */

@@ -20,12 +20,14 @@ enum {
   SPINS_A_QUERY = 1024,
   /* Each unit of patience is one timeout and this much virtual time. */
   TIME_A_TIMEOUT = 10 * MILLISECOND,
+  /* But no more than ten minutes in all, or short timeouts would take too long to add up. */
+  LONGEST_SPAN = 60000,
   /* Timeouts with progress between them get this many times the patience. */
   FRUITFUL_TIMEOUTS = 100,
   /* No start-up is run again, so it gets this many times the patience at once. */
   STARTUP_PATIENCE = 64,
   /* A loop that waits with a deadline has the time in its state, which thus never repeats. So even
-   * a patient run is deadlocked after a million timeouts in a row and three virtual hours. */
+   * a patient run is deadlocked after a million timeouts in a row and ten virtual minutes. */
   FINAL_PATIENCE = 1 << 20,
   /* After this many readings without progress, a loop seems to be waiting for the clock. */
   CLOCK_POLLS = 1000,
@@ -147,9 +149,10 @@ void muzz_note_repetition(void) {
  * both many timeouts and a long time, or else very many timeouts. */
 static void count_timeout(void) {
   uint64_t limit = patience();
+  uint64_t span = limit < LONGEST_SPAN ? limit : LONGEST_SPAN;
   muzz_idleness++;
   bool is_idle =
-      ++idle_timeouts > limit && (uint64_t)(muzz_now - idle_since) > limit * TIME_A_TIMEOUT;
+      ++idle_timeouts > limit && (uint64_t)(muzz_now - idle_since) > span * TIME_A_TIMEOUT;
   if (!has_repeated && !is_idle && ++all_timeouts <= limit * FRUITFUL_TIMEOUTS) return;
   if (any_waits_for_another()) give_up(MUZZ_OUTCOME_DEADLOCK);
   if (has_repeated || !is_patient()) give_up(MUZZ_OUTCOME_LIVELOCK);

@@ -2,6 +2,7 @@
 #include "detect/memory/shadow.h"
 #include "os/confinement.h"
 #include "scheduler/stacks.h"
+#include "steps.h"
 
 /* What a call adds to a run's cost, in about nanoseconds. */
 #define CALL_COST 100
@@ -122,6 +123,7 @@ long os_emulate(struct call *call) {
 
   telling_calls += !only_waits(call->number);
   muzz_result->cost += call->context ? TRAP_COST : CALL_COST;
+  os_step_before(call);
   if (muzz_unlikely(muzz_current->cancelled)) muzz_test_cancel_in_call();
   if (rule->flags & OS_FD) {
     if ((unsigned)call->a[0] >= MUZZ_FIRST_FD) return -EBADF;

@@ -2,6 +2,7 @@
  *
  * A handler may switch fibers or never return, so none of them changes the kernel's signal mask. */
 #include "os/layer.h"
+#include "scheduler/libraries.h"
 #include "scheduler/stacks.h"
 
 #include <linux/audit.h>
@@ -59,7 +60,18 @@ static bool is_not_our_concern(int signal, const siginfo_t *info) {
   return !muzz_starting && self != muzz_shared->control.worker;
 }
 
+static void handle_spin(int signal, siginfo_t *info, ucontext_t *context) {
+  (void)signal, (void)info;
+  int error = errno;
+  muzz_leave_spin();
+  errno = error;
+  muzz_leave_room((uintptr_t)context, MUZZ_SP(context));
+}
+
 static void on_fault(int signal, siginfo_t *info, void *context) {
+  enum muzz_probe probe = signal == SIGTRAP ? muzz_probe(info, context) : MUZZ_NOT_PROBING;
+  if (probe == MUZZ_SPINNING) move_and_handle(info, context, handle_spin);
+  if (probe != MUZZ_NOT_PROBING) return;
   if (is_not_our_concern(signal, info)) {
     os_set_action(signal, &(struct action){.handler = SIG_DFL});
     muzz_syscall(SYS_tkill, muzz_syscall(SYS_gettid), signal);
@@ -83,9 +95,14 @@ static void on_trap(int signal, siginfo_t *info, ucontext_t *context) {
   move_and_handle(info, context, handle_trap);
 }
 
-static void on_stop(void) {
+static void on_stop(int signal, siginfo_t *info, ucontext_t *context) {
+  (void)signal;
   uint32_t stop_reason = muzz_shared->control.stop_reason;
-  if (stop_reason && !muzz_os_forked) muzz_end_run(stop_reason, 0, NULL);
+  if (muzz_os_forked) return;
+  /* Our own timer may ring between two runs, or while this one is ending already. */
+  bool is_running = os_in_charge() && !muzz_starting;
+  if (stop_reason && info->si_code != SI_TIMER) muzz_end_run(stop_reason, 0, NULL);
+  muzz_look_for_spin(context, is_running);
 }
 
 static void on_huge_file(void) { os_limit("it wrote a file of more than 256 MB"); }
@@ -124,6 +141,7 @@ void os_install_handlers(void) {
   fault_stacks = muzz_lasting((real ? FAULT_STACKS : 1) * FAULT_STACK_BYTES);
   fault_stack_taken = muzz_lasting(FAULT_STACKS);
   take_fault_stack();
+  muzz_prepare_spins();
 
   for (int signal = 1; signal < SIGSYS; signal++) os_catch_fault(signal);
   handle(SIGSYS, on_trap, SA_ONSTACK);

@@ -1,0 +1,54 @@
+/* Calls that share hidden state, and calls that are unsafe in a signal handler.
+ *
+ * A handler runs only at a step, never inside libc. But nothing that another thread could notice
+ * lies between a thread's previous step and this one, so the signal could as well have come during
+ * any call in between. If the handler then needs a lock that such a call takes, it can deadlock. */
+#include "core.h"
+#include "libraries.h"
+#include "os/os.h"
+
+uint32_t __muzz_libc_locks, __muzz_handlers, muzz_deliveries;
+
+static void step_on(enum muzz_op op, uint32_t site, uint32_t state) {
+  /* No address is as high as this. */
+  const uintptr_t first_state = 1UL << 62;
+  if (!muzz_scheduling || muzz_live_count == 1 || muzz_is_format_1()) return;
+  __muzz_site = site;
+  muzz_point(op, (void *)(first_state + state));
+}
+
+MUZZ_ALIGNS_STACK void __muzz_call(uint32_t site, uint32_t state) {
+  if (state < MUZZ_STATES_LIBRARIES && !(muzz_result->libraries >> state & 1))
+    muzz_result->libraries |= 1U << state;
+  step_on(MUZZ_OP_CALL, site, state);
+}
+
+MUZZ_ALIGNS_STACK void __muzz_result(uint32_t site, uint32_t state) {
+  step_on(MUZZ_OP_RESULT, site, state);
+}
+
+/* A handler that leaves by a long jump keeps the locks marked, as it would keep them held. */
+void muzz_attend_at_step(void) {
+  struct muzz_thread *self = muzz_current;
+  uint32_t outer = self->interrupted_locks;
+  self->interrupted_locks |= __muzz_libc_locks;
+  __muzz_libc_locks = 0;
+  __muzz_handlers++;
+  muzz_deliveries++;
+  muzz_os_attend();
+  __muzz_handlers--;
+  self->interrupted_locks = outer;
+}
+
+MUZZ_GUARDED MUZZ_ALIGNS_STACK void __muzz_reenter(uint32_t site, uint32_t locks) {
+  struct muzz_thread *self = muzz_current;
+  if (!muzz_scheduling || !(self->interrupted_locks & locks)) return;
+  __muzz_site = site;
+  if (!muzz_decide(MUZZ_DECISION_INTERRUPT, 2)) return;
+  self->state = MUZZ_WAITING;
+  self->op = MUZZ_OP_REENTER;
+  self->object = NULL;
+  self->site = site;
+  self->deadline = MUZZ_NEVER;
+  muzz_end_run(MUZZ_OUTCOME_DEADLOCK, 0, NULL);
+}
