@@ -1,6 +1,9 @@
 // TCP and UDP. Every case passes on the real kernel too. tests/differential has the fine points.
 #include "cases.h"
 
+#include <ifaddrs.h>
+#include <netdb.h>
+
 static struct sockaddr_in server;
 static char big[1 << 20];
 
@@ -105,4 +108,16 @@ CASE(a_unix_socket_names_its_peer) {
   assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
   assert(!getsockopt(ends[0], SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}));
   assert(peer.pid == getpid());
+}
+
+CASE(the_loopback_interface_can_be_found) {
+  struct ifaddrs *all, *each;
+  struct addrinfo *found, hints = {AI_ADDRCONFIG | AI_NUMERICHOST, AF_UNSPEC, SOCK_STREAM};
+  assert(!getifaddrs(&all));
+  for (each = all; strcmp(each->ifa_name, "lo") || each->ifa_addr->sa_family != AF_INET;)
+    each = each->ifa_next;
+  assert(((struct sockaddr_in *)each->ifa_addr)->sin_addr.s_addr == htonl(INADDR_LOOPBACK));
+  freeifaddrs(all);
+  assert(!getaddrinfo("127.0.0.1", "80", &hints, &found));
+  freeaddrinfo(found);
 }
