@@ -102,6 +102,11 @@ static void *peek(void *unused) {
 
 static void *idle(void *unused) { return unused; }
 
+static void *keep_lock_and_fail(void *unused) {
+  pthread_mutex_lock(&lock);
+  return (void *)-1;
+}
+
 __attribute__((noinline)) static int descend(volatile int depth) {
   assert(depth < 100);
   return descend(depth + 1) + depth;
@@ -154,6 +159,7 @@ int main(int argc, char **argv) {
     rented = calloc(2, sizeof *rented);
     for (int i = 0; i < argc; i++) pthread_mutex_lock(stop ? &lock : &rented[1].fork);
   }
+  if (is(name, "returns-minus-one")) together(2, keep_lock_and_fail, await_stop);
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {
     pthread_create(&thread, NULL, await_stop, NULL);

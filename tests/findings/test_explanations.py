@@ -62,6 +62,11 @@ def test_a_cancellation_is_shown_as_the_reason_why_a_lock_was_kept(found):
     ]
 
 
+def test_returning_the_value_of_pthread_canceled_is_no_cancellation(found):
+    [deadlock] = found("returns-minus-one", runs=1)
+    assert (1, "ends, and so never unlocks lock", "") in story(deadlock)
+
+
 def test_the_call_of_exit_is_shown(found):
     failures = found("exit", "--detect", "memory,crash")
     assert failures

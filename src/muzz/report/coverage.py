@@ -14,7 +14,6 @@ from muzz.report.wording import counted, share, shorten
 MAX_ROWS = 20
 MAX_RANGES = 8
 _CALLS: dict[CallKind, str] = {"creation": "thread creation", "lock": "lock", "wait": "wait"}
-"""What each kind of call is called, from the one whose absence matters most."""
 
 
 class Gap(NamedTuple):
@@ -32,9 +31,12 @@ class Gap(NamedTuple):
 
 
 def own_files(campaign: Campaign) -> list[FileCoverage]:
-    """The files that are not system headers, those with the most lines that never ran first."""
+    """The files that are not system headers, those with the most lines that never ran first.
+
+    Files of which nothing ran come last, as a program seldom uses all of a library.
+    """
     own = (file for file in campaign.coverage if not file.system)
-    return sorted(own, key=lambda file: file.lines_run - len(file.lines))
+    return sorted(own, key=lambda file: (not file.lines_run, file.lines_run - len(file.lines)))
 
 
 def system_headers(campaign: Campaign) -> list[FileCoverage]:
@@ -58,14 +60,14 @@ def threaded_share(campaign: Campaign) -> str:
 
 
 def unreached_calls(campaign: Campaign) -> list[Gap]:
-    """The thread creations, locks and waits that no run reached, in that order."""
-    return [
-        Gap(file.path, call.line, call.function, what)
-        for kind, what in _CALLS.items()
-        for file in campaign.coverage
-        for call, reach in sorted(file.calls.items())
-        if call.kind == kind and reach == Reach.NEVER
-    ]
+    """The thread creations, locks and waits that no run reached, those nearest to a run first."""
+    ranked = []
+    for file in own_files(campaign):
+        entered = {name for (_, name), reach in file.functions.items() if reach}
+        for call in (call for call, reach in file.calls.items() if reach == Reach.NEVER):
+            rank = not entered, call.kind != "creation", call.function not in entered
+            ranked.append((rank, Gap(file.path, call.line, call.function, _CALLS[call.kind])))
+    return [gap for _, gap in sorted(ranked)]
 
 
 def functions_with(campaign: Campaign, wanted: Reach) -> list[Gap]:

@@ -51,6 +51,9 @@ def memory_symptom(use: InvalidUse, seen: Observation, code: Code) -> Symptom:
     if (target := use.target) is not None:
         variable = None if use.function else code.variable(target.start, seen)
         what = variable.name if variable else "a variable" if use.function else "a block"
+        if use.allocated and _is_input(code.stack(use.allocated.stack)):
+            what = "an input"
+            history.pop()
         offset = seen.address - target.start
         size = _bytes(target.stop - target.start)
         extent = f", at offset {offset:,} of {what}{', which has' if variable else ' of'} {size}"
@@ -130,6 +133,12 @@ def _symptom(
         address=access.address if access else seen.address,
         variable=name,
     )
+
+
+def _is_input(allocation: tuple[Location, ...]) -> bool:
+    """Whether a block is the copy of the input that the runtime passes to a harness."""
+    callers = (frame for frame in allocation if "/memory/" not in frame.file)
+    return next(callers, Location()).name == "call_harness"
 
 
 def _exit_call(frames: tuple[Location, ...]) -> Location | None:

@@ -31,7 +31,7 @@ static uint64_t value_of(const struct muzz_thread *thread) {
   if (on_lock && thread->op != MUZZ_OP_WAIT && recording())
     return muzz_allocation_site(thread->object);
 #endif
-  return thread->op == MUZZ_OP_END && thread->value == PTHREAD_CANCELED;
+  return thread->op == MUZZ_OP_END && thread->cancelled && thread->value == PTHREAD_CANCELED;
 }
 
 void muzz_record_step(const struct muzz_thread *thread) {
