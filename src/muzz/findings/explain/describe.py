@@ -115,7 +115,7 @@ def describe(
 def _always(pool: ExecutorPool, case: Case) -> int:
     """See `Finding.always`."""
     seen = case.trial.seen
-    if case.schedule is None or case.schedule.decisions or case.trial.compared:
+    if case.schedule is None or case.trial.compared:
         return 0
     if not seen.result["threads"]:
         return 1

@@ -68,7 +68,7 @@ def _read(campaign: Campaign, file: str) -> tuple[dict[int, str], str]:
     if not text:
         return {}, "This file cannot be read here."
     lines = enumerate(text.removesuffix("\n").split("\n"), 1)
-    states = (instance / layout.STATE for instance in campaign.instances)
+    states = campaign.out.glob(f"*/{layout.STATE}")
     edited = Path(file).stat().st_mtime > max((each.stat().st_mtime for each in states), default=0)
     remark = "This file was saved after the search, so its lines may have moved." if edited else ""
     return {number: line[:MAX_LINE_CHARACTERS] for number, line in lines}, remark

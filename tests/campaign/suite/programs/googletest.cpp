@@ -28,6 +28,10 @@ TEST(CounterDeathTest, Dies) {
   EXPECT_DEATH((fputs("giving up", stderr), abort()), "giving up");
 }
 
+static bool opened;
+TEST(Ordered, Opens) { opened = true; }
+TEST(Ordered, Uses) { EXPECT_TRUE(opened); }
+
 struct Sized : testing::TestWithParam<int> {};
 TEST_P(Sized, Fits) { EXPECT_LT(GetParam(), 3); }
 INSTANTIATE_TEST_SUITE_P(Small, Sized, testing::Values(1, 2));

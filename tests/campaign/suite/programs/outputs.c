@@ -57,6 +57,7 @@ int main(int argc, char **argv) {
   if (is(name, "abort")) abort();
   if (is(name, "expects")) {
     const char *value = getenv(argv[2]);
+    if (argc > 4) run_twice(add);
     return !value || strcmp(value, argv[3]);
   }
   if (is(name, "reads")) return access(argv[2], R_OK) != 0;
@@ -84,6 +85,7 @@ int main(int argc, char **argv) {
     pthread_create(&thread, NULL, take_both, NULL);
     pthread_join(thread, NULL);
   }
+  if (!strchr(name, '.') && strncmp(name, "std", 3)) return 64;
   out = is(name, "stdout") ? stdout : is(name, "stderr") ? stderr : fopen(name, "w");
   fputs("header\n", out);
   run_twice(write_block);

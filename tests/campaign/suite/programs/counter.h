@@ -19,8 +19,10 @@ inline void *add_in_two_steps(void *argument) {
   auto *counter = static_cast<Counter *>(argument);
   pthread_mutex_lock(&counter->lock);
   int old = counter->value;
+#ifndef FIXED
   pthread_mutex_unlock(&counter->lock);
   pthread_mutex_lock(&counter->lock);
+#endif
   counter->value = old + 1;
   pthread_mutex_unlock(&counter->lock);
   return nullptr;
