@@ -23,7 +23,7 @@ from muzz.search.paper import N0, repetitions
 
 # The budget for turning a lock cycle into a deadlock, in the units of `ExecutorPool.work`.
 _DEADLOCK_WORK = 2000
-_TRACED = Setup("fast", Threading.FIBERS, lock_order=True)
+_TRACED = Setup("fast", Threading.FIBERS, RunFlag.LOCK_ORDER)
 _CONCURRENCY_BUGS = ("race", "thread-leak", "lock-order")
 
 Failure = Finding | Unconfirmed
@@ -132,7 +132,7 @@ class Revealer:
     def _examine(self, trial: Trial) -> None:
         totals = self._campaign.totals
         run, seconds = totals.runs + self.replays, totals.seconds + self.seconds
-        found = self._triage.examine(trial.seen, run, seconds, lock_order=trial.setup.lock_order)
+        found = self._triage.examine(trial.seen, run, seconds)
         new = [
             item for item in found if isinstance(item, Finding) and item.id not in self._findings
         ]

@@ -229,6 +229,8 @@ class Executor:
             return observation
 
         first = once()
+        if flags & RunFlag.TRACE and not first.invalid_use and self._watch_racing_block(first):
+            return dataclasses.replace(once(), pairs=first.pairs)
         if not (first.invalid_use and self._watch_block()):
             return first
         # Under the kernel's scheduler the same run may go another way.
@@ -349,6 +351,14 @@ class Executor:
         self.setup["watched_block"] = error["object"]
         if error["early"]:
             self._stop()
+        return True
+
+    def _watch_racing_block(self, seen: Observation) -> bool:
+        """As `_watch_block`, for the first heap block on which a run has a race."""
+        start = next((race.extent.start for race in seen.races if race.allocation_site), 0)
+        if not start or start == self.setup["watched_block"]:
+            return False
+        self.setup["watched_block"] = start
         return True
 
     def _aim(self, first: int, end: int) -> None:
@@ -497,6 +507,7 @@ class Executor:
             faults=recording.faults(),
             suspects=recording.suspects(),
             races=recording.races(),
+            acquisitions=recording.acquisitions(),
             steps=self.steps(),
             pairs=self.pairs(),
             comparisons=block["comparisons"][: control["comparison_count"]].copy(),

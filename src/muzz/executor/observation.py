@@ -96,46 +96,6 @@ def has_failed(result: Any) -> bool:
     return result["outcome"] in FAILURES or bool(result["flags"] & ResultFlag.FAILED_TEST)
 
 
-class Suspect(NamedTuple):
-    """Two accesses that no synchronisation which the runtime can see has ordered."""
-
-    sites: tuple[int, int]
-    step: int | None
-    """The step at which the first was made, if that is known."""
-    rival: int
-    """The thread that made the second."""
-
-
-class RacingAccess(NamedTuple):
-    """One of the two accesses of a race."""
-
-    address: int
-    size: int
-    thread: int
-    site: int
-    writes: bool
-    is_atomic: bool
-    stack: tuple[Address, ...]
-
-
-class WeakLink(NamedTuple):
-    """An atomic load that read from an atomic store, and which of the two failed to order."""
-
-    store_site: int
-    load_site: int
-    store_is_weak: bool
-    load_is_weak: bool
-
-
-class Race(NamedTuple):
-    """A race that a run has witnessed."""
-
-    first: RacingAccess
-    second: RacingAccess
-    link: WeakLink | None
-    """All that kept the two apart. Without one, `second` was about to be made during `first`."""
-
-
 @dataclass(frozen=True, slots=True)
 class BlockEvent:
     """A thread, and its stack when it allocated, freed or misused memory."""
@@ -159,6 +119,67 @@ class InvalidUse:
     freed: BlockEvent | None
     in_startup: BlockEvent | None
     """The error itself, if it came before the run began."""
+
+
+class Suspect(NamedTuple):
+    """Two accesses that no synchronisation which the runtime can see has ordered."""
+
+    sites: tuple[int, int]
+    step: int | None
+    """The step at which the first was made, if that is known."""
+    rival: int
+    """The thread that made the second."""
+
+
+class RacingAccess(NamedTuple):
+    """One of the two accesses of a race."""
+
+    address: int
+    size: int
+    thread: int
+    site: int
+    writes: bool
+    is_atomic: bool
+    frees: bool
+    stack: tuple[Address, ...]
+
+
+class WeakLink(NamedTuple):
+    """An atomic load that read from an atomic store, and which of the two failed to order."""
+
+    store_site: int
+    load_site: int
+    store_is_weak: bool
+    load_is_weak: bool
+
+
+class Race(NamedTuple):
+    """A race that a run has witnessed."""
+
+    first: RacingAccess
+    second: RacingAccess
+    link: WeakLink | None
+    """All that kept the two apart. Without one, `second` was about to be made during `first`."""
+    extent: range
+    """The addresses of the heap block or global variable. It is empty for any other memory."""
+    allocation_site: int
+    allocated: BlockEvent | None
+    """Known only in a traced run, and for one block."""
+
+
+class Acquisition(NamedTuple):
+    """The first time that a thread took a lock in one place while it held the same other locks."""
+
+    lock: int
+    """Differs between the locks that have had one address."""
+    address: int
+    thread: int
+    step: int
+    site: int
+    op: int
+    held: tuple[int, ...]
+    """The indices of those other acquisitions."""
+    stack: tuple[Address, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -195,6 +216,8 @@ class Observation:
     suspects: tuple[Suspect, ...]
     races: tuple[Race, ...]
     """Both are empty unless the run was checked for races."""
+    acquisitions: tuple[Acquisition, ...]
+    """Empty unless the run looked at the order of locks."""
     steps: Records
     """Every `muzz_step`, if the run was traced."""
     pairs: Records

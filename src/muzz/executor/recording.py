@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from muzz.executor.observation import (
+    Acquisition,
     Address,
     BlockEvent,
     Citation,
@@ -106,14 +107,35 @@ class Recording:
                 self._access(row["first"]),
                 self._access(row["second"]),
                 WeakLink(*row["link"].item()) if row["link"]["load_site"] else None,
+                _extent(row["place"]),
+                int(row["place"]["site"]),
+                self._event(row["place"]["allocated"]),
             )
             for row in self.listed("race")
         )
 
+    def acquisitions(self) -> tuple[Acquisition, ...]:
+        """The different ways in which threads took locks."""
+        rows = self.listed("acquisition")
+        return tuple(
+            Acquisition._make(
+                (
+                    *row[["lock", "object", "thread", "step", "site", "op"]].item(),
+                    tuple(
+                        each
+                        for each in row["held"][: row["held_count"]].tolist()
+                        if each < len(rows)
+                    ),
+                    self._stack(row["stack"]),
+                )
+            )
+            for row in rows
+        )
+
     def _access(self, row: Any) -> RacingAccess:
-        address, size, thread, site, writes, is_atomic, _ = row.item()
-        stack = self._stack(row["stack"])
-        return RacingAccess(address, size, thread, site, bool(writes), bool(is_atomic), stack)
+        address, size, thread, site, writes, is_atomic, frees, _ = row.item()
+        flags = bool(writes), bool(is_atomic), bool(frees)
+        return RacingAccess(address, size, thread, site, *flags, self._stack(row["stack"]))
 
     def _threads(self) -> tuple[Thread, ...]:
         threads: list[Thread] = []
@@ -128,3 +150,7 @@ class Recording:
         exact = int(stack["exact"])
         places = (self._locate(frame - (i >= exact)) for i, frame in enumerate(frames))
         return tuple(place for place in places if place)
+
+
+def _extent(place: Any) -> range:
+    return range(int(place["start"]), int(place["start"] + place["size"]))

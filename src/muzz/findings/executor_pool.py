@@ -16,7 +16,6 @@ from muzz.executor.products import ProductExecutor, Products
 from muzz.executor.target import HANG_SECONDS, MEGABYTE_COST, Target
 from muzz.findings.detect.diagnosis import diagnose
 from muzz.findings.detect.differences import compared_symptoms
-from muzz.findings.detect.lock_order import lock_order_symptoms
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import Identity
@@ -35,6 +34,7 @@ _UNITS_A_FAILURE = 0.2
 _BATCH_SLOWNESS = 3
 _STEP_NS = {Threading.FIBERS: 50, Threading.REAL: 2000}
 _LITTLE_PATIENCE = 16
+_FLAGS_FOR = {"race": RunFlag.CHECK | RunFlag.PROVE, "lock-order": RunFlag.LOCK_ORDER}
 
 
 class Hold(NamedTuple):
@@ -55,8 +55,6 @@ class Setup:
     timeout_ms: int | None = None
     hasty: bool = False
     """Give up early on threads that only poll, though they might get somewhere in the end."""
-    lock_order: bool = False
-    """Trace the run, and look for cycles in the order of its locks."""
     compare: Kind | None = None
     """Set the run beside others of its input, and look for this kind of finding."""
     hold: Hold | None = None
@@ -69,11 +67,10 @@ class Setup:
 
 def setup_for(variant: str, kind: Kind) -> Setup:
     """How to show a bug of this kind on real threads."""
-    flags = RunFlag.CHECK | RunFlag.PROVE if kind == "race" else 0
+    flags = _FLAGS_FOR.get(kind, 0)
     return Setup(
         variant,
         flags=flags,
-        lock_order=kind == "lock-order",
         compare=kind if KINDS[kind].compared else None,
     )
 
@@ -98,8 +95,7 @@ class Trial:
     @cached_property
     def symptoms(self) -> list[Symptom]:
         """The one that ended the run, if any, comes first."""
-        found = [*diagnose(self.seen, self.code), *self.compared]
-        return found + lock_order_symptoms(self.seen, self.code) if self.setup.lock_order else found
+        return [*diagnose(self.seen, self.code), *self.compared]
 
     def showing(self, bug: Identity, kind: str | None = None) -> Symptom | None:
         """The symptom of `bug`, of this kind if one is given."""
@@ -173,7 +169,7 @@ class ExecutorPool:
             data,
             schedule,
             plan=plan,
-            flags=setup.flags | RunFlag.QUIET | (RunFlag.TRACE if setup.lock_order else 0),
+            flags=setup.flags | RunFlag.QUIET,
             follow_steps=0 if plan is not None and schedule else None,
             timeout_ms=setup.timeout_ms or self.target.timeout_ms,
         )

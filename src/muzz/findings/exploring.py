@@ -122,7 +122,9 @@ class Explorer:
             plans = self._plans(batch, points, choices, depth)
             before = self.pool.work
             chosen: Iterable[Records] = plans
-            if self.setup.threading == Threading.FIBERS and not self.setup.flags & RunFlag.CHECK:
+            if self.setup.threading == Threading.FIBERS and not self.setup.flags & (
+                RunFlag.CHECK | RunFlag.LOCK_ORDER
+            ):
                 failing = self.pool.failing_plans(self.setup, self.data, points, plans)
                 chosen = itertools.islice(failing, _FAILURES_A_BATCH)
             for plan in chosen:

@@ -97,6 +97,7 @@ KINDS: dict[Kind, Traits] = {
     ),
     "lock-order": Traits(
         "Locks are taken in an order that could deadlock",
+        default=False,
         level="warning",
         # As in ThreadSanitizer. A real deadlock cannot be suppressed.
         suppressed_by=("deadlock",),

@@ -9,8 +9,10 @@ from msgspec.structs import replace
 from muzz.build.program import Program
 from muzz.executor.observation import Observation
 from muzz.executor.target import Target
+from muzz.findings.confirm.endless import needs_patience
 from muzz.findings.confirm.rerun import Case, Dismissal, confirm
 from muzz.findings.confirm.suppressions import Suppressions
+from muzz.findings.confirm.witness import Pair, Suspects
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
@@ -44,13 +46,13 @@ class Triage:
         """Whether the run that was last examined was no failure, and only needed more time."""
         self.confirming: Unconfirmed | None = None
         """The failure that is being confirmed, as it is to be stored if a deadline ends that."""
+        self.suspects = Suspects(self.pool, self._adds_nothing)
         self._detect = frozenset(detect)
         self._suppressions = Suppressions(suppressions)
         self._findings: dict[str, Finding] = {}
         self._ids: dict[str, str] = {}
         self._unwanted: set[str] = set()
         self._doubted: Counter[str] = Counter()
-        self._settled_pairs: set[frozenset[int]] = set()
         self._updated: dict[str, None] = {}
 
     def __enter__(self) -> Self:
@@ -64,43 +66,25 @@ class Triage:
         observation: Observation,
         first_run: int,
         first_seconds: float,
-        *,
-        lock_order: bool = False,
         compare: Kind | None = None,
     ) -> list[Finding | Unconfirmed]:
-        """The new failures in a recorded run, and the known findings that it adds to.
-
-        With `lock_order`, cycles among the locks of a traced run count too.
-        """
-        setup = Setup(
-            observation.variant, observation.threading, lock_order=lock_order, compare=compare
-        )
+        """The new failures in a recorded run, and the known findings that it adds to."""
+        setup = Setup(observation.variant, observation.threading, compare=compare)
         trial = self.pool.compared(Trial(setup, observation, self.pool.code))
         self.was_slow = False
         doubts = [self._examine(trial, s, first_run, first_seconds) for s in trial.symptoms]
+        was_slow = self.was_slow
+        for trial in self.suspects.seek_witnesses(observation):
+            # Forcing a race the other way may show what it leads to. That is a finding too, unless
+            # it took a longer stall than the search itself allows.
+            is_fair = trial.seen.stall_ns <= self.pool.target.stall_ns
+            doubts += (
+                self._examine(trial, symptom, first_run, first_seconds)
+                for symptom in trial.symptoms
+                if symptom.kind == "race" or (is_fair and not needs_patience(trial.seen, symptom))
+            )
+        self.was_slow = was_slow
         return [*self.pending_updates(), *filter(None, doubts)]
-
-    def examine_race(
-        self, observation: Observation, site: int, other: int, first_run: int, first_seconds: float
-    ) -> list[Finding | Unconfirmed]:
-        """As `examine`, for a run under ThreadSanitizer that was made for two suspect sites."""
-        results = self.examine(observation, first_run, first_seconds)
-        code = self.pool.code
-        lines = {(code.site(each).file, code.site(each).line) for each in (site, other)}
-        trial = Trial(Setup(observation.variant), observation, code)
-        for symptom in trial.symptoms:
-            between = symptom.kind == "race" and {(p.file, p.line) for p in symptom.places} == lines
-            if between and (self._known(symptom) or self._is_unwanted(symptom)):
-                self._settled_pairs.add(frozenset((site, other)))
-        return results
-
-    def explains(self, site: int, other: int) -> bool:
-        """Whether a race between two sites would add nothing to what is known."""
-        if frozenset((site, other)) in self._settled_pairs:
-            return True
-        code = self.pool.code
-        anchors = (code.sources.fine_anchor(code.site(each)) for each in (site, other))
-        return all(f"race|{anchor}" in self._ids for anchor in anchors)
 
     def know(self, finding: Finding | Unconfirmed) -> None:
         """Adds a finding of an earlier campaign or another worker, so that it is not made again."""
@@ -183,6 +167,12 @@ class Triage:
         self._updated[finding.id] = None
         self._link(finding.id)
 
+    def _adds_nothing(self, pair: Pair) -> bool:
+        """Whether a race between these sites is either not wanted or part of a finding already."""
+        code = self.pool.code
+        marks = (f"race|{code.sources.fine_anchor(code.site(each))}" for each in pair)
+        return "race" not in self._detect or all(mark in self._ids for mark in marks)
+
     def _known(self, symptom: Symptom) -> Finding | None:
         marks = symptom.identity.key, *symptom.identity.marks
         return next((self._findings[self._ids[m]] for m in marks if m in self._ids), None)
@@ -194,7 +184,9 @@ class Triage:
                 return True
         if self._detect.isdisjoint({symptom.kind, KINDS[symptom.kind].may_prove}):
             return True
-        stacks = [trace.frames for trace in symptom.traces]
+        # As in ThreadSanitizer, a race goes by its accesses, not by where the memory is from.
+        traces = symptom.traces[:2] if symptom.kind == "race" else symptom.traces
+        stacks = [trace.frames for trace in traces]
         return not self._unwanted.isdisjoint(symptom.identity.marks) or self._suppressions.match(
             symptom.kind, stacks, symptom.symbol
         )

@@ -8,12 +8,29 @@
  */
 __attribute__((cold)) __typeof__(__muzz_read) __muzz_read, __muzz_write;
 
+/* Most accesses repeat one that the thread has just made, and then they need no call. */
+static inline __attribute__((always_inline)) int is_new(int writes, const void *address,
+                                                        uint64_t size) {
+#ifdef MUZZ_FAST
+  int shift = (size >= 2) + (size >= 4) + (size >= 8);
+  uint64_t *slot = &MUZZ_RECENT[writes][((uintptr_t)address >> shift) % MUZZ_RECENT_SLOTS];
+  uint64_t print = ((uintptr_t)address + size * 0x9e3779b97f4a7c15) ^ __muzz_recent_key;
+  if (*slot == print) return 0;
+  *slot = print;
+#endif
+  return 1;
+}
+
 GUARD __muzz_guard_read(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site] | __muzz_watching)) __muzz_read(site, address, size);
+  if (RARELY(__muzz_levels[site] | __muzz_watching) &&
+      (__muzz_levels[site] || is_new(0, address, size)))
+    __muzz_read(site, address, size);
 }
 
 GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site] | __muzz_watching)) __muzz_write(site, address, size);
+  if (RARELY(__muzz_levels[site] | __muzz_watching) &&
+      (__muzz_levels[site] || is_new(1, address, size)))
+    __muzz_write(site, address, size);
 }
 
 /* Volatile, because the callee may be declared to read no memory. */
@@ -34,6 +51,8 @@ GUARD __muzz_guard_free(uint32_t site, const void *address) {
   if (RARELY(__muzz_levels[site])) __muzz_free(site, address);
   __muzz_guard_call(site);
 }
+
+GUARD __muzz_guard_ranges(uint32_t site) { *(volatile uint32_t *)&__muzz_range_site = site; }
 
 GUARD __muzz_guard_unseen(void) { *(volatile uint8_t *)&__muzz_unseen = 1; }
 

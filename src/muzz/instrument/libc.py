@@ -39,6 +39,20 @@ ACCESSES: dict[str, tuple[Access, ...]] = {
 # Of those, the ones that may also allocate, lock or enter the kernel.
 WITH_EFFECTS = frozenset(("strdup", "strndup", "puts", "sprintf", "snprintf", "vsnprintf"))
 
+# Functions that access their caller's memory, with no synchronisation, by way of those that the
+# runtime checks: libc's for strings and formats, and libstdc++'s strings and streams.
+_WITH_RANGES = re.compile(
+    r"(__isoc\d+_)?(st[rp]n?(cpy|cat|len|dup|(case)?cmp)|str(r?chr|(case)?str|c?spn|pbrk|to\w{1,3})"
+    r"|mem(r?chr|mem)|bcopy|wcslen|ato(i|ll?)|v?(f|s|sn|d|as)?printf|v?[fs]scanf|f?puts|fgets"
+    r"|f(read|write)(_unlocked)?)$"
+    r"|_Z(NK?St(7__cxx11)?\d+basic_(string|streambuf)|NSo|St16__ostream_insert|Stls)"
+)
+
+
+def has_ranges(name: str) -> bool:
+    """Whether only the runtime can tell which bytes a call of this function accesses."""
+    return _WITH_RANGES.match(name) is not None
+
 
 class Comparison(NamedTuple):
     """How a function compares its first argument with another."""

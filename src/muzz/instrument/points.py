@@ -8,7 +8,7 @@ import re
 from collections.abc import Container, Mapping
 from functools import cache
 
-from muzz.instrument import libc, x86_64
+from muzz.instrument import libc, vectors, x86_64
 from muzz.instrument.boundaries import mark_boundaries
 from muzz.instrument.context import Contexts
 from muzz.instrument.hidden_state import HiddenState, locks_taken_by
@@ -26,8 +26,7 @@ _DECLARATIONS = """
 LLVMBool LLVMGetVolatile(LLVMValueRef), LLVMIsAtomicSingleThread(LLVMValueRef);
 int LLVMGetCmpXchgSuccessOrdering(LLVMValueRef), LLVMGetCmpXchgFailureOrdering(LLVMValueRef);
 LLVMValueRef LLVMBuildExtractValue(LLVMBuilderRef, LLVMValueRef, unsigned, const char *),
-    LLVMBuildICmp(LLVMBuilderRef, int, LLVMValueRef, LLVMValueRef, const char *),
-    LLVMBuildSelect(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, LLVMValueRef, const char *);
+    LLVMBuildICmp(LLVMBuilderRef, int, LLVMValueRef, LLVMValueRef, const char *);
 """
 _NOT_EQUAL = 33
 _READS, _WRITES = AtomicFlag.READS, AtomicFlag.WRITES
@@ -46,6 +45,7 @@ _SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
 # the same statement.
 _NEARBY = 16
 
+_OPENERS = (Opcode.PHI, Opcode.LANDING_PAD)
 _THREADING_CALLS = ("pthread_", "sem_", "mtx_", "cnd_", "thrd_")
 
 
@@ -100,6 +100,7 @@ class _Points:
             "read": module.declare("__muzz_guard_read", i32, pointer, i64),
             "write": module.declare("__muzz_guard_write", i32, pointer, i64),
             "free": module.declare("__muzz_guard_free", i32, pointer),
+            "ranges": module.declare("__muzz_guard_ranges", i32),
             "call": module.declare("__muzz_guard_call", i32),
             "loop": module.declare("__muzz_guard_loop", i32, i32),
             "locks": module.declare("__muzz_guard_locks", i32, i32),
@@ -138,9 +139,18 @@ class _Points:
         self._contexts.finish(function)
 
     def _site(
-        self, instruction: Value, kind: Kind, name: str = "", volatile: bool = False
+        self,
+        instruction: Value,
+        kind: Kind,
+        name: str = "",
+        volatile: bool = False,
+        series: str = "",
     ) -> Value:
-        """Numbers a site, and moves the builder to it."""
+        """Numbers a site, and moves the builder to it.
+
+        A key counts the like sites before it. Those of a `series` are counted apart, so that a new
+        sort of site leaves the keys in stored schedules as they were.
+        """
         if not self._module.line(instruction):
             block, index = self._block, self._index
             nearby = block[index : index + _NEARBY] + block[max(index - _NEARBY, 0) : index][::-1]
@@ -149,7 +159,9 @@ class _Points:
             self._contexts.synchronise()
         self._module.before(instruction)
         place = self._places.of(instruction)
-        return self._module.constant(self.sites.add(self._symbol, kind, place, name, volatile))
+        return self._module.constant(
+            self.sites.add(self._symbol + series, kind, place, name, volatile)
+        )
 
     def _work(self, instruction: Value, amount: int) -> None:
         site = self._site(instruction, "loop")
@@ -213,12 +225,9 @@ class _Points:
         known = module.integer(size) if module.kind(size) == ValueKind.CONSTANT_INT else 1
         site = self._site(instruction, kind, self._names.of(instruction, pointer, known), volatile)
         if condition:
-            size = self._select(condition, size, module.constant(0, module.i64))
+            size = module.select(condition, size, module.constant(0, module.i64))
         module.call(self._hooks[kind], [site, module.as_pointer(pointer), module.as_i64(size)])
         self._contexts.add(module.integer(site), instruction, pointer, writes=kind == "write")
-
-    def _select(self, condition: Value, then: Value, otherwise: Value) -> Value:
-        return int(self._api.LLVMBuildSelect(self._module.builder, condition, then, otherwise, b""))
 
     def _modify(self, instruction: Value) -> None:
         module = self._module
@@ -238,7 +247,7 @@ class _Points:
         if site := self._atomic(instruction, pointer, size, success | AtomicFlag.COMPARES):
             module.after(instruction)
             swapped = api.LLVMBuildExtractValue(module.builder, instruction, 1, b"")
-            flags = self._select(swapped, module.constant(success), module.constant(failure))
+            flags = module.select(swapped, module.constant(success), module.constant(failure))
             arguments = [site, module.as_pointer(pointer), module.constant(size), flags]
             module.call(self._hooks["compared"], arguments)
 
@@ -280,7 +289,7 @@ class _Points:
             self._announce(call, "call")
         elif (name := self._callee_name(callee)).startswith("llvm."):
             self._intrinsic(call, name)
-        elif module.is_declaration(callee):
+        elif module.is_declaration(callee) and not name.startswith("__muzz_guard_"):
             self._library_call(call, name)
         elif callee == self._function:
             self._work(call, RECURSION_WORK)
@@ -288,6 +297,10 @@ class _Points:
     def _intrinsic(self, call: Value, name: str) -> None:
         if name.startswith("llvm.mem"):
             self._accesses(call, ".".join(name.split(".")[:2]))
+        elif kind := vectors.masked_kind(name):
+            site = self._site(call, kind, series=" masked")
+            for address, size in vectors.lanes(self._module, call, kind):
+                self._module.call(self._hooks[kind], [site, address, size])
         elif name in x86_64.PAUSES:
             self._announce(call, "pause")
         elif name in x86_64.FENCES:
@@ -310,6 +323,21 @@ class _Points:
             self._accesses(call, name)
             if name not in libc.ACCESSES or name in libc.WITH_EFFECTS:
                 self._enter_library(call, name)
+            if libc.has_ranges(name) and any(self._is_chosen(call, each) for each in arguments):
+                self._lend_site(call, demangle(name))
+
+    def _lend_site(self, call: Value, name: str) -> None:
+        """For the length of a call, gives a site to the ranges that the runtime sees it access."""
+        module = self._module
+        module.call(self._hooks["ranges"], [self._site(call, "call", name, series=" ranges")])
+        ends = [call]
+        if module.opcode(call) == Opcode.INVOKE:
+            # A block must begin with its phi nodes and its landing pad.
+            blocks = map(module.instructions, module.successors(module.block_of(call)))
+            ends = [next(i for i in block if module.opcode(i) not in _OPENERS) for block in blocks]
+        for end in ends:
+            (module.after if end == call else module.before)(end)
+            module.call(self._hooks["ranges"], [module.constant(0)])
 
     def _enter_library(self, call: Value, name: str) -> None:
         module = self._module

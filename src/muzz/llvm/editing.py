@@ -32,6 +32,7 @@ LLVMValueRef LLVMConstInt(LLVMTypeRef, unsigned long long, LLVMBool), LLVMConstN
     LLVMBuildIntCast2(LLVMBuilderRef, LLVMValueRef, LLVMTypeRef, LLVMBool, const char *),
     LLVMBuildLoad2(LLVMBuilderRef, LLVMTypeRef, LLVMValueRef, const char *),
     LLVMBuildAdd(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, const char *),
+    LLVMBuildSelect(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, LLVMValueRef, const char *),
     LLVMBuildStore(LLVMBuilderRef, LLVMValueRef, LLVMValueRef),
     LLVMBuildRet(LLVMBuilderRef, LLVMValueRef), LLVMBuildRetVoid(LLVMBuilderRef);
 LLVMBasicBlockRef LLVMAppendBasicBlockInContext(LLVMContextRef, LLVMValueRef, const char *);
@@ -155,6 +156,10 @@ class EditableModule(Module):
         signature = self.value_type(function)
         build = self.api.LLVMBuildCall2
         return int(build(self.builder, signature, function, arguments, len(arguments), b""))
+
+    def select(self, condition: Value, then: Value, otherwise: Value) -> Value:
+        """Builds a choice between two values."""
+        return int(self.api.LLVMBuildSelect(self.builder, condition, then, otherwise, b""))
 
     def as_pointer(self, value: Value) -> Value:
         """A pointer as `void *`. Until LLVM 15, pointers have types."""

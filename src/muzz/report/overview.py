@@ -89,6 +89,7 @@ def figures(campaign: Campaign) -> dict[str, object]:
         "reasons": list(campaign.verdict.reasons),
         "outcomes": outcomes(campaign),
         "checked_runs": checked_runs(campaign),
+        "unwitnessed_races": campaign.totals.unwitnessed_races,
         "prebuilt_libraries": list(campaign.totals.libraries),
     }
 
@@ -154,6 +155,11 @@ def caveats(campaign: Campaign) -> Iterator[str]:
         )
     if rules := suppressions(campaign):
         yield f"Suppressed by {counted(len(rules), 'rule')}: {_first_few(rules)}."
+    if pairs := campaign.totals.unwitnessed_races:
+        yield (
+            f"{counted(pairs, 'pair')} of lines looked like a race, but no run could bring the two "
+            "together. Most often a lock inside a prebuilt library keeps them apart."
+        )
     for filed in campaign.unchecked:
         yield (
             f"{filed.item.id} comes from an earlier build. It stands, as this build did not get to "

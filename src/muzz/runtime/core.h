@@ -108,6 +108,8 @@ void muzz_record_fault(enum muzz_pair_kind kind, uint32_t detail, const struct m
                        const void *object);
 void muzz_record_survivors(const struct muzz_stack *failing);
 void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc);
+/* Captures any live thread's stack in the middle of a run. */
+void muzz_capture_aside(struct muzz_thread *thread, struct muzz_stack *stack);
 /* On a fault: does not return if it was muzz_capture_stack that caused it. */
 void muzz_abandon_unwinding(void);
 

@@ -28,6 +28,11 @@ extern uint32_t __muzz_site;
 extern __attribute__((visibility("hidden"))) uint8_t __muzz_levels[];
 /* Threads could race, so every access has to be checked. */
 extern uint8_t __muzz_watching;
+/* A cache of the reads and the writes that have been checked. Each is a hash of its address, its
+ * size and the key, which changes whenever the same access would have to be checked again. */
+#define MUZZ_RECENT_SLOTS 1024
+#define MUZZ_RECENT ((uint64_t(*)[MUZZ_RECENT_SLOTS])0x250000000000UL)
+extern uint64_t __muzz_recent_key;
 
 /* Guarded by levels[site], and for accesses by __muzz_watching too. The convention keeps the
  * unguarded path free of spills. */
@@ -54,9 +59,13 @@ void __muzz_fence(uint32_t site, uint32_t flags);
 /* The processor's spin-wait hint. */
 void __muzz_pause(uint32_t site);
 
+/* During a call that works on its caller's strings or buffers, the site of those accesses. */
+extern uint32_t __muzz_range_site;
+
 /* Set where the thread passes into a library that may synchronise unseen, by a call or by returning
- * from a callback. The runtime clears it. */
-extern __thread uint8_t __muzz_unseen;
+ * from a callback. The runtime clears it, and keeps a copy of this and the above for each thread.
+ */
+extern uint8_t __muzz_unseen;
 /* The linker puts the runtime and the instrumented code between these, and archives after them. */
 extern const char __muzz_text_start[];
 void __muzz_code_end(void);

@@ -22,6 +22,9 @@ enum muzz_limits {
   MUZZ_MAX_FAULTS = 64,
   MUZZ_MAX_SUSPECTS = 4096,
   MUZZ_MAX_RACES = 256,
+  MUZZ_MAX_ACQUISITIONS = 8192,
+  MUZZ_MAX_HELD = 8,
+  MUZZ_MAX_CYCLE = 6, /* locks. The number of paths to try grows exponentially with it. */
   MUZZ_MAX_CITATIONS = 64,
   MUZZ_ARGUMENT_BYTES = 131072,
   MUZZ_MAX_FRAMES = 48,
@@ -143,6 +146,7 @@ enum muzz_run_flags {
   MUZZ_RUN_PROLOGUE = 4096,  /* stop after the prologue, as REJECTED if runs could skip it */
   MUZZ_RUN_HOLD = 8192,      /* keep one thread from running, as `control.hold` says */
   MUZZ_RUN_PROVE = 16384,    /* take unseen code to synchronise, and record weak atomics' races */
+  MUZZ_RUN_LOCK_ORDER = 32768, /* look for cycles in the order of locks */
   /* Keep locals off the stack, to find uses after return. The runtime clears this if a run fails
    * without it too. */
   MUZZ_RUN_FAKE_STACK = 1048576,
@@ -268,8 +272,9 @@ enum muzz_pair_kind {
   MUZZ_PAIR_NESTED,  /* a lock was taken at `second` while one from `first` was held */
   MUZZ_PAIR_RACE,    /* the clocks do not order two accesses. This and those below are suspects. */
   MUZZ_PAIR_WITNESS, /* `first` was run while another thread stood before `second` */
-  MUZZ_PAIR_MISUSE,  /* at `first`; `second` is the muzz_misuse */
-  MUZZ_PAIR_LEAK,    /* a thread started at `first` was neither joined nor detached */
+  MUZZ_PAIR_LOCK_CYCLE, /* hashes of two places that take locks in a cycle */
+  MUZZ_PAIR_MISUSE,     /* at `first`; `second` is the muzz_misuse */
+  MUZZ_PAIR_LEAK,       /* a thread started at `first` was neither joined nor detached */
   MUZZ_PAIR_UNDEFINED,  /* `first` tells the check from others; `second` is the muzz_undefined */
   MUZZ_PAIR_LOST_BLOCK, /* `first` is a hash of where a block that has leaked was allocated */
 };
@@ -475,7 +480,7 @@ struct muzz_suspect {
 struct muzz_racing_access {
   uint64_t address, size;
   uint32_t thread, site;
-  uint32_t writes, is_atomic;
+  uint16_t writes, is_atomic, frees;
   struct muzz_stack stack;
 };
 
@@ -485,10 +490,28 @@ struct muzz_weak_link {
   uint32_t store_is_weak, load_is_weak;
 };
 
+/* The heap block or global variable that holds an address. Its size is 0 if there is none. */
+struct muzz_place {
+  uint64_t start, size;
+  uint64_t site;                     /* that allocated the block */
+  struct muzz_block_event allocated; /* only for `setup.watched_block` */
+};
+
 /* A race that the run has witnessed. With no link, `second` was about to be made during `first`. */
 struct muzz_race {
   struct muzz_weak_link link;
   struct muzz_racing_access first, second;
+  struct muzz_place place;
+};
+
+/* The first time that a thread took a lock in one place while it held the same other locks. */
+struct muzz_acquisition {
+  uint64_t lock; /* differs between the locks that have had one address */
+  uint64_t object;
+  uint32_t thread, step, site, op;
+  uint32_t held_count;
+  uint32_t held[MUZZ_MAX_HELD]; /* indices of acquisitions, the latest first */
+  struct muzz_stack stack;
 };
 
 struct muzz_record {
@@ -500,6 +523,7 @@ struct muzz_record {
   uint32_t fault_count;
   uint32_t suspect_count;
   uint32_t race_count;
+  uint32_t acquisition_count;
   uint32_t overflowed;     /* there were more decisions than fit */
   uint32_t failing_thread; /* the one that was running at the end */
   uint32_t unused;
@@ -509,6 +533,7 @@ struct muzz_record {
   struct muzz_fault faults[MUZZ_MAX_FAULTS];
   struct muzz_suspect suspects[MUZZ_MAX_SUSPECTS];
   struct muzz_race races[MUZZ_MAX_RACES];
+  struct muzz_acquisition acquisitions[MUZZ_MAX_ACQUISITIONS];
   struct muzz_citation citations[MUZZ_MAX_CITATIONS];
   struct muzz_citation exit; /* of a run that may be a failed test */
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];

@@ -12,7 +12,6 @@ from muzz.campaign.events import Doubt, Event, Found, Notice, Totals
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records, has_failed
-from muzz.findings.confirm.witness import Suspects
 from muzz.findings.executor_pool import ExecutorPool
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Finding, Unconfirmed
@@ -40,12 +39,6 @@ class Followup:
     ) -> None:
         self.events: list[Event] = []
         self.triage = Triage(program, settings.target, settings.detect, settings.suppressions, pool)
-        self._suspects = Suspects(
-            self.triage.pool,
-            lambda pair: (
-                "race" not in settings.detect or self.triage.explains(min(pair), max(pair))
-            ),
-        )
         self.seconds = 0.0
         self._totals = totals
         self._unshrunk: deque[Finding] = deque()
@@ -87,16 +80,12 @@ class Followup:
     def examine(self, seen: Observation) -> None:
         """Looks for findings in the latest run, which was recorded."""
         if not has_failed(seen.result) and not any(
-            (seen.faults, seen.report, seen.suspects, seen.races)
+            (seen.faults, seen.report, seen.suspects, seen.races, seen.acquisitions)
         ):
             return
         with self.aside(), self.looking_into(seen.input):
             self._announce(self.triage.examine(seen, self._totals.runs, self._totals.seconds))
-            for trial in self._suspects.seek_witnesses(seen):
-                if trial.seen.races:
-                    when = self._totals.runs, self._totals.seconds
-                    self._announce(self.triage.examine(trial.seen, *when))
-            self._totals.unwitnessed_races = self._suspects.unwitnessed
+            self._totals.unwitnessed_races = self.triage.suspects.unwitnessed
 
     def follow_up(
         self, executor: Executor, data: bytes, run: Any, result: Any, pairs: Records
@@ -106,7 +95,7 @@ class Followup:
             (kind, first, second)
             for first, second, kind, _ in pairs[pairs["kind"] >= PairKind.RACE].tolist()
             if kind not in (PairKind.RACE, PairKind.WITNESS)
-            or self._suspects.matters(frozenset((first, second)))
+            or self.triage.suspects.matters(frozenset((first, second)))
         ]
         outcome = int(result["outcome"])
         if outcome == Outcome.LIMIT:

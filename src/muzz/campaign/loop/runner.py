@@ -115,6 +115,8 @@ class Runner:
         """Makes the executor's first `count` runs, or fewer, and returns their results."""
         executor = self.executor
         self._set_levels()
+        if "lock-order" in self._settings.detect:
+            executor.runs["flags"][:count] |= int(RunFlag.LOCK_ORDER)
         timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
         self._batch_began = began

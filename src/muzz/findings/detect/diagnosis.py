@@ -9,6 +9,7 @@ from muzz.findings.detect.failures import (
     crash_symptom,
     fault_symptom,
 )
+from muzz.findings.detect.lock_order import lock_order_symptoms
 from muzz.findings.detect.memory import leak_symptom, memory_symptom, reported_symptom
 from muzz.findings.detect.memory_limit import out_of_memory_symptom
 from muzz.findings.detect.races import race_symptom, witnessed_symptoms
@@ -31,6 +32,7 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
         *failure_symptoms(seen, code),
         *reported,
         *witnessed_symptoms(seen, code),
+        *lock_order_symptoms(seen, code),
         *filter(None, (_fault_symptom(fault, seen, code) for fault in seen.faults)),
     ]
     if seen.outcome == Outcome.CRASH:

@@ -78,7 +78,7 @@ def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
             summary=f"{thread_label(fault.thread)}, which was started at {code.cite(place)}, "
             "ends and is neither joined nor detached.",
             place=place,
-            traces=(Trace("started here", fault.thread, (place,)),),
+            traces=(Trace("started here", fault.thread, frames or (place,)),),
             action="is never joined or detached",
         )
     frames = frames if innermost(frames).own else (code.site(fault.site), *frames)

@@ -1,28 +1,26 @@
-"""Cycles in the order in which a traced run took its locks."""
+"""Cycles in the order in which a run's threads nested their locks."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from muzz.executor.observation import Observation
-from muzz.findings.detect.locks import Hold, Holdings
+from muzz.executor.observation import Acquisition, Observation
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
-from muzz.findings.symbols.code import Code
+from muzz.findings.symbols.code import Code, responsible
 from muzz.findings.symbols.naming import Names
-from muzz.runtime.protocol import Op
+from muzz.findings.symbols.symbolizer import Location
+from muzz.runtime.protocol import Limit, Op
 
-# The number of paths grows exponentially with their length, so the search for cycles is bounded:
-# by the locks in a cycle, and by the paths that it tries beyond the single nestings.
-MAX_CYCLE = 6
+# The number of paths grows exponentially, so the search tries only so many beyond single nestings.
 _MAX_EXTENSIONS = 20_000
 
 
 class _Nesting(NamedTuple):
     """A thread took `inner` while it held `outer`, and all of `gates` exclusively."""
 
-    outer: Hold
-    inner: Hold
+    outer: Acquisition
+    inner: Acquisition
     gates: frozenset[int]
 
 
@@ -36,14 +34,13 @@ def lock_order_symptoms(seen: Observation, code: Code) -> list[Symptom]:
 
 
 def _nestings(seen: Observation) -> dict[int, list[_Nesting]]:
-    holdings = Holdings(seen.steps)
     found: dict[tuple[object, ...], _Nesting] = {}
-    for inner in holdings.advance(len(seen.steps)):
-        held = holdings.held(inner.thread)
+    for inner in seen.acquisitions:
+        held = [seen.acquisitions[each] for each in inner.held]
         gates = frozenset(hold.lock for hold in held if hold.op != Op.READ_LOCK)
         # A thread that only tries a lock does not wait for it.
         for outer in held if inner.op != Op.TRY_LOCK else ():
-            likeness = outer.lock, inner.lock, inner.thread, inner.site, gates
+            likeness = outer.lock, inner.lock, inner.thread, inner.stack, gates
             found.setdefault(likeness, _Nesting(outer, inner, gates))
     by_outer = defaultdict(list)
     for nesting in found.values():
@@ -59,7 +56,7 @@ def _cycles(nestings: dict[int, list[_Nesting]]) -> Iterator[list[_Nesting]]:
         first, last = path[0], path[-1]
         if len(path) > 1 and last.inner.lock == first.outer.lock and _blocks(first, last):
             yield sorted(path, key=lambda nesting: nesting.inner.step)
-        elif len(path) < MAX_CYCLE and last.inner.lock > first.outer.lock:
+        elif len(path) < Limit.MAX_CYCLE and last.inner.lock > first.outer.lock:
             # A cycle is only followed from its lowest lock, so that it is found once.
             for other in nestings.get(last.inner.lock, ()):
                 apart = all(
@@ -77,14 +74,20 @@ def _blocks(holder: _Nesting, waiter: _Nesting) -> bool:
 
 def _symptom(cycle: list[_Nesting], seen: Observation, code: Code) -> Symptom:
     names = Names(code, seen)
-    traces, deeds = [], []
+
+    def stack(taking: Acquisition) -> tuple[Location, ...]:
+        return code.stack(taking.stack) or (code.site(taking.site),)
+
+    traces, deeds, places = [], [], []
     for outer, inner, _ in cycle:
-        held, taken = (names.object(h.lock, code.site(h.site)) or "a lock" for h in (outer, inner))
-        place = code.site(inner.site)
-        traces.append(Trace(f"locks {taken} while it holds {held}", inner.thread, (place,)))
-        traces.append(Trace(f"had locked {held}", outer.thread, (code.site(outer.site),)))
+        held, taken = (
+            names.object(each.address, responsible(stack(each))) or "a lock"
+            for each in (outer, inner)
+        )
+        places.append(place := responsible(stack(inner)))
+        traces.append(Trace(f"locks {taken} while it holds {held}", inner.thread, stack(inner)))
+        traces.append(Trace(f"had locked {held}", outer.thread, stack(outer)))
         deeds.append(f"{thread_label(inner.thread)} locks {held} and then {taken}{within(place)}")
-    places = [code.site(nesting.inner.site) for nesting in cycle]
     key = [code.sources.anchor(place) for place in places]
     return Symptom(
         kind="lock-order",

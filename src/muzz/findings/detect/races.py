@@ -4,7 +4,7 @@ import re
 from itertools import dropwhile
 from typing import NamedTuple
 
-from muzz.executor.observation import Observation, Race, RacingAccess, WeakLink
+from muzz.executor.observation import Address, Observation, Race, RacingAccess, WeakLink
 from muzz.findings.detect.publication import grouping_marks
 from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
@@ -23,6 +23,8 @@ class _Block(NamedTuple):
 
     addresses: range
     allocation: Trace
+    origin: Location
+    """The line that stands for all blocks of its kind."""
 
 
 def witnessed_symptoms(seen: Observation, code: Code) -> list[Symptom]:
@@ -46,9 +48,8 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
     block, name = None, ""
     if location := report.section("Location is "):
         if addresses := location.block:
-            block = _Block(
-                addresses, Trace("allocated", location.thread, code.stack(location.frames))
-            )
+            allocation = Trace("allocated", location.thread, code.stack(location.frames))
+            block = _Block(addresses, allocation, responsible(allocation.frames))
         elif descriptor := _DESCRIPTOR.search(location.title):
             name = descriptor[0]
     return _symptom(earlier, later, seen, code, block=block, name=name)
@@ -68,20 +69,30 @@ def _trace(access: Access, thread: int | None, frames: tuple[Location, ...]) -> 
 def witnessed_symptom(race: Race, seen: Observation, code: Code) -> Symptom:
     """One race that our detector has proof of."""
     first, second = (_witnessed_trace(each, code) for each in (race.first, race.second))
-    return _symptom(first, second, seen, code, link=race.link)
+    block = None
+    if race.allocation_site:
+        origin, event = code.site(race.allocation_site), race.allocated
+        thread, frames = (
+            (event.thread, _own_stack(event.stack, code)) if event else (None, (origin,))
+        )
+        block = _Block(race.extent, Trace("allocated", thread, frames), origin)
+    return _symptom(first, second, seen, code, block=block, link=race.link, size=len(race.extent))
+
+
+def _own_stack(addresses: tuple[Address, ...], code: Code) -> tuple[Location, ...]:
+    """A stack without our own frames, but for one that the program called by name, like `free`."""
+    stack = code.stack(addresses)
+    frames = tuple(dropwhile(lambda frame: frame.in_runtime, stack))
+    called = stack[: len(stack) - len(frames)][-1:]
+    return (*called, *frames) if called and "muzz_" not in called[0].name else frames
 
 
 def _witnessed_trace(access: RacingAccess, code: Code) -> Trace:
-    stack = code.stack(access.stack)
-    frames = tuple(dropwhile(lambda frame: "muzz/runtime/" in frame.file, stack))
-    # Of our own frames, keep the one that the program called by name, such as `free`.
-    called = stack[: len(stack) - len(frames)][-1:]
-    if (site := code.program.sites[access.site]).kind == "free":
-        frames = (Location(site.name), *frames)  # A tail call may have left no frame of it.
-    elif called and "muzz_" not in called[0].name:
-        frames = (*called, *frames)
     verb = "atomic " * access.is_atomic + ("write" if access.writes else "read")
-    frames = frames or (code.site(access.site),)
+    frames = _own_stack(access.stack, code) or (code.site(access.site),)
+    if access.frees:
+        # A tail call may have left no frame of that name.
+        frames = (Location("free"), *dropwhile(lambda frame: frame.in_runtime, frames))
     return _trace(Access(verb, access.size, access.address), access.thread, frames)
 
 
@@ -94,7 +105,9 @@ def _symptom(
     block: _Block | None = None,
     link: WeakLink | None = None,
     name: str = "",
+    size: int = 0,
 ) -> Symptom:
+    """`size` is that of the variable, where the symbol table counts its redzone too."""
     assert earlier.access and later.access
     address = max(earlier.access.address, later.access.address)
     places = earlier.place, later.place
@@ -110,14 +123,12 @@ def _symptom(
     symbol = code.variable(address, seen)
     if symbol:
         marks.append(f"{symbol.name}+{symbol.offset}")
-        if symbol.size <= max(earlier.access.size, later.access.size):
+        if (size or symbol.size) <= max(earlier.access.size, later.access.size):
             # Whichever pair of accesses shows first, the id is then the same.
             key = [marks[-1]]
     elif block:
         traces.append(block.allocation)
-        origin = (
-            f"{code.sources.anchor(responsible(block.allocation.frames))}[{len(block.addresses)}]"
-        )
+        origin = f"{code.sources.anchor(block.origin)}[{len(block.addresses)}]"
         marks.append(f"{origin}+{address - block.addresses.start}")
         if _is_allocation(earlier) or _is_allocation(later):
             marks.append(f"lifetime:{origin}")

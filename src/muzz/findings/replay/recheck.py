@@ -124,7 +124,9 @@ def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
         return
     # Fibers try many times as many schedules, but a sanitizer sees more.
     setups = (
-        [own] if variant == "tsan" or own.lock_order else [FIBERS, own][: 1 + (variant == "asan")]
+        [own]
+        if variant == "tsan" or finding.kind == "lock-order"
+        else [FIBERS, own][: 1 + (variant == "asan")]
     )
     if own.compare:
         setups = [dataclasses.replace(FIBERS, compare=own.compare)]

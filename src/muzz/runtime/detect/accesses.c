@@ -7,6 +7,8 @@
 
 void __asan_load1(const void *address);
 
+uint32_t __muzz_range_site;
+
 static uint64_t value_at(const void *address, uint64_t size) {
   if (size >= 8) return __atomic_load_n((const uint64_t *)address, __ATOMIC_RELAXED);
   if (size >= 4) return __atomic_load_n((const uint32_t *)address, __ATOMIC_RELAXED);
@@ -52,21 +54,44 @@ examine(uint32_t site, const void *address, uint64_t size, bool writes) {
 #endif
 }
 
-static inline __attribute__((always_inline)) void hook(uint32_t site, const void *address,
-                                                       uint64_t size, bool writes) {
 #ifdef MUZZ_FAST
-  if (!__muzz_levels[site] && check_quickly(site, (uintptr_t)address, size, writes)) return;
+/* Each stage handles most of what the one before has left, and has to save more registers. */
+#define DEFINE_HOOK(name, writes)                                                                  \
+  MUZZ_GUARDED __attribute__((noinline)) static void name##_slowly(                                \
+      uint32_t site, const void *address, uint64_t size) {                                         \
+    if (__muzz_levels[site] || !check_short(site, (uintptr_t)address, size, writes))               \
+      examine(site, address, size, writes);                                                        \
+  }                                                                                                \
+  MUZZ_GUARDED void __muzz_##name(uint32_t site, const void *address, uint64_t size) {             \
+    if (muzz_unlikely(__muzz_levels[site] ||                                                       \
+                      !check_quickly(site, (uintptr_t)address, size, writes)))                     \
+      name##_slowly(site, address, size);                                                          \
+  }
+#else
+#define DEFINE_HOOK(name, writes)                                                                  \
+  MUZZ_GUARDED void __muzz_##name(uint32_t site, const void *address, uint64_t size) {             \
+    examine(site, address, size, writes);                                                          \
+  }
 #endif
-  examine(site, address, size, writes);
-}
+DEFINE_HOOK(read, false)
+DEFINE_HOOK(write, true)
 
-MUZZ_GUARDED void __muzz_read(uint32_t site, const void *address, uint64_t size) {
-  hook(site, address, size, false);
+#ifdef MUZZ_FAST
+/* A range that has no site belongs to a prebuilt library or to the kernel. It can race with the
+ * program's own accesses. But it is not noted, as two such ranges may be ordered by unseen locks.
+ */
+void muzz_race_any_range(const void *start, size_t size, bool writes) {
+  uint32_t site = __muzz_range_site;
+  if (!size) return;
+  if (!site)
+    return muzz_compare_access(
+        &(struct muzz_attempt){__muzz_site, (uintptr_t)start, size, writes, false});
+  /* A signal handler may run at the scheduling point. */
+  __muzz_range_site = 0;
+  examine(site, start, size, writes);
+  __muzz_range_site = site;
 }
-
-MUZZ_GUARDED void __muzz_write(uint32_t site, const void *address, uint64_t size) {
-  hook(site, address, size, true);
-}
+#endif
 
 MUZZ_GUARDED MUZZ_ALIGNS_STACK void __muzz_free(uint32_t site, const void *address) {
   if (!muzz_scheduling || !address || !is_point(site)) return;

@@ -109,6 +109,18 @@ void muzz_capture_stack(struct muzz_stack *stack, uintptr_t pc) {
     muzz_call_with_room(unwind, &walk);
 }
 
+static void capture_own_stack(void *stack) { muzz_capture_stack(stack, 0); }
+
+void muzz_capture_aside(struct muzz_thread *thread, struct muzz_stack *stack) {
+  bool scheduled = muzz_scheduling;
+  muzz_scheduling = false; /* the unwinder's own locks are no steps of the run */
+  if (thread == muzz_current)
+    capture_own_stack(stack);
+  else
+    muzz_visit(thread, capture_own_stack, stack);
+  muzz_scheduling = scheduled;
+}
+
 void muzz_abandon_unwinding(void) {
   if (unwinder_escape) __builtin_longjmp(unwinder_escape, 1);
 }
@@ -135,15 +147,11 @@ void muzz_record_fault(enum muzz_pair_kind kind, uint32_t detail, const struct m
                                .thread = thread->number,
                                .site = site,
                                .step = muzz_steps};
+  if (kind == MUZZ_PAIR_LEAK && thread->creation) fault->stack = *thread->creation;
   if (kind == MUZZ_PAIR_LEAK) return;
-  bool scheduled = muzz_scheduling;
-  muzz_scheduling = false; /* the unwinder's own locks are no steps of the run */
-  muzz_capture_stack(&fault->stack, 0);
-  muzz_scheduling = scheduled;
+  muzz_capture_aside(muzz_current, &fault->stack);
   muzz_on_failure();
 }
-
-static void capture_own_stack(void *stack) { muzz_capture_stack(stack, 0); }
 
 void muzz_record_survivors(const struct muzz_stack *failing) {
   struct muzz_record *record = &muzz_shared->record;

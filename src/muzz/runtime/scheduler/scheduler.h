@@ -50,8 +50,9 @@ struct muzz_thread {
 
   pthread_t handle;
   void *(*routine)(void *);
-  void *value;              /* the routine's argument, and then its result */
-  struct muzz_thread *next; /* among those that have ended, or that are spare */
+  void *value;                 /* the routine's argument, and then its result */
+  struct muzz_stack *creation; /* its creator's stack, in a recorded run, in case it is leaked */
+  struct muzz_thread *next;    /* among those that have ended, or that are spare */
   uint8_t cancel_disabled;
   uint8_t cancel_at_once;
   bool cancelled;
@@ -59,8 +60,10 @@ struct muzz_thread {
   bool delays_future;
 
   /* For the race detector. */
-  uint8_t unchecked;     /* the program has asked that its accesses not be checked */
-  bool access_writes;    /* the access that it stands before is sure to write */
+  uint8_t unchecked;      /* the program has asked that its accesses not be checked */
+  bool access_writes;     /* the access that it stands before is sure to write */
+  bool is_in_unseen_code; /* __muzz_unseen and __muzz_range_site, while others run */
+  uint32_t range_site;
   uint32_t lane;         /* its index in the vector clocks */
   uint64_t access_bytes; /* of that access */
   struct muzz_fences *fences;

@@ -16,6 +16,7 @@ struct __attribute__((may_alias)) mutex {
   bool contended;
   bool inconsistent;  /* it is robust, and its holder has taken it from a thread that ended */
   bool unrecoverable; /* it was unlocked in that state */
+  uint32_t serial;
 };
 
 /* Orders the end of a thread that holds a robust mutex before what the next holder does. */
@@ -60,7 +61,7 @@ static int take(struct mutex *mutex, enum muzz_op op, int64_t deadline) {
   mutex->site = __muzz_site;
   muzz_suspend_contenders(mutex, &mutex->contended);
   muzz_acquire(mutex);
-  muzz_note_locked();
+  muzz_note_locked(mutex, &mutex->serial, op);
   return status;
 }
 
@@ -86,7 +87,7 @@ static int lock(pthread_mutex_t *object, int64_t deadline) {
 
 static void release(struct mutex *mutex) {
   muzz_release(mutex);
-  muzz_note_unlocked();
+  muzz_note_unlocked(mutex);
   mutex->locked = mutex->owner = 0;
   mutex->depth = mutex->site = 0;
   mutex->unrecoverable = mutex->inconsistent;
@@ -213,7 +214,7 @@ static int lock_spinning(pthread_spinlock_t *lock, int64_t deadline) {
   }
   *lock = -(int)muzz_current->number;
   muzz_acquire(object);
-  muzz_note_locked();
+  muzz_note_locked(object, NULL, deadline == MUZZ_NEVER ? MUZZ_OP_WRITE_LOCK : MUZZ_OP_TRY_LOCK);
   return 0;
 }
 
@@ -235,7 +236,7 @@ int pthread_spin_unlock(pthread_spinlock_t *lock) {
   if (*lock != -(int)muzz_current->number && !muzz_os_is_shared(object))
     muzz_misused(*lock > 0 ? MUZZ_MISUSE_UNLOCK_UNLOCKED : MUZZ_MISUSE_UNLOCK_FOREIGN, object);
   muzz_release(object);
-  muzz_note_unlocked();
+  muzz_note_unlocked(object);
   *lock = 1;
   muzz_wake_all(MUZZ_OP_WRITE_LOCK, object);
   return 0;

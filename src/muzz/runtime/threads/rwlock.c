@@ -8,6 +8,7 @@ struct __attribute__((may_alias)) rwlock {
   int last_reader; /* likewise, to name someone in a deadlock */
   /* Readers acquire only the lock itself. What they release goes here, for the next writer. */
   int read_order;
+  uint32_t serial;
 };
 
 static bool prefers_writers(const pthread_rwlock_t *lock) {
@@ -41,7 +42,7 @@ static int lock_for(enum muzz_op op, pthread_rwlock_t *object, int64_t deadline)
     lock->readers++;
     lock->last_reader = own_mark;
   }
-  muzz_note_locked();
+  muzz_note_locked(lock, &lock->serial, deadline == MUZZ_NEVER ? op : MUZZ_OP_TRY_LOCK);
   return 0;
 }
 
@@ -82,7 +83,7 @@ int pthread_rwlock_unlock(pthread_rwlock_t *object) {
   } else {
     muzz_misused(MUZZ_MISUSE_UNLOCK_UNLOCKED, lock);
   }
-  muzz_note_unlocked();
+  muzz_note_unlocked(lock);
   if (lock->readers) return 0;
   lock->last_reader = 0;
   muzz_wake_all(MUZZ_OP_WRITE_LOCK, lock);

@@ -4,6 +4,7 @@
  * static initialisers serve as they are, and a forked child can go on with glibc's own calls. */
 #pragma once
 #include "core.h"
+#include "detect/lock_order.h"
 #include "detect/races/races.h"
 #include "os/os.h"
 
@@ -52,14 +53,16 @@ static inline int muzz_await(enum muzz_op op, const void *object, int64_t deadli
   return muzz_block(op, object, deadline, true) == MUZZ_TIMED_OUT ? ETIMEDOUT : 0;
 }
 
-static inline void muzz_note_locked(void) {
+static inline void muzz_note_locked(const void *lock, uint32_t *serial, enum muzz_op op) {
   struct muzz_thread *self = muzz_current;
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_LOCK_ORDER)) muzz_note_acquisition(lock, serial, op);
   if (self->locks_held++ && muzz_flags & MUZZ_RUN_CHECK && muzz_thread_count > 1)
     muzz_note_pair(MUZZ_PAIR_NESTED, self->lock_site, __muzz_site);
   self->lock_site = __muzz_site;
 }
 
-static inline void muzz_note_unlocked(void) {
+static inline void muzz_note_unlocked(const void *lock) {
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_LOCK_ORDER)) muzz_note_release(lock);
   muzz_current->locks_held -= muzz_current->locks_held > 0;
 }
 

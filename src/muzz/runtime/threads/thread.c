@@ -118,6 +118,10 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   if (attributes) set_policy(thread->handle, attributes);
   muzz_thread_count++;
   muzz_order_creation(thread);
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_RECORD) && !thread->detached) {
+    thread->creation = muzz_allocate(sizeof *thread->creation);
+    muzz_capture_aside(self, thread->creation);
+  }
   muzz_record_birth(thread, self->number, ++self->children);
   muzz_add_thread(thread);
   muzz_point(MUZZ_OP_CREATE, as_object(thread));

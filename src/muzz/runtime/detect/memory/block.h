@@ -7,7 +7,7 @@ struct block {
   union {
     struct block *next; /* once it is freed: in the quarantine or a free list */
     /* In a run that looks for leaks: a muzz_block_event if the run is recorded, or else a hash of
-     * where it was allocated. A block with 0 is never a leak. In any other traced run: the site
+     * where it was allocated. A block with 0 is never a leak. In any other recorded run: the site
      * of the call that allocated it. */
     uintptr_t origin;
   };

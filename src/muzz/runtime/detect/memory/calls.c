@@ -14,7 +14,7 @@ static void check_vectors(const struct iovec *vectors, size_t count, size_t move
   reads(vectors, count * sizeof *vectors);
   for (size_t i = 0; i < count && moved; i++) {
     size_t size = vectors[i].iov_len < moved ? vectors[i].iov_len : moved;
-    muzz_check_range(vectors[i].iov_base, size, written);
+    accesses(vectors[i].iov_base, size, written);
     moved -= size;
   }
 }

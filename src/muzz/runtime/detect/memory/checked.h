@@ -4,6 +4,7 @@
  * weak, and so gives way to a program's own. */
 #pragma once
 #undef _FORTIFY_SOURCE
+#include "detect/races/races.h"
 #include "shadow.h"
 
 struct muzz_libc_function {
@@ -25,8 +26,12 @@ struct muzz_libc_function {
   type checked_##name(__VA_ARGS__)
 #define LIBC(name) (muzz_likely(libc_##name) ? libc_##name : (muzz_find_libc(), libc_##name))
 
-static inline void reads(const void *start, size_t size) { muzz_check_range(start, size, false); }
-static inline void writes(const void *start, size_t size) { muzz_check_range(start, size, true); }
+static inline void accesses(const void *start, size_t size, bool writes) {
+  muzz_race_range(start, size, writes);
+  muzz_check_range(start, size, writes);
+}
+static inline void reads(const void *start, size_t size) { accesses(start, size, false); }
+static inline void writes(const void *start, size_t size) { accesses(start, size, true); }
 
 #pragma GCC visibility push(hidden)
 /* Checks a string as far as its NUL, or for `limit` bytes, and returns its length. */

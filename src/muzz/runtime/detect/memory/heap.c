@@ -125,7 +125,7 @@ static inline __attribute__((always_inline)) void *allocate(size_t size, size_t 
   *block = (struct block){0};
   set_size(block, size, room, clean);
   if (is_watched(block)) note_event(&allocated);
-  if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LEAKS | MUZZ_RUN_TRACE)))
+  if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LEAKS | MUZZ_RUN_RECORD)))
     block->origin = muzz_flags & MUZZ_RUN_LEAKS ? muzz_block_origin() : __muzz_site;
   return block + 1;
 }
@@ -230,6 +230,17 @@ uint32_t muzz_allocation_site(const void *address) {
   if (at - object->start >= object->size) return 0;
   const struct block *block = (const struct block *)object->start - 1;
   return block->freed || muzz_flags & MUZZ_RUN_LEAKS ? 0 : block->origin;
+}
+
+void muzz_describe_place(uintptr_t address, struct muzz_place *place) {
+  bool on_heap = address - MUZZ_HEAP_START < MUZZ_HEAP_BYTES;
+  struct muzz_object object = on_heap ? muzz_find_block(address) : muzz_find_global(address);
+  *place = (struct muzz_place){0};
+  if (address - object.start >= object.size) return;
+  place->start = object.start;
+  place->size = object.size;
+  place->site = on_heap ? muzz_allocation_site((void *)address) : 0;
+  if (object.start == muzz_shared->setup.watched_block) place->allocated = allocated;
 }
 
 void muzz_tell_history(struct muzz_memory_error *error) {

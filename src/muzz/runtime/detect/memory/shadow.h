@@ -64,8 +64,10 @@ void muzz_memory_error(const char *name, uintptr_t address, struct muzz_object o
 void muzz_begin_heap_checks(void);
 /* The block that an address lies in or next to. Its start is 0 if there is none. */
 struct muzz_object muzz_find_block(uintptr_t address);
-/* The call that allocated the live block around `address`, or 0. Only traced runs may ask. */
+/* The call that allocated the live block around `address`, or 0. Only recorded runs may ask. */
 uint32_t muzz_allocation_site(const void *address);
+/* Says which heap block or global an address lies in, if any. */
+void muzz_describe_place(uintptr_t address, struct muzz_place *place);
 void muzz_tell_history(struct muzz_memory_error *error);
 
 /* stack.c */

@@ -17,8 +17,14 @@ void muzz_find_libc(void) {
 }
 
 static inline __attribute__((always_inline)) void copies(void *to, const void *from, size_t size) {
-  reads(from, size);
-  writes(to, size);
+  muzz_check_range(from, size, false);
+  muzz_check_range(to, size, true);
+}
+
+/* The intrinsics have sites of their own, so only calls by name are checked for races here. */
+static inline void races_of_copy(void *to, const void *from, size_t size) {
+  muzz_race_range(from, size, false);
+  muzz_race_range(to, size, true);
 }
 
 /* Compilers copy a struct onto itself with memcpy, so ranges that are the same are let pass. */
@@ -31,6 +37,7 @@ static inline __attribute__((always_inline)) void copies_apart(void *to, const v
 }
 
 CHECKED(void *, memmove, void *to, const void *from, size_t size) {
+  races_of_copy(to, from, size);
   copies(to, from, size);
   return LIBC(memmove)(to, from, size);
 }
@@ -55,21 +62,22 @@ void *__asan_memmove(void *to, const void *from, size_t size) {
 }
 
 void *__asan_memset(void *to, int byte, size_t size) {
-  writes(to, size);
+  muzz_check_range(to, size, true);
   return LIBC(memset)(to, byte, size);
 }
 
 REPLACED(void *, memcpy, void *to, const void *from, size_t size) {
+  races_of_copy(to, from, size);
   return __asan_memcpy(to, from, size);
 }
 
 REPLACED(void *, mempcpy, void *to, const void *from, size_t size) {
-  return (char *)__asan_memcpy(to, from, size) + size;
+  return (char *)checked_memcpy(to, from, size) + size;
 }
 
-REPLACED(void, bcopy, const void *from, void *to, size_t size) { __asan_memmove(to, from, size); }
-REPLACED(void, bzero, void *to, size_t size) { __asan_memset(to, 0, size); }
-REPLACED(void, explicit_bzero, void *to, size_t size) { __asan_memset(to, 0, size); }
+REPLACED(void, bcopy, const void *from, void *to, size_t size) { checked_memmove(to, from, size); }
+REPLACED(void, bzero, void *to, size_t size) { checked_memset(to, 0, size); }
+REPLACED(void, explicit_bzero, void *to, size_t size) { checked_memset(to, 0, size); }
 
 #define COMPARES_MEMORY(name)                                                                      \
   CHECKED(int, name, const void *left, const void *right, size_t size) {                           \
@@ -112,7 +120,7 @@ CHECKED(size_t, strlen, const char *text) { return reads_string(text); }
 
 size_t muzz_check_string(const char *text, size_t limit, bool written) {
   size_t length = limit == SIZE_MAX ? LIBC(strlen)(text) : LIBC(strnlen)(text, limit);
-  muzz_check_range(text, length + (length < limit), written);
+  accesses(text, length + (length < limit), written);
   return length;
 }
 
@@ -123,12 +131,12 @@ CHECKED(size_t, wcslen, const wchar_t *text) {
 }
 
 REPLACED(char *, strcpy, char *to, const char *from) {
-  return __asan_memcpy(to, from, LIBC(strlen)(from) + 1);
+  return checked_memcpy(to, from, LIBC(strlen)(from) + 1);
 }
 
 REPLACED(char *, stpcpy, char *to, const char *from) {
   size_t length = LIBC(strlen)(from);
-  return (char *)__asan_memcpy(to, from, length + 1) + length;
+  return (char *)checked_memcpy(to, from, length + 1) + length;
 }
 
 #define COPIES_AND_PADS(name)                                                                      \

@@ -38,7 +38,8 @@ struct muzz_head {
 
 struct muzz_view muzz_view;
 uint8_t __muzz_watching;
-__thread uint8_t __muzz_unseen;
+uint64_t __muzz_recent_key;
+uint8_t __muzz_unseen;
 
 static struct lane *const lanes = (struct lane *)LANES_START;
 static uint32_t lane_count, *next_segment;
@@ -92,6 +93,7 @@ static void look_from(const struct muzz_thread *thread) {
   muzz_view.lane = thread->lane;
   muzz_view.stamp = lane->stamp;
   muzz_view.clock = &lane->now;
+  __muzz_recent_key = muzz_mix(lane->stamp, muzz_view.generation);
   muzz_view.ticket = proving || thread->unchecked ? UINT32_MAX : lane->stamp >> STAMP_SHIFT;
 }
 
@@ -214,14 +216,19 @@ void muzz_order_join(struct muzz_thread *thread) {
 }
 
 void muzz_order_switch(const struct muzz_thread *next) {
+  muzz_current->range_site = __muzz_range_site;
+  __muzz_range_site = next->range_site;
   if (!__muzz_watching) return;
   allow_for_unseen_code();
+  muzz_current->is_in_unseen_code = __muzz_unseen;
+  __muzz_unseen = next->is_in_unseen_code;
   if (muzz_current->state == MUZZ_ENDED && muzz_current->detached) close_lane(own_lane());
   look_from(next);
 }
 
 void muzz_race_ignore(int change) {
   muzz_current->unchecked += change;
+  muzz_forget_recent();
   if (__muzz_watching) look_from(muzz_current);
 }
 

@@ -15,8 +15,8 @@
 #define STAMP_SHIFT 33
 #define BELOW_STAMP ((1UL << STAMP_SHIFT) - 1)
 
-/* Parts of the detector's address space. Only the pages that are touched take memory. */
-#define RACES_PART(index) (MUZZ_RACES_START + ((uintptr_t)(index) << 39))
+/* Parts of the detector's address space, after MUZZ_RECENT. Only touched pages take memory. */
+#define RACES_PART(index) (MUZZ_RACES_START + ((uintptr_t)(index) << 39) + 16 * MUZZ_PAGE)
 #define PAGES_START RACES_PART(0) /* two parts long */
 #define BLOCKS_START RACES_PART(2)
 #define GRANULES_START RACES_PART(3)
@@ -48,7 +48,8 @@ extern struct muzz_view {
   uint64_t stamp;
   uint32_t ticket; /* its segment's number, or one that no page admits if accesses need more care */
   uint32_t lane;
-  uint32_t first; /* the oldest segment that can still race */
+  uint32_t first;      /* the oldest segment that can still race */
+  uint32_t generation; /* of MUZZ_RECENT */
   struct muzz_clock *clock;
   uint64_t work;  /* that the checks have added to the run's cost, in about nanoseconds */
   uint64_t bytes; /* of the detector's memory that are in use */
@@ -73,6 +74,11 @@ static inline bool muzz_is_stale(uint64_t stamped) {
 static inline bool muzz_is_before(uint64_t stamped) {
   uint32_t lane = muzz_lane_of(stamped);
   return lane < muzz_view.clock->width && (stamped & ~BELOW_STAMP) <= muzz_view.clock->times[lane];
+}
+
+/* Has every thread's next accesses checked, even those that repeat earlier ones. */
+static inline void muzz_forget_recent(void) {
+  __muzz_recent_key = muzz_mix(muzz_view.stamp, ++muzz_view.generation);
 }
 
 /* clocks.c */

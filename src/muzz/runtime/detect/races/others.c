@@ -7,7 +7,7 @@
 #pragma clang diagnostic ignored "-Wunused-parameter"
 
 uint8_t __muzz_watching;
-__thread uint8_t __muzz_unseen;
+uint8_t __muzz_unseen;
 
 void muzz_prepare_races(void) {}
 void muzz_begin_races(void) {}

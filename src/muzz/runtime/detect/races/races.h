@@ -8,7 +8,7 @@
 #include "scheduler/scheduler.h"
 
 /* The detector's own memory, which the reset between runs leaves alone. */
-#define MUZZ_RACES_START 0x250000000000UL
+#define MUZZ_RACES_START ((uintptr_t)MUZZ_RECENT)
 #define MUZZ_RACES_BYTES (4UL << 40)
 
 #pragma GCC visibility push(hidden)
@@ -29,6 +29,12 @@ void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_
 void muzz_race_fence(uint32_t flags);
 /* The current thread uses a lock or the like, or with `destroys` ends its life. */
 void muzz_race_touch(const void *object, bool destroys);
+/* A function of libc, or the kernel, accesses this range. Another thread may go first. */
+void muzz_race_any_range(const void *start, size_t size, bool writes);
+static inline void muzz_race_range(const void *start, size_t size, bool writes) {
+  if (muzz_scheduling && (__muzz_watching || __muzz_range_site))
+    muzz_race_any_range(start, size, writes);
+}
 /* The current thread frees a block, which conflicts with every access to it. */
 void muzz_race_free(const void *start, size_t size);
 /* The memory now holds other objects than before, so what was done to it no longer matters. */

@@ -138,7 +138,8 @@ static void note_meeting(uint32_t earlier, uint32_t later) {
 }
 
 /* Reports a race with an earlier access to the same bytes, and says whether there was one. */
-static bool races_with(const struct entry *earlier, uintptr_t base, const struct check *check) {
+static inline __attribute__((always_inline)) bool
+races_with(const struct entry *earlier, uintptr_t base, const struct check *check) {
   uint64_t access = earlier->access;
   if (!((access | check->access) & IS_WRITE) || access & check->access & IS_ATOMIC) return false;
   if (!muzz_is_before(access)) return muzz_suspect(earlier, base, check->attempt), true;
@@ -161,7 +162,8 @@ static bool replaces(uint64_t access, uint64_t earlier, bool is_precise) {
   return muzz_is_before(earlier);
 }
 
-static void trim(struct entry **list, uint64_t access, bool is_precise) {
+static inline __attribute__((always_inline)) void trim(struct entry **list, uint64_t access,
+                                                       bool is_precise) {
   for (struct entry *entry; (entry = *list);) {
     if (entry->access & access & BYTES && replaces(access, entry->access, is_precise))
       entry->access &= ~(access & BYTES);
@@ -175,26 +177,11 @@ static void trim(struct entry **list, uint64_t access, bool is_precise) {
 }
 
 static void move_to_list(uint64_t *word, struct granule *granule) {
-  if (!muzz_is_stale(*word) && *word & BYTES) {
-    add_entry(&granule->entries, *word & ~HAS_LIST);
+  if (*word & BYTES) {
+    add_entry(&granule->entries, *word);
     granule->entries->step = UINT32_MAX;
   }
   *word = 0;
-}
-
-/* Moves the first plain write and the first plain read of the list into the cell. */
-static void move_to_cell(struct granule *granule, struct cell *cell) {
-  for (struct entry **link = &granule->entries, *entry; (entry = *link);) {
-    uint64_t *word = entry->access & IS_WRITE ? &cell->write : &cell->read;
-    bool merges = *word && (*word ^ entry->access) <= BELOW_STAMP;
-    if (entry->access & IS_ATOMIC || (*word && !merges)) {
-      link = &entry->next;
-      continue;
-    }
-    *word |= merges ? entry->access & BYTES : entry->access;
-    *link = entry->next;
-    muzz_pool_give(entry, sizeof *entry);
-  }
 }
 
 /* A plain write over a lock or an atomic variable makes a new one, to which nothing is released. */
@@ -223,25 +210,36 @@ static bool races_in_cell(const struct cell *cell, uintptr_t address, uint64_t b
   return races;
 }
 
+static inline void trim_word(uint64_t *word, uint64_t access) {
+  if (*word & access & BYTES && replaces(access, *word, false)) *word &= ~(access & BYTES);
+}
+
 static void update_granule(struct block *block, uintptr_t address, uint64_t bytes,
                            const struct check *check) {
-  struct cell *cell = &block->cells[address % MUZZ_PAGE / GRANULE];
+  struct cell *stored = &block->cells[address % MUZZ_PAGE / GRANULE];
+  struct cell cell = {muzz_is_stale(stored->write) ? 0 : stored->write & ~HAS_LIST,
+                      muzz_is_stale(stored->read) ? 0 : stored->read};
   struct granule *granule = make_granule(block, address);
-  uint64_t access = check->access | bytes;
-  bool races = races_in_cell(cell, address, bytes, check);
+  uint64_t access = check->access | bytes, *own = access & IS_WRITE ? &cell.write : &cell.read;
+  bool races = races_in_cell(&cell, address, bytes, check);
   races |= races_in(granule->entries, address, bytes, check);
   granule->is_precise |= races || check->is_precise;
   if (granule->channels && (access & (IS_WRITE | IS_ATOMIC)) == IS_WRITE)
     renew_channels(granule, bytes);
-  /* An atomic access cannot replace the cell's, which are plain. */
-  bool needs_cell = granule->is_precise || !(access & IS_ATOMIC);
-  if (needs_cell) move_to_list(&cell->write, granule), move_to_list(&cell->read, granule);
+  if (granule->is_precise) {
+    muzz_forget_recent();
+    move_to_list(&cell.write, granule), move_to_list(&cell.read, granule);
+  }
   trim(&granule->entries, access, granule->is_precise);
-  add_entry(&granule->entries, access);
-  if (needs_cell && !granule->is_precise) move_to_cell(granule, cell);
-  if (!granule->entries) return;
-  if (muzz_is_stale(cell->write)) cell->write = muzz_view.stamp;
-  cell->write |= HAS_LIST;
+  if (granule->is_precise || access & IS_ATOMIC) {
+    add_entry(&granule->entries, access);
+  } else {
+    trim_word(&cell.write, access), trim_word(&cell.read, access);
+    if (!is_own_segment(*own)) move_to_list(own, granule);
+    *own = *own & BYTES ? *own | bytes : access;
+  }
+  if (granule->entries) cell.write = (cell.write ?: muzz_view.stamp) | HAS_LIST;
+  *stored = cell;
 }
 
 static uint64_t bytes_in(uintptr_t granule, uintptr_t start, uintptr_t end) {
@@ -252,9 +250,11 @@ static uint64_t bytes_in(uintptr_t granule, uintptr_t start, uintptr_t end) {
 }
 
 /* Looks for races in part of a page, and notes nothing. */
-static void compare_cells(const struct page *page, uintptr_t start, uintptr_t end,
-                          const struct check *check) {
-  if (!has_cells(page) || is_settled(page)) return;
+static void compare_in_page(const struct page *page, uintptr_t start, uintptr_t end,
+                            const struct check *check) {
+  if (muzz_is_stale(latest_stamp(page)) || is_settled(page)) return;
+  races_in(page->wholes, start & -GRANULE, BYTES, check);
+  if (!has_cells(page)) return;
   for (uintptr_t address = start & -GRANULE; address < end; address += GRANULE) {
     const struct cell *cell = &page->block->cells[address % MUZZ_PAGE / GRANULE];
     if (muzz_is_stale(cell->write) && muzz_is_stale(cell->read)) continue;
@@ -279,12 +279,12 @@ static void admit(struct page *page) {
 static void check_in_page(uintptr_t start, uintptr_t end, const struct check *check) {
   struct page *page = open_page(start);
   if (end - start == MUZZ_PAGE) {
-    races_in(page->wholes, start, BYTES, check);
-    compare_cells(page, start, end, check);
+    compare_in_page(page, start, end, check);
     trim(&page->wholes, check->access | BYTES, check->is_precise);
     add_entry(&page->wholes, check->access | BYTES);
     note_latest(page);
     page->reader = page->writer = 0;
+    if (page->is_shared) muzz_forget_recent();
     return;
   }
   bool writes = check->access & IS_WRITE;
@@ -300,6 +300,13 @@ static void check_in_page(uintptr_t start, uintptr_t end, const struct check *ch
     struct cell *cell = &block->cells[address % MUZZ_PAGE / GRANULE];
     uint64_t bytes = bytes_in(address, start, end);
     uint32_t site = check->attempt->site;
+    /* Within a long range, and with no race to find, a cell can simply be overwritten. */
+    if (is_simple && bytes == BYTES && address > start && !page->is_shared &&
+        (muzz_is_stale(cell->write) || !(cell->write & HAS_LIST))) {
+      *cell = writes ? (struct cell){check->access | BYTES, 0}
+                     : (struct cell){cell->write, check->access | BYTES};
+      continue;
+    }
     if (!is_simple ||
         !(writes ? update_cell(cell, site, bytes, true) : update_cell(cell, site, bytes, false)))
       update_granule(block, address, bytes, check);
@@ -312,7 +319,8 @@ static uintptr_t end_in_page(uintptr_t start, uintptr_t end) {
   return end < page_end ? end : page_end;
 }
 
-static struct check begin_check(const struct muzz_attempt *attempt) {
+static inline __attribute__((always_inline)) struct check
+begin_check(const struct muzz_attempt *attempt) {
   muzz_use_segment();
   bool has_raced = __muzz_program.levels[attempt->site];
   if (muzz_unlikely(has_raced || muzz_flags & MUZZ_RUN_RECORD)) muzz_look_for_witness(attempt);
@@ -330,16 +338,21 @@ void muzz_check_access(const struct muzz_attempt *attempt) {
     check_in_page(start, end_in_page(start, end), &check);
 }
 
+void muzz_compare_access(const struct muzz_attempt *attempt) {
+  if (muzz_current->unchecked || attempt->size > LONGEST_RANGE) return;
+  struct check check = begin_check(attempt);
+  uintptr_t end = attempt->address + attempt->size;
+  for (uintptr_t start = attempt->address; start < end; start = end_in_page(start, end))
+    compare_in_page(page_entry(start), start, end_in_page(start, end), &check);
+}
+
 /* ---- The end of an object's life ---- */
 
 /* Heap blocks, stacks and mappings all begin and end at a granule's edge, or in padding. */
 static void forget_in_page(uintptr_t start, uintptr_t end, const struct check *check) {
   struct page *page = page_entry(start);
   if (muzz_is_stale(latest_stamp(page))) return;
-  if (check) {
-    races_in(page->wholes, start & -GRANULE, BYTES, check);
-    compare_cells(page, start, end, check);
-  }
+  if (check) compare_in_page(page, start, end, check);
   if (end - start == MUZZ_PAGE) {
     drop_entries(&page->wholes);
     *page = (struct page){
@@ -351,6 +364,7 @@ static void forget_in_page(uintptr_t start, uintptr_t end, const struct check *c
 
 static void forget(uintptr_t start, size_t size, const struct check *check) {
   uintptr_t end = start + size;
+  muzz_forget_recent();
   if (size / MUZZ_PAGE <= page_count) {
     for (; start < end; start = end_in_page(start, end))
       forget_in_page(start, end_in_page(start, end), check);
@@ -372,7 +386,7 @@ void muzz_race_forget(const void *start, size_t size) {
 void muzz_race_free(const void *start, size_t size) {
   if (!__muzz_watching || !muzz_scheduling) return;
   if (muzz_current->unchecked) return muzz_race_forget(start, size);
-  struct muzz_attempt attempt = {__muzz_site, (uintptr_t)start, size, true, false};
+  struct muzz_attempt attempt = {__muzz_site, (uintptr_t)start, size, true, false, true};
   struct check check = begin_check(&attempt);
   forget((uintptr_t)start, size, &check);
 }

@@ -19,6 +19,8 @@ enum {
 _Static_assert(MUZZ_MAX_SITES == 1UL << (STAMP_SHIFT - SITE_SHIFT), "sites fill their field");
 
 enum { GRANULE = 8, GRANULES = MUZZ_PAGE / GRANULE };
+/* The bits for the bytes of an access this long fit in one word, wherever it begins. */
+enum { SHORT = 56 };
 /* What has been reported of a site, in `seen.roles`. */
 enum { EARLIER = 1, LATER = 2 };
 
@@ -53,13 +55,15 @@ struct muzz_attempt {
   uint32_t site;
   uintptr_t address;
   size_t size;
-  bool writes, is_atomic;
+  bool writes, is_atomic, frees;
 };
 
 #pragma GCC visibility push(hidden)
 
 /* shadow.c */
 void muzz_check_access(const struct muzz_attempt *attempt);
+/* Checks an access against earlier ones, and leaves no trace for later ones. */
+void muzz_compare_access(const struct muzz_attempt *attempt);
 
 /* witness.c */
 /* The clocks do not order `earlier`, in the granule or page at `base`, before the attempt. */
@@ -85,7 +89,7 @@ static inline bool have_met(uint32_t earlier, uint32_t later) {
 }
 
 /* Whether a conflicting earlier access is neither a race nor news about which sites share data. */
-static inline bool is_uneventful(uint64_t earlier, uint32_t site) {
+static inline __attribute__((always_inline)) bool is_uneventful(uint64_t earlier, uint32_t site) {
   return muzz_lane_of(earlier) == muzz_view.lane ||
          (muzz_is_before(earlier) && have_met(site_of(earlier), site));
 }
@@ -118,12 +122,46 @@ static inline __attribute__((always_inline)) bool update_cell(struct cell *cell,
   return true;
 }
 
+/* The commonest case of update_cell: only the current segment has made such an access to the
+ * granule, and no other has made a conflicting one. It needs few registers, which a hook must save.
+ */
+static inline __attribute__((always_inline)) bool extend_cell(struct cell *cell, uint32_t site,
+                                                              uint64_t bytes, bool writes) {
+  uint64_t *own = writes ? &cell->write : &cell->read, other = writes ? cell->read : cell->write;
+  if (!muzz_is_stale(other) && (other & HAS_LIST || (other & bytes && !is_own_segment(other))))
+    return false;
+  if (muzz_is_stale(*own))
+    *own = muzz_view.stamp | (uint64_t)site << SITE_SHIFT | (writes ? IS_WRITE : 0);
+  else if (!is_own_segment(*own) || *own & HAS_LIST)
+    return false;
+  *own |= bytes;
+  return true;
+}
+
+static inline bool is_admitted(const struct page *page, bool writes) {
+  return (writes ? page->writer : page->reader) == muzz_view.ticket;
+}
+
+static inline struct cell *cell_at(const struct page *page, uintptr_t address) {
+  return &page->block->cells[address % MUZZ_PAGE / GRANULE];
+}
+
 /* Does the whole check of most plain accesses. If it returns false, it has done nothing. */
 static inline __attribute__((always_inline)) bool check_quickly(uint32_t site, uintptr_t address,
                                                                 uint64_t size, bool writes) {
   const struct page *page = page_entry(address);
-  if ((writes ? page->writer : page->reader) != muzz_view.ticket) return false;
-  if (size > GRANULE - address % GRANULE) return false;
-  uint64_t bytes = ((1U << size) - 1) << address % GRANULE;
-  return update_cell(&page->block->cells[address % MUZZ_PAGE / GRANULE], site, bytes, writes);
+  if (!is_admitted(page, writes) || size > GRANULE - address % GRANULE) return false;
+  return extend_cell(cell_at(page, address), site, ((1U << size) - 1) << address % GRANULE, writes);
+}
+
+/* Does the whole check of most others that are short. Checking part of one twice does no harm. */
+static inline __attribute__((always_inline)) bool check_short(uint32_t site, uintptr_t address,
+                                                              uint64_t size, bool writes) {
+  const struct page *page = page_entry(address);
+  if (!is_admitted(page, writes) || size > SHORT || size > MUZZ_PAGE - address % MUZZ_PAGE)
+    return false;
+  struct cell *cell = cell_at(page, address);
+  for (uint64_t bytes = ((1UL << size) - 1) << address % GRANULE; bytes; bytes >>= GRANULE)
+    if (!update_cell(cell++, site, bytes & BYTES, writes)) return false;
+  return true;
 }

@@ -7,6 +7,7 @@
  * is certain if they stay unordered in a run with MUZZ_RUN_PROVE, where all unseen code is taken to
  * synchronise with all other unseen code. */
 #ifdef MUZZ_FAST
+#include "detect/memory/shadow.h"
 #include "shadow.h"
 
 enum {
@@ -62,17 +63,6 @@ static bool is_new(enum evidence evidence, uint32_t first, uint32_t second) {
   return true;
 }
 
-static void capture_own_stack(void *stack) { muzz_capture_stack(stack, 0); }
-
-static void capture_stack(struct muzz_thread *thread, struct muzz_stack *stack) {
-  muzz_scheduling = false; /* the unwinder's own locks are no steps of the run */
-  if (thread == muzz_current)
-    capture_own_stack(stack);
-  else
-    muzz_visit(thread, capture_own_stack, stack);
-  muzz_scheduling = true;
-}
-
 static struct kept_stack **slot_for_stack(uint64_t key) {
   if (!kept_stacks) kept_stacks = muzz_allocate(STACK_SLOTS * sizeof(void *));
   uint32_t slot = muzz_mix(key, 0) % STACK_SLOTS;
@@ -91,7 +81,7 @@ static void keep_stack(uint32_t site) {
   kept->key = key;
   kept->frame = __builtin_frame_address(0);
   unwindings++;
-  capture_stack(muzz_current, &kept->stack);
+  muzz_capture_aside(muzz_current, &kept->stack);
 }
 
 static void describe(struct muzz_racing_access *access, const struct muzz_attempt *attempt,
@@ -102,6 +92,7 @@ static void describe(struct muzz_racing_access *access, const struct muzz_attemp
   access->site = attempt->site;
   access->writes = attempt->writes;
   access->is_atomic = attempt->is_atomic;
+  access->frees = attempt->frees;
   access->stack.depth = 0;
 }
 
@@ -117,7 +108,10 @@ static struct muzz_race *new_race(enum evidence evidence, uint32_t first, uint32
 }
 
 static void finish_race(void) {
-  muzz_shared->record.race_count++;
+  struct muzz_record *record = &muzz_shared->record;
+  struct muzz_race *race = &record->races[record->race_count++];
+  bool is_first_lower = race->first.address < race->second.address;
+  muzz_describe_place(is_first_lower ? race->second.address : race->first.address, &race->place);
   muzz_on_race();
 }
 
@@ -138,7 +132,7 @@ static void record_weak_race(const struct entry *earlier, uintptr_t address,
   const struct kept_stack *kept = *slot_for_stack((uint64_t)earlier->thread << 32 | site);
   if (kept) muzz_copy(&race->first.stack, &kept->stack, sizeof kept->stack);
   describe(&race->second, attempt, muzz_current->number);
-  capture_stack(muzz_current, &race->second.stack);
+  muzz_capture_aside(muzz_current, &race->second.stack);
   finish_race();
 }
 
@@ -213,8 +207,8 @@ void muzz_look_for_witness(const struct muzz_attempt *attempt) {
     if (!race) continue;
     describe(&race->first, attempt, muzz_current->number);
     describe(&race->second, &next, other->number);
-    capture_stack(muzz_current, &race->first.stack);
-    capture_stack(other, &race->second.stack);
+    muzz_capture_aside(muzz_current, &race->first.stack);
+    muzz_capture_aside(other, &race->second.stack);
     finish_race();
   }
 }

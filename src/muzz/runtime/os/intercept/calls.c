@@ -129,8 +129,12 @@ long os_emulate(struct call *call) {
     if ((unsigned)call->a[0] >= MUZZ_FIRST_FD) return -EBADF;
     os_use(call->a[0]);
   }
+  /* What we copy while we imitate the kernel is no access of the program's. */
+  uint32_t range_site = __muzz_range_site;
+  __muzz_range_site = 0;
   long result = rule->handle(call);
   muzz_check_call(call->number, call->a, result);
+  __muzz_range_site = range_site;
   if (muzz_os_forked) return result;
   if (muzz_current->os && muzz_current->os->kept.fd) os_close_kept();
   if (muzz_current->attention) muzz_os_attend();
