@@ -240,7 +240,10 @@ int main(void) {
 
 
 def test_a_large_program_is_compiled_in_parts(project):
-    """Its static `getpid` must stay private, although the parts call it across objects."""
+    """Its static `getpid` must stay private, although the parts call it across objects.
+
+    Its static thread-local variable is used by one part, and declared by all.
+    """
     functions = "".join(
         f"{APART} int f{n}(void) {{ return getpid() + big[n]; }}\n" for n in range(9)
     )
@@ -248,7 +251,8 @@ def test_a_large_program_is_compiled_in_parts(project):
     main = f"""#include <assert.h>
 char big[] = "{"x" * 5_000_000}";
 volatile int n; int real(void);
-{APART} int getpid(void) {{ return n - 'x'; }}
+static _Thread_local volatile int local;
+{APART} int getpid(void) {{ return n + local - 'x'; }}
 {functions}
 int main(void) {{ assert({calls} == 0 && real() > 0); }}
 """

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ import msgspec
 from muzz.analysis.debug_facts import DebugFacts
 from muzz.build import store
 from muzz.build.binary.images import find_images, find_program
+from muzz.build.binary.plugins import with_plugins
 from muzz.build.variants import VARIANTS
 from muzz.cache import is_intact
 from muzz.errors import MuzzError
@@ -186,15 +187,21 @@ class Program:
         return environment
 
 
-def prepare(path: Path | str, progress: Callable[[str], None] | None = None) -> Program:
-    """The program at `path` or on PATH, from the cache if its content has been seen before."""
+def prepare(
+    path: Path | str, progress: Callable[[str], None] | None = None, hints: Sequence[str] = ()
+) -> Program:
+    """The program at `path` or on PATH, from the cache if its content has been seen before.
+
+    `hints` are its arguments, or other words that may name the plugins that it opens.
+    """
     program = find_program(path)
-    digest = store.program_digest(store.build_digest(find_images(program)))
+    found = with_plugins(find_images(program), hints)
+    digest = store.program_digest(store.build_digest(found))
     folder = store.program_folder(digest)
     if not is_intact(folder):
         if progress:
             progress(f"Instrumenting {program.name}")
-        _Worker("prepare", program, digest).finish()
+        _Worker("prepare", program, digest, *found.plugins).finish()
     store.drop_damaged_variants(folder)
     return Program(folder, program)
 

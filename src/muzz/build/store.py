@@ -92,11 +92,12 @@ def program_digest(build: str) -> str:
 def build_digest(images: Images) -> str:
     """Covers the user's build alone, so it is the same in every release of muzz."""
     parts: list[bytes | memoryview] = []
-    for path in (images.executable, *(library.path for library in images.own)):
+    for path in (images.executable, *(library.path for library in images.own), *images.plugins):
         data = elf.view(path)
         parts += (*records.sections(data), elf.dynamic_names(data))
     if b"ORIGIN" in elf.dynamic_names(elf.view(images.executable)):
         parts.append(bytes(images.executable.parent))  # Its plugins move with it.
+    parts += map(bytes, images.plugins)
     for library in images.foreign:
         parts.append(elf.view(library.path) if is_bundled(library) else bytes(library.path))
     return _digest(parts)

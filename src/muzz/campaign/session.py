@@ -128,7 +128,7 @@ def _check_folders(request: Request) -> None:
 
 
 def _prepare(request: Request, tell: Tell) -> Program:
-    program = prepare(request.program, tell)
+    program = prepare(request.program, tell, request.settings.target.arguments)
     # With a seed, wait for all of them: when a build ends must not decide what the search does.
     needs_all = request.settings.reproducible or request.cluster is not None
     needed = request.variants if needs_all else request.variants[:1]

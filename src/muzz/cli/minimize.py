@@ -53,7 +53,7 @@ def command(
     if not corpus:
         raise MuzzError("There are no inputs to choose from. Give -i a folder that holds some.")
     with Interrupts(), progress(f"Preparing {Path(program[0]).name}") as tell:
-        chosen = minimize(prepare(program[0], tell), target, corpus, tell)
+        chosen = minimize(prepare(program[0], tell, program[1:]), target, corpus, tell)
     out.mkdir(parents=True, exist_ok=True)
     for data in chosen:
         # Named as libFuzzer names them, so that the same input has one name in any corpus.

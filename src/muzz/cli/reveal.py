@@ -101,7 +101,7 @@ def command(
             show([[f"Not confirmed: {filed.path}"]], stderr=True)
 
     with Interrupts() as interrupts, progress(title) as tell:
-        program = prepare(state.program, tell)
+        program = prepare(state.program, tell, state.target.arguments)
         with Triage(program, state.target, suppressions=state.suppressions) as triage:
             revealer = Revealer(triage, campaign, Method(detector, pattern, plain, seed), record)
             for variant in revealer.variants():

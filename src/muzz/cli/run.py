@@ -63,7 +63,7 @@ def command(
     searching.check_range("-s", seed, 0, 2**64 - 1)
     target, data = running.target_of(program, timeout, memory, extension, stall), _read(file)
     with progress(f"Preparing {Path(program[0]).name}") as tell:
-        prepared = prepare(program[0], tell)
+        prepared = prepare(program[0], tell, program[1:])
         executor = Executor(prepared, "fast", target)
     plan = None if seed is None else random_plans(np.random.default_rng(seed), 1)[0]
     # Nothing is known of which accesses race, so a random schedule may switch at any.

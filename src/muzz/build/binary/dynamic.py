@@ -15,6 +15,20 @@ def exports(image: Path) -> set[str]:
         return {symbol.name for symbol in symbols if symbol["st_shndx"] != "SHN_UNDEF"}
 
 
+def has_soname(library: Path) -> bool:
+    """Whether a shared library has a name by which others are meant to link with it."""
+    with library.open("rb") as file:
+        section = ELFFile(file).get_section_by_name(".dynamic")
+        return isinstance(section, DynamicSection) and any(section.iter_tags("DT_SONAME"))
+
+
+def constants(image: Path) -> bytes:
+    """The read-only data, which holds the string literals."""
+    with image.open("rb") as file:
+        section = ELFFile(file).get_section_by_name(".rodata")
+        return b"\0" + section.data() if section else b""
+
+
 def search_path(executable: Path) -> list[str]:
     """Where a program looks for what it opens with `dlopen`."""
     with executable.open("rb") as file:

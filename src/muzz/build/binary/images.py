@@ -13,7 +13,7 @@ from muzz.errors import MuzzError
 from muzz.frameworks.framework import Framework
 from muzz.frameworks.table import recognise
 
-_LOADER = "/lib64/ld-linux-x86-64.so.2"
+LOADER = "/lib64/ld-linux-x86-64.so.2"
 _LOADED = re.compile(r"^\t(?:(?P<name>.+?) => )?(?P<path>not found|.+(?= \(0x))", re.MULTILINE)
 _LIBTOOL_MARK = b"temporary wrapper script for"
 # The compiler links these into every variant, so they need not be listed.
@@ -36,6 +36,8 @@ class Images(NamedTuple):
     """The libraries that muzz-cc built. Their bitcode is merged into each variant."""
     foreign: list[Library]
     """The prebuilt libraries. They have no bitcode, so each variant loads them as they are."""
+    plugins: tuple[Path, ...] = ()
+    """What muzz-cc built for it to open with `dlopen`. These are merged too."""
 
 
 def find_program(name: Path | str) -> Path:
@@ -94,10 +96,11 @@ def loaded_libraries(executable: Path, folders: Sequence[str] = ()) -> list[Libr
     """
     search = ":".join(filter(None, [*folders, os.environ.get("LD_LIBRARY_PATH")]))
     environment = {"LD_TRACE_LOADED_OBJECTS": "1", "LD_LIBRARY_PATH": search}
-    if not elf.is_dynamic(elf.view(executable)):
+    data = elf.view(executable)
+    if not elf.is_dynamic(data) and not elf.is_shared_library(data):
         return []
     listing = subprocess.run(
-        [_LOADER, executable], env=environment, capture_output=True, check=False
+        [LOADER, executable], env=environment, capture_output=True, check=False
     ).stdout
     libraries = []
     for match in _LOADED.finditer(os.fsdecode(listing)):

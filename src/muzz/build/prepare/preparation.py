@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -11,9 +12,11 @@ from muzz.analysis.debug_facts import debug_facts
 from muzz.analysis.sharing import Candidates
 from muzz.build import store
 from muzz.build.binary.images import Images, find_images, framework_of
+from muzz.build.binary.plugins import with_plugins
 from muzz.build.prepare.foreign_link import check_link
 from muzz.build.prepare.linking import gather
 from muzz.build.prepare.merge import Image, merge
+from muzz.build.prepare.plugins import link_stubs, merge_plugins
 from muzz.build.prepare.pruning import foreign_references, prune
 from muzz.build.tools import run
 from muzz.errors import MuzzError
@@ -27,18 +30,21 @@ _MOST_NEIGHBOURS = 100
 """A campaign stores these names, and this many are enough to recognise a file by."""
 
 
-def prepare_folder(program: Path, digest: str, folder: Path) -> None:
+def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str]) -> None:
     """Merges and optimises the program's bitcode, and chooses its sites."""
-    found = find_images(program)
+    found = with_plugins(find_images(program), hints)
     build = store.build_digest(found)
     if store.program_digest(build) != digest:
         raise MuzzError(f"{program} changed while it was being prepared. Try again.")
     images = [Image(found.executable), *(Image(library.path) for library in found.own)]
-    toolchain = _toolchain_of(program, images)
-    links = [link.fields for image in images for link in image.links]
+    opened = list(map(Image, found.plugins))
+    toolchain = _toolchain_of(program, [*images, *opened])
+    links = [link.fields for image in (*images, *opened) for link in image.links]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         check_link(toolchain, found, images, Path(scratch))
         module = EditableModule(toolchain.libllvm, merge(toolchain, images, Path(scratch)))
+        plugins = merge_plugins(toolchain, module, found, Path(scratch))
+    images += opened
     module.run_passes("globaldce")
     defined = {
         module.name(each): each for each in module.symbols() if not module.is_declaration(each)
@@ -55,12 +61,15 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
     entry = "LLVMFuzzerTestOneInput" if harness and not driver else "main"
     entry_file, entry_functions = _neighbours(module, entry)
     foreign = foreign_references(toolchain, found, images)
+    foreign = foreign.union(*(plugin.symbols for plugin in plugins))
     exported = sorted(foreign & defined.keys())
     prune(module, found, images, foreign)
     libraries = [library.name for library in found.foreign]
     configurations = (
         each.fields.get("configuration") for image in images for each in image.records
     )
+    words = gather(toolchain, found, images, folder)
+    words = [*link_stubs(toolchain, plugins, folder), *words]
     manifest = store.Manifest(
         digest=digest,
         build=build,
@@ -77,7 +86,7 @@ def prepare_folder(program: Path, digest: str, folder: Path) -> None:
         configuration=cast(str | None, next(filter(None, configurations), None)),
         constants=Comparisons(module, toolchain.version).constants(),
         exported=exported,
-        link=[os.fsencode(word) for word in gather(toolchain, found, images, folder)],
+        link=[os.fsencode(word) for word in words],
         allows_undefined=bool(found.own) or any(link.get("discards") for link in links),
         cxx=any(link["cxx"] for link in links) or any("c++" in name for name in libraries),
     )

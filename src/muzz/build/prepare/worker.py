@@ -13,13 +13,13 @@ from muzz.build import store
 from muzz.errors import MuzzError
 
 
-def _prepare(program: str, digest: str) -> None:
+def _prepare(program: str, digest: str, *plugins: str) -> None:
     from muzz.build.prepare.preparation import prepare_folder
 
     folder = store.program_folder(digest)
     with store.making(folder) as new:
         if new:
-            prepare_folder(Path(program), digest, new)
+            prepare_folder(Path(program), digest, new, plugins)
             store.forget_unused(folder.parent)
 
 

@@ -36,7 +36,7 @@ def set_up_for(
         return
     entry = _entry_for(finding, test, command)
     if entry and command:
-        program = prepare(entry.command[0], progress)
+        program = prepare(entry.command[0], progress, entry.hints)
         target = target_for(entry, finding.origin.target, program.framework, test.case)
     else:
         program, target = _without_build(finding, test, command, progress)

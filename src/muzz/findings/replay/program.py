@@ -35,7 +35,7 @@ def program_for(
         program = Program.cached(origin.digest)
         if program is None and (path := prepared_from(origin.digest)):
             progress(f"The cache's copy is damaged or from another muzz, so {path} is used")
-            program = prepare(path, progress)
+            program = prepare(path, progress, target.arguments)
         if program is None:
             raise MuzzError(f"The build that showed {finding.id} has left the cache. {remedy}")
         return program, target
@@ -46,4 +46,4 @@ def program_for(
             f"{finding.id} was found elsewhere, with arguments that muzz passes on only if you "
             f"give them. Check them, then run `muzz replay FINDING -- {example}`."
         )
-    return prepare(command[0], progress), target
+    return prepare(command[0], progress, target.arguments), target

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -79,10 +79,13 @@ class Lister:
         self._limits, self._wanted, self._observe = limits, wanted, observe
         self._frameworks: dict[str, Framework | MuzzError | None] = {}
         self._programs: dict[str, Program | MuzzError] = {}
+        self._hints: dict[str, list[str]] = defaultdict(list)
 
     def tests(self, entries: list[Entry], tell: Tell) -> list[SuiteTest]:
         """The wanted tests. An entry's name stands for all its cases."""
         entries = [e for e in entries if self._wanted.search(e.name) or self._may_have_cases(e)]
+        for entry in (each for each in entries if each.command):
+            self._hints[entry.command[0]] += entry.hints
         paths = {entry.command[0] for entry in entries if not self._obstacle(entry)}
         tests: list[SuiteTest] = []
         for entry in entries:
@@ -178,7 +181,7 @@ class Lister:
     def _prepared(self, path: str) -> Program:
         if path not in self._programs:
             try:
-                self._programs[path] = prepared = prepare(path)
+                self._programs[path] = prepared = prepare(path, hints=self._hints[path])
                 prepared.variant("fast")
             except MuzzError as error:
                 self._programs[path] = error

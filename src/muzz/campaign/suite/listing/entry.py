@@ -32,6 +32,12 @@ class Entry:
         """As the build system has it."""
         return self.test.entry
 
+    @property
+    def hints(self) -> list[str]:
+        """The words that may name a plugin of its program."""
+        words = (*self.command[1:], *self.environment.values())
+        return [*words, *(str(Path(self.directory, word)) for word in words if word)]
+
     def unwrapped(self) -> "Entry":
         """The same without `env`, `timeout`, `cmake -E env` or `cmake -E chdir` in front."""
         tool, *rest = self.command or [""]
