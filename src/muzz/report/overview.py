@@ -116,7 +116,7 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
         (
             "Speed",
             f"{speed(campaign):,.0f}",
-            f"runs a second; {counted(totals.sanitizer_runs, 'run')} under sanitizers",
+            "runs a second",
         ),
         (
             "Coverage",

@@ -61,7 +61,6 @@ def dashboard(
             "start threads",
             _bar(totals.threaded_corpus, totals.corpus),
         ),
-        ("Sanitizers", counted(totals.sanitizer_runs, "run"), ""),
     ]
     grid = Table.grid(padding=(0, 2), expand=True)
     grid.add_column(style="dim", no_wrap=True)
