@@ -17,11 +17,13 @@ TIDY_FLAGS := -std=gnu11 -D_GNU_SOURCE -mfsgsbase -Isrc/muzz/runtime \
 demo: .venv/.installed
 	@scripts/setup clang
 	@rm -rf $(DEMO) && mkdir -p $(DEMO)
+	$(BIN)/muzz-cc -O1 -pthread examples/worker_test.c -o $(DEMO)/worker_test
+	$(BIN)/muzz test -o $(DEMO)/tests -- $(DEMO)/worker_test; test $$? = 1
 	$(BIN)/muzz-cc -O1 -pthread examples/thumbnails.c -o $(DEMO)/thumbnails
 	$(BIN)/muzz fuzz -i examples/seeds -o $(DEMO)/out -V 60 --detect memory --stop-on-finding \
 	    -- $(DEMO)/thumbnails; test $$? = 1
 	$(BIN)/muzz replay $(DEMO)/out/findings/memory-*; test $$? = 1
-	@echo "The bug was found and replayed. To fuzz a program of your own: . $(BIN)/activate"
+	@echo "Both bugs were found. To search a project of your own: . $(BIN)/activate"
 
 test: test-tools
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(PYTEST_ARGS)

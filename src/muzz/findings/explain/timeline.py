@@ -143,7 +143,9 @@ class Timeline:
                     yield line._replace(step=index, role="access")
         elif symptom.action:
             words = symptom.action, symptom.place, symptom.variable
-            yield _Line(end, _ENDING, symptom.traces[0].thread or 0, *words, role="failure")
+            line = _Line(end, _ENDING, symptom.traces[0].thread or 0, *words, role="failure")
+            # A test framework holds locks of its own while it reports a failure.
+            yield line._replace(has_locks=symptom.kind != "failure")
         for stuck in [each for each in symptom.stuck if each.culprit][:_MAX_WAIT_STEPS]:
             words = self._awaiting(stuck), stuck.place, stuck.name
             yield _Line(end, _ENDING, stuck.survivor.thread, *words, role="wait")
