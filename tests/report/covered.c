@@ -41,6 +41,10 @@ int main(int argc, char **argv) {
   }
   if (argc > 1) pthread_create(&threads[2], NULL, watch, argv);            // threads
   for (int i = 0; i < 2; i++) pthread_create(&threads[i], NULL, add, NULL); // threads
+  if (argc == 3) {
+    *(volatile int *)(long)notes = 4;
+    if (prepared) puts(argv[2]);
+  }
   if (total > 2) {                                                         // threads
     notes = 3;                                                             // never
     for (int i = 0; i < argc; i++) puts(argv[i]);                          // never

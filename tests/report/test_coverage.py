@@ -88,12 +88,19 @@ def test_genhtml_takes_the_lcov_report_which_needs_no_program(out, tmp_path):
     assert "(4 of 6 functions)" in done.stdout
 
 
-def test_a_later_session_adds_to_the_coverage(out, tmp_path):
+def test_a_short_later_session_keeps_the_coverage(out, tmp_path):
     resumed = shutil.copytree(out, tmp_path / "resumed")
-    fuzz(build(SOURCE), resumed, "--detect", "crash", arguments=["watch"], runs=200)
-    file = read_campaign(resumed).coverage[0]
-    assert file.lines[line_of("notes = 1")] == Reach.WITHOUT_THREADS
-    assert file.lines[line_of("*watch") + 1] == Reach.WITH_THREADS
+    fuzz(build(SOURCE), resumed, "--detect", "deadlock", runs=1)
+    assert read_campaign(resumed).coverage == read_campaign(out).coverage
+
+
+def test_the_line_of_a_crash_has_run_though_no_counter_after_it_has(tmp_path):
+    (tmp_path / "seeds").mkdir()
+    (tmp_path / "seeds" / "some").write_text("x")
+    options = ("-i", tmp_path / "seeds", "--detect", "crash", "--stop-on-finding")
+    [crash] = fuzz(build(SOURCE), tmp_path / "out", *options, arguments=["a", "b"])["findings"]
+    assert crash["line"] == line_of("notes = 4")
+    assert read_campaign(tmp_path / "out").coverage[0].lines[crash["line"]] == Reach.WITH_THREADS
 
 
 def test_calls_inside_system_headers_count_as_the_users_and_the_headers_are_folded(tmp_path):

@@ -6,7 +6,7 @@ The folder also gets a copy of the program's line map, so a report needs no prog
 import os
 import zlib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -18,6 +18,7 @@ import numpy.typing as npt
 from muzz.analysis.line_map import CallKind, LineMap, unpack
 from muzz.campaign.folder import disk, layout
 from muzz.errors import MuzzError
+from muzz.findings.model import Finding
 from muzz.runtime.protocol import Reached
 
 _Key = TypeVar("_Key")
@@ -90,8 +91,17 @@ class Edges:
             self._saved = self._flags
 
 
-def read_coverage(instances: list[Path]) -> list[FileCoverage]:
-    """The combined coverage of these fuzzers, sorted by path, with system headers last."""
+def read_coverage(instances: list[Path], findings: Sequence[Finding]) -> list[FileCoverage]:
+    """The combined coverage of these fuzzers, sorted by path, with system headers last.
+
+    A run that fails may end before it comes to a counter. The `findings` show where such runs were.
+    """
+    stopped = {
+        (os.path.normpath(Path(finding.root, frame.file)), frame.line): finding.threaded
+        for finding in sorted(findings, key=lambda finding: finding.threaded)
+        for stack in finding.stacks
+        for frame in stack.frames
+    }
     files: dict[str, FileCoverage] = {}
     # Fuzzers of one build have the same map, which is then worked through only once.
     edges_by_map: dict[bytes, int] = defaultdict(int)
@@ -102,7 +112,8 @@ def read_coverage(instances: list[Path]) -> list[FileCoverage]:
     for packed, edges in edges_by_map.items():
         try:
             line_map = unpack(packed)
-            _add(files, line_map, np.frombuffer(edges.to_bytes(line_map.edges, "little"), np.uint8))
+            flags = np.frombuffer(edges.to_bytes(line_map.edges, "little"), np.uint8)
+            _add(files, line_map, flags, stopped)
         except (zlib.error, IndexError, OverflowError, ValueError) as error:
             raise MuzzError(
                 f"The coverage in {instances[0].parent} is damaged: {error}. Delete the files "
@@ -116,40 +127,37 @@ def read_coverage(instances: list[Path]) -> list[FileCoverage]:
 def coverage_of(line_map: bytes, edges: bytes) -> list[FileCoverage]:
     """What ran of each file, given a packed `LineMap` and a byte of `Reached` flags an edge."""
     files: dict[str, FileCoverage] = {}
-    _add(files, unpack(line_map), np.frombuffer(edges, np.uint8))
+    _add(files, unpack(line_map), np.frombuffer(edges, np.uint8), {})
     return list(files.values())
 
 
-def _add(files: dict[str, FileCoverage], line_map: LineMap, edges: npt.NDArray[np.uint8]) -> None:
-    contents, implications = (
-        np.frombuffer(table, np.uint32).reshape(-1, 2)
-        for table in (line_map.contents, line_map.implications)
-    )
-    count = int(max(line_map.edges, contents[:, 0].max(initial=0), implications.max(initial=0))) + 1
-    effects = defaultdict(list)
-    for cause, effect in implications.tolist():
-        effects[cause].append(effect)
-
+def _add(
+    files: dict[str, FileCoverage],
+    line_map: LineMap,
+    edges: npt.NDArray[np.uint8],
+    stopped: dict[tuple[str, int], bool],
+) -> None:
+    """`stopped` has lines that are known to have run, and whether that was with threads."""
+    contents = np.frombuffer(line_map.contents, np.uint32).reshape(-1, 2)
+    rows = np.frombuffer(line_map.lines, np.uint32).reshape(-1, 3).tolist()
     # Every run takes up where start-up left off, so start-up is part of the threaded runs too.
     threaded = Reached.THREADED | Reached.START_UP if (edges & Reached.THREADED).any() else 0
-    # No counter shows whether some blocks ran, such as an endless loop with no branch in it.
-    # Those keep the value -1, and are left out.
-    blocks = [-1] * count
-    blocks[line_map.edges] = Reach.NEVER
-    for reach, wanted in (
-        (Reach.WITH_THREADS, edges & threaded != 0),
-        (Reach.WITHOUT_THREADS, edges != 0),
-        (Reach.NEVER, edges == 0),
-    ):
-        pending = np.flatnonzero(wanted).tolist()
-        while pending:
-            if blocks[block := pending.pop()] < reach:
-                blocks[block] = reach
-                pending += effects.get(block, ())
-
-    rows = np.frombuffer(line_map.lines, np.uint32).reshape(-1, 3).tolist()
+    known = {
+        Reach.WITH_THREADS: np.flatnonzero(edges & threaded).tolist(),
+        Reach.WITHOUT_THREADS: np.flatnonzero(edges).tolist(),
+        Reach.NEVER: [*np.flatnonzero(edges == 0).tolist(), line_map.edges],
+    }
+    normal = [os.path.normpath(os.fsdecode(path)) for path, _ in line_map.files]
+    for index, (file, number, _) in enumerate(rows if stopped else ()):
+        if (with_threads := stopped.get((normal[file], number))) is not None:
+            holders = contents[contents[:, 1] == index, 0].tolist()
+            # A line that lies in several blocks does not tell which of them ran.
+            if len(holders) == 1 and holders[0] > line_map.edges:
+                known[Reach.WITH_THREADS if with_threads else Reach.WITHOUT_THREADS] += holders
+    blocks = _spread(known, line_map, int(contents[:, 0].max(initial=0)))
     lines = np.full(len(rows), -1)
     np.maximum.at(lines, contents[:, 1], np.array(blocks)[contents[:, 0]])
+
     paths = [(os.fsdecode(path), system) for path, system in line_map.files]
     covered = [files.setdefault(path, FileCoverage(path, system)) for path, system in paths]
     names = [name.decode(errors="replace") for _, _, name in line_map.functions]
@@ -161,6 +169,24 @@ def _add(files: dict[str, FileCoverage], line_map: LineMap, edges: npt.NDArray[n
     for kind, block, line in line_map.calls:
         file, number, function = rows[line]
         _raise(covered[file].calls, ThreadingCall(number, kind, names[function]), blocks[block])
+
+
+def _spread(known: dict[Reach, list[int]], line_map: LineMap, last_block: int) -> list[int]:
+    """The reach of each block, given that of some, the greatest first.
+
+    Nothing shows whether some blocks ran, such as an endless loop with no branch. They get -1.
+    """
+    implications = np.frombuffer(line_map.implications, np.uint32).reshape(-1, 2)
+    effects = defaultdict(list)
+    for cause, effect in implications.tolist():
+        effects[cause].append(effect)
+    blocks = [-1] * (max(line_map.edges, last_block, int(implications.max(initial=0))) + 1)
+    for reach, pending in known.items():
+        while pending:
+            if blocks[block := pending.pop()] < reach:
+                blocks[block] = reach
+                pending += effects.get(block, ())
+    return blocks
 
 
 def _raise(table: dict[_Key, Reach], key: _Key, state: int) -> None:

@@ -52,7 +52,8 @@ class Campaign:
     @cached_property
     def coverage(self) -> list[FileCoverage]:
         """What ran of each source file. This is slow for a large program, so it is read on use."""
-        return read_coverage(self.instances)
+        current = (each for each in self.findings if each not in self.unchecked)
+        return read_coverage(self.instances, [each.item for each in current])
 
 
 def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
