@@ -12,6 +12,7 @@ from muzz.campaign.folder.layout import State
 from muzz.executor.target import Target
 from muzz.findings import store
 from muzz.findings.model import OUT_OF_TIME, Unconfirmed
+from muzz.schedule.record import Schedule
 
 ENDINGS = Path(__file__).with_name("endings.c")
 
@@ -94,6 +95,16 @@ def test_what_was_left_to_confirm_and_shrink_is_taken_up(out):
     result = fuzz(build(ENDINGS, "-DBUG"), out, runs=1, status=1)
     assert [(each["id"], each["input_size"]) for each in result["findings"]] == [(finding.id, 0)]
     assert not list((out / "unconfirmed").iterdir())
+
+
+def test_a_left_over_timeout_that_proves_to_end_is_forgotten(out):
+    folder = finding_in(out)
+    finding = store.load(folder)
+    slow = replace(finding, id="hang-00", kind="hang", schedule=Schedule())
+    shutil.rmtree(folder)
+    store.save(Unconfirmed(slow, OUT_OF_TIME), out / "unconfirmed")
+    result = fuzz(build(ENDINGS, "-DBUG"), out, "--detect", "hang", runs=50, status=0)
+    assert (result["unconfirmed"], result["fixed"]) == (0, [])
 
 
 def test_a_damaged_finding_is_set_aside_and_found_again(out):

@@ -16,6 +16,8 @@ from typing import NoReturn, Self
 # A command ends within -V and an overtime of this many seconds or this share, whichever is more.
 _OVERTIME_SECONDS = 10
 _OVERTIME_SHARE = 0.2
+_SHARES_OF_OVERTIME = (0.3, 0.6, 0.75)
+"""By when `search`, `work` and `waiting` end. That leaves each step over a second."""
 _SOONEST_SECONDS = 1e-3
 """A timer of 0 would be no timer."""
 _LONGEST_SECONDS = 1e8
@@ -30,6 +32,8 @@ class OutOfTime(BaseException):
 class Deadlines:
     """When each part of a session ends at the latest, by `time.monotonic`."""
 
+    shrinking: float = math.inf
+    """Of earlier sessions' findings, which comes first and must leave time to search."""
     search: float = math.inf
     """No new batch of runs begins. Only a search that was held up, as by shrinking, gets here."""
     work: float = math.inf
@@ -44,7 +48,8 @@ class Deadlines:
             return cls()
         overtime = max(_OVERTIME_SECONDS, _OVERTIME_SHARE * seconds)
         end = time.monotonic() + seconds
-        return cls(end + 0.3 * overtime, end + 0.6 * overtime, end + 0.75 * overtime)
+        search, work, waiting = (end + share * overtime for share in _SHARES_OF_OVERTIME)
+        return cls(search - seconds / 2, search, work, waiting)
 
 
 @contextmanager

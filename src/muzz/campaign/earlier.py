@@ -12,6 +12,7 @@ from muzz.campaign.folder.writer import Folder
 from muzz.campaign.reaching import obstacle
 from muzz.campaign.settings import Settings
 from muzz.executor.target import MAX_INPUT_BYTES, Target
+from muzz.findings.confirm.rerun import Dismissal
 from muzz.findings.executor_pool import ExecutorPool, Setup
 from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
 from muzz.findings.replay.recheck import renewed, replay
@@ -34,15 +35,29 @@ def take_up_failures(
     # What decides the verdict goes first, in case time runs out.
     for failure in sorted(failures, key=lambda each: finding_of(each).id in settings.ignored):
         finding = finding_of(failure)
-        wanted = finding.id not in settings.ignored
-        if finding.origin.digest != program.digest:
-            corpus = (entry.path.read_bytes() for entry in folder.queue.entries)
-            if new := recheck(store, failure, program, settings.target, notice, corpus):
-                yield new
-        elif wanted and isinstance(failure, Unconfirmed) and failure.reason == OUT_OF_TIME:
-            for new in confirm_again(store, failure, program, settings):
+        same_build = finding.origin.digest == program.digest
+        left_over = isinstance(failure, Unconfirmed) and failure.reason == OUT_OF_TIME
+        if same_build and (not left_over or finding.id in settings.ignored):
+            continue
+        if same_build and finding.kind == "hang" and isinstance(failure, Unconfirmed):
+            for new in _wait_out(store, failure, program, settings):
                 notice(f"{new.id} is now confirmed. It is kept in {store.path(new)}")
                 yield new
+        else:
+            corpus = (entry.path.read_bytes() for entry in folder.queue.entries)
+            if again := recheck(store, failure, program, settings.target, notice, corpus):
+                yield again
+
+
+def shrink_left_over(folder: Folder, program: Program, settings: Settings) -> None:
+    """Shrinks the findings that earlier sessions had no time for."""
+    store, left_out = folder.store, folder.state.left_out
+    own = [each for each in store.findings.values() if each.origin.digest == program.digest]
+    if unshrunk := [each for each in own if not each.shrunk and each.id not in left_out]:
+        with _triage(store, program, settings) as triage:
+            for finding in unshrunk:
+                for changed in (triage.shrink(finding), *triage.pending_updates()):
+                    store.record(changed)
 
 
 def note_damage(folder: Folder, notice: Notice) -> None:
@@ -65,13 +80,13 @@ def recheck(
     notice: Notice,
     corpus: Iterable[bytes] = (),
 ) -> Finding | None:
-    """Tries a failure of another build on this one, and returns it if it recurs.
+    """Tries a failure of another build, or an unconfirmed one, and returns it if it recurs.
 
     It is marked as fixed only if this build gets to its code. Otherwise it stays as it is.
     """
     finding = finding_of(failure)
     with ExecutorPool(program, target) as pool:
-        replayed = replay(pool, finding)
+        replayed = replay(pool, finding, trusted=isinstance(failure, Finding))
         if replayed.case:
             new = renewed(pool, finding, replayed.case)
             new = replace(new, id=finding.id, shrunk=finding.shrunk and replayed.exact)
@@ -79,8 +94,12 @@ def recheck(
                 store.record(new)
             else:
                 store.replace(new)
-            notice(f"{finding.id} is still there in this build.")
+            state = "is still there in this build" if failure is finding else "is now confirmed"
+            notice(f"{finding.id} {state}. It is kept in {store.path(new)}")
             return new
+        if isinstance(failure, Unconfirmed) and finding.origin.digest == program.digest:
+            store.record(Unconfirmed(finding, replayed.doubt or Dismissal.GONE.value))
+            return None
         why = obstacle(pool, finding, replayed, corpus)
     if why:
         notice(f"{finding.id} could not be checked in this build, as {why}.")
@@ -89,21 +108,30 @@ def recheck(
     return None
 
 
-def confirm_again(
+def _wait_out(
     store: FindingStore, failure: Unconfirmed, program: Program, settings: Settings
 ) -> list[Finding]:
-    """Confirms a failure that an earlier session had no time for. Returns the new findings."""
+    """Settles whether a run that timed out is a hang, or only slow. Returns the new findings.
+
+    A replay would wait for it twice, and a session that short of time may allow for only once.
+    """
     finding = failure.finding
     scheduled = Threading.FIBERS if finding.origin.variant == "fast" else Threading.REAL
     setup = Setup(finding.origin.variant, scheduled if finding.schedule else Threading.KERNEL)
-    with Triage(program, settings.target, settings.detect, settings.suppressions) as triage:
-        for known in store.findings.values():
-            triage.know(known)
+    with _triage(store, program, settings) as triage:
         trial = triage.pool.run(setup, finding.input, finding.schedule)
         items = triage.examine(trial.seen, finding.first_run, finding.first_seconds)
-    if not trial.symptoms and finding.kind != "hang":
-        items.append(Unconfirmed(finding, "It did not recur when it was taken up again."))
+    # The kernel's schedule cannot be repeated, so there a run that ends shows nothing.
+    if not trial.symptoms and not finding.schedule:
+        items.append(Unconfirmed(finding, Dismissal.NEVER.value))
     stored = [store.record(item) for item in items]
     if not any(isinstance(e, Unconfirmed) and e.finding.id == finding.id for e in items):
         store.forget(failure)
     return [filed.item for filed, new in stored if new and isinstance(filed.item, Finding)]
+
+
+def _triage(store: FindingStore, program: Program, settings: Settings) -> Triage:
+    triage = Triage(program, settings.target, settings.detect, settings.suppressions)
+    for known in store.findings.values():
+        triage.know(known)
+    return triage

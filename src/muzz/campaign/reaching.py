@@ -33,6 +33,8 @@ def obstacle(
     A fix may well reject the finding's own input. So it is enough that a short search from that
     input and `corpus` gets to the finding's code.
     """
+    if replayed.doubt:
+        return f"it showed again, and could not be confirmed ({replayed.doubt.rstrip('.')})"
     if not replayed.finished:
         return "no run with its input reached its end"
     if finding.input and finding.shrunk and not replayed.read_input:

@@ -16,7 +16,7 @@ from muzz.build.variants import SCHEDULED
 from muzz.campaign.afl.neighbours import Neighbours
 from muzz.campaign.afl.view import AflView
 from muzz.campaign.deadline import Deadlines, OutOfTime, until
-from muzz.campaign.earlier import note_damage, take_up_failures
+from muzz.campaign.earlier import note_damage, shrink_left_over, take_up_failures
 from muzz.campaign.folder import layout
 from muzz.campaign.folder.writer import Folder, check_same_command, check_usable
 from muzz.campaign.interrupts import Interrupts
@@ -93,7 +93,7 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
         with screen.busy(f"Opening {request.out}"):
             stack.enter_context(folder)
         try:
-            recurred = _take_over(request, program, folder, deadlines.work, screen)
+            recurred = _take_over(request, program, folder, deadlines, screen)
             afl = stack.enter_context(AflView(folder, main=request.main))
             files = {data: each.files[data] for each in seeds for data in each.inputs}
             recorder = Recorder(program, folder, afl, screen, files)
@@ -164,18 +164,20 @@ def _state(request: Request, program: Program) -> layout.State:
 
 
 def _take_over(
-    request: Request, program: Program, folder: Folder, deadline: float, screen: Screen
+    request: Request, program: Program, folder: Folder, deadlines: Deadlines, screen: Screen
 ) -> bool:
     """Deals with what earlier sessions left. Returns whether one of their findings recurs."""
     settings, state, store = request.settings, folder.state, folder.store
     shown: list[Finding] = []
-    with suppress(OutOfTime), until(deadline), screen.busy("Checking earlier findings"):
+    with suppress(OutOfTime), until(deadlines.work), screen.busy("Checking earlier findings"):
         shown += take_up_failures(folder, program, settings, screen.notice)
     note_damage(folder, screen.notice)
     folder.settle_build()
     # Without --detect nothing is left out, not even a kind that only `muzz reveal` looks for.
     if settings.detect != DEFAULT_KINDS:
         state.undetected = [f.id for f in store.findings.values() if f.kind not in settings.detect]
+    with suppress(OutOfTime), until(deadlines.shrinking), screen.busy("Shrinking earlier findings"):
+        shrink_left_over(folder, program, settings)
     screen.known(each for each in store.findings.values() if each.id not in state.left_out)
     return any(each.id not in state.left_out for each in shown)
 

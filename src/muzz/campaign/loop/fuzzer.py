@@ -1,7 +1,6 @@
 """One worker's search. It knows nothing of folders, processes or terminals."""
 
 from collections import deque
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -137,13 +136,11 @@ class Fuzzer:
         runner.read_clock()
         return self._events()
 
-    def finish(self, unshrunk: Iterable[Finding] = ()) -> None:
+    def finish(self) -> None:
         """Follows up the timeouts that still wait, and shrinks every finding."""
         runner = self._runner
         runner.begin(0)
         seconds = self.totals.seconds
-        for finding in unshrunk:
-            runner.followup.shrink_later(finding)
         try:
             while runner.follow_up_timeout(now=True):
                 pass

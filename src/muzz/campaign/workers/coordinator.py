@@ -133,8 +133,6 @@ class Coordinator:
         turn = Turn(finish=True) if stopping else self._search_turn(state)
         if turn is None:
             return False
-        if stopping:
-            turn.unshrunk, self._recorder.unshrunk = self._recorder.unshrunk, []
         turn.seconds_left = self._deadlines.work - time.monotonic()
         state.turn, state.started = turn, True
         self._runs_promised += turn.runs

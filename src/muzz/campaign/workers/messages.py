@@ -33,8 +33,6 @@ class Turn(msgspec.Struct, kw_only=True):
     """The turn ends with the first batch of runs that goes past this."""
     finish: bool = False
     """Stop searching, confirm and shrink what is pending, and end."""
-    unshrunk: list[Finding] = []
-    """With `finish`, findings that an earlier session had no time to shrink."""
     seconds_left: float = math.inf
     """After this long the worker breaks off whatever it is doing, and ends."""
     sent_at: float | None = None

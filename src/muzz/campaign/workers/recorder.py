@@ -67,13 +67,6 @@ class Recorder:
         self.hopeless = False
         """Whether a worker has said that searching on is of no use."""
         self._ignored = folder.state.left_out
-        self.unshrunk = [
-            each
-            for each in folder.store.findings.values()
-            if not each.shrunk and each.id not in self._ignored
-            if each.origin.digest == program.digest
-        ]
-        """The findings that an earlier session had no time to shrink."""
         self._starts = Starts(folder, seeds)
 
         self.sync_log = SyncLog()

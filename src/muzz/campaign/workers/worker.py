@@ -59,7 +59,7 @@ class Worker:
         try:
             with until(deadline):
                 if turn.finish:
-                    fuzzer.finish(turn.unshrunk)
+                    fuzzer.finish()
                 else:
                     self._search(turn, events)
         except (OutOfTime, KeyboardInterrupt):

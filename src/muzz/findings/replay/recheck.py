@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from muzz.build.variants import SANITIZED
 from muzz.findings.confirm.endless import needs_patience
-from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, confirm
+from muzz.findings.confirm.rerun import RATE_RUNS, RATE_WORK, Case, Dismissal, confirm
 from muzz.findings.confirm.witness import Suspects
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial, setup_for
@@ -45,13 +45,20 @@ class Replayed:
     """The finding's own schedule showed it."""
     others: dict[str, Symptom] = field(default_factory=dict)
     """Whatever else went wrong meanwhile, by its key."""
+    doubt: str = ""
+    """If what looked like the bug showed and could not be confirmed, the reason."""
     finished: bool = False
     read_input: bool = False
     """Whether any run did. If none did, the bug's not recurring shows nothing."""
 
 
-def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Replayed:
-    """Follows the schedule as far as it applies, and then searches around it."""
+def replay(
+    pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK, *, trusted: bool = True
+) -> Replayed:
+    """Follows the schedule as far as it applies, and then searches around it.
+
+    A finding that is not `trusted` has never been confirmed, so its recurring is not enough.
+    """
     result = Replayed()
     false_leads, stuck = 0, None
     for count, trial in enumerate(_trials(pool, finding, work)):
@@ -66,12 +73,15 @@ def replay(pool: ExecutorPool, finding: Finding, work: int = SEARCH_WORK) -> Rep
                     result.others.setdefault(symptom.identity.key, symptom)
                 elif not stuck:
                     stuck = seen, symptom
-            elif case := _confirmed(pool, finding, trial, symptom, first=not count):
+                continue
+            evident = trusted and _evident(pool, finding, trial, symptom, first=not count)
+            case = evident or confirm(pool, seen, symptom)
+            if isinstance(case, Case):
                 result.case = case
                 result.exact = not count and (not seen.diverged or seen.outcome == Outcome.TIMEOUT)
                 break
-            else:
-                false_leads += 1
+            false_leads += 1
+            result.doubt = result.doubt if case is Dismissal.SLOW else case.value
         if result.case or false_leads >= _MAX_FALSE_LEADS:
             break
     # Another run that seems stuck may only be slow. Telling takes long, so one is looked into.
@@ -97,9 +107,10 @@ def renewed(pool: ExecutorPool, finding: Finding, case: Case) -> Finding:
     )
 
 
-def _confirmed(
+def _evident(
     pool: ExecutorPool, finding: Finding, trial: Trial, symptom: Symptom, *, first: bool
 ) -> Case | None:
+    """The case, if this run is proof enough of a bug that has been confirmed before."""
     seen, origin = trial.seen, finding.origin
     fresh = seen.threading != Threading.FIBERS and symptom.kind == finding.kind
     # The very run that was confirmed once need not be waited for again.
@@ -107,8 +118,7 @@ def _confirmed(
     waited = same and seen.outcome != Outcome.TIMEOUT
     if fresh and (waited or not needs_patience(seen, symptom)):
         return Case(trial, symptom, seen.schedule, None if seen.schedule else finding.replay_rate)
-    case = confirm(pool, seen, symptom)
-    return case if isinstance(case, Case) else None
+    return None
 
 
 def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
