@@ -219,6 +219,14 @@ def sizes(output: Output = None) -> None:
 
 
 @app.command()
+def tests(most: int = 5000, output: Output = None) -> None:
+    """Time and memory of `muzz test` on 500 quick tests, and on more."""
+    from benchmarks.campaigns.many_tests import measure_tests
+
+    _report(lambda: [measure_tests(sorted({500, most}))], output)
+
+
+@app.command()
 def kills(count: int = 200, output: Output = None) -> None:
     """What kill -9 at random moments loses, and what it leaves behind."""
     from benchmarks.campaigns.durability import measure_kills

@@ -126,9 +126,9 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
         ("Inputs", f"{totals.corpus:,}", f"kept, of which {threaded} start threads")
         if campaign.tests is None
         else (
-            "With threads",
+            "Threaded tests",
             f"{sum(t.totals.threaded_runs > 0 for t in campaign.tests):,}",
-            "tests",
+            f"of {len(campaign.tests):,}",
         ),
         ("Interleavings", f"{totals.interleavings:,}", "seen"),
         ("Shared lines", f"{tried:,} of {len(shared):,}", "tried in both orders"),

@@ -118,7 +118,8 @@ class Fuzzer:
     def advance(self, max_runs: int) -> list[Event]:
         """Searches for some milliseconds."""
         runner = self._runner
-        if runner.followup.shrink_next():
+        # A test's search is short, so its findings can wait for `finish`.
+        if not self._is_test and runner.followup.shrink_next():
             return self._events()
         runner.begin(max_runs)
         if not self.corpus and not self._offered:

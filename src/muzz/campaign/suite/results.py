@@ -124,14 +124,14 @@ class Results:
             else:
                 state.doubts.note(event)
         if time.monotonic() >= self._save_due:
-            self._save(wait=False)
+            self.save(wait=False)
         final = any(isinstance(each, Doubt) and each.final for each in result.events)
         return not (result.skipped or final)
 
     def close(self) -> None:
         """Brings every file up to date."""
         self._folder.release_reserve()
-        self._save(wait=True)
+        self.save(wait=True)
         self._folder.add_shared_lines(self._lines)
         for program, edges in self._edges.items():
             edges.save(program.line_map)
@@ -149,7 +149,7 @@ class Results:
         is_listed = finding_of(filed.item).id in self._states[test].failures
         self.attribute(test, finding_of(filed.item))
         if not is_listed:
-            self._save(wait=True)
+            self.save(wait=True)
         if new and isinstance(filed.item, Finding) and own.id not in self._folder.state.ignored:
             self.found = True
             self._listener.found(filed.item, filed.path)
@@ -162,7 +162,8 @@ class Results:
         self._reached[program] = self._edges[program].add(flags)
         self._folder.state.totals.edges = sum(self._reached.values())
 
-    def _save(self, *, wait: bool) -> None:
+    def save(self, *, wait: bool) -> None:
+        """Stores the states. Unless `wait` is set, they are written in the background."""
         now = time.monotonic()
         self._folder.state.elapsed, self._save_due = now - self._began, now + SAVE_SECONDS
         self._folder.add_sample()

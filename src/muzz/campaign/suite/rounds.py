@@ -72,6 +72,7 @@ class Rounds:
                 failing.setdefault(test.whole, []).append(test)
         for whole, result in self._workforce.local.run(failing, self._first_job, self.stopping):
             self._join_dependent_cases(whole, result, failing[whole])
+        self._results.save(wait=True)
         threaded = sum(search.first_run.threaded for search in self._searches.values())
         for test, search in self._searches.items():
             search.budget = Budget.first(threaded, test.siblings)

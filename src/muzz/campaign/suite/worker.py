@@ -1,5 +1,6 @@
 """Carries out jobs. A program stays started from one of its tests to the next."""
 
+import math
 import re
 import time
 from contextlib import ExitStack, closing, suppress
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from muzz.build.program import Program
 from muzz.campaign.cluster.bundle import Bundle
 from muzz.campaign.deadline import OutOfTime, until
-from muzz.campaign.events import Doubt, Event, Totals
+from muzz.campaign.events import Doubt, Event, Found, Totals
 from muzz.campaign.folder.layout import SharedLine
 from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.loop.health import count_endings
@@ -28,6 +29,7 @@ from muzz.findings.detect.diagnosis import diagnose
 from muzz.findings.detect.differences import other_plans
 from muzz.findings.detect.failed_tests import is_skipped
 from muzz.findings.executor_pool import FIBERS, ExecutorPool
+from muzz.findings.model import Finding
 from muzz.frameworks.framework import as_text
 from muzz.runtime.protocol import Outcome
 from muzz.schedule.record import Schedule
@@ -35,6 +37,8 @@ from muzz.schedule.record import Schedule
 # Most slow tests end within this, and then need no second run. Any other is left to the search,
 # which waits longer, and can tell a hang.
 _FIRST_RUN_SECONDS = 10
+# Under -V a test's findings may be shrunk for its share of the time, or for this long.
+_SHRINKING_SECONDS = 5
 _NOTHING_RAN = "Its arguments choose none of the program's cases. Correct the test's filter."
 
 
@@ -139,7 +143,12 @@ class SuiteWorker:
                         result.displaced = True
                         return
                     result.stale = _advance(fuzzer, budget, job.seconds, result.events)
-                    fuzzer.finish()
+                    # With a finding the verdict is settled, and other tests may need the time more.
+                    found = (e.finding for e in result.events if isinstance(e, Found))
+                    is_settled = any(isinstance(each, Finding) for each in found)
+                    seconds = max(job.seconds, _SHRINKING_SECONDS) if is_settled else math.inf
+                    with until(time.monotonic() + seconds):
+                        fuzzer.finish()
             except (OutOfTime, KeyboardInterrupt):
                 pass
             result.events += fuzzer.last_events()
