@@ -1,9 +1,11 @@
 """How `muzz test` grows with the number of tests."""
 
+import ctypes
 import os
 import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks.fuzzers import scratch_folder
@@ -13,6 +15,7 @@ from muzz.campaign.folder.reader import read_campaign
 from muzz.errors import MuzzError
 
 SOURCE = Path(__file__).parents[1] / "harnesses" / "many_tests.cpp"
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 def measure_tests(counts: Sequence[int]) -> Result:
@@ -39,7 +42,9 @@ def measure_tests(counts: Sequence[int]) -> Result:
 
 
 def _search(program: Path, count: int, out: Path) -> tuple[float, int]:
-    """The processor's time and the memory. The program's workers are not all waited for."""
+    """The processor time of all its processes, and the memory of the largest."""
+    # muzz kills the program's workers without waiting for them, so they have to come to us.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     command = [tool("muzz", "muzz"), "test", "-o", out, "-s", "1", "--", program]
     environment = os.environ | {"TESTS": str(count)}
     with subprocess.Popen(
@@ -49,4 +54,9 @@ def _search(program: Path, count: int, out: Path) -> tuple[float, int]:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise MuzzError(f"muzz test did not find the tests clean:\n{errors}")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10
+    usages = [usage]
+    with suppress(ChildProcessError):
+        while True:
+            usages.append(os.wait4(-1, 0)[2])
+    seconds = sum(each.ru_utime + each.ru_stime for each in usages)
+    return seconds, max(each.ru_maxrss for each in usages) << 10
