@@ -112,6 +112,20 @@ def test_bugs_that_pass_through_one_helper_stay_apart_whatever_it_is_called(foun
         assert f"'{crash.input.decode()}'" in crash.source_line(crash.place)
 
 
+def test_crashes_stay_apart_though_their_stacks_end_in_no_line_or_in_the_same_one(tmp_path):
+    (tmp_path / "seeds").mkdir()
+    for letter in "abcde":
+        (tmp_path / "seeds" / letter).write_text(letter)
+    options = ("-i", tmp_path / "seeds", "--detect", "crash")
+    report = fuzz(build(SOURCE.with_name("unplaced.cpp")), tmp_path / "out", *options, runs=50)
+    summaries = {
+        Path(each["path"], "input").read_text(): each["summary"] for each in report["findings"]
+    }
+    assert sorted(summaries) == list("abcde")
+    assert "a std::thread that was neither joined nor detached" in summaries["b"]
+    assert "passes on a std::logic_error" in summaries["e"]
+
+
 def test_a_stack_that_was_cut_says_so_and_replay_shows_all_that_was_kept(found, tmp_path):
     [crash] = found("deep", runs=1)
     folder = tmp_path / "out/findings" / crash.id

@@ -16,7 +16,7 @@ class DebugFacts(msgspec.Struct):
 
     shapes: Shapes
     variables: dict[str, int]
-    """The shape of each writable global, unless another of its name has a different one."""
+    """The shape of each writable global that has parts; 0 if another of its name differs."""
     helper_lines: list[tuple[bytes, int]]
     """As `analysis.helpers` finds them."""
 
@@ -29,6 +29,6 @@ def debug_facts(module: EditableModule, version: int) -> DebugFacts:
             found[described[0]].add(described[1])
     return DebugFacts(
         reader.shapes,
-        {name: max(each) for name, each in found.items() if len(each) == 1 and max(each)},
+        {name: max(each) * (len(each) == 1) for name, each in found.items() if max(each)},
         [(os.fsencode(file), line) for file, line in helper_lines(module)],
     )

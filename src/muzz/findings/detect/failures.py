@@ -3,6 +3,7 @@
 import re
 import signal
 from collections import Counter
+from itertools import islice, takewhile
 
 from muzz.executor.observation import Fault, Observation
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
@@ -14,6 +15,8 @@ from muzz.runtime.protocol import Limit, Misuse, Op, PairKind
 
 # A fault in the first page comes from a null pointer plus the offset of a field.
 _NULL_PAGE = 4096
+# The first few frames are often those of one template, such as the destructors of a container.
+_UNOWNED_FRAMES = 8
 _ASSERTION = re.compile(r"Assertion [`'](.{1,200})' failed")
 _EXCEPTION = re.compile(
     r"terminat\w+ (?:called after throwing an instance of '(.{1,200})'"
@@ -52,6 +55,20 @@ def crash_symptom(seen: Observation, code: Code) -> Symptom:
     place = responsible(frames) if aborted else innermost(frames)
     key = code.sources.anchor(place)
     action = _signal_action(seen)
+    traces = [Trace(signal.strsignal(seen.code) or "crash", seen.failing_thread, frames)]
+    names = [frame.name for frame in takewhile(lambda frame: not frame.own, frames)]
+    if aborted and "~thread" in names:
+        action = "destroys a std::thread that was neither joined nor detached"
+    elif action.startswith("throws") and "__cxa_throw" not in names:
+        # The stack has been unwound, so the line is one that any number of exceptions pass through.
+        action = action.replace("throws", "passes on", 1)
+        key += f":{action}"
+    if not place.own and not place.module:
+        # With no line of the user's, the library's functions and the thread's origin must do.
+        functions = (frame.function for frame in frames if frame.file and not frame.in_runtime)
+        origin = code.site(seen.threads[seen.failing_thread].created_at if seen.threads else 0)
+        key = ":".join((action, *islice(functions, _UNOWNED_FRAMES), code.sources.anchor(origin)))
+        traces += [Trace("started here", seen.failing_thread, (origin,))] if origin.own else []
     if recursion := _recursion(seen, frames):
         place, key, action = recursion, f"recursion:{recursion.name}", "overflows its stack"
     return Symptom(
@@ -59,7 +76,7 @@ def crash_symptom(seen: Observation, code: Code) -> Symptom:
         identity=identify("crash", [key], [], [place]),
         summary=sentence(seen.failing_thread, action, place),
         place=place,
-        traces=(Trace(signal.strsignal(seen.code) or "crash", seen.failing_thread, frames),),
+        traces=tuple(traces),
         action=action,
     )
 

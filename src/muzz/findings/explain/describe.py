@@ -188,7 +188,8 @@ def _without_runtime(frames: tuple[Location, ...]) -> list[Location]:
     return [
         frame
         for frame, caller in zip(frames, (*frames[1:], None), strict=False)
-        if not frame.in_runtime or (caller and not caller.in_runtime and frame.name[:1] != "_")
+        if not frame.in_runtime
+        or (caller and caller.file and not caller.in_runtime and "muzz_" not in frame.name)
     ]
 
 

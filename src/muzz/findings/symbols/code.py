@@ -83,6 +83,10 @@ class Code:
         found = seen.locate(address)
         return self._symbolizer.variable(found) if found else None
 
+    def is_whole(self, variable: Global) -> bool:
+        """Whether this is the start of a global that has no fields or elements to name."""
+        return not variable.offset and variable.bare_name not in self.program.debug_facts.variables
+
     def path_in(self, variable: Global, size: int) -> str:
         """The fields and subscripts that lead to `size` bytes in a global, such as `[3].lock`."""
         facts = self.program.debug_facts

@@ -28,9 +28,6 @@ _NOUNS = {
 }
 # No lock is smaller than this. A global array of bytes that holds one is some allocator's arena.
 _SMALLEST_LOCK_BYTES = 4
-# A larger global with no known layout may well hold several locks. This is a pthread_rwlock_t.
-_LARGEST_LOCK_BYTES = 56
-_WORD_BYTES = 8
 # The arguments of a call may go on for a few lines.
 _CALL_LINES = 4
 _PART = re.compile(r"\.\w+|(?:\[\d*\])+")
@@ -60,7 +57,7 @@ class Names:
                     depth = len(_PART.findall(name))
                     whole = "".join(parts[depth:]).startswith(".")
                     return symbol.bare_name + "".join(parts[:depth] if whole else parts)
-            if not spelt or (not parts and not symbol.offset and symbol.size <= _WORD_BYTES):
+            if not spelt or code.is_whole(symbol):
                 return symbol.bare_name + "".join(parts)
         # The optimiser can leave an access with the column of another.
         if len(compiled) == 1 and (field := compiled.pop()) and not _agree(spelt, field):
@@ -110,8 +107,7 @@ class Names:
         if not symbol:
             return ""
         path = self._code.path_in(symbol, _SMALLEST_LOCK_BYTES)
-        is_one_object = not symbol.offset and symbol.size <= _LARGEST_LOCK_BYTES
-        return symbol.bare_name + path if path or is_one_object else ""
+        return symbol.bare_name + path if path or self._code.is_whole(symbol) else ""
 
     @cached_property
     def _uses(self) -> dict[int, list[tuple[Location, int]]]:

@@ -49,7 +49,7 @@ class Location:
     @property
     def in_runtime(self) -> bool:
         """Whether this is in muzz's own code."""
-        return "muzz/runtime/" in self.file
+        return "muzz/runtime/" in self.file or self.function.startswith(("muzz_", "__muzz_"))
 
     @property
     def own(self) -> bool:
