@@ -40,7 +40,7 @@ def test_two_races_in_one_function_are_two_findings(found):
     for race in races:
         one, other = (step for step in race.steps if step.role == "access")
         assert one.thread != other.thread
-        assert (race.preemptions, race.calm) == (0, True)
+        assert (race.preemptions, race.calm) == (1, False)
 
 
 def test_a_flag_and_the_data_that_it_publishes_are_one_finding(found):

@@ -30,6 +30,8 @@ _TICK_MS = 10
 _GRACE_SECONDS = 2
 _WITH_SHADOW = 9 / 8
 """Checking memory takes a byte for every eight, which is not held against the program."""
+# The race detector takes 2.5 bytes for each that threads touch, and a little for its clocks.
+_RACE_SHADOW = 3
 _OWN_BYTES = 64 << 20
 """About what a worker has of the shared block and of the runtime's tables."""
 MOST_OUTPUT_BYTES = 256 << 20
@@ -194,7 +196,8 @@ class Process:
                 if not worker:
                     worker = psutil.Process(self._outer_id(int(self._control["worker"])))
                     first_used = sum(worker.cpu_times()[:2])
-                if worker.memory_info().rss > memory_bytes * _WITH_SHADOW + _OWN_BYTES:
+                detector = min(int(self._control["detector_bytes"]), _RACE_SHADOW * memory_bytes)
+                if worker.memory_info().rss > memory_bytes * _WITH_SHADOW + detector + _OWN_BYTES:
                     self._control["message"] = f"more than {memory_bytes >> 20} MB".encode()
                     return self._end_run(worker, Outcome.OUT_OF_MEMORY)
                 if elapsed > seconds:

@@ -25,7 +25,7 @@ _CALLS = (Opcode.CALL, Opcode.INVOKE)
 
 
 def mark_boundaries(module: EditableModule, functions: list[Value], version: int) -> None:
-    """Adds the guards of guards.c to `functions`, at each call and return that needs one."""
+    """Adds the guards of guards.c to `functions`, at each call, entry and return that needs one."""
     declared = {
         each: module.name(each) for each in module.functions() if module.is_declaration(each)
     }
@@ -37,11 +37,15 @@ def mark_boundaries(module: EditableModule, functions: list[Value], version: int
         return
     enter = module.declare("__muzz_guard_unseen")
     jump = module.declare("__muzz_guard_jump", module.pointer)
-    leave = module.declare("__muzz_guard_return")
+    callback = module.declare("__muzz_guard_callback")
     for function in functions:
         is_callback = by_pointer and _may_be_called_from_outside(module, function)
-        for block in module.blocks(function):
+        blocks = module.blocks(function)
+        for block in blocks:
             instructions = module.instructions(block)
+            if is_callback and block == blocks[0]:
+                module.before(next(i for i in instructions if module.opcode(i) != Opcode.ALLOCA))
+                module.call(callback, [])
             for call in (each for each in instructions if module.opcode(each) in _CALLS):
                 callee = module.callee(call)
                 if callee in unseen:
@@ -55,7 +59,7 @@ def mark_boundaries(module: EditableModule, functions: list[Value], version: int
                     module.call(jump, [module.as_pointer(callee)])
             if is_callback and module.opcode(instructions[-1]) == Opcode.RET:
                 module.before(_last_place(module, instructions, version))
-                module.call(leave, [])
+                module.call(callback, [])
 
 
 def is_foreign(name: str) -> bool:
@@ -75,6 +79,9 @@ def _is_defined(name: str) -> bool:
 
 
 def _may_be_called_from_outside(module: EditableModule, function: Value) -> bool:
+    """Whether a foreign library may call it. Only libstdc++ calls the body of a std::thread."""
+    if "thread11_State_impl" in module.name(function):
+        return False
     users = module.users(function)
     return not users or any(
         module.kind(user) != ValueKind.INSTRUCTION

@@ -28,6 +28,7 @@ class _Access(NamedTuple):
     variable: tuple[Value, int]
     """The base of its address, and the offset from that."""
     section: int
+    may_race: bool
 
 
 # A branch is known by the variable that it tests and by its target. A rotated loop tests its
@@ -50,11 +51,13 @@ class Contexts:
         self._loads: dict[Value, _Access] = {}
         self._section = 0
 
-    def add(self, site: int, instruction: Value, pointer: Value, *, writes: bool) -> None:
+    def add(
+        self, site: int, instruction: Value, pointer: Value, *, writes: bool, may_race: bool
+    ) -> None:
         """Notes a plain access. Accesses must come in the order of their sites."""
         self._section = self._section or site
         origin = self._pointers.origin(pointer)
-        access = _Access(site, writes, (origin.base, origin.offset), self._section)
+        access = _Access(site, writes, (origin.base, origin.offset), self._section, may_race)
         self._by_block[self._module.block_of(instruction)].append(access)
         if not writes:
             self._loads[instruction] = access
@@ -70,7 +73,7 @@ class Contexts:
         reaching: dict[Block, _Branches] = {}
         regions: dict[_Region, list[_Access]] = defaultdict(list)
         tested: set[int] = set()
-        may_race = not self._module.has_attribute(function, "sanitize_thread")
+        is_exempt = not self._module.has_attribute(function, "sanitize_thread")
         for block in self._module.blocks(function):
             branches = reaching.get(block, {})
             for access in self._by_block.get(block, ()):
@@ -83,10 +86,10 @@ class Contexts:
                     taken = {key: site for key, site in reaching[target].items() if key in taken}
                 reaching[target] = dict(list(taken.items())[-_MAX_TESTS:])
         for (_, tests), accesses in regions.items():
-            self._store(dict(tests), accesses, tested, may_race)
+            self._store(dict(tests), accesses, tested, is_exempt)
 
     def _store(
-        self, branches: _Branches, accesses: list[_Access], tested: set[int], may_race: bool
+        self, branches: _Branches, accesses: list[_Access], tested: set[int], is_exempt: bool
     ) -> None:
         """Stores the contexts of the accesses of one section that depend on the same branches."""
         writes = [access for access in accesses if access.writes]
@@ -101,6 +104,7 @@ class Contexts:
             together = writes if checks_then_acts else by_object[access.variable[0]]
             update = together[0].site if access.writes else 0
             tests = tuple(branches.values())
+            may_race = is_exempt or access.may_race
             context = Context(access.section, update, access.site in tested, tests, may_race)
             self._sites.set_context(access.site, context)
 

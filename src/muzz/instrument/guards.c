@@ -60,7 +60,7 @@ GUARD __muzz_guard_jump(const void *code) {
   *(volatile uint8_t *)&__muzz_unseen |= muzz_is_unseen(code);
 }
 
-GUARD __muzz_guard_return(void) { __muzz_guard_jump(__builtin_return_address(0)); }
+GUARD __muzz_guard_callback(void) { __muzz_guard_jump(__builtin_return_address(0)); }
 
 GUARD __muzz_guard_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width) {
   if (RARELY(__muzz_comparing)) __muzz_compare(id, left, right, width);

@@ -227,7 +227,21 @@ class _Points:
         if condition:
             size = module.select(condition, size, module.constant(0, module.i64))
         module.call(self._hooks[kind], [site, module.as_pointer(pointer), module.as_i64(size)])
-        self._contexts.add(module.integer(site), instruction, pointer, writes=kind == "write")
+        may_race = volatile and self._is_home_made_atomic(instruction)
+        number = module.integer(site)
+        self._contexts.add(number, instruction, pointer, writes=kind == "write", may_race=may_race)
+
+    def _is_home_made_atomic(self, access: Value) -> bool:
+        """Whether a volatile access is a library's, or comes from one macro with a barrier."""
+        module, index = self._module, self._index
+        place = module.line(access), module.column(access)
+        return self._places.is_system_code(access) or any(
+            module.opcode(each) == Opcode.CALL
+            and module.kind(module.callee(each)) == ValueKind.INLINE_ASM
+            and not module.arguments(each)
+            and (module.line(each), module.column(each)) == place
+            for each in self._block[max(index - _NEARBY, 0) : index + _NEARBY]
+        )
 
     def _modify(self, instruction: Value) -> None:
         module = self._module

@@ -47,7 +47,7 @@ class Context(NamedTuple):
     tests: tuple[int, ...] = ()
     """The reads whose values decide whether this access is made."""
     may_race: bool = False
-    """Its races are intended: its function is marked `no_sanitize("thread")`."""
+    """Its races are intended: it stands for an atomic, or its function is not to be sanitized."""
 
 
 class _Stored(msgspec.Struct):

@@ -58,6 +58,11 @@ class Places:
         """Whether the debug information of a function or a type places it in a system header."""
         return bool(scope) and self.file_of(scope)[1]
 
+    def is_system_code(self, instruction: Value) -> bool:
+        """Whether an instruction was written in a system header, wherever that was inlined."""
+        location = self._api.LLVMInstructionGetDebugLoc(instruction)
+        return bool(location) and self.in_system_header(self._api.LLVMDILocationGetScope(location))
+
     def is_system_function(self, function: Value) -> bool:
         """Whether a function is defined in a system header."""
         return self.in_system_header(self._api.LLVMGetSubprogram(function))

@@ -62,8 +62,8 @@ void __muzz_pause(uint32_t site);
 /* During a call that works on its caller's strings or buffers, the site of those accesses. */
 extern uint32_t __muzz_range_site;
 
-/* Set where the thread passes into a library that may synchronise unseen, by a call or by returning
- * from a callback. The runtime clears it, and keeps a copy of this and the above for each thread.
+/* Set where the thread passes into a library that may synchronise unseen, by a call or at either
+ * end of a callback. The runtime clears it, and keeps a copy of this and the above for each thread.
  */
 extern uint8_t __muzz_unseen;
 /* The linker puts the runtime and the instrumented code between these, and archives after them. */

@@ -1,5 +1,6 @@
 """Cycles of locks under `muzz fuzz`, and the stacks by which suppressions know findings."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -19,7 +20,7 @@ def test_a_cycle_has_whole_stacks_and_replays(tmp_path):
         *[["take", "forwards"]] * 2,
         *[["take", "backwards"]] * 2,
     ]
-    assert "T1 locks first and then second in forwards" in finding.summary
+    assert re.search("T1 locks first .*and then second .*in forwards, and T2", finding.summary)
     muzz("replay", found["path"], status=1)
 
 

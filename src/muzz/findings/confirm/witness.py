@@ -7,12 +7,15 @@ The clocks cannot see the atomics inside a prebuilt library, so they suspect pai
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 
+import numpy as np
 from msgspec.structs import replace
 
 from muzz.executor.observation import Observation, Suspect
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Hold, Trial
 from muzz.runtime.protocol import Outcome, RunFlag
+from muzz.schedule.plan import random_plans
 from muzz.schedule.record import Schedule
 
 Pair = frozenset[int]
@@ -23,7 +26,12 @@ _LONGEST_STALL_NS = 365 * 24 * 3600 * 10**9
 # twice its usual steps and this many more, which lets even a short run poll for a good while.
 _EXTRA_STEPS = 2000
 
+# Too weak an atomic is proved only by a run in which no library's code could have ordered the two
+# accesses. If the run at hand is not one, so many random ones are tried.
+_PROVING_PLANS = 8
+
 _CHECKED = FIBERS.adding(RunFlag.CHECK)
+_PROVING = _CHECKED.adding(RunFlag.PROVE)
 
 
 class Suspects:
@@ -35,6 +43,7 @@ class Suspects:
     def __init__(self, pool: ExecutorPool, is_known: Callable[[Pair], bool]) -> None:
         self._pool, self._is_known = pool, is_known
         self._sightings: Counter[Pair] = Counter()
+        self._rng = np.random.default_rng(0)
         self._due: set[Pair] = set()
         self._witnessed: set[Pair] = set()
         self._unwitnessed: set[Pair] = set()
@@ -45,6 +54,10 @@ class Suspects:
         code = self._pool.code
         pairs = filter(self.matters, self._unwitnessed - self._witnessed)
         return len({frozenset(code.sources.anchor(code.site(s)) for s in pair) for pair in pairs})
+
+    @cached_property
+    def _has_atomics(self) -> bool:
+        return bool(self._pool.program.sites.of_kind("atomic"))
 
     def matters(self, pair: Pair) -> bool:
         """Whether a race between two sites could be a new finding."""
@@ -109,7 +122,11 @@ class Suspects:
         # that happens to lie between them. After a hold, the second thread has had a head start.
         for chance in dict.fromkeys([schedule, latest]):
             if self._open(suspects):
-                yield pool.run(_CHECKED.adding(RunFlag.PROVE), seen.input, chance)
+                yield pool.run(_PROVING, seen.input, chance)
+        choices = int(seen.result["choices"])
+        for plan in random_plans(self._rng, _PROVING_PLANS * self._has_atomics, steps=choices):
+            if self._open(suspects):
+                yield pool.run(_PROVING, seen.input, schedule, plan)
 
     def _lacking(self, schedule: Schedule, suspects: Iterable[Suspect]) -> set[str]:
         sites = {site for each in self._open(suspects) for site in each.sites if site}

@@ -170,6 +170,21 @@ CASE(intended) {
   together([] { count_roughly(&count); }, [] { count_roughly(&count); });
 }
 
+#define WRITE_ONCE(variable, value) ({ *(volatile int *)&variable = value; asm volatile("" ::: "memory"); })
+#define READ_ONCE(variable) ({ asm volatile("" ::: "memory"); *(volatile int *)&variable; })
+
+// none
+CASE(home_made_atomics) {
+  static int ready, data;
+  together([] { data = 1, WRITE_ONCE(ready, 1); }, [] { if (READ_ONCE(ready)) use(data); });
+}
+
+// race: bare
+CASE(volatile_flag) {
+  static volatile int bare;
+  together([] { bare = 1; }, [] { use(bare); });
+}
+
 // ---- Order that is made inside prebuilt libraries ----
 
 // none

@@ -134,6 +134,8 @@ static void begin_watching(void) {
   muzz_empty_shadow();
   muzz_view.first = *next_segment;
   muzz_view.bytes = lane_count = 0;
+  /* So much can only have been left by a worker that has ended. */
+  if (muzz_shared->control.detector_bytes > KEPT_BYTES) muzz_shared->control.detector_bytes = 0;
   unseen_code = (struct muzz_channel){0};
   for (uint32_t i = 0; i < muzz_live_count; i++) {
     open_lane(muzz_live[i], i);
@@ -195,7 +197,7 @@ void muzz_order_creation(struct muzz_thread *child) {
   end_segment();
 }
 
-void muzz_order_start(void) { __muzz_unseen = muzz_is_unseen((void *)muzz_current->routine); }
+void muzz_order_start(void) {}
 
 void muzz_order_end(void) {
   if (__muzz_watching) allow_for_unseen_code();
