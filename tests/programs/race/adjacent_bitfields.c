@@ -1,5 +1,5 @@
 // Two bit-fields have a lock each, but share one memory location.
-// preemptions: 0
+// preemptions: 1
 // runs: 11
 #include <pthread.h>
 

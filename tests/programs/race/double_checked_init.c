@@ -1,5 +1,5 @@
 // Double-checked locking on a plain flag: the first test races with the store under the lock.
-// preemptions: 0
+// preemptions: 1
 // runs: 10
 #include <pthread.h>
 

@@ -1,6 +1,6 @@
 // The greeter sets the banner before its first log line, and the reporter reads it after its last.
 // The log's lock orders the two unless all twenty of the reporter's lines come first.
-// preemptions: 0
+// preemptions: 1
 // runs: 13
 #include <pthread.h>
 

@@ -1,5 +1,5 @@
 // Two threads bump a plain counter. Nothing ever fails.
-// preemptions: 0
+// preemptions: 1
 // runs: 14
 #include <pthread.h>
 #include <stdio.h>

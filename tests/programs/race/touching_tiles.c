@@ -1,6 +1,6 @@
 // Two tiles are painted in parallel if they do not overlap. The test is off by one, so tiles that
 // share exactly their boundary column are painted together.
-// preemptions: 0
+// preemptions: 1
 // runs: 429
 // flags: -fsanitize=fuzzer
 // input: b"TILE\x01\x40\x40\x50"

@@ -1,5 +1,5 @@
 // A lookup under a shared lock also stamps the entry with its time of use.
-// preemptions: 0
+// preemptions: 1
 // runs: 9
 // flags: -std=c++17
 #include <mutex>
