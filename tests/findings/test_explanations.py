@@ -112,16 +112,16 @@ def test_bugs_that_pass_through_one_helper_stay_apart_whatever_it_is_called(foun
         assert f"'{crash.input.decode()}'" in crash.source_line(crash.place)
 
 
-def test_crashes_stay_apart_though_their_stacks_end_in_no_line_or_in_the_same_one(tmp_path):
+def test_failures_stay_apart_though_their_stacks_end_in_no_line_or_in_the_same_one(tmp_path):
     (tmp_path / "seeds").mkdir()
-    for letter in "abcde":
+    for letter in "abcdefg":
         (tmp_path / "seeds" / letter).write_text(letter)
-    options = ("-i", tmp_path / "seeds", "--detect", "crash")
+    options = ("-i", tmp_path / "seeds", "--detect", "crash,hang")
     report = fuzz(build(SOURCE.with_name("unplaced.cpp")), tmp_path / "out", *options, runs=50)
     summaries = {
         Path(each["path"], "input").read_text(): each["summary"] for each in report["findings"]
     }
-    assert sorted(summaries) == list("abcde")
+    assert sorted(summaries) == list("abcdefg")
     assert "a std::thread that was neither joined nor detached" in summaries["b"]
     assert "passes on a std::logic_error" in summaries["e"]
 

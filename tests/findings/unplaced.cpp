@@ -1,4 +1,4 @@
-// Crashes whose stacks have no line that tells them apart. The input picks one.
+// Failures whose stacks have no line that tells them apart. The input picks one.
 #include <cstdio>
 #include <stdexcept>
 #include <thread>
@@ -17,4 +17,6 @@ int main() {
   if (letter == 'c') std::thread(unset).join();
   if (letter == 'd') shielded([] { throw std::runtime_error("d"); });
   if (letter == 'e') shielded([] { throw std::logic_error("e"); });
+  if (letter == 'f') std::thread([] { while (!unset) {} }).join();
+  if (letter == 'g') std::thread([] { while (!unset) {} }).join();
 }

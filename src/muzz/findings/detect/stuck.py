@@ -1,6 +1,7 @@
 """Deadlocks and hangs: which threads are to blame, and which only wait for those."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from muzz.executor.observation import Observation, Survivor
 from muzz.findings.detect.actions import ACCESSES, CALLS, LOCKINGS, ON_THREADS, READS, awaiting
@@ -68,7 +69,7 @@ class Standstill:
             busy = [s for s in self._threads.values() if s.thread == self._seen.failing_thread]
         busy.sort(key=lambda survivor: survivor.waiting)
         places = [self._place(survivor) for survivor in busy]
-        functions = [place.name for place in places]
+        functions = list(map(self._function_key, busy))
         names = _listed(thread_label(survivor.thread) for survivor in busy) or "The program"
         verb = "run" if len(busy) > 1 else "runs"
         text = f"{names} {verb} without end{within(places[0]) if places else ''}"
@@ -124,7 +125,22 @@ class Standstill:
         return responsible(self._frames(survivor))
 
     def _anchor(self, survivor: Survivor) -> str:
-        return self._code.sources.anchor(self._place(survivor))
+        """With no line of the user's, what the thread does and where it was started must do."""
+        anchor, place = self._code.sources.anchor, self._place(survivor)
+        if place.own or survivor.thread >= len(self._seen.threads):
+            return anchor(place)
+        origin = self._code.site(self._seen.threads[survivor.thread].created_at)
+        return f"{place.module}:{awaiting(survivor.op, 0, '') * survivor.waiting}:{anchor(origin)}"
+
+    def _function_key(self, survivor: Survivor) -> str:
+        """Names a thread's function: by its first line, if others have the same bare name."""
+        code, place = self._code, self._place(survivor)
+        if not place.own:
+            return self._anchor(survivor)
+        namesakes = {code.site(each).function for each in code.sites_in([place.name])}
+        if place.function_line and (len(namesakes) > 1 or place.name == "operator()"):
+            return code.sources.anchor(replace(place, line=place.function_line))
+        return place.name
 
     def _name(self, survivor: Survivor) -> str:
         if survivor.op in CALLS:
