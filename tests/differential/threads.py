@@ -18,10 +18,13 @@ def generate(random):
         yield _action(random, number)
     yield "1 sigmask 2 0"
     topics = random.sample([_mutexes, _others, _signals, _cancelling], 2)
+    # A signal may end a condition wait, as it does under muzz. And versions of glibc differ on
+    # whether a thread that is cancelled in a wait gets its old mask back.
+    unspecified = ["cond_wait"] * (_signals in topics)
+    unspecified += ["sigsuspend", "ppoll"] * (_cancelling in topics)
     for _ in range(random.randrange(20, 60)):
         line = random.choice(random.choice(topics)(random))
-        # POSIX lets a signal end a condition wait, and under muzz it does.
-        if "cond_wait" not in line or _signals not in topics:
+        if line.split()[1] not in unspecified:
             yield line
 
 

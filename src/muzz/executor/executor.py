@@ -43,7 +43,6 @@ from muzz.schedule.record import FORMAT, Schedule
 # Threads that start-up parks for fibers. A run that needs more restarts the program with more.
 _FIRST_POOL = 16
 # Linux's usual default.
-_STACK_BYTES = 8 << 20
 PATIENCE = 1000
 """How many timeouts or yields in a row, with no progress, make a run count as stuck."""
 # In about nanoseconds. Skipping a shorter prologue is not worth starting the program again.
@@ -294,7 +293,7 @@ class Executor:
         setup["delivery"] = Delivery.HARNESS if self.program.harness else delivery
         setup["generation"] = self._runs_tests
         setup["pool"] = _FIRST_POOL
-        setup["stack_bytes"] = _STACK_BYTES
+        setup["stack_bytes"] = Limit.USUAL_STACK
         setup["memory_bytes"] = target.memory_mb << 20
         setup["resident_bytes"] = (target.memory_mb << 20) * VARIANTS[self.variant].memory_factor
         setup["output_bytes"] = _TEST_OUTPUT_BYTES if target.test else _OUTPUT_BYTES

@@ -34,6 +34,7 @@ enum muzz_limits {
   MUZZ_FORKS = 3,
   MUZZ_RULES = 3,
   MUZZ_MAX_DECISION_KINDS = 12,
+  MUZZ_USUAL_STACK = 8388608, /* Linux's default size */
   MUZZ_PATH_BYTES = 4096,
   /* Python sends this to the running kernel thread to end a run for `control.stop_reason`. */
   MUZZ_STOP_SIGNAL = 64,
@@ -98,6 +99,7 @@ struct muzz_setup {
   int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
   uint64_t stack_extra_percent; /* what a thread that asks for a small stack gets on top */
+  uint64_t overflowing_call;    /* one that was seen to recurse past the stack that it may use */
   uint64_t memory_bytes;
   uint64_t output_bytes;         /* how much of what a recorded run prints is kept */
   uint64_t watched_block;        /* the heap block whose allocation and freeing are recorded */

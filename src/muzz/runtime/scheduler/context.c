@@ -19,8 +19,6 @@
 
 /* A stack that the program provides is used only if it has room for our own frames too. */
 enum { SMALLEST_STACK = 256 << 10 };
-/* Linux's usual size. A thread that asks for less gets only the bottom of its slot. */
-enum { USUAL_STACK = 8 << 20 };
 /* Wide enough that a large local array cannot reach past it, into the next thread's stack. */
 enum { GUARD_BYTES = 16 << 20 };
 
@@ -110,7 +108,7 @@ static void note_own_stack(struct muzz_thread *thread, size_t size) {
 }
 
 void muzz_prepare_contexts(void) {
-  note_own_stack(muzz_current, USUAL_STACK);
+  note_own_stack(muzz_current, MUZZ_USUAL_STACK);
 #ifdef MUZZ_FAST
   uint32_t count = muzz_shared->setup.pool + 1;
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL) return;
@@ -233,7 +231,7 @@ static void run_real_thread(void *self) {
 }
 
 static size_t sanitized_stack_bytes(const struct muzz_thread *thread) {
-  return thread->stack_wanted < USUAL_STACK ? USUAL_STACK : thread->stack_wanted;
+  return thread->stack_wanted < MUZZ_USUAL_STACK ? MUZZ_USUAL_STACK : thread->stack_wanted;
 }
 
 static void *enter_real_thread(void *argument) {
@@ -274,7 +272,7 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
 static void place_in_slot(struct muzz_thread *thread) {
   size_t small = muzz_small_stack_bytes(thread->stack_wanted);
   bool is_small =
-      thread->stack_wanted < USUAL_STACK && small + MUZZ_ROOM < muzz_shared->setup.stack_bytes;
+      thread->stack_wanted < MUZZ_USUAL_STACK && small + MUZZ_ROOM < muzz_shared->setup.stack_bytes;
   thread->stack = slot_stack(thread->slot);
   thread->stack_bytes = is_small ? small : usable_bytes();
 }

@@ -34,21 +34,30 @@ size_t muzz_small_stack_bytes(size_t wanted) {
 struct sample {
   uintptr_t start, end, top;
   size_t frames;
+  uintptr_t call; /* the highest return address, which names a recursion wherever it was cut */
 };
 
 static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context, void *argument) {
   struct sample *sample = argument;
   uintptr_t address = _Unwind_GetCFA(context);
-  if (address > sample->end && address <= sample->top) sample->end = address, sample->frames++;
+  if (address <= sample->end || address > sample->top) return _URC_NO_REASON;
+  sample->end = address;
+  bool is_recursion = ++sample->frames > SAMPLED_FRAMES / 2;
+  if (is_recursion && _Unwind_GetIP(context) > sample->call) sample->call = _Unwind_GetIP(context);
   return sample->frames < SAMPLED_FRAMES ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
-/* Poisoned bytes are redzones, or variables out of scope whose place the compiler would reuse. */
-static size_t uninstrumented_bytes(uintptr_t sp, uintptr_t top) {
-  struct sample sample = {sp, sp, top, 0};
+static struct sample take_sample(uintptr_t sp, uintptr_t top) {
+  struct sample sample = {sp, sp, top, 0, 0};
   muzz_scheduling = muzz_checking_memory = false; /* the unwinder is no part of the run */
   _Unwind_Backtrace(count_frame, &sample);
   muzz_scheduling = muzz_checking_memory = true;
+  return sample;
+}
+
+/* Poisoned bytes are redzones, or variables out of scope whose place the compiler would reuse. */
+static size_t uninstrumented_bytes(struct sample sample) {
+  uintptr_t sp = sample.start, top = sample.top;
   ptrdiff_t frames = sample.frames ? sample.frames * (top - sp) / (sample.end - sp) : 1;
   ptrdiff_t bytes = -frames * SAVED_BYTES;
   for (const uint8_t *shadow = muzz_shadow(sp); shadow < muzz_shadow(top); shadow++) {
@@ -66,19 +75,27 @@ void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {
   if (!ours || bottom + MUZZ_PAGE - sp > LARGEST_STACK || address >= bottom ||
       address + MUZZ_PAGE < sp)
     return;
-  size_t used = top - sp, estimate = uninstrumented_bytes(sp, top);
+  struct sample sample = take_sample(sp, top);
+  bool in_search = sample.call && !(muzz_flags & MUZZ_RUN_RECORD);
+  if (in_search && sample.call == setup->overflowing_call) return;
+  size_t used = top - sp, estimate = uninstrumented_bytes(sample);
   size_t wanted = self->number ? self->stack_wanted : limit < LARGEST_STACK ? limit : LARGEST_STACK;
-  if (estimate >= wanted + OWN_BYTES) return;
   /* An eighth more than the estimate calls for, so that the next try is likely to be the last. */
   size_t needed = used * (wanted + OWN_BYTES) / estimate * 9 / 8;
   if (needed > used * MOST_GROWTH) needed = used * MOST_GROWTH;
   if (needed > wanted * MOST_GROWTH) needed = wanted * MOST_GROWTH;
   if (needed > LARGEST_STACK) needed = LARGEST_STACK;
-  if (needed <= self->stack_bytes) return;
-  if (self->stack_bytes < setup->stack_bytes)
+  if (estimate >= wanted + OWN_BYTES || needed <= self->stack_bytes) {
+    /* Filling a grown stack takes many times as long, so the search checks a recursion only once.
+     */
+    if (!in_search || setup->overflowing_call || setup->stack_bytes == MUZZ_USUAL_STACK) return;
+    setup->overflowing_call = sample.call;
+    setup->stack_bytes = MUZZ_USUAL_STACK;
+  } else if (self->stack_bytes < setup->stack_bytes) {
     setup->stack_extra_percent = needed * 100 / wanted - 99;
-  else
+  } else {
     setup->stack_bytes = MUZZ_ROUND_UP(needed, MUZZ_PAGE);
+  }
   muzz_restart();
 }
 #else

@@ -62,6 +62,8 @@ static void make_system_calls(void) {
   assert(write(fd, "!", 1) == 1 && !close(fd) && !rename("data", "moved"));
   mask(SIG_BLOCK, SIGUSR1);
   usleep(10);
+  free(realloc(malloc(1), 100));
+  join(start(check_own_stack, NULL));
 }
 
 CASE(system_calls_fit_on_a_small_coroutine_stack) {

@@ -58,7 +58,9 @@ static void report(const char *name, uintptr_t address, struct muzz_memory_error
   muzz_capture_event(&error.in_startup);
 }
 
-void muzz_memory_error(const char *name, uintptr_t address, struct muzz_object object) {
+/* Inlined, its large argument would take room in the frame of every call of free. */
+__attribute__((noinline)) void muzz_memory_error(const char *name, uintptr_t address,
+                                                 struct muzz_object object) {
   report(name, address,
          (struct muzz_memory_error){.object = object.start, .object_size = object.size});
 }
@@ -105,7 +107,8 @@ static const char *classify(uintptr_t address, struct muzz_object *object, uintp
   }
 }
 
-void muzz_examine_access(uintptr_t address, size_t size, size_t whole, bool writes) {
+__attribute__((noinline)) void muzz_examine_access(uintptr_t address, size_t size, size_t whole,
+                                                   bool writes) {
   if (!muzz_checking_memory || (!writes && muzz_flags & MUZZ_RUN_LENIENT)) return;
   if (muzz_starting && error_name) return;
   for (uintptr_t bad; (bad = muzz_first_poisoned(address, size)); *muzz_shadow(bad) = 0) {
