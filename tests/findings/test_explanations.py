@@ -116,7 +116,7 @@ def test_failures_stay_apart_though_their_stacks_end_in_no_line_or_in_the_same_o
     (tmp_path / "seeds").mkdir()
     for letter in "abcdefg":
         (tmp_path / "seeds" / letter).write_text(letter)
-    options = ("-i", tmp_path / "seeds", "--detect", "crash,hang")
+    options = ("-i", tmp_path / "seeds", "--detect", "crash,hang", "-t", 100)
     report = fuzz(build(SOURCE.with_name("unplaced.cpp")), tmp_path / "out", *options, runs=50)
     summaries = {
         Path(each["path"], "input").read_text(): each["summary"] for each in report["findings"]
