@@ -61,8 +61,9 @@ def test_a_starting_input_has_to_reach_its_end(tmp_path, inputs):
     [reason] = search("-i", inputs(b"x", b"y"), runs=1, status=3)["reasons"]
     assert "stopped before it had run a starting input" in reason
     seeds = inputs(b"x", b"abort")
+    (seeds / "1").rename(seeds / "no UTF-8 \udcff")
     [reason] = search("-i", seeds, runs=50, status=3)["reasons"]
-    assert f"never ran to its end on {seeds}/1: it crashed" in reason
+    assert f"never ran to its end on {seeds}/no UTF-8 \\udcff: it crashed" in reason
     assert search(runs=0, status=3)["reasons"]
     search("-i", inputs(b"x"), runs=50, status=0)
 

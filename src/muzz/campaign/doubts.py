@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from muzz.campaign.events import Doubt, Ending, Event, Started, fingerprint
+from muzz.campaign.events import Doubt, Ending, Event, Started, fingerprint, storable
 
 _MOST_TEXTS = 100
 """A doubt can quote the program's own words, so their number has no other bound."""
@@ -26,7 +26,8 @@ class Doubts(msgspec.Struct, kw_only=True):
     def note(self, event: Event) -> None:
         """Takes any event of a search."""
         match event:
-            case Doubt(text=text, data=data):
+            case Doubt():
+                text, data = storable(event.text), event.data
                 if text not in self.texts and len(self.texts) < _MOST_TEXTS:
                     self.texts.append(text)
                 if data is not None and fingerprint(data) not in self.inputs:

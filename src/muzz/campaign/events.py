@@ -22,6 +22,11 @@ def fingerprint(data: bytes) -> str:
     return hashlib.blake2b(data, digest_size=16).hexdigest()
 
 
+def storable(text: str) -> str:
+    """The text as JSON can hold it. A path in it may have bytes that are not UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
+
+
 class Kept(msgspec.Struct, frozen=True):
     """An input joined the corpus. A second event for the same data updates its flags."""
 

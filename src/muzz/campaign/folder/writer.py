@@ -12,7 +12,7 @@ from typing import Self
 
 import msgspec
 
-from muzz.campaign.events import Totals
+from muzz.campaign.events import Totals, storable
 from muzz.campaign.folder import disk, layout
 from muzz.campaign.folder.coverage import Edges
 from muzz.campaign.folder.finding_store import FindingStore
@@ -224,6 +224,7 @@ class Folder:
 
     def add_notice(self, text: str) -> None:
         """Keeps something that the user was told, for the report."""
+        text = storable(text)
         if text not in self.state.notices and len(self.state.notices) < MAX_NOTICES:
             self.state.notices.append(text)
 
