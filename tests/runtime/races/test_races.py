@@ -30,6 +30,8 @@ def test_each_race_is_one_finding_and_nothing_else_is_any(tmp_path):
         assert words in summary
         assert ("too weak" in summary) == (verdict == "weak"), summary
     assert {each.origin.variant for each in findings} == {"fast"}
+    # A race on the whole of a global goes by its name, whichever two lines show it first.
+    assert any(re.fullmatch(r"race\|.*slow\+0", each.identity.key) for each in findings)
     assert report["unwitnessed_races"] >= 4
     assert report["checked_runs"]["race"] > 3900
 

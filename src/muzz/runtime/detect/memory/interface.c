@@ -68,6 +68,8 @@ struct muzz_object muzz_find_global(uintptr_t address) {
   struct muzz_object best = {0};
   size_t least = SIZE_MAX;
   for (const struct global *global = globals; global < globals + global_count; global++) {
+    if (address - global->start < global->size)
+      return (struct muzz_object){global->start, global->size};
     size_t distance = address < global->start ? 2 * (global->start - address)
                                               : address - global->start - global->size;
     if (distance >= least) continue;
