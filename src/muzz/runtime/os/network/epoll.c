@@ -24,8 +24,9 @@ static struct registration {
 static uint32_t registration_end;
 
 #define EACH_REGISTRATION(name)                                                                    \
-  for (struct registration *name = registrations; name < registrations + registration_end; name++) \
-    if (name->socket)
+  for (struct registration * (name) = registrations; (name) < registrations + registration_end;    \
+       (name)++)                                                                                   \
+    if ((name)->socket)
 
 static uint32_t ready_events(const struct registration *entry) {
   return (uint16_t)os_endpoint_events(entry->socket) & (entry->wanted.events | EPOLLERR | EPOLLHUP);

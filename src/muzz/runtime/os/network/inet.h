@@ -90,9 +90,9 @@ struct network {
 };
 
 #define EACH_ENDPOINT(name)                                                                        \
-  for (struct endpoint *name = os_network->endpoints + 1;                                          \
-       name <= os_network->endpoints + os_network->end; name++)                                    \
-    if (name->serial)
+  for (struct endpoint * (name) = os_network->endpoints + 1;                                       \
+       (name) <= os_network->endpoints + os_network->end; (name)++)                                \
+    if ((name)->serial)
 
 /* Whatever changes the model does so within this. */
 #define LOCKED(expression)                                                                         \

@@ -49,8 +49,8 @@ void os_socket_closing(int fd);
 void os_refresh_sockets(void);
 /* This child process is about to become a program that we do not trap. */
 void os_give_sockets_away(void);
-/* In a child process: sleeps until a socket changes, or for a short while. */
 uint32_t os_network_changes(void);
+/* In a child process: sleeps until that count differs from `changes_seen`, for at most so long. */
 void os_await_network(uint32_t changes_seen, int64_t nanoseconds);
 
 /* epoll.c */
