@@ -26,6 +26,8 @@ from muzz.llvm.places import Places
 _MAX_LINES = 8
 # A function that always aborts may first print and clean up, but a thread's main loop is larger.
 _MAX_FATAL_BLOCKS = 16
+# Examining a large function once for each of its calls would take quadratic time.
+_MAX_INSTRUCTIONS = 500
 # Enough to get from a branch to the load behind it, even in unoptimised code.
 _CONDITION_DEPTH = 8
 _FATAL = re.compile(r"raise|llvm\.(debug)?trap")
@@ -96,7 +98,7 @@ class _Helpers:
                     if (function, job) not in seen:
                         seen.add((function, job))
                         pending.append((function, job))
-        return sorted(line for line, helps in verdicts.items() if helps)
+        return sorted(line for line, helps in verdicts.items() if helps and line[1])
 
     def _helps(
         self, function: Value, call: Value, job: _Job, frame: _Frame, caller: _Frame | None
@@ -108,6 +110,8 @@ class _Helpers:
         if caller.system if caller else not self._is_only_called(function):
             return False
         own = self._copies(function)[frame.copy]
+        if len(own) > _MAX_INSTRUCTIONS:
+            return False
         exits = self._exits(function)
         blocks = set(map(module.block_of, own))
         if job is _Job.FATAL and all(exits[each] == {module.block_of(call)} for each in blocks):

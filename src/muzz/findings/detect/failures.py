@@ -89,10 +89,11 @@ def fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom:
         place = code.site(birth.created_at)
         routine = innermost(code.stack([birth.routine] if birth.routine else []))
         key = [code.sources.anchor(place), f"runs:{routine.name}"]
+        origin = f", which was started at {code.cite(place)}," if place.line else ""
         return Symptom(
             kind="thread-leak",
             identity=identify("thread-leak", key, [], [place]),
-            summary=f"{thread_label(fault.thread)}, which was started at {code.cite(place)}, "
+            summary=f"{thread_label(fault.thread)}{origin} "
             "ends and is neither joined nor detached.",
             place=place,
             traces=(Trace("started here", fault.thread, frames or (place,)),),
