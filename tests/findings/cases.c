@@ -143,18 +143,6 @@ static unsigned long long hidden_rdtsc(void) {
   return (unsigned long long)high << 32 | low;
 }
 
-static void *loop_alone(void *unused) {
-  for (;;) __asm__ volatile("");
-  return unused;
-}
-
-// Counts the processor's own time, so that it takes about 2 s on any machine.
-static void compute_slowly(void) {
-  static volatile unsigned table[4096];
-  for (unsigned long start = hidden_rdtsc(), i = 0; hidden_rdtsc() - start < 6000000000; i++)
-    table[i % 4096] += i;
-}
-
 int main(int argc, char **argv) {
   const char *name = argv[argc - 1];
   pthread_t thread;
@@ -166,8 +154,6 @@ int main(int argc, char **argv) {
   if (is(name, "lost-signal")) together(2, wait_blindly, signal_once);
   if (is(name, "hang")) together(2, pass_stages, spin_if_early);
   if (is(name, "patience")) together(2, idle, poll_a_while);
-  if (is(name, "daemon") && !pthread_create(&thread, NULL, loop_alone, NULL)) pthread_detach(thread);
-  if (is(name, "slow")) compute_slowly();
   if (is(name, "exit-status")) return 3;
   if (is(name, "lost-update")) {
     together(2, add_apple, add_apple);

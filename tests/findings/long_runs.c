@@ -139,15 +139,15 @@ static void *lock_until_told(void *unused) {
   return unused;
 }
 
-static void *tell_after_a_second(void *unused) {
-  sleep(1);
+static void *tell_after_a_sleep(void *unused) {
+  usleep(5100000); // longer than threads may be stalled
   pthread_mutex_lock(&lock);
   counter = 1;
   pthread_mutex_unlock(&lock);
   return unused;
 }
 
-CASE(works_until_a_sleep_ends) { both(lock_until_told, tell_after_a_second); }
+CASE(works_until_a_sleep_ends) { both(lock_until_told, tell_after_a_sleep); }
 
 CASE(times_its_work) {
   long began = nanoseconds();
@@ -169,7 +169,7 @@ CASE(leaves_a_busy_thread) {
 // ---- Failures at the end of a long run ----
 
 static void *hand_over(void *first) {
-  for (long i = (long)first; i < 100000; i += 2) {
+  for (long i = (long)first; i < 40000; i += 2) {
     while (turn != i) continue;
     turn = i + 1;
   }

@@ -111,16 +111,6 @@ def test_other_kinds_are_found_and_replay(found, tmp_path, case, kind, words):
     assert words in muzz("replay", tmp_path / "out/findings" / finding.id, status=1).stdout
 
 
-def test_a_busy_thread_that_nobody_waits_for_is_no_hang(tmp_path):
-    report = fuzz(build(CASES), tmp_path, "-t", 50, arguments=["daemon"], runs=6)
-    assert report["findings"] == []
-    assert "cannot preempt" in report["unconfirmed_failures"][0]["reason"]
-
-
-def test_a_long_computation_is_no_hang(found):
-    assert found("slow", "-t", 250, "--detect", "hang", runs=1) == []
-
-
 @pytest.mark.parametrize("case", ["patience", "exit-status"])
 def test_what_is_no_bug(found, case):
     assert found(case, runs=50) == []

@@ -11,7 +11,7 @@ __attribute__((constructor)) static void start_up(int argc, char **argv) {
 }
 int main(int argc, char **argv) {
   if (!strcmp(argv[1], "dies")) abort();
-  for (volatile unsigned turns = 0; !strcmp(argv[1], "loops"); turns++) continue;
+  for (volatile int loops = !strcmp(argv[1], "loops"); loops;) continue;
 }
 """
 

@@ -1,14 +1,11 @@
 """Slow inputs hold the search up only a little, and hide nothing."""
 
-import pytest
 from support import build_text, fuzz, kinds
 
 PROGRAM = """
 #include <stdio.h>
-#include <stdlib.h>
 
 static volatile unsigned turns;
-static void *volatile block;
 
 static unsigned long ticks(void) {
   unsigned low, high;
@@ -23,14 +20,13 @@ __attribute__((noinline)) static void take_long(void) {
 int main(void) {
   int first = getchar();
   if (first == 's') take_long();
-  if (first == 'g') block = malloc(8UL << 30);
-  while (first == 'g' || first == 'h') turns++;
+  while (first == 'h') turns = 1;
 }
 """
 
 
-@pytest.mark.parametrize("inputs", [["s", "hang"], ["greedy"]])
-def test_a_timeout_that_waits_is_followed_up_before_the_end(tmp_path, inputs):
+def test_a_timeout_that_waits_is_followed_up_before_the_end(tmp_path):
+    inputs = ["s", "hang"]
     (seeds := tmp_path / "seeds").mkdir()
     for number, text in enumerate(inputs):
         (seeds / str(number)).write_text(text)

@@ -152,7 +152,8 @@ enum muzz_run_flags {
   /* Keep locals off the stack, to find uses after return. The runtime clears this if a run fails
    * without it too. */
   MUZZ_RUN_FAKE_STACK = 1048576,
-  MUZZ_RUN_FORMAT_1 = 262144,    /* keep to the rules under which schedules of format 1 were made */
+  MUZZ_RUN_HURRIED = 131072,  /* skip to any deadline or timer that threads work or spin towards */
+  MUZZ_RUN_FORMAT_1 = 262144, /* keep to the rules under which schedules of format 1 were made */
   MUZZ_RUN_SURVIVORS = 16777216, /* record the live threads even if the run ends well */
   MUZZ_RUN_LENIENT = 2097152,    /* let invalid reads pass */
   MUZZ_RUN_LEAKS = 4194304,      /* look for lost heap blocks at the end */

@@ -57,7 +57,7 @@ def run_case(name, folder, threading=Threading.FIBERS, timeout_ms=5000):
 @pytest.mark.parametrize(
     ("name", "outcome", "words"),
     [
-        ("maps_memory", Outcome.LIMIT, "100 MB"),
+        ("maps_memory", Outcome.OUT_OF_MEMORY, "100 MB"),
         ("maps_shared_memory", Outcome.LIMIT, "memory"),
         ("has_a_greedy_child", Outcome.LIMIT, "child"),
         ("fills_a_file", Outcome.LIMIT, "MB"),

@@ -19,7 +19,7 @@ from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Threading
 
 # When a run that was given up proves to end, the search's runs get this many times the patience.
-_MORE_PATIENCE = 16
+_MORE_PATIENCE = 64
 _MOST_PATIENCE = 1 << 20
 _LEFT_OVER = (
     "The search ended while a run that failed, timed out or looked suspect was still to be looked "

@@ -52,6 +52,7 @@ class Health:
         self._name = name
         self._outcomes = np.zeros(len(Outcome), np.int64)
         self._threaded = False
+        self._endless = 0
 
     def note(self, results: Records) -> Notice | Doubt | None:
         """Takes the results of some runs. Returns a notice or a doubt, if one is due."""
@@ -60,6 +61,8 @@ class Health:
             return None
         self._outcomes += np.bincount(results["outcome"], minlength=len(Outcome))
         self._threaded |= bool(results["threads"].any())
+        repeats = results["flags"] & ResultFlag.REPEATS != 0
+        self._endless += int(np.count_nonzero(repeats | (results["outcome"] == Outcome.TIMEOUT)))
         name, runs = self._name, self._outcomes.sum()
         if self._outcomes[: Outcome.CRASH].any():
             if self._threaded or runs < _THREADLESS_RUNS:
@@ -68,10 +71,10 @@ class Health:
                 f"No run of {name} has started a thread yet. Check its arguments, and give it a "
                 "starting input that does (-i)."
             )
-        if runs == self._outcomes[Outcome.TIMEOUT] >= _ENOUGH_TIMEOUTS:
+        if runs == self._endless >= _ENOUGH_TIMEOUTS:
             return Doubt(
-                f"{name} never ends: no run has finished within the time limit. Raise that "
-                "with -t, or fuzz a harness that handles one input and returns.",
+                f"{name} never ends: no run has finished. If it is only slow, raise the limit "
+                "with -t. Otherwise fuzz a harness that handles one input and returns.",
                 final=True,
             )
         if runs == self._outcomes[Outcome.SERVING] >= _ENOUGH_TIMEOUTS:

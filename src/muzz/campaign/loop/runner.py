@@ -18,7 +18,7 @@ from muzz.campaign.loop.starting import StartingInputs
 from muzz.campaign.loop.timeouts import Overdue, TimeLimit, Timeouts
 from muzz.campaign.settings import Settings
 from muzz.errors import MuzzError
-from muzz.executor.executor import Executor
+from muzz.executor.executor import PATIENCE, Executor
 from muzz.executor.isolation.command import refusal
 from muzz.executor.observation import Observation, Records
 from muzz.executor.target import MEGABYTE_COST
@@ -32,6 +32,9 @@ from muzz.search.schedules.sharing import Sharing
 _RARELY = 20
 # The other runs go on looking for memory errors.
 _MOST_LENIENT = 0.5
+# An offered input runs once, so it can afford to spin and poll for a good part of a second before
+# it is given up. A stress test's first run then reaches its end.
+_OFFERED_PATIENCE = 64 * PATIENCE
 _SLOW = (
     "Some runs are slow: they pass the time limit, but end when they are given more time. That is "
     "no hang. Raise -t to have such runs searched to their end."
@@ -120,7 +123,10 @@ class Runner:
         timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
         self._batch_began = began
+        patience = int(executor.control["patience"])
+        executor.control["patience"] = max(patience, _OFFERED_PATIENCE * patient)
         made = executor.run_batch(count, timeout_ms)
+        executor.control["patience"] = patience
         self._batch_began = None
         seconds = time.perf_counter() - began
         results: Records = executor.results[:made]

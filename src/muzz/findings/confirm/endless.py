@@ -13,10 +13,9 @@ from muzz.executor.observation import Observation, was_cut_short
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.findings.kinds import KINDS
-from muzz.runtime.protocol import Outcome, ResultFlag
+from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag
 from muzz.schedule.record import Schedule
 
-_ANY_STALL_NS = 1 << 62
 # A plain access takes about this many times as long when it is a scheduling point.
 _POINT_SLOWDOWN = 100
 
@@ -41,8 +40,8 @@ def outlast(pool: ExecutorPool, data: bytes, schedule: Schedule) -> Trial:
     # The virtual clock is slower than a real one, so threads that work until a sleep or a timer is
     # over may not have got there.
     if last.seen.result["flags"] & ResultFlag.TIMED:
-        hurried = msgspec.structs.replace(schedule, stall_limit_ns=_ANY_STALL_NS)
-        if (trial := pool.run(FIBERS, data, hurried)).seen.outcome == Outcome.OK:
+        trial = pool.run(FIBERS.adding(RunFlag.HURRIED), data, schedule)
+        if trial.seen.outcome == Outcome.OK and not trial.symptoms:
             return trial
     # Our own scheduling points may be what made the run so long.
     if schedule.sites and not last.seen.result["flags"] & ResultFlag.SPUN:

@@ -4,7 +4,6 @@ A finding quotes all that reports need of the program and its source, so that it
 machine that has neither.
 """
 
-import dataclasses
 import hashlib
 import zlib
 from pathlib import Path
@@ -43,6 +42,10 @@ _REMEMBERED_AROUND = 60
 _MAX_ENDED_THREADS = 8
 # The name of a C++ template's instance can run to many kilobytes.
 _MAX_FUNCTION_CHARACTERS = 300
+# Tracing a longer run, or one that a limit ended, would take many seconds. Its finding has the
+# failure, the waits and the stacks, but not the steps that led there.
+_MAX_TRACED_STEPS = 500_000
+_CUT_OFF = (Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
 
 
 def describe(
@@ -163,12 +166,11 @@ def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom, tuple[str, 
 
     Also returns the accesses that were made scheduling points, even those that were not reached.
     """
-    endless = case.trial.seen.outcome == Outcome.TIMEOUT
-    if case.schedule is None or (endless and case.symptom.kind != "hang"):
+    seen = case.trial.seen
+    is_long = seen.outcome in _CUT_OFF or seen.result["steps"] > _MAX_TRACED_STEPS
+    if case.schedule is None or is_long:
         return case.trial, case.symptom, ()
-    data, setup = case.trial.seen.input, case.trial.setup.adding(RunFlag.TRACE)
-    if endless:
-        setup = dataclasses.replace(setup, timeout_ms=None)
+    data, setup = seen.input, case.trial.setup.adding(RunFlag.TRACE)
     functions = [trace.place.name for trace in case.symptom.traces]
     wide = Explorer(pool, setup, data, 0).widened(case.schedule, functions, case.trial)
     for schedule in dict.fromkeys([wide, case.schedule]):

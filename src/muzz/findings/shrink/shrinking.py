@@ -43,10 +43,12 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
         budget = min(max(work, start.work * _MIN_RUNS), work * _MAX_WORK_FACTOR)
         shrinker = Shrinker(pool, start, partial(_shows, model), pool.work + budget)
         shrinker.shrink(functions)
-        shrinker.settle(pool.work + budget * _SETTLING_SHARE)
+        # Settling begins with two traced runs, whatever is left of its budget.
+        if shrinker.best.work < budget * _SETTLING_SHARE:
+            shrinker.settle(pool.work + budget * _SETTLING_SHARE)
         best = shrinker.best
         symptom = next(each for each in best.symptoms if _is_alike(each, model))
-        if best is start and needs_patience(best.seen, symptom):
+        if best is start and (needs_patience(best.seen, symptom) or start.work > work / 2):
             return Case(start, symptom, finding.schedule)  # Confirming again would be slow.
         case = confirm(pool, best.seen, symptom)
         if isinstance(case, Dismissal):

@@ -100,7 +100,8 @@ static void advance_to(int64_t time) {
 }
 
 bool muzz_stall_until(int64_t time) {
-  if (time - muzz_now > muzz_shared->control.stall - muzz_stall) return false;
+  bool is_allowed = time - muzz_now <= muzz_shared->control.stall - muzz_stall;
+  if (!is_allowed && !(muzz_flags & MUZZ_RUN_HURRIED && time != MUZZ_NEVER)) return false;
   if (time > muzz_now) muzz_stall += time - muzz_now;
   advance_to(time);
   return true;

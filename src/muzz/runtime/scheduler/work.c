@@ -60,12 +60,18 @@ static void count_processors(void) {
 }
 
 static void shorten_sleep(uint32_t steps) {
-  int64_t event = muzz_next_deadline == MUZZ_NEVER ? MUZZ_NEVER : muzz_next_event();
+  bool is_hurried = muzz_flags & MUZZ_RUN_HURRIED;
+  int64_t event = muzz_next_deadline == MUZZ_NEVER ? muzz_os_alarm : muzz_next_event();
   effort = event == awaited_event ? effort + TICK + (uint64_t)steps * STEP_EFFORT : 0;
   awaited_event = event;
   if (event == MUZZ_NEVER || effort < SLEEP_EFFORT) return;
   const struct muzz_thread *first = muzz_next_to_time_out();
-  if (first->op == MUZZ_OP_SLEEP && first->deadline == event) muzz_stall_until(event);
+  bool is_sleep = first && first->op == MUZZ_OP_SLEEP && first->deadline == event;
+  if ((is_sleep || is_hurried) && muzz_stall_until(event)) return;
+  /* It is too far off to skip to. A sleep gets what is left of the stall, and from now on the clock
+   * keeps up with the time that steps really take. */
+  if (is_sleep) muzz_stall_until(muzz_now + muzz_shared->control.stall - muzz_stall);
+  muzz_now += (int64_t)steps * STEP_EFFORT / INSTRUCTIONS_A_NANOSECOND;
 }
 
 __attribute__((noinline)) static void tick(uint32_t site) {
