@@ -196,6 +196,9 @@ void os_install_handlers(void);
 /* Installs our handler, if this is a signal that a fault raises. */
 bool os_catch_fault(int signal);
 void os_set_action(int signal, const struct action *action);
+/* In a child that was given a stack of its own, which may be tiny: from now on every call is
+ * trapped, and handled on the stack for faults. */
+void os_spare_stack(void);
 /* Makes a trapped clone call for a thread, which goes on from there and is trapped in its turn. */
 long os_clone_thread(const struct call *call);
 static inline bool os_in_charge(void) { return muzz_scheduling && os_selector; }

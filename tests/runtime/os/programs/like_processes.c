@@ -109,8 +109,13 @@ CASE(a_child_shares_locks_and_changes_of_an_older_file) {
   assert(status_of(child) == 0 && read(reader, text, 7) == 7 && !strcmp(text, "child's"));
 }
 
-CASE(the_program_starts_itself) {
-  pid_t child = fork();
-  if (!child) execl("/proc/self/exe", "itself", "--list", NULL), _exit(1);
-  assert(status_of(child) == 0);
+static int start_again(void *unused) {
+  return chdir(".") || execl("/proc/self/exe", "itself", "--list", NULL);
+}
+
+// As GoogleTest does for a death test.
+CASE(the_program_starts_itself_from_a_small_stack) {
+  char *stack = mmap(NULL, 12288, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  assert(!mprotect(stack, 4096, PROT_NONE));
+  assert(status_of(clone(start_again, stack + 12288, SIGCHLD, NULL)) == 0);
 }

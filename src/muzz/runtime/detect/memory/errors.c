@@ -48,8 +48,6 @@ static _Noreturn void fail(void) {
 
 static void report(const char *name, uintptr_t address, struct muzz_memory_error found) {
   if (!muzz_checking_memory || (muzz_starting && error_name)) return;
-  /* A child process has no run to end. It dies, as it would under AddressSanitizer. */
-  if (muzz_os_forked) muzz_syscall(SYS_kill, muzz_syscall(SYS_getpid), SIGABRT);
   error_name = name;
   error_address = address;
   error = found;

@@ -168,6 +168,11 @@ void muzz_os_enter_thread(void) {
                  "this kernel cannot trap system calls (that takes Linux 5.11 or later)");
 }
 
+void os_spare_stack(void) {
+  muzz_fill(os_needs_no_trap, false, sizeof os_needs_no_trap);
+  handle(SIGSYS, on_trap, SA_ONSTACK);
+}
+
 long os_clone_thread(const struct call *call) {
   return muzz_clone_from_trap(call->a, call->context, muzz_os_enter_thread);
 }

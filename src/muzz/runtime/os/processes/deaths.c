@@ -69,7 +69,7 @@ const struct muzz_death *muzz_review_children(enum muzz_outcome outcome, int cod
   }
   if (muzz_starting) return NULL;
   struct muzz_control *control = &muzz_shared->control;
-  control->child_died = control->halted = true;
+  control->child_died = true;
   control->parent_outcome = outcome;
   control->parent_code = code;
   muzz_shared->record.address = death->address;

@@ -30,25 +30,35 @@ static void redirect_reports(void) {
   __sanitizer_set_report_fd((void *)(long)(muzz_shared->setup.direct ? 2 : MUZZ_REPORT_FD));
 }
 
+/* Whatever a child does, Python must hear only from its parent. The child still reads `setup`, so
+ * the page in which that ends is copied, and the pages before it stay. */
+static __attribute__((noinline)) void leave_shared_block(void) {
+  char copy[MUZZ_PAGE];
+  size_t kept = sizeof muzz_shared->setup & ~(MUZZ_PAGE - 1);
+  char *start = (char *)muzz_shared + kept;
+  muzz_copy(copy, start, sizeof copy);
+  muzz_syscall(SYS_mmap, start, sizeof *muzz_shared - kept, PROT_READ | PROT_WRITE,
+               MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1);
+  muzz_copy(start, copy, sizeof copy);
+}
+
 void os_become_child(void) {
+  redirect_reports();
   if (muzz_os_forked) return;
   muzz_os_forked = true;
   muzz_scheduling = false;
   if (!(muzz_run->flags & MUZZ_RUN_RECORD) && !muzz_starting) os_silence();
-  /* Whatever the child does from here on, Python must hear only from its parent. */
-  size_t kept = MUZZ_ROUND_UP(sizeof muzz_shared->setup, MUZZ_PAGE);
-  muzz_syscall(SYS_mmap, (char *)muzz_shared + kept, sizeof *muzz_shared - kept,
-               PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1);
+  leave_shared_block();
   for (int fd = MUZZ_FIRST_FD; fd <= MUZZ_LAST_FD; fd++)
     if (fd != MUZZ_REPORT_FD) muzz_syscall(SYS_close, fd);
-  redirect_reports();
 }
 
 /* Takes the parent's real signal mask, and returns the child's. */
 static uint64_t start_child(uint64_t mask) {
-  if (!muzz_os_forked) {
+  bool is_first_generation = !muzz_os_forked;
+  os_become_child();
+  if (is_first_generation) {
     mask = muzz_current->signal_mask & ~OS_BIT(SIGSYS);
-    os_become_child();
     for (int signal = 1; signal <= 64; signal++) os_apply_action(signal);
   }
   muzz_os_enter_thread();
@@ -98,6 +108,7 @@ static long clone_process(struct call *call) {
   if (!child) {
     parents_stack = borrows ? (char *)MUZZ_SP(call->context) : NULL;
     if (stack) MUZZ_SP(call->context) = stack;
+    if (stack) os_spare_stack();
   } else if (borrows && os_ledger->stack_size > 0) {
     muzz_copy((void *)MUZZ_SP(call->context), os_ledger->stack, os_ledger->stack_size);
   }
