@@ -33,6 +33,8 @@ _UNITS_A_THREAD = 0.05
 _UNITS_A_FAILURE = 0.2
 _BATCH_SLOWNESS = 3
 _STEP_NS = {Threading.FIBERS: 50, Threading.REAL: 2000}
+# At that rate, real threads take a second for this many steps.
+_MOST_REAL_STEPS = 10**9 // _STEP_NS[Threading.REAL]
 _LITTLE_PATIENCE = 16
 _FLAGS_FOR = {"race": RunFlag.CHECK | RunFlag.PROVE, "lock-order": RunFlag.LOCK_ORDER}
 
@@ -65,11 +67,12 @@ class Setup:
         return replace(self, flags=self.flags | flags)
 
 
-def setup_for(variant: str, kind: Kind) -> Setup:
-    """How to show a bug of this kind on real threads."""
+def setup_for(variant: str, kind: Kind, steps: int) -> Setup:
+    """How to show a bug of this kind: on real threads, unless its run has too many `steps`."""
     flags = _FLAGS_FOR.get(kind, 0)
     return Setup(
         variant,
+        Threading.FIBERS if variant == "fast" and steps > _MOST_REAL_STEPS else Threading.REAL,
         flags=flags,
         compare=kind if KINDS[kind].compared else None,
     )

@@ -115,7 +115,7 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
         return _outlast(pool, seen, symptom, schedule)
 
     def attempt(variant: str, schedule: Schedule = schedule) -> Trial:
-        setup = setup_for(variant, symptom.kind)
+        setup = setup_for(variant, symptom.kind, int(seen.result["steps"]))
         if symptom.kind == "deadlock":
             return pool.run_to_end(setup, seen.input, schedule)
         return pool.run_for(symptom.identity, setup, seen.input, schedule)

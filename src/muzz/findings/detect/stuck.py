@@ -63,9 +63,9 @@ class Standstill:
     def hang(self) -> Symptom:
         """Blames the functions that loop. At which of their lines the run was ended is chance."""
         busy = [s for s in self._threads.values() if not s.waiting or s.timed]
-        # In a loop with no scheduling point, one thread keeps the others from their turns.
-        timed_out = self._seen.outcome == Outcome.TIMEOUT
-        if not busy or (timed_out and self._seen.result["steps"] < _FEW_STEPS):
+        # A loop in prebuilt code takes no steps, and may keep the other threads from their turns.
+        is_stalled = self._seen.outcome == Outcome.TIMEOUT and all(s.op != Op.WORK for s in busy)
+        if not busy or (is_stalled and self._seen.result["steps"] < _FEW_STEPS):
             busy = [s for s in self._threads.values() if s.thread == self._seen.failing_thread]
         busy.sort(key=lambda survivor: survivor.waiting)
         places = [self._place(survivor) for survivor in busy]

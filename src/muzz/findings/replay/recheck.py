@@ -126,7 +126,7 @@ def _trials(pool: ExecutorPool, finding: Finding, work: int) -> Iterator[Trial]:
     if schedule is None:
         yield from _by_kernel(pool, finding)
         variant = variant if variant in SANITIZED else "fast"
-    own = setup_for(variant, finding.kind)
+    own = setup_for(variant, finding.kind, finding.total_steps)
     first = pool.run_for(finding.identity, own, finding.input, schedule or Schedule())
     yield first
     if first.seen.outcome == Outcome.UNCONTROLLED:

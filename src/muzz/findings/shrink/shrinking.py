@@ -30,7 +30,7 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
     functions = functions_of(finding)
     # Fibers are many times faster, so they go first. If their result does not recur on the
     # finding's own variant, shrinking starts again there.
-    own = setup_for(finding.origin.variant, finding.kind)
+    own = setup_for(finding.origin.variant, finding.kind, finding.total_steps)
     on_fibers = dataclasses.replace(own, variant="fast", threading=Threading.FIBERS)
     for setup in [own] if own.variant != "fast" and finding.kind == "race" else [on_fibers, own]:
         start = pool.run_for(finding.identity, setup, finding.input, finding.schedule)

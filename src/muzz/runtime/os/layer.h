@@ -330,8 +330,6 @@ void os_keep_for_waiters(int fd);
 void os_close_kept(void);
 /* A stream has changed: wakes those who can now go on. */
 void os_recheck(void);
-/* The call in which a thread waits for what only a stranger could bring about, or null. */
-const char *os_waiting_for_outside(void);
 
 /* child_waits.c. Returns like os_wait. `mask`, if not null, is the signal mask meanwhile. */
 long os_wait_in_child(struct pollfd *set, uint32_t count, int64_t deadline, bool restartable,
