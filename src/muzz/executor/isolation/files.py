@@ -101,6 +101,9 @@ class _Overlay(_Part):
             options = f"lowerdir=/proc/self/fd/{lower},upperdir=upper,workdir=work,{rights}"
             kernel.mount("overlay", self.copy, "overlay", _SAFE, options)
             self.watch(uppers)  # Relative paths still lead to the tmpfs, which is now covered.
+        except OSError:
+            kernel.unmount(self.copy)
+            raise
         finally:
             os.close(lower)
         inner = {point for point in (*tree.points, tree.root) if _is_below(point, self.path)}

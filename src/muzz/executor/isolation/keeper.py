@@ -83,9 +83,10 @@ def _start_network() -> None:
     kernel.start_loopback()
     # Otherwise a port that one run has used is barred to the next for a minute. This setting is
     # the new network's own. A container may show it read-only.
-    setting = "/proc/sys/net/ipv4/tcp_max_tw_buckets"
-    if os.access(setting, os.W_OK):
-        _write(setting, "0")
+    try:  # noqa: SIM105
+        _write("/proc/sys/net/ipv4/tcp_max_tw_buckets", "0")
+    except OSError:
+        pass
 
 
 def _confine(root: str, folder: str) -> None:
