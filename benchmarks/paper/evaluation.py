@@ -34,7 +34,7 @@ def measure(targets: list[Target], seconds: int, trials: int, replay: float) -> 
     revealing = Result("paper-reveal", "Revealing", ["Target", "Mode", *_REVEALING.split(",")])
     for target in targets:
         program = prepare(build(target, compilers.muzz())[0])
-        for variant in ("fast", "asan", "tsan", *filter(None, _MODES.values())):
+        for variant in ("fast", "compare", "asan", "tsan", *filter(None, _MODES.values())):
             program.variant(variant)
         known: dict[str, Filed[Finding]] = {}
         cells: dict[str, list[list[float]]] = {name: [] for name in _MODES}

@@ -14,7 +14,7 @@ from benchmarks.targets.catalogue import Target
 from benchmarks.targets.compilers import llvm_tool, tool
 from muzz.build.prepare.runtime import runtime_object
 
-PARTS = ["Program", "Libraries", "memset, memcpy", "Runtime", "Kernel", "Sanitizers", "Python"]
+PARTS = ["Program", "Libraries", "memset, memcpy", "Runtime", "Kernel", "Other variants", "Python"]
 _SAMPLE = re.compile(r"^\s*(\d+)\s+([\d.]+):\s+[0-9a-f]+ (.*) \((.*)\)$", re.MULTILINE)
 
 
@@ -29,17 +29,18 @@ def measure(targets: list[Target], seconds: int) -> Result:
 
 def _profile(target: Target, seconds: int) -> Counter[str]:
     program = prepare_fully(build(target, compilers.muzz())[0])
-    fast, *sanitized = (str(program.variant(name).executable) for name in ("fast", "asan", "tsan"))
+    variants = ("fast", "compare", "asan")
+    fast, *others = (str(program.variant(name).executable) for name in variants)
     runtime = _functions(runtime_object(program.toolchain, "MUZZ_FAST"))
     with scratch_folder() as folder:
         options = ("-i", target.seed_folder(), "-s", 1, "-V", seconds)
         samples = _sample(fuzz_command(target, folder / "out", *options), folder, seconds)
     searching = {process for process, _, file in samples if file == fast}
-    checking = {process for process, _, file in samples if file in sanitized}
+    checking = {process for process, _, file in samples if file in others}
 
     def part_of(process: str, function: str, file: str) -> str:
         if process not in searching:
-            return "Sanitizers" if process in checking else "Python"
+            return "Other variants" if process in checking else "Python"
         if file == fast:
             return "Runtime" if function in runtime else "Program"
         if file.startswith("[kernel"):

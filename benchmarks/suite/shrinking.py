@@ -42,7 +42,7 @@ def _measure(program: Program, folder: Path, seconds: int, seed: int) -> tuple |
     text = program.source.read_text()
     buggy = _build(program, text, folder / "buggy")
     prepared = prepare(buggy)
-    for variant in ("fast", "asan", "tsan") if program.kind == "race" else ("fast", "asan"):
+    for variant in ("fast", "compare"):
         prepared.variant(variant)
     out, seeds = folder / "out", folder / "seeds"
     seeds.mkdir()

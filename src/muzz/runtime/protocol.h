@@ -612,7 +612,6 @@ struct muzz_seen {
   uint32_t pair_runs[MUZZ_SEEN_SLOTS];   /* the latest to be counted */
   uint32_t run;                          /* how many there have been */
   uint32_t reached_count;
-  uint32_t annotated; /* the program has poisoned memory itself */
 };
 
 struct muzz_shared {

@@ -81,7 +81,6 @@ class Corpus:
     def __init__(self, selection: Selection | None = None) -> None:
         self.entries: list[Entry] = []
         self.selection: Selection = selection or FairShare()
-        self.threaded = 0
         self.mean_edges = 0.0
         self._mean_log_cost = 0.0
         self._edge_counts: list[int] = []
@@ -106,7 +105,6 @@ class Corpus:
         self.entries.append(entry)
         entry.costly = entry.index > 0 and is_costly(entry.cost, math.exp(self._mean_log_cost))
         self._mean_log_cost += (math.log1p(entry.cost) - self._mean_log_cost) / len(self.entries)
-        self.threaded += entry.threaded
         self._edge_counts.append(len(entry.edges))
         self.mean_edges += (len(entry.edges) - self.mean_edges) / len(self.entries)
         self._compete(entry)

@@ -191,13 +191,15 @@ class Runner:
     def run_sample(self, corpus: Corpus) -> bool:
         """Runs an input in a variant that sees more, if that is due."""
         variant = self._sample.variant_due(scheduled=self.scheduled)
+        if not (variant and corpus):
+            return False
         try:
-            if not (variant and corpus and self._side_runs.ready(variant)):
+            # The search goes on while AddressSanitizer's variant is built, as it adds little.
+            if variant == "asan" and not self._side_runs.ready(variant):
                 return False
             entry = self._sample.take(corpus, scheduled=self.scheduled)
             self._run_in(variant, entry.data, entry.plan, kernel=not self.scheduled)
         except MuzzError as error:
-            assert variant
             self._give_up(variant, error)
         return True
 

@@ -196,8 +196,6 @@ static void add_if_written(struct region *region, uintptr_t page, uint64_t entry
   if (entry & PAGE_OF_FILE || !(entry & (PAGE_EXCLUSIVE | PAGE_SWAPPED))) return;
   const char *source = region->copy + (page - region->start);
   if (page >= region->copied_end || is_zero(source)) source = NULL;
-  /* Poison that is left on a stack is known to be stale, and so need not be cleared. */
-  if (!source && region->shadow && region->area == STACKS) return;
   state->pages += region->area != HEAP;
   struct extent *last = &state->extents[state->extent_count - 1];
   if (state->extent_count && last->start + last->size == (char *)page &&
@@ -243,6 +241,8 @@ bool muzz_restore_snapshot(void) {
   for (const struct extent *e = kept->extents; e < kept->extents + kept->extent_count; e++) {
     uintptr_t end = ends[e->area][e->shadow];
     if ((uintptr_t)e->start >= end) continue;
+    /* Redzones that are left on a stack will be seen to be stale. An annotation would not. */
+    if (e->shadow && e->area == STACKS && !e->source && !*muzz_annotated) continue;
     size_t size = end - (uintptr_t)e->start < e->size ? end - (uintptr_t)e->start : e->size;
     if (e->source)
       muzz_unchecked_copy(e->start, e->source, size);

@@ -226,6 +226,12 @@ CASE(annotated_mapping) {
   memset(pool, 0, 1 << 20);
   ASAN_POISON_MEMORY_REGION(pool, 1 << 20);
 }
+CASE(annotated_stack) {
+  char pool[70000];
+  memset(hidden(pool + 0), 0, hidden(sizeof pool));
+  ASAN_POISON_MEMORY_REGION(pool, sizeof pool);
+  _exit(0);
+}
 CASE(measured_stack) {
   char local;
   assert(labs((char *)__builtin_frame_address(0) - hidden(&local)) < 4096);

@@ -18,6 +18,7 @@ static bool on_fake_stack;
 void muzz_prepare_memory_checks(void) {
   muzz_reserve_shadow();
   muzz_prepare_stack_checks();
+  muzz_annotated = muzz_lasting(sizeof *muzz_annotated);
   muzz_find_libc();
   muzz_checking_memory = true;
 }

@@ -56,13 +56,8 @@ static unsigned classify(size_t size, size_t *room) {
 static uintptr_t lesser(uintptr_t one, uintptr_t other) { return one < other ? one : other; }
 
 void muzz_capture_event(struct muzz_block_event *event) {
-  event->thread = muzz_current ? muzz_current->number : 0;
-  bool scheduled = muzz_scheduling, checking = muzz_checking_memory;
-  /* The unwinder's own locks and copies are no part of the run. */
-  muzz_scheduling = muzz_checking_memory = false;
-  muzz_capture_stack(&event->stack, 0);
-  muzz_scheduling = scheduled;
-  muzz_checking_memory = checking;
+  event->thread = muzz_current->number;
+  muzz_capture_aside(muzz_current, &event->stack);
 }
 
 static __attribute__((noinline)) void note_event(struct muzz_block_event *event) {

@@ -81,10 +81,12 @@ struct muzz_object muzz_find_global(uintptr_t address) {
 
 /* ---- The program's annotations ---- */
 
+bool *muzz_annotated;
+
 /* The reset does not cover the shadow of what a run maps, so an earlier run's may still be there.
  */
 void muzz_forget_poison(uintptr_t start, size_t size) {
-  if (!muzz_shared->seen.annotated) return;
+  if (!*muzz_annotated) return;
   uintptr_t end = start + size, span = MUZZ_PAGE * MUZZ_GRANULE;
   uintptr_t first = MUZZ_ROUND_UP(start, span), last = end & ~(span - 1);
   if (first >= last) return muzz_poison(start, end, 0);
@@ -100,7 +102,7 @@ static size_t usable_bytes(const uint8_t *shadow) {
 /* Shadow can only say that a granule's first bytes are usable, so this may poison less. */
 static void poison_region(uintptr_t start, uintptr_t end, uint8_t poison) {
   if (start >= end) return;
-  muzz_shared->seen.annotated = true;
+  *muzz_annotated = true;
   if (usable_bytes(muzz_shadow(end)) > end % MUZZ_GRANULE)
     end -= end % MUZZ_GRANULE;
   else

@@ -78,6 +78,8 @@ struct muzz_object muzz_find_variable(uintptr_t address, uint8_t poison, uintptr
 void muzz_each_fake_frame(void (*visit)(uintptr_t start, uintptr_t end));
 
 /* interface.c */
+/* Whether the program has poisoned memory itself, in this run or an earlier one. */
+extern bool *muzz_annotated;
 struct muzz_object muzz_find_global(uintptr_t address);
 
 /* ---- For the rest of the runtime ---- */

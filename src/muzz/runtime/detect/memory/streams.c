@@ -94,7 +94,8 @@ static void check_printed(const char *format, va_list given) {
     } else if (is_in(conversion, "diouxXcp")) {
       (void)va_arg(list, long);
     } else if (is_in(conversion, "eEfFgGaA")) {
-      size == sizeof(long double) ? (void)va_arg(list, long double) : (void)va_arg(list, double);
+      if (size == sizeof(long double)) (void)va_arg(list, long double);
+      if (size != sizeof(long double)) (void)va_arg(list, double);
     } else if (!is_in(conversion, "%m")) {
       break;
     }
