@@ -132,11 +132,17 @@ class _Points:
             self._block = module.instructions(block)
             for self._index, instruction in enumerate(self._block):  # noqa: B020
                 opcode = module.opcode(instruction)
-                if block in loops and opcode not in (Opcode.PHI, Opcode.LANDING_PAD):
+                if block in loops and self._can_be_site(instruction, opcode):
                     self._work(instruction, loops.pop(block))
                 if handler := handlers.get(opcode):
                     handler(instruction)
         self._contexts.finish(function)
+
+    def _can_be_site(self, instruction: Value, opcode: int) -> bool:
+        """Until LLVM 19, calls describe variables. Lending one a line would void all debug info."""
+        if opcode == Opcode.CALL:
+            return not self._callee_name(self._module.callee(instruction)).startswith("llvm.dbg.")
+        return opcode not in (Opcode.PHI, Opcode.LANDING_PAD)
 
     def _site(
         self,
