@@ -99,7 +99,7 @@ def test_suppression_types():
     assert not Suppressions("race_top:outer").match("race", [stack])
     assert not Suppressions("deadlock:outer\nrace:outer").match("deadlock", [stack])
     with pytest.raises(MuzzError, match="line 2"):
-        Suppressions("race:a\nleak:b")
+        Suppressions("race:a\nspill:b")
 
 
 @pytest.mark.parametrize(
