@@ -182,8 +182,9 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
                               uintptr_t pc) {
   if (muzz_unlikely(muzz_os_forked)) end_child(outcome, code, message, pc);
   muzz_os_trap(false);
-  claim_ending();
+  /* This comes first, as a child may pass a limit meanwhile, which ends the run anew. */
   const struct muzz_death *death = muzz_review_children(outcome, code);
+  claim_ending();
   if (death) outcome = death->outcome, code = death->code, message = death->message;
   bool again = muzz_end_memory_checks(outcome, code);
   if (outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK &&

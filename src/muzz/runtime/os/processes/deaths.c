@@ -59,7 +59,7 @@ const struct muzz_death *muzz_review_children(enum muzz_outcome outcome, int cod
   if (muzz_likely(!(os.touched & OS_TOUCHED_CHILDREN)) && !by_kernel) return NULL;
   if (outcome == MUZZ_OUTCOME_RESTART) return NULL;
   /* A child that the program does not wait for may be just about to fail. */
-  if (!by_kernel && !os_first_death()) os_let_children_run();
+  if (!by_kernel && outcome <= MUZZ_OUTCOME_LIVELOCK && !os_first_death()) os_let_children_run();
   const struct muzz_death *death = os_first_death();
   if (!death) return NULL;
   if (!is_failure(death->outcome)) {
