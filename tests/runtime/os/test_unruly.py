@@ -69,7 +69,7 @@ def run_case(name, folder, threading=Threading.FIBERS, timeout_ms=5000):
         ("kills_its_group_and_its_parent", Outcome.OK, ""),
         ("hides_a_crash", Outcome.CRASH, ""),
         ("hides_an_abort", Outcome.CRASH, ""),
-        ("waits_for_a_client", Outcome.UNCONTROLLED, "accept"),
+        ("waits_for_a_client", Outcome.SERVING, "accept"),
         ("waits_for_a_file_to_change", Outcome.UNCONTROLLED, "read"),
     ],
 )

@@ -116,8 +116,10 @@ CASE(calls_a_null_pointer) {
 }
 
 CASE(smashes_its_stack) {
-  char local[8];
-  for (volatile char *at = local, *volatile end = local + 200; at < end;) *at++ = 'Z';
+  // In assembly, where the memory checks cannot stop it first.
+  void *frame = __builtin_frame_address(0);
+  size_t size = 200;
+  __asm__ volatile("rep stosb" : "+D"(frame), "+c"(size) : "a"('Z') : "memory");
 }
 
 CASE(waits_for_a_client) { accept(listen_on(&(struct sockaddr_in){0}), NULL, NULL); }
