@@ -46,5 +46,5 @@ int main(int count, char **words) {
   if (behaviour == 'a') abort();
   two(behaviour == 'r' ? rest : behaviour == 'c' ? count_for_ever : withdraw);
   if (behaviour == 'l') abort();
-  return 0;
+  return behaviour == 'e';
 }

@@ -60,6 +60,14 @@ def test_a_build_that_never_reaches_the_code_fixes_nothing(out, tmp_path):
     assert "comes from an earlier build" in muzz("report", out).stdout
 
 
+def test_a_finding_that_there_was_no_time_to_recheck_is_inconclusive(out, tmp_path):
+    (tmp_path / "behaviour").write_text("count for ever")
+    result = fuzz(build(ENDINGS), out, "-V", 0.1, "-t", 3_600_000, cwd=tmp_path, status=3)
+    assert (kinds(result), result["fixed"]) == ([], [])
+    assert any("before it was rechecked" in reason for reason in result["reasons"])
+    assert len(fuzz(build(ENDINGS), out, runs=100, status=0)["fixed"]) == 1
+
+
 def test_another_program_or_other_arguments_are_refused(out, tmp_path, clean, snapshot):
     before = snapshot(out)
     namesake = shutil.copy(clean, tmp_path / "endings")

@@ -54,6 +54,18 @@ def test_a_program_that_starts_no_thread_is_inconclusive_in_every_format(tmp_pat
     assert fuzz(build(ENDINGS), out, runs=50, status=0)["runs"] == 50
 
 
+def test_a_program_that_rejects_every_input_is_inconclusive(tmp_path, inputs):
+    def search(*options, status):
+        seeds = "-i", inputs(b"error")
+        return fuzz(
+            build(ENDINGS), tmp_path, *seeds, *options, arguments=["-"], runs=1, status=status
+        )
+
+    [reason] = search(status=3)["reasons"]
+    assert reason.startswith("No run exited with 0")
+    search("--detect", "crash", status=0)
+
+
 def test_a_starting_input_has_to_reach_its_end(tmp_path, inputs):
     def search(*options, **more):
         return fuzz(build(ENDINGS), tmp_path, "--detect", "race", *options, arguments=["-"], **more)

@@ -32,6 +32,8 @@ def take_up_failures(
     """
     store = folder.store
     failures: list[Finding | Unconfirmed] = [*store.findings.values(), *store.unconfirmed()]
+    waiting = folder.state.awaiting_recheck
+    waiting += [f.id for f in store.findings.values() if f.origin.digest != program.digest]
     # What decides the verdict goes first, in case time runs out.
     for failure in sorted(failures, key=lambda each: finding_of(each).id in settings.ignored):
         finding = finding_of(failure)
@@ -45,7 +47,10 @@ def take_up_failures(
                 yield new
         else:
             corpus = (entry.path.read_bytes() for entry in folder.queue.entries)
-            if again := recheck(store, failure, program, settings.target, notice, corpus):
+            again = recheck(store, failure, program, settings.target, notice, corpus)
+            if finding.id in waiting:
+                waiting.remove(finding.id)
+            if again:
                 yield again
 
 

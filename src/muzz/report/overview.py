@@ -163,7 +163,7 @@ def caveats(campaign: Campaign) -> Iterator[str]:
     for filed in campaign.unchecked:
         yield (
             f"{filed.item.id} comes from an earlier build. It stands, as this build did not get to "
-            f"its code, or time ran out first. If that code is gone, delete {filed.path}"
+            f"its code. If that code is gone, delete {filed.path}"
         )
     if state.earlier_runs:
         yield f"Earlier builds had {counted(state.earlier_runs, 'run')}, which this leaves out."

@@ -109,6 +109,8 @@ class State(msgspec.Struct, kw_only=True):
     seed: int = 0
     totals: Totals = msgspec.field(default_factory=Totals)
     """Of this build."""
+    awaiting_recheck: list[str] = []
+    """The ids of other builds' findings that this session has not yet tried on its own."""
     earlier_runs: int = 0
     """Those of earlier builds."""
     elapsed: float = 0.0

@@ -13,7 +13,7 @@ from muzz.campaign.folder.finding_store import Filed, read_findings, read_unconf
 from muzz.campaign.folder.layout import Sample, SharedLine, State
 from muzz.campaign.folder.queue import Entry, read_queue
 from muzz.campaign.suite.verdicts import TestResult, judge_suite, judge_tests
-from muzz.campaign.verdict import Verdict, judge
+from muzz.campaign.verdict import Verdict, judge, not_rechecked
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.model import Finding, Unconfirmed
@@ -92,7 +92,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         if others := len(standing - shown):
             notices.append(
                 f"{out / layout.FINDINGS} also keeps {others:,} of an earlier search's findings, "
-                "whose tests or kinds this search left out."
+                "which this search left out or could not recheck."
             )
         findings = [each for each in findings if each.item.id in shown]
         unconfirmed = [each for each in unconfirmed if each.item.finding.id in shown]
@@ -104,6 +104,10 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
     ignored = [each for each in failures if each.item.id in left_out]
     findings = [each for each in findings if each.item.id not in left_out]
     unconfirmed = [each for each in unconfirmed if each.item.finding.id not in left_out]
+    unchecked = [f for f in findings if last.digest not in ("", f.item.origin.digest)]
+    waiting = [each for each in unchecked if each.item.id in last.awaiting_recheck]
+    doubts.texts += [not_rechecked(each.item.id) for each in waiting]
+    findings = [each for each in findings if each not in waiting]
     used = {each.item.id for each in ignored}
     campaign = Campaign(
         out=out,
@@ -115,6 +119,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
             [each.item for each in findings],
             [each.item for each in unconfirmed],
             ignored=[each.item for each in ignored],
+            needs_success="failure" not in states[-1].turned_off,
         ),
         findings=findings,
         unconfirmed=unconfirmed,
@@ -124,7 +129,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         corpus=corpus,
         history=max(states, key=lambda state: state.elapsed).history,
         instances=instances,
-        unchecked=[f for f in findings if last.digest not in ("", f.item.origin.digest)],
+        unchecked=[each for each in unchecked if each not in waiting],
         shared_lines=_shared_lines(instances),
         notices=notices,
     )

@@ -6,26 +6,60 @@ from muzz.campaign.earlier import recheck
 from muzz.campaign.folder.writer import Folder
 from muzz.campaign.suite.listing.cases import SuiteTest, Tell
 from muzz.campaign.suite.results import Listener, Results
+from muzz.campaign.verdict import not_rechecked
 from muzz.errors import MuzzError
+from muzz.executor.target import Target
+from muzz.findings.model import Finding
+
+Outdated = dict[SuiteTest, list[Finding]]
+"""For each test, the findings that it showed before its program or its command changed."""
 
 
-def take_over_findings(
-    tests: list[SuiteTest], folder: Folder, results: Results, tell: Tell, listener: Listener
-) -> None:
-    """Gives each finding back to its test, unless that has changed and no longer shows it."""
+def take_over_findings(tests: list[SuiteTest], folder: Folder, results: Results) -> Outdated:
+    """Gives each finding back to its test. If that has changed, it is in doubt until rechecked."""
     by_name = {test.name: test for test in tests}
-    for finding in list(folder.store.findings.values()):
+    outdated: Outdated = {test: [] for test in tests}
+    for finding in folder.store.findings.values():
         origin = finding.origin
         test = by_name.get(origin.target.test.name) if origin.target.test else None
         if test is None or test.program is None or finding.kind in folder.state.turned_off:
             continue
-        # It counts until it is shown to be gone, in case time runs out meanwhile.
-        results.attribute(test, finding)
-        target = replace(test.target, timeout_ms=origin.target.timeout_ms)  # Slow runs raise it.
-        if (origin.digest, origin.target) == (test.program.digest, target):
-            continue
-        tell(f"Rechecking {finding.id}", 0, 0)
-        try:
-            recheck(folder.store, finding, test.program, target, listener.notice)
-        except MuzzError as error:
-            listener.notice(str(error))
+        is_same = (origin.digest, origin.target) == (test.program.digest, _target(test, finding))
+        if is_same or finding.id in folder.state.ignored:
+            results.attribute(test, finding)
+        else:
+            results.doubt(test, not_rechecked(finding.id))
+        if not is_same:
+            outdated[test].append(finding)
+    return outdated
+
+
+def recheck_findings(
+    outdated: Outdated, folder: Folder, results: Results, tell: Tell, listener: Listener
+) -> None:
+    """Tries each finding on its test as that is now."""
+    store = folder.store
+    for test, findings in outdated.items():
+        for finding in findings:
+            assert test.program
+            tell(f"Rechecking {finding.id}", 0, 0)
+            again = None
+            try:
+                again = recheck(
+                    store, finding, test.program, _target(test, finding), listener.notice
+                )
+            except MuzzError as error:
+                listener.notice(str(error))
+            results.dispel(test, not_rechecked(finding.id))
+            if again:
+                results.attribute(test, again)
+            elif finding.id in store.findings and finding.id not in folder.state.ignored:
+                results.doubt(
+                    test,
+                    f"{finding.id} comes from an earlier build, and could not be checked in this "
+                    f"one. If its code is gone, delete {store.path(finding)}",
+                )
+
+
+def _target(test: SuiteTest, finding: Finding) -> Target:
+    return replace(test.target, timeout_ms=finding.origin.target.timeout_ms)  # Slow runs raise it.

@@ -95,6 +95,11 @@ class Results:
         """Gives a reason why a test's verdict is inconclusive."""
         self._states[test].doubts.note(Doubt(text))
 
+    def dispel(self, test: SuiteTest, text: str) -> None:
+        """Takes back a `doubt`."""
+        doubts = self._states[test].doubts
+        doubts.texts = [each for each in doubts.texts if each != text]
+
     def await_search(self, test: SuiteTest, *, suspect: bool) -> None:
         """Keeps a test from passing until it has been searched."""
         self.doubt(test, _NOT_SEARCHED[suspect] + _MORE_TIME)

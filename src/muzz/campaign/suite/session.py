@@ -16,7 +16,7 @@ from muzz.campaign.folder.writer import Folder, check_usable
 from muzz.campaign.interrupts import Interrupts
 from muzz.campaign.settings import Settings
 from muzz.campaign.suite.dispatch import Dispatcher
-from muzz.campaign.suite.earlier import take_over_findings
+from muzz.campaign.suite.earlier import recheck_findings, take_over_findings
 from muzz.campaign.suite.fixtures import fixtures_of
 from muzz.campaign.suite.listing.cases import Lister, SuiteTest, Tell
 from muzz.campaign.suite.listing.sources import entries_of
@@ -92,6 +92,7 @@ def _search(
     listener: Listener,
 ) -> None:
     """Tests that need the same fixtures are searched together, while those are set up."""
+    outdated = take_over_findings(tests, folder, results)
     stages: dict[tuple[str, ...], list[SuiteTest]] = {}
     for test in tests:
         if test.program:
@@ -108,7 +109,7 @@ def _search(
                 for test in stage:
                     results.doubt(test, fault)
             else:
-                take_over_findings(stage, folder, results, tell, listener)
+                recheck_findings({t: outdated[t] for t in stage}, folder, results, tell, listener)
                 rounds.run(stage, now + (end - now) * len(stage) / left, tell)
         left -= len(stage)
 
