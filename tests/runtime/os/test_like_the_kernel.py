@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cases import build_cases, furnish, names_in, snapshot
 from repeating import story
-from support import run
+from support import build_text, run
 
 from muzz.build.program import prepare
 from muzz.executor.executor import Executor
@@ -67,3 +67,22 @@ def test_case(name, cases, executors, folder, tmp_path):
     assert search.run_batch(3) == 3
     assert search.results[["outcome", "code"]][:3].tolist() == [(Outcome.OK, 0)] * 3
     assert snapshot(folder) == before
+
+
+def test_a_client_that_keeps_trying_never_connects_to_itself():
+    """Linux does that once in some thousands of tries. Under muzz it would be so in every run."""
+    source = """
+        #include <arpa/inet.h>
+        #include <unistd.h>
+        int main(void) {
+          struct sockaddr_in nobody = {AF_INET, htons(40001), {htonl(INADDR_LOOPBACK)}};
+          for (int tries = 0; tries < 30000; tries++) {
+            int fd = socket(AF_INET, SOCK_STREAM, 0);
+            if (!connect(fd, (void *)&nobody, sizeof nobody)) return 1;
+            close(fd);
+          }
+        }
+    """
+    with Executor(prepare(build_text(source)), "fast", Target(timeout_ms=20_000)) as executor:
+        seen = executor.observe(b"")
+    assert (seen.outcome, seen.code) == (Outcome.OK, 0)

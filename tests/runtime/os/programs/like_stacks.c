@@ -121,17 +121,17 @@ static void recover(int signal) {
   siglongjmp(recovery, 1);
 }
 
-__attribute__((noinline)) static void overflow(void) {
+__attribute__((noinline)) static void overflow(long levels) {
   char frame[2000];
   use(frame);
-  if (signal_stack[0] == 0) overflow();
+  if (levels) overflow(levels - 1);
   use(frame);
 }
 
 THREAD(overflow_and_recover) {
   stack_t old;
   assert(!sigaltstack(&(stack_t){signal_stack, 0, sizeof signal_stack}, &old));
-  if (!sigsetjmp(recovery, 1)) overflow();
+  if (!sigsetjmp(recovery, 1)) overflow(1L << 40);
   assert(!sigaltstack(&old, NULL));
   return NULL;
 }

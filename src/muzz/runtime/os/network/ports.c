@@ -1,8 +1,9 @@
 /* Addresses and ports: who may bind what, and who gets what is sent there. */
 #include "inet.h"
 
-/* Inside the range from which Linux picks, 32768 to 60999. */
-enum { FIRST_FREE_PORT = 40000, FREE_PORTS = 20000 };
+/* Linux picks at random from 32768 to 60999. We go through that range in steps of a prime, so that
+ * we are no more likely than Linux to take a round number that the program will ask for later. */
+enum { FIRST_FREE_PORT = 32768, FREE_PORTS = 28232, PORT_STEP = 7919 };
 /* The first version of sockaddr_in6 had no scope, and is still accepted. */
 #define SHORTEST_WIDE offsetof(struct sockaddr_in6, sin6_scope_id)
 
@@ -123,8 +124,10 @@ static bool is_taken(const struct endpoint *self, uint16_t port, bool picked) {
 long os_take_port(struct endpoint *self, uint16_t port) {
   if (port && is_taken(self, port, false)) return -EADDRINUSE;
   while (!port) {
-    port = __builtin_bswap16(FIRST_FREE_PORT + os_network->ports_given++ % FREE_PORTS);
-    if (is_taken(self, port, true)) port = 0;
+    port = __builtin_bswap16(FIRST_FREE_PORT +
+                             (uint64_t)++os_network->ports_given * PORT_STEP % FREE_PORTS);
+    /* A client with the port that it is calling would connect to itself. */
+    if (port == self->remote.port || is_taken(self, port, true)) port = 0;
   }
   self->local.port = port;
   self->holds_port = true;
