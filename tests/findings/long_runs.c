@@ -55,10 +55,10 @@ static void *doze(void *unused) {
 
 static void *walk_a_ring(void *unused) {
   static struct node {
-    struct node *volatile next;
-  } nodes[20];
-  for (int i = 0; i < 20; i++) nodes[i].next = &nodes[(i + 1) % 20];
-  for (struct node *node = nodes; node; node = node->next) continue;
+    struct node *next;
+  } nodes[5];
+  for (int i = 0; i < 5; i++) nodes[i].next = &nodes[(i + 1) % 5];
+  for (struct node *node = nodes; node; node = node->next) OPAQUE(node);
   return unused;
 }
 

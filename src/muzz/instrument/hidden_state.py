@@ -50,6 +50,9 @@ _GROUPS = (
     ),
 )
 
+PROCESSOR = States.LIBRARIES + len(_GROUPS)
+"""The state of assembly that is spelled in bytes, which may read a counter or a random number."""
+
 # The locks that are not recursive, so that a signal handler deadlocks on one if the call that it
 # has interrupted holds it. A stream's lock is recursive.
 _LOCKS = {

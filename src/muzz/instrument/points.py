@@ -11,7 +11,7 @@ from functools import cache
 from muzz.instrument import libc, vectors, x86_64
 from muzz.instrument.boundaries import mark_boundaries
 from muzz.instrument.context import Contexts
-from muzz.instrument.hidden_state import HiddenState, locks_taken_by
+from muzz.instrument.hidden_state import PROCESSOR, HiddenState, locks_taken_by
 from muzz.instrument.loops import RECURSION_WORK, loop_work
 from muzz.instrument.names import Names, demangle
 from muzz.instrument.pointers import Pointers
@@ -418,6 +418,9 @@ class _Points:
             self._announce(call, "pause")
         elif assembly.has(x86_64.SYSTEM_CALL):
             self._announce(call, "call", "syscall")
+        elif assembly.has(x86_64.RAW_BYTES):
+            site = self._site(call, "call", "assembly")
+            module.call(self._hooks["shares"], [site, module.constant(PROCESSOR)])
 
     def _assembly_accesses(self, call: Value, assembly: x86_64.Assembly) -> None:
         """On x86 a load acquires and a store releases, but an update with no lock is no atomic."""

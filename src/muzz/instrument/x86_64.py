@@ -15,6 +15,7 @@ from muzz.llvm.ir import Value
 ATOMIC = re.compile(rb"(?i)\b(lock|xchg[bwlq]?)\b")
 FENCE = re.compile(rb"(?i)\b(lock|[mls]fence)\b")
 PAUSE = re.compile(rb"(?i)\b(pause|rep[; ]*nop)\b")
+RAW_BYTES = re.compile(rb"\.byte\b")
 SYSTEM_CALL = re.compile(rb"syscall")
 # Intrinsics.
 PAUSES = ("llvm.x86.sse2.pause",)

@@ -6,6 +6,7 @@
 #include "core.h"
 #include "libraries.h"
 #include "os/os.h"
+#include "work.h"
 
 uint32_t __muzz_libc_locks, __muzz_handlers, muzz_deliveries;
 
@@ -18,6 +19,9 @@ static void step_on(enum muzz_op op, uint32_t site, uint32_t state) {
 }
 
 MUZZ_ALIGNS_STACK void __muzz_call(uint32_t site, uint32_t state) {
+  /* Prebuilt code can read the processor's real counter, so a loop around it may end at any time.
+   */
+  muzz_clock_reads++;
   if (state < MUZZ_STATES_LIBRARIES && !(muzz_result->libraries >> state & 1))
     muzz_result->libraries |= 1U << state;
   step_on(MUZZ_OP_CALL, site, state);

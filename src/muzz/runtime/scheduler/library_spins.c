@@ -20,6 +20,8 @@ enum {
   PAUSING_NS = 20000000,
   /* With no such sign either, a switch at a chance moment is better than a false hang. */
   LONGEST_STALL_NS = 2000000000,
+  /* What finding one spin adds to a run's cost, in about nanoseconds: some hundreds of steps. */
+  SPIN_COST = 3000000,
   /* A loop may keep its count at the top of its stack. */
   STACK_WORDS = 16,
 };
@@ -125,6 +127,7 @@ enum muzz_probe muzz_probe(const siginfo_t *info, ucontext_t *context) {
 }
 
 void muzz_leave_spin(void) {
+  muzz_result->cost += SPIN_COST;
   if (muzz_on_fibers && !timer->exists) {
     struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = MUZZ_STOP_SIGNAL};
     timer->exists = !muzz_syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer->id);

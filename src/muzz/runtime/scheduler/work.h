@@ -19,6 +19,7 @@ bool muzz_stall_until(int64_t time);
 void muzz_note_hand_off(void);
 /* The program has come back to a state that it was in before, so it will never end. */
 void muzz_note_repetition(void);
+/* How often the program has read a clock, or may have. */
 extern uint64_t muzz_clock_reads;
 
 /* detect/repetition.c */
