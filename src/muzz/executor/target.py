@@ -69,10 +69,11 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     extension: str = ""
     """Ends the input file's name, for programs that go by it."""
     timeout_ms: int = 1000
-    adapts_timeout: bool = False
-    """The user gave no time limit, so a campaign raises it for slow starting inputs."""
     memory_mb: int = 2048
     stall_ns: int = DEFAULT_STALL_NS
+    # New fields go below, since the receipts of stored findings are made from the ones above.
+    adapts_timeout: bool = False
+    """The user gave no time limit, so a campaign raises it for slow starting inputs."""
     environment: tuple[tuple[str, str], ...] = ()
     """Variables to set, beside ours."""
     test: Test | None = None

@@ -22,6 +22,7 @@ _ALIAS_STEPS = 16
 _EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit", "err", "errx", "error"})
 _COMPARE_EXCHANGE = re.compile(r"compare_(exchange|and_swap)|cmpxchg|(?<![a-z])cas(?![a-z])", re.I)
 _CALL = re.compile(r"\w+\s*\(")
+_IO_CALL = re.compile(r"(read|write|send|recv|connect|accept|close|shutdown)(v|to|from|msg|4)?")
 
 
 class Phrases:
@@ -85,6 +86,8 @@ class Phrases:
         # The trace does not say whether a compare-exchange succeeds.
         if op == Op.ATOMIC_UPDATE and _COMPARE_EXCHANGE.search(line):
             return f"does a compare-exchange on {name or 'memory'}"
+        if op == Op.IO and _IO_CALL.fullmatch(callee := self._code.program.sites[site].name):
+            return f"calls {callee}"
         return doing(op, target, name)
 
     def _value(self, op: int, value: int, place: Location) -> str:

@@ -1,5 +1,6 @@
 """Puts together the story of a traced run: its steps, its waits, and its critical decisions."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
@@ -70,7 +71,11 @@ class Timeline:
         if not self._needed:
             return None
         critical, without = self._needed[0]
-        cause, *others = (self._phrases.cause(each) for each, _ in self._needed)
+        causes = Counter(self._phrases.cause(each) for each, _ in self._needed)
+        cause, *others = (
+            words if count == 1 else f"{words}, at least {count} times"
+            for words, count in causes.items()
+        )
         text = f"The run {'avoids this bug' if without.symptoms else 'passes'} unless {cause}."
         if self._symptom.kind == "race" and self._suspects_race(without.seen):
             text = f"The two accesses meet when {cause}. Without that, they are still unordered."
