@@ -7,12 +7,23 @@ import numpy as np
 from muzz.build.program import prepare
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target
-from muzz.runtime.protocol import RunFlag, Strategy, Threading
+from muzz.runtime.protocol import Level, RunFlag, Strategy, Threading
 from muzz.schedule.plan import random_plans
 
 
 def story(seen):
     return seen.outcome, seen.code, seen.steps[["thread", "site", "op"]].tolist()
+
+
+def set_points(executor, at_accesses):
+    """Makes all plain accesses scheduling points, or none.
+
+    That leaves out the ranges that libc accesses, which only the fast variant sees.
+    """
+    executor.set_levels(
+        executor.program.sites.of_kind("read", "write", "free"),
+        Level.POINT if at_accesses else Level.OFF,
+    )
 
 
 def assert_repeats(path, arguments=(), data=b"", samples=6, variants=("fast", "asan", "tsan")):
@@ -27,8 +38,8 @@ def assert_repeats(path, arguments=(), data=b"", samples=6, variants=("fast", "a
             for variant in variants
         ]
         for index, plan in enumerate(plans):
-            flags = RunFlag.TRACE | (RunFlag.ALL_POINTS if index % 3 == 2 else 0)
-            first = fibers.observe(data, plan=plan, flags=flags)
+            set_points(fibers, index % 3 == 2)
+            first = fibers.observe(data, plan=plan, flags=RunFlag.TRACE)
             assert first.result["threads"] > 0
             for executor in (fibers, *others):
                 again = executor.observe(data, first.schedule, flags=RunFlag.TRACE)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 from cases import build_cases, furnish, names_in, snapshot
-from repeating import story
+from repeating import set_points, story
 from support import build_text, run
 
 from muzz.build.program import prepare
@@ -50,8 +50,8 @@ def test_case(name, cases, executors, folder, tmp_path):
 
     before = snapshot(folder)
     for index, plan in enumerate(random_plans(np.random.default_rng(1), 24)):
-        flags = RunFlag.TRACE | (RunFlag.ALL_POINTS if index % 2 else 0)
-        first = executors[0].observe(data, plan=plan, flags=flags)
+        set_points(executors[0], index % 2)
+        first = executors[0].observe(data, plan=plan, flags=RunFlag.TRACE)
         replays = executors if index < 2 else []
         for seen in (
             first,
@@ -63,6 +63,7 @@ def test_case(name, cases, executors, folder, tmp_path):
             assert name in WITH_CHILDREN or story(seen) == story(first), way
     # The search's own runs keep their files in memory for as long as they can.
     search = executors[0]
+    set_points(search, False)
     search.inputs[0], search.runs["input_size"][:3] = data[0], 1
     assert search.run_batch(3) == 3
     assert search.results[["outcome", "code"]][:3].tolist() == [(Outcome.OK, 0)] * 3
