@@ -14,7 +14,7 @@ from muzz.build.program import Program
 from muzz.build.tools import run
 from muzz.instrument import libc
 from muzz.instrument.lowering import stub_sanitizer_interface
-from muzz.instrument.points import instrumentable
+from muzz.instrument.marking.points import instrumentable
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Opcode

@@ -10,9 +10,9 @@ from support import ROOT, build, build_text, muzz, run
 
 from muzz.build.program import prepare
 from muzz.errors import MuzzError
-from muzz.instrument import paper
-from muzz.instrument.paper_configuration import Configuration, capture, restore
-from muzz.instrument.paper_deputies import (
+from muzz.instrument.paper import feedback
+from muzz.instrument.paper.configuration import Configuration, capture, restore
+from muzz.instrument.paper.deputies import (
     Deputies,
     Step,
     base_probability,
@@ -89,7 +89,7 @@ def test_memory_operations_are_the_papers():
 
 def instrumented(variant):
     with open_module(build(FIGURE_1, "-O0")) as module:
-        return paper.instrument(module, variant, None, []), module.bitcode()
+        return feedback.instrument(module, variant, None, []), module.bitcode()
 
 
 def test_the_variants_differ_as_in_the_paper_and_builds_repeat():

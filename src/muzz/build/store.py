@@ -170,13 +170,16 @@ def _remove(path: Path) -> None:
 def _builder_digest() -> str:
     folders = (PACKAGE / name for name in ("llvm", "analysis", "instrument", "build"))
     files = [file for folder in folders for file in folder.rglob("*.*") if file.suffix != ".pyc"]
-    own = [file for file in files if not file.name.startswith(("paper", "runtime"))]
+    others = ("paper", "runtime")
+    own = [
+        file for file in files if file.parent.name != "paper" and not file.name.startswith(others)
+    ]
     return _digest_of_files([*own, RUNTIME / "hooks.h"])
 
 
 @cache
 def _paper_digest() -> str:
-    return _digest_of_files(PACKAGE.glob("instrument/paper*.*"))
+    return _digest_of_files(PACKAGE.glob("instrument/paper/*.py"))
 
 
 def _digest_of_files(files: Iterable[Path]) -> str:

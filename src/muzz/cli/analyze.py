@@ -30,7 +30,7 @@ def command(
     """
     from muzz.analysis.scope import find_scope
     from muzz.build.program import prepare
-    from muzz.instrument.paper_configuration import write_lists
+    from muzz.instrument.paper.configuration import write_lists
     from muzz.llvm.ir import Module
     from muzz.report.live.progress import progress
 

@@ -5,8 +5,8 @@ from functools import cache
 from itertools import count
 
 from muzz.instrument import libc
-from muzz.instrument.pointers import Pointers
-from muzz.instrument.points import instrumentable
+from muzz.instrument.marking.pointers import Pointers
+from muzz.instrument.marking.points import instrumentable
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage, Opcode, ValueKind

@@ -75,7 +75,8 @@ static inline __attribute__((always_inline)) uint8_t muzz_is_unseen(const void *
 }
 
 /* Before a call that may touch hidden state, and after one whose result points into it. The states
- * are numbered by instrument/hidden_state.py: first the prebuilt libraries, then libc's groups. */
+ * are numbered by instrument/marking/hidden_state.py: first the prebuilt libraries, then libc's
+ * groups. */
 enum muzz_states { MUZZ_STATES_LIBRARIES = 32 };
 void __muzz_call(uint32_t site, uint32_t state);
 void __muzz_result(uint32_t site, uint32_t state);

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from muzz.build.program import prepare
-from muzz.instrument import paper
-from muzz.instrument.paper_configuration import restore
+from muzz.instrument.paper import feedback
+from muzz.instrument.paper.configuration import restore
 from muzz.llvm.editing import EditableModule
 
 
@@ -16,7 +16,7 @@ def write_statistics(executable: Path) -> None:
     if not (configuration and configuration.statistics):
         return
     with EditableModule(program.toolchain.libllvm, program.bitcode.read_bytes()) as module:
-        counts = paper.instrument(module, "muzz", program.configuration, program.exported)
+        counts = feedback.instrument(module, "muzz", program.configuration, program.exported)
     settings = {
         "project": configuration.project,
         "Ps0": configuration.ps0,

@@ -61,7 +61,7 @@ class _Build:
         self._stdin = sys.stdin.buffer.read() if piped else None
         self._fields: dict[str, object] = {"clang": toolchain.version}
         if command.configuration:
-            from muzz.instrument.paper_configuration import capture
+            from muzz.instrument.paper.configuration import capture
 
             self._fields["configuration"] = capture(command.configuration)
         self._translator = Translator(driver, command, self._stdin, **self._fields)

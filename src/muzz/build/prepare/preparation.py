@@ -21,7 +21,7 @@ from muzz.build.prepare.pruning import foreign_references, prune
 from muzz.build.tools import run
 from muzz.errors import MuzzError
 from muzz.instrument.comparisons import Comparisons
-from muzz.instrument.points import insert_points
+from muzz.instrument.marking.points import insert_points
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
 from muzz.llvm.toolchain import Toolchain, toolchain_of_version

@@ -73,10 +73,10 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     elif name == "tsan":
         lowering.for_thread_sanitizer(module)
     else:
-        from muzz.instrument import paper as paper_modes
+        from muzz.instrument.paper import feedback
 
-        paper_modes.instrument(module, name, program.configuration, program.exported)
-        first_edges = [0, paper_modes.MAP_SIZE]
+        feedback.instrument(module, name, program.configuration, program.exported)
+        first_edges = [0, feedback.MAP_SIZE]
     compile_c = (toolchain.clang, "-O2", "-fno-pic", "-I", store.RUNTIME, "-c")
     if not paper:
         options = (f"-D{VARIANTS[name].macro}", "-emit-llvm", "-o", "-")

@@ -9,7 +9,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from muzz.instrument.boundaries import is_foreign
+from muzz.instrument.marking.boundaries import is_foreign
 from muzz.runtime.hooks import LibcLock, States
 
 STANDARD_LIBRARIES = re.compile(r"lib(std)?c\+\+(abi)?\.|lib(m|mvec|dl|rt|pthread|unwind|atomic)\.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from muzz.analysis.externals import is_memory_function
 from muzz.analysis.pointers import CALLS
-from muzz.instrument.paper_configuration import Configuration
+from muzz.instrument.paper.configuration import Configuration
 from muzz.llvm.ir import Block, Module, Value
 from muzz.llvm.kinds import Opcode
 from muzz.llvm.places import Places

@@ -8,13 +8,14 @@ import re
 from collections.abc import Container, Mapping
 from functools import cache
 
-from muzz.instrument import libc, vectors, x86_64
-from muzz.instrument.boundaries import mark_boundaries
-from muzz.instrument.context import Contexts
-from muzz.instrument.hidden_state import PROCESSOR, HiddenState, locks_taken_by
-from muzz.instrument.loops import RECURSION_WORK, loop_work
-from muzz.instrument.names import Names, demangle
-from muzz.instrument.pointers import Pointers
+from muzz.instrument import libc, x86_64
+from muzz.instrument.marking import vectors
+from muzz.instrument.marking.boundaries import mark_boundaries
+from muzz.instrument.marking.context import Contexts
+from muzz.instrument.marking.hidden_state import PROCESSOR, HiddenState, locks_taken_by
+from muzz.instrument.marking.loops import RECURSION_WORK, loop_work
+from muzz.instrument.marking.names import Names, demangle
+from muzz.instrument.marking.pointers import Pointers
 from muzz.instrument.sites import Kind, SiteWriter
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value

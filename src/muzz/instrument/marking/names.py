@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from functools import cache, cached_property
 
-from muzz.instrument.pointers import Pointers
+from muzz.instrument.marking.pointers import Pointers
 from muzz.llvm.ir import Module, Value
 from muzz.llvm.kinds import ValueKind
 from muzz.llvm.metadata import Node, NodeKind

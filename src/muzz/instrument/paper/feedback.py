@@ -13,9 +13,9 @@ from collections.abc import Collection
 from muzz.analysis.externals import Role, model_of, symbol
 from muzz.analysis.pointers import CALLS
 from muzz.analysis.scope import find_scope
-from muzz.instrument.paper_configuration import Configuration, restore
-from muzz.instrument.paper_deputies import Deputies, Step, insertion_point
-from muzz.instrument.points import instrumentable
+from muzz.instrument.marking.points import instrumentable
+from muzz.instrument.paper.configuration import Configuration, restore
+from muzz.instrument.paper.deputies import Deputies, Step, insertion_point
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Opcode

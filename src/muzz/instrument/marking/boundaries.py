@@ -8,7 +8,7 @@ merely near a library's lock.
 import re
 
 from muzz.instrument import libc
-from muzz.instrument.names import cxx_library
+from muzz.instrument.marking.names import cxx_library
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Opcode, ValueKind

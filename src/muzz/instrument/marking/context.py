@@ -7,7 +7,7 @@ function's blocks in the order of their layout, which ignores back edges.
 from collections import defaultdict
 from typing import NamedTuple
 
-from muzz.instrument.pointers import Pointers
+from muzz.instrument.marking.pointers import Pointers
 from muzz.instrument.sites import Context, SiteWriter
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Block, Value

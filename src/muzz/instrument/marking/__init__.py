@@ -1,0 +1,1 @@
+"""Chooses the sites and marks them in the module that every variant derives from."""
