@@ -63,7 +63,7 @@ static inline uint64_t muzz_mix(uint64_t hash, uint64_t value) {
 /* Ends the run. `message` may be null; `code` is the exit status or the signal. */
 _Noreturn void muzz_end_run(enum muzz_outcome outcome, int code, const char *message);
 /* Ends the run for a fatal signal. `pc` is 0 for a signal that the target raised itself. */
-_Noreturn void muzz_crash(int signal, uintptr_t address, uintptr_t pc);
+_Noreturn void muzz_crash(int signal, uintptr_t address, uintptr_t pc, const char *cause);
 /* Abandons the run, to be made again from its beginning. */
 _Noreturn void muzz_repeat_run(void);
 /* This run changed something that cannot be undone: the next one gets a new process. */

@@ -224,8 +224,8 @@ _Noreturn void muzz_repeat_run(void) {
   end_run(MUZZ_OUTCOME_REJECTED, 0, NULL, 0);
 }
 
-_Noreturn void muzz_crash(int signal, uintptr_t address, uintptr_t pc) {
+_Noreturn void muzz_crash(int signal, uintptr_t address, uintptr_t pc, const char *cause) {
   muzz_abandon_unwinding();
   if (!ending_thread) muzz_shared->record.address = address;
-  end_run(MUZZ_OUTCOME_CRASH, signal, NULL, pc);
+  end_run(MUZZ_OUTCOME_CRASH, signal, cause, pc);
 }

@@ -71,6 +71,8 @@ def crash_symptom(seen: Observation, code: Code) -> Symptom:
         traces += [Trace("started here", seen.failing_thread, (origin,))] if origin.own else []
     if recursion := _recursion(seen, frames):
         place, key, action = recursion, f"recursion:{recursion.name}", "overflows its stack"
+    elif seen.message == "stack-overflow":
+        action = "overflows its stack"
     return Symptom(
         kind="crash",
         identity=identify("crash", [key], [], [place]),

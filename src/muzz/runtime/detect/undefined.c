@@ -40,7 +40,7 @@ HANDLER(function_type_mismatch_v1, FUNCTION_TYPE)
 #define LAST_HANDLER(name, kind)                                                                   \
   void __ubsan_handle_##name(const void *data) {                                                   \
     fail(MUZZ_UNDEFINED_##kind, data);                                                             \
-    if (muzz_starting) muzz_crash(SIGILL, 0, 0);                                                   \
+    if (muzz_starting) muzz_crash(SIGILL, 0, 0, NULL);                                             \
     muzz_end_run(MUZZ_OUTCOME_REJECTED, 0, NULL);                                                  \
   }
 LAST_HANDLER(builtin_unreachable, UNREACHABLE)

@@ -27,20 +27,30 @@ enum {
 
 size_t muzz_small_stack_bytes(size_t wanted) {
   size_t extra = wanted * muzz_shared->setup.stack_extra_percent / 100;
-  return MUZZ_ROUND_UP(wanted + extra + 2 * OWN_BYTES, MUZZ_PAGE);
+  return MUZZ_ROUND_UP(wanted + extra, MUZZ_PAGE);
 }
 
 #ifdef MUZZ_FAST
+/* From instrument/untrapped.ld. */
+extern const char __muzz_text_start[], __muzz_text_end[];
+
 struct sample {
-  uintptr_t start, end, top;
+  uintptr_t sp, start, end, top;
   size_t frames;
+  bool in_hook;   /* the frame before this one was ours */
   uintptr_t call; /* the highest return address, which names a recursion wherever it was cut */
 };
 
 static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context, void *argument) {
   struct sample *sample = argument;
   uintptr_t address = _Unwind_GetCFA(context);
-  if (address <= sample->end || address > sample->top) return _URC_NO_REASON;
+  if (address < sample->end || address > sample->top) return _URC_NO_REASON;
+  /* The frames of a hook, and of what it has called, are not the program's. */
+  if (sample->in_hook) sample->start = sample->end = address, sample->frames = 0;
+  sample->in_hook =
+      address - sample->sp < OWN_BYTES && _Unwind_GetIP(context) - (uintptr_t)__muzz_text_start <
+                                              (size_t)(__muzz_text_end - __muzz_text_start);
+  if (address == sample->end) return _URC_NO_REASON;
   sample->end = address;
   bool is_recursion = ++sample->frames > SAMPLED_FRAMES / 2;
   if (is_recursion && _Unwind_GetIP(context) > sample->call) sample->call = _Unwind_GetIP(context);
@@ -48,7 +58,7 @@ static _Unwind_Reason_Code count_frame(struct _Unwind_Context *context, void *ar
 }
 
 static struct sample take_sample(uintptr_t sp, uintptr_t top) {
-  struct sample sample = {sp, sp, top, 0, 0};
+  struct sample sample = {sp, sp, sp, top};
   muzz_scheduling = muzz_checking_memory = false; /* the unwinder is no part of the run */
   _Unwind_Backtrace(count_frame, &sample);
   muzz_scheduling = muzz_checking_memory = true;
@@ -67,17 +77,17 @@ static size_t uninstrumented_bytes(struct sample sample) {
   return bytes > frames * SMALLEST_FRAME ? bytes : frames * SMALLEST_FRAME;
 }
 
-void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {
+bool muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {
   const struct muzz_thread *self = muzz_current;
   struct muzz_setup *setup = &muzz_shared->setup;
   uintptr_t bottom = (uintptr_t)self->stack, top = bottom + self->stack_bytes;
   bool ours = bottom - MUZZ_STACKS_START < MUZZ_FRAMES_START - MUZZ_STACKS_START;
   if (!ours || bottom + MUZZ_PAGE - sp > LARGEST_STACK || address >= bottom ||
       address + MUZZ_PAGE < sp)
-    return;
+    return false;
   struct sample sample = take_sample(sp, top);
   bool in_search = sample.call && !(muzz_flags & MUZZ_RUN_RECORD);
-  if (in_search && sample.call == setup->overflowing_call) return;
+  if (in_search && sample.call == setup->overflowing_call) return true;
   size_t used = top - sp, estimate = uninstrumented_bytes(sample);
   size_t wanted = self->number ? self->stack_wanted : limit < LARGEST_STACK ? limit : LARGEST_STACK;
   /* An eighth more than the estimate calls for, so that the next try is likely to be the last. */
@@ -85,10 +95,12 @@ void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {
   if (needed > used * MOST_GROWTH) needed = used * MOST_GROWTH;
   if (needed > wanted * MOST_GROWTH) needed = wanted * MOST_GROWTH;
   if (needed > LARGEST_STACK) needed = LARGEST_STACK;
-  if (estimate >= wanted + OWN_BYTES || needed <= self->stack_bytes) {
+  /* On Linux, glibc's record of a thread takes more of its stack than our outermost frames do. */
+  if (estimate >= wanted + (self->number ? 0 : OWN_BYTES) || needed <= self->stack_bytes) {
     /* Filling a grown stack takes many times as long, so the search checks a recursion only once.
      */
-    if (!in_search || setup->overflowing_call || setup->stack_bytes == MUZZ_USUAL_STACK) return;
+    if (!in_search || setup->overflowing_call || setup->stack_bytes == MUZZ_USUAL_STACK)
+      return true;
     setup->overflowing_call = sample.call;
     setup->stack_bytes = MUZZ_USUAL_STACK;
   } else if (self->stack_bytes < setup->stack_bytes) {
@@ -100,5 +112,5 @@ void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {
 }
 #else
 /* A sanitizer's threads have large stacks, and a crash that only it shows is no finding. */
-void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) {}
+bool muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit) { return false; }
 #endif

@@ -27,8 +27,8 @@ static inline bool muzz_has_room(uintptr_t sp) {
 /* overflow.c */
 /* The bytes to give a thread that has asked for a stack smaller than the usual one. */
 size_t muzz_small_stack_bytes(size_t wanted);
-/* For a fault. If it is a stack overflow that the program would not have without our
+/* Whether a fault is a stack overflow. If the program would not have it without our
  * instrumentation, starts the program again with more stack. `limit` is RLIMIT_STACK. */
-void muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit);
+bool muzz_check_overflow(uintptr_t sp, uintptr_t address, size_t limit);
 
 #pragma GCC visibility pop

@@ -320,14 +320,14 @@ CASE(stack_size, crash) {
   finish(thread);
 }
 
-static void *use_half_a_megabyte(void *unused) { return descend(16) ? unused : &value; }
+static void *use_32_kilobytes(void *unused) { return descend(0) ? unused : &value; }
 
 CASE(small_stack, crash) {
   pthread_attr_t attributes;
   pthread_t thread;
   pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, (fixed ? 640 : 320) << 10);
-  pthread_create(&thread, &attributes, use_half_a_megabyte, NULL);
+  pthread_attr_setstacksize(&attributes, (fixed ? 40 : 28) << 10);
+  pthread_create(&thread, &attributes, use_32_kilobytes, NULL);
   finish(thread);
 }
 

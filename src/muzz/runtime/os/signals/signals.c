@@ -213,7 +213,7 @@ void muzz_os_attend(void) {
     if (ignored(info.si_signo)) continue;
     if (os_actions[info.si_signo].handler == SIG_DFL) {
       muzz_os_check_fault();
-      muzz_crash(info.si_signo, 0, 0);
+      muzz_crash(info.si_signo, 0, 0, NULL);
     }
     ucontext_t context;
     muzz_fill(&context, 0, sizeof context);
@@ -231,15 +231,16 @@ static bool was_raised(const siginfo_t *info) { return info->si_code <= 0; }
 void os_check_fatal(int signal, siginfo_t *info, ucontext_t *context) {
   uintptr_t address = was_raised(info) ? 0 : (uintptr_t)info->si_addr;
   uintptr_t pc = was_raised(info) ? 0 : MUZZ_PC(context);
-  if (signal == SIGSEGV && os_in_charge())
-    muzz_check_overflow(MUZZ_SP(context), address, os_soft_limit(RLIMIT_STACK));
+  bool overflowed = signal == SIGSEGV && os_in_charge() &&
+                    muzz_check_overflow(MUZZ_SP(context), address, os_soft_limit(RLIMIT_STACK));
   void *handler = os_actions[signal].handler;
   if (os_in_charge() && handler != SIG_DFL && handler != SIG_IGN &&
       !(muzz_current->signal_mask & OS_BIT(signal)))
     return;
   /* A call through a bad pointer leaves nothing to unwind by, so it is blamed on the call. */
   bool bad_call = signal == SIGSEGV && pc == address && !was_raised(info);
-  muzz_crash(signal, address, bad_call ? muzz_undo_call(context) : pc);
+  muzz_crash(signal, address, bad_call ? muzz_undo_call(context) : pc,
+             overflowed ? "stack-overflow" : NULL);
 }
 
 __attribute__((disable_tail_calls)) void os_handle_fault(siginfo_t *info, ucontext_t *context) {
@@ -259,5 +260,5 @@ void muzz_os_check_fault(void) {
   if (fault.signal) _Unwind_Backtrace(look_for_handler, &found);
   if (!found) return;
   muzz_result->flags |= MUZZ_RESULT_HANDLED;
-  muzz_crash(fault.signal, fault.address, fault.pc);
+  muzz_crash(fault.signal, fault.address, fault.pc, NULL);
 }
