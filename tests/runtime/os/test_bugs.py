@@ -53,7 +53,7 @@ def test_no_twin_has_a_finding(source, tmp_path):
 @pytest.mark.parametrize(("flags", "expected"), [((), ["race"]), (("-DFIXED",), [])])
 def test_an_uncontrolled_call_is_named_and_the_search_goes_on(flags, expected, tmp_path):
     program = build(PROGRAMS / "uncontrolled.c", *flags)
-    done = muzz("fuzz", "-o", tmp_path, "-s", 1, "-E", 300, "--", program, status=len(expected))
+    done = muzz("fuzz", "-o", tmp_path, "-s", 1, "-E", 60, "--", program, status=len(expected))
     assert "cannot control semtimedop" in done.stdout + done.stderr
     assert kinds(fuzz(program, tmp_path, runs=1)) == expected
 

@@ -19,8 +19,9 @@ _NAMESPACES = (
     kernel.NEW_MOUNTS | kernel.NEW_NETWORK | kernel.NEW_PIDS | kernel.NEW_IPC | kernel.NEW_HOST_NAME
 )
 # Root keeps what concerns only the files, processes and ports that it can see: CHOWN, DAC_OVERRIDE,
-# FOWNER, FSETID, KILL, SETGID, SETUID, NET_BIND_SERVICE and IPC_LOCK.
-_CAPABILITIES = frozenset({0, 1, 3, 4, 5, 6, 7, 10, 14})
+# FOWNER, FSETID, KILL, SETGID, SETUID, NET_BIND_SERVICE and IPC_LOCK. It also keeps SYS_NICE, with
+# which the paper's modes vary their threads' priorities.
+_CAPABILITIES = frozenset({0, 1, 3, 4, 5, 6, 7, 10, 14, 23})
 
 
 def main() -> None:

@@ -26,7 +26,9 @@ _STRATEGIES = (Strategy.POS, Strategy.PCT, Strategy.WALK, Strategy.SITES)
 # Pairs of a number of schedules and the work that they may take. Nearly every true bug is settled
 # by the first few schedules or the first native run, so only a suspect pays for the many.
 _FIRST_LOOK, _THOROUGH_LOOK = (12, 1000), (1000, 40_000)
-_NATIVE_RUNS = 5
+# A run that makes few choices has few schedules, so it gets only this many for each choice.
+_SCHEDULES_A_CHOICE = 25
+_NATIVE_RUNS = 3
 # Sleeps are real in a native run, so it gets this many time limits.
 _NATIVE_TIME_LIMITS = 2
 
@@ -42,14 +44,24 @@ def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: 
         return False
     rng = np.random.default_rng(0)
 
+    alike: set[int] = set()
+
+    def shows(other: Trial) -> bool:
+        """Looking up a stack's symbols costs more than the run, so it is done once for each."""
+        signature = int(other.seen.result["signature"])
+        if signature not in alike and not other.showing(symptom.identity):
+            return False
+        alike.update({signature} - {0})
+        return True
+
     def always_shows(count: int, work: int) -> bool:
-        if not trial.seen.result["threads"]:
-            count = min(count, _FIRST_LOOK[0])  # Only its random numbers and the like can vary.
-        plans = random_plans(rng, count, steps=int(trial.seen.result["choices"]))
+        choices = int(trial.seen.result["choices"])
+        count = min(count, _SCHEDULES_A_CHOICE * (choices + 1))
+        plans = random_plans(rng, count, steps=choices)
         plans["strategy"] = np.resize(_STRATEGIES, count)
         end = pool.work + work
         runs = (pool.run(setup, data, calm, plan) for plan in plans if pool.work < end)
-        return all(each.showing(symptom.identity) for each in runs)
+        return all(map(shows, runs))
 
     def passes() -> bool:
         seconds = _NATIVE_TIME_LIMITS * pool.target.timeout_ms / 1000

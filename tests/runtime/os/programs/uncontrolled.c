@@ -18,5 +18,5 @@ int main(void) {
   // There is no such set, so the real call fails at once. A real one might wait for a stranger.
   semtimedop(-1, &(struct sembuf){0, -1, 0}, 1, NULL);
   join(first), join(second);
-  return counter;
+  return !counter;
 }
