@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import signal
 from collections.abc import Iterator
 from typing import Any, Self
@@ -14,22 +13,21 @@ from msgspec.structs import replace
 from muzz.build.program import Program
 from muzz.build.variants import VARIANTS
 from muzz.errors import MuzzError
-from muzz.executor.addresses import AddressMap
 from muzz.executor.deaths import judge_deaths
 from muzz.executor.isolation.command import IsolationError, obstacle, refusal
 from muzz.executor.launch import Launch, describe_launch
 from muzz.executor.observation import Observation, Records
 from muzz.executor.process import MOST_OUTPUT_BYTES, Process, Streams
-from muzz.executor.recording import Recording
+from muzz.executor.recorded.addresses import AddressMap
+from muzz.executor.recorded.results import message_of, read_observation
+from muzz.executor.recorded.script import Translator
 from muzz.executor.scratch import Scratch
-from muzz.executor.script import Translator
+from muzz.executor.setup import fill_setup, runs_tests, set_test
 from muzz.executor.shared import SharedBlock
-from muzz.executor.target import INPUT_MARK, MAX_INPUT_BYTES, Target
+from muzz.executor.target import MAX_INPUT_BYTES, Target
 from muzz.runtime.protocol import (
     Deaths,
-    Delivery,
     Descriptor,
-    Judging,
     Level,
     Limit,
     Outcome,
@@ -38,11 +36,8 @@ from muzz.runtime.protocol import (
     Threading,
 )
 from muzz.schedule.plan import calm_plan
-from muzz.schedule.record import FORMAT, Schedule
+from muzz.schedule.record import Schedule
 
-# Threads that start-up parks for fibers. A run that needs more restarts the program with more.
-_FIRST_POOL = 16
-# Linux's usual default.
 PATIENCE = 1000
 """How many timeouts or yields in a row, with no progress, make a run count as stuck."""
 # In about nanoseconds. Skipping a shorter prologue is not worth starting the program again.
@@ -50,8 +45,6 @@ _LONG_PROLOGUE = 20_000
 # Single runs have the last slot and the end of the arena, so that they leave a batch intact.
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
-# How much of its output a recorded run keeps. A test is judged by its own, and may list many cases.
-_OUTPUT_BYTES, _TEST_OUTPUT_BYTES = 1 << 20, 32 << 20
 _ALWAYS = 0xFFFFFFFF
 _BY_KERNEL = "a run that the kernel schedules"
 
@@ -89,14 +82,15 @@ class Executor:
         self.levels = block["levels"][: len(program.sites)]
         self.edges, self.weights = block["edges"], block["weights"]
         input_path = self._scratch.path / f"input{target.extension}"
-        # A test's arguments go through the shared block, so that they can change between runs.
         started = replace(target, arguments=()) if self._runs_tests else target
         self._launch = describe_launch(built, program.path, started, input_path, block.descriptor)
         self._executable = built.executable
         self.longest_seconds = 0.0
         """How long the slowest run of the latest batch took, of those that ended by themselves."""
         self._kept_decisions = 0
-        self._set_up(os.fsencode(input_path))
+        fill_setup(self.setup, program, variant, target, self.threading, input_path)
+        self.control["patience"], self.control["stall"] = PATIENCE, target.stall_ns
+        self.control["levels_version"] = 1
 
     def __enter__(self) -> Self:
         return self
@@ -145,7 +139,7 @@ class Executor:
         if not (self._runs_tests and target.test and alike == ours):
             return False
         self.target = target
-        self._set_test()
+        set_test(self.setup, self.program, target)
         self._set_prologue(False)
         self.control["patience"] = PATIENCE
         self.set_levels(slice(None), Level.OFF)
@@ -161,8 +155,7 @@ class Executor:
     @property
     def message(self) -> str:
         """The runtime's few words on the latest run that failed."""
-        text: bytes = self.control["message"].item()
-        return text.partition(b"\0")[0].decode(errors="replace")
+        return message_of(self.control)
 
     def set_levels(self, sites: npt.ArrayLike | slice, level: npt.ArrayLike) -> None:
         """Sets what guarded sites do from the next run on."""
@@ -254,7 +247,7 @@ class Executor:
 
     @property
     def _runs_tests(self) -> bool:
-        return self.target.test is not None and not self.program.harness
+        return runs_tests(self.program, self.target)
 
     def _set_prologue(self, skipped: bool) -> None:
         changes = skipped != self.setup["skip_prologue"]
@@ -264,46 +257,10 @@ class Executor:
         elif changes:
             self._stop()
 
-    def _set_test(self) -> None:
-        setup, target = self.setup, self.target
-        if target.test and target.test.is_judged_by_output:
-            setup["judging"] = Judging.OUTPUT
-        elif target.test or (self.program.framework and not self.program.harness):
-            setup["judging"] = Judging.STATUS
-        if self._runs_tests:
-            words = b"".join(os.fsencode(word) + b"\0" for word in target.arguments)
-            if len(words) > Limit.ARGUMENT_BYTES:
-                raise MuzzError(
-                    f"A test's arguments can have at most {Limit.ARGUMENT_BYTES:,} bytes."
-                )
-            setup["arguments"], setup["argument_count"] = words, len(target.arguments)
-
     def _confined(self, launch: Launch) -> Launch:
         if not self.setup["isolated"]:
             return launch
         return launch.isolated(self._scratch.path, int(Descriptor.KEEPER_FD))
-
-    def _set_up(self, input_path: bytes) -> None:
-        setup, target = self.setup, self.target
-        on_file = any(INPUT_MARK in argument for argument in target.arguments)
-        delivery = Delivery.FILE if on_file and not target.test else Delivery.STDIN
-        setup["protocol"] = Limit.PROTOCOL
-        setup["threading"] = self.threading
-        setup["isolated"] = self.threading == Threading.KERNEL
-        setup["delivery"] = Delivery.HARNESS if self.program.harness else delivery
-        setup["generation"] = self._runs_tests
-        setup["pool"] = _FIRST_POOL
-        setup["stack_bytes"] = Limit.USUAL_STACK
-        setup["memory_bytes"] = target.memory_mb << 20
-        setup["resident_bytes"] = (target.memory_mb << 20) * VARIANTS[self.variant].memory_factor
-        setup["output_bytes"] = _TEST_OUTPUT_BYTES if target.test else _OUTPUT_BYTES
-        setup["program"] = os.fsencode(self.program.path.resolve())
-        setup["scratch"] = os.fsencode(self._scratch.path)
-        setup["input_path"] = input_path
-        self.control["patience"] = PATIENCE
-        self.control["stall"] = target.stall_ns
-        self.control["levels_version"] = 1
-        self._set_test()
 
     @contextlib.contextmanager
     def _loaded(
@@ -460,62 +417,14 @@ class Executor:
         )
 
     def _observation(self, data: bytes, given: Schedule | None) -> Observation:
-        block, control, process = self._block, self.control, self._process
-        record, run, result = block["record"], block["runs"][_OWN_SLOT], block["results"][_OWN_SLOT]
-        locate = self._addresses.locate if self._addresses else lambda _: None
-        recording = Recording(record, locate)
-        decisions = recording.listed("decision")
-        schedule = None
-        if self.threading != Threading.KERNEL and process and not record["overflowed"]:
-            visited = np.flatnonzero(record["visited"][: len(self.levels)]).tolist()
-            schedule = Schedule(
-                format=given.format if given else FORMAT,
-                decisions=self._translator.decisions(decisions, recording.paths),
-                sites=tuple(sorted(map(self._translator.key_of, visited))),
-                entropy=int(run["plan"]["entropy"]),
-                reuse_memory=bool(run["flags"] & RunFlag.REUSE),
-                fake_stack=bool(run["flags"] & RunFlag.FAKE_STACK),
-                find_leaks=bool(run["flags"] & RunFlag.LEAKS),
-                lenient=bool(run["flags"] & RunFlag.LENIENT),
-                stall_limit_ns=int(control["stall"]),
-            )
-        failed = bool(result["outcome"] > Outcome.REJECTED)
-        exited = not failed and result["flags"] & ResultFlag.FAILED_TEST
-        invalid = result["outcome"] == Outcome.MEMORY and not VARIANTS[self.variant].sanitizer
-        first_edge = int(result["edges_offset"])
-        report = process.report.take() if process else b""
-        if self.variant == "asan" and not failed:
-            report = b""  # It comes from a child whose death was planned.
-        return Observation(
+        return read_observation(
+            self._block,
+            _OWN_SLOT,
+            data,
+            given,
             variant=self.variant,
-            threading=self.threading,
-            input=data,
-            outcome=Outcome(result["outcome"]),
-            code=int(result["code"]),
-            message=self.message if failed else "",
-            result=result.copy(),
-            schedule=schedule,
-            decision_steps=tuple(decisions["step"].tolist()),
-            diverged=given is not None and (not schedule or schedule.decisions != given.decisions),
-            stall_ns=int(record["stall"]),
-            threads=recording.threads,
-            failing_thread=int(record["failing_thread"]),
-            address=int(record["address"]),
-            invalid_use=recording.invalid_use() if invalid else None,
-            survivors=recording.survivors(),
-            faults=recording.faults(),
-            suspects=recording.suspects(),
-            races=recording.races(),
-            acquisitions=recording.acquisitions(),
-            steps=self.steps(),
-            pairs=self.pairs(),
-            comparisons=block["comparisons"][: control["comparison_count"]].copy(),
-            output=process.output.take(int(self.setup["output_bytes"])) if process else b"",
-            report=report.decode(errors="replace"),
-            in_child=bool(control["child_died"]),
-            edges=self.edges[first_edge : first_edge + result["edges_count"]].copy(),
-            locate=locate,
             test=self.target.test,
-            citations=tuple(map(recording.citation, recording.listed("citation"))),
-            exit=recording.citation(record["exit"]) if exited else None,
+            process=self._process,
+            translator=self._translator,
+            locate=self._addresses.locate if self._addresses else lambda _: None,
         )

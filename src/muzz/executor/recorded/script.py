@@ -33,6 +33,7 @@ class Translator:
     """Translates for one program, and caches the few sites that schedules mention."""
 
     def __init__(self, sites: SiteTable) -> None:
+        self.site_count = len(sites)
         self.key_of = functools.cache(lambda site: sites[site].key if site else _NO_SITE)
         self.number_of = functools.cache(lambda key: sites.find(key) if key != _NO_SITE else 0)
 

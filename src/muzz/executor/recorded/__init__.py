@@ -1,0 +1,1 @@
+"""Between the shared block and Python's objects, for one recorded run."""
