@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 from filelock import FileLock
 
+from muzz.campaign.folder.reader import read_campaign
 from muzz.executor.isolation.command import obstacle
+from muzz.report.formats import json_report
 
 ROOT = Path(__file__).parent.parent
 PROGRAMS = ROOT / "tests" / "programs"
@@ -87,8 +89,8 @@ def build_text(text, *flags, name="program.c"):
 
 
 def report(out):
-    """The JSON report of a campaign."""
-    return json.loads(muzz("report", out, "--format", "json").stdout)
+    """The JSON report of a campaign. Starting `muzz report` would cost more than many a search."""
+    return json.loads(json_report.render(read_campaign(Path(out))))
 
 
 def fuzz(program, out, *options, arguments=(), runs=20_000, seed=1, **run_options):
@@ -99,9 +101,9 @@ def fuzz(program, out, *options, arguments=(), runs=20_000, seed=1, **run_option
     return report(out)
 
 
-def kinds(json_report):
+def kinds(result):
     """The kinds of a report's findings, sorted."""
-    return sorted(finding["kind"] for finding in json_report["findings"])
+    return sorted(finding["kind"] for finding in result["findings"])
 
 
 def _digest(text):

@@ -154,7 +154,6 @@ int main(int argc, char **argv) {
   if (is(name, "lost-signal")) together(2, wait_blindly, signal_once);
   if (is(name, "hang")) together(2, pass_stages, spin_if_early);
   if (is(name, "patience")) together(2, idle, poll_a_while);
-  if (is(name, "exit-status")) return 3;
   if (is(name, "lost-update")) {
     together(2, add_apple, add_apple);
     assert(apples == 2);

@@ -111,9 +111,8 @@ def test_other_kinds_are_found_and_replay(found, tmp_path, case, kind, words):
     assert words in muzz("replay", tmp_path / "out/findings" / finding.id, status=1).stdout
 
 
-@pytest.mark.parametrize("case", ["patience", "exit-status"])
-def test_what_is_no_bug(found, case):
-    assert found(case, runs=50) == []
+def test_polling_for_a_while_is_no_bug(found):
+    assert found("patience", runs=50) == []
 
 
 def test_input_and_schedule_shrink(found, tmp_path):

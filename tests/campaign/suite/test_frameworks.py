@@ -68,8 +68,11 @@ def test_each_case_gets_its_own_verdict(source, tmp_path, line_of):
     assert len(findings) == 4
 
     # Run whole, the failures that a case expects come with the others, and are still no findings.
-    whole = fuzz(program, tmp_path / "whole", runs=300, status=1)
-    assert {each["id"] for each in whole["findings"]} == findings.keys()
+    # Those that are known are ignored, which saves shrinking them again.
+    (tmp_path / "known").write_text("\n".join(findings))
+    whole = fuzz(program, tmp_path / "whole", "--ignore", tmp_path / "known", runs=300)
+    assert whole["findings"] == []
+    assert {each["id"] for each in whole["ignored"]} == findings.keys()
 
 
 def test_death_tests_skips_and_cases_that_need_others(googletest, tmp_path):
