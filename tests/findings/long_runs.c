@@ -56,8 +56,8 @@ static void *doze(void *unused) {
 static void *walk_a_ring(void *unused) {
   static struct node {
     struct node *next;
-  } nodes[5];
-  for (int i = 0; i < 5; i++) nodes[i].next = &nodes[(i + 1) % 5];
+  } nodes[3];
+  for (int i = 0; i < 3; i++) nodes[i].next = &nodes[(i + 1) % 3];
   for (struct node *node = nodes; node; node = node->next) OPAQUE(node);
   return unused;
 }

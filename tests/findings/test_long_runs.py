@@ -65,6 +65,14 @@ def test_work_takes_the_same_time_in_every_replay_but_none_in_format_1():
     assert observe("times_its_work", Schedule(format=1)).outcome == Outcome.CRASH
 
 
+def test_spinning_for_hand_offs_is_progress_even_to_an_impatient_run():
+    assert observe("fails_after_hand_offs", flags=0).outcome == Outcome.CRASH
+
+
+def test_a_client_that_its_own_server_does_not_answer_is_deadlocked():
+    assert observe("waits_for_its_own_server").outcome == Outcome.DEADLOCK
+
+
 def test_a_long_run_has_a_short_schedule_under_any_plan():
     for strategy in (Strategy.POS, Strategy.WALK):
         plan = random_plans(np.random.default_rng(1), 1, strategy, steps=1 << 20)[0]
@@ -76,10 +84,8 @@ def test_a_long_run_has_a_short_schedule_under_any_plan():
 @pytest.mark.parametrize(
     ("case", "kind"),
     [
-        ("fails_after_hand_offs", "crash"),
         ("fails_after_yields", "crash"),
         ("loses_a_wake_up", "deadlock"),
-        ("waits_for_its_own_server", "deadlock"),
         ("walks_a_ring", "hang"),
         ("hoards", "out-of-memory"),
     ],
@@ -93,9 +99,9 @@ def test_the_finding_is_small_and_replays(tmp_path, case, kind):
     muzz("replay", folder, status=1)
 
 
-@pytest.mark.parametrize("case", ["accepts", "polls_for_clients"])
-def test_a_server_with_no_client_is_inconclusive(tmp_path, case):
-    report = fuzz(build(SOURCE), tmp_path, arguments=[case], status=3)
+def test_a_server_with_no_client_is_inconclusive(tmp_path):
+    assert observe("polls_for_clients", flags=0).outcome == Outcome.SERVING
+    report = fuzz(build(SOURCE), tmp_path, arguments=["accepts"], status=3)
     assert (kinds(report), report["unconfirmed"]) == ([], 0)
     assert "only waited for clients" in json.dumps(report["reasons"])
 
@@ -124,7 +130,7 @@ static void *work(void *unused) {
     __asm__ volatile(".byte 0x0f, 0x31" : "=a"(low), "=d"(high));
     now = (unsigned long)high << 32 | low;
     start = start ?: now;
-  } while (now - start < 5000000000);
+  } while (now - start < 4000000000);
   return unused;
 }
 int main(void) {

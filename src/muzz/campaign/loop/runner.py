@@ -138,17 +138,19 @@ class Runner:
             last["cost"] = timeout_ms * 1_000_000
         elif last["outcome"] == Outcome.OUT_OF_MEMORY:
             last["cost"] = self._settings.target.memory_mb * MEGABYTE_COST
+        # Timeouts are told apart only roughly, and a slow input must not hide one that hangs.
+        is_overdue = patient and last["outcome"] == Outcome.TIMEOUT
         if patient:
             self._allow(executor.longest_seconds, starting=True)
-            if last["outcome"] == Outcome.TIMEOUT:
-                self._limit.note_endless_offer()
+        if is_overdue:
+            self._limit.note_endless_offer()
         self._count(results)
         self.followup.events += self.starting.note_batch(
             executor, results, seconds, offered=patient
         )
         if last["outcome"] == Outcome.UNCONTROLLED:
             self._lose_control(self.input_of(run), run["plan"])
-        elif last["news"] & _ALARMING or last["outcome"] > Outcome.OUT_OF_MEMORY:
+        elif last["news"] & _ALARMING or last["outcome"] > Outcome.OUT_OF_MEMORY or is_overdue:
             data, own = self.input_of(run), pairs[pairs["run"] == made - 1]
             if last["outcome"] == Outcome.TIMEOUT:
                 steering = executor.levels.copy(), executor.weights.copy()

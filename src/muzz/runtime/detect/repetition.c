@@ -19,8 +19,10 @@ enum {
   /* Hashing this much for each tick and each step adds a few percent to a run, at worst. */
   BYTES_A_TICK = 4096,
   BYTES_A_STEP = 32,
-  /* A patient run is made for this very question, so it may spend this many times as much. */
-  PATIENT_FACTOR = 8,
+  /* A patient run is made for this very question, so it may spend this many times as much. So may
+   * one whose registers and stack have repeated, for as many samples as a short loop needs. */
+  EAGER_FACTOR = 16,
+  EAGER_SAMPLES = 32,
   /* What taking a sample, and reading the list of mappings, count as. */
   SAMPLE_BYTES = 32 << 10,
   MAPS_BYTES = 256 << 10,
@@ -39,7 +41,7 @@ extern char __start_muzz_data[], __stop_muzz_data[], __start_muzz_bss[], __stop_
 
 static uint64_t *seen, outside, streak_ticket;
 static int64_t credit = -(int64_t)FIRST_TICK * BYTES_A_TICK;
-static uint32_t streak, streak_number = 1;
+static uint32_t memory_samples, streak, streak_number = 1;
 
 static uint64_t hash_words(uintptr_t start, uintptr_t end) {
   uint64_t hash = 0;
@@ -101,6 +103,7 @@ static uint64_t hash_memory(void) {
     size += received;
   muzz_syscall(SYS_close, file);
   credit -= MAPS_BYTES;
+  memory_samples++;
   if (!size || size == MAPS_BYTES) return muzz_steps + credit;
   uint64_t hash = 0;
   for (const char *line = maps; line < maps + size;) {
@@ -168,8 +171,9 @@ __attribute__((noinline, disable_tail_calls)) static void save_and_sample(bool i
 }
 
 void muzz_earn_sample(uint32_t steps) {
-  credit += (BYTES_A_TICK + (int64_t)steps * BYTES_A_STEP) *
-            (muzz_flags & MUZZ_RUN_PATIENT ? PATIENT_FACTOR : 1);
+  bool is_eager =
+      muzz_flags & MUZZ_RUN_PATIENT || (memory_samples && memory_samples < EAGER_SAMPLES);
+  credit += (BYTES_A_TICK + (int64_t)steps * BYTES_A_STEP) * (is_eager ? EAGER_FACTOR : 1);
   /* Saving up would only lead to a burst of samples. */
   if (credit > 0) credit = 0;
 }
