@@ -52,7 +52,9 @@ def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | Non
             block = _Block(addresses, allocation, responsible(allocation.frames))
         elif descriptor := _DESCRIPTOR.search(location.title):
             name = descriptor[0]
-    return _symptom(earlier, later, seen, code, block=block, name=name)
+    symptom = _symptom(earlier, later, seen, code, block=block, name=name)
+    # Helgrind also watches our runtime, whose variables are none of the program's business.
+    return None if symptom.symbol.lstrip("_").startswith("muzz_") else symptom
 
 
 def access_trace(section: Section, code: Code) -> Trace:

@@ -48,15 +48,18 @@ class Shrinker:
         assert self.best.seen.schedule
         return self.best.seen.schedule
 
-    def shrink(self, functions: Sequence[str]) -> None:
-        """Shrinks until the budget is spent. New preemptions are sought in `functions` first."""
+    def shrink(self, functions: Sequence[str], enough: int = 0) -> None:
+        """Shrinks until the budget is spent. New preemptions are sought in `functions` first.
+
+        A schedule with `enough` preemptions is not worth a search for one with fewer.
+        """
         self._attempt(self._data, ())
         if self.schedule.preemptions > _MANY_PREEMPTIONS:
             self._cut_tail()
             self._transplant()
         self._descend()
-        if self.schedule.preemptions and self._has_budget():
-            self._search(functions)
+        if self.schedule.preemptions > enough and self._has_budget():
+            self._search(functions, enough)
             self._descend()
 
     def settle(self, end: float) -> None:
@@ -162,12 +165,12 @@ class Shrinker:
                     stop = replace(stop, target=decision.target)
                     yield (*script[:index], stop, *script[index + 1 :])
 
-    def _search(self, functions: Sequence[str]) -> None:
+    def _search(self, functions: Sequence[str], enough: int) -> None:
         """Leaves a local minimum by trying other schedules, systematically and then at random."""
         halfway = (self._pool.work + self._end) / 2
         explorer = Explorer(self._pool, self._setup, self._data, halfway)
         wide = explorer.widened(self.schedule, functions, self.best)
-        while self.schedule.preemptions:
+        while self.schedule.preemptions > enough:
             known = replace(wide, decisions=self.schedule.decisions)
             if not any(map(self._consider, explorer.near(known, self.schedule.preemptions - 1))):
                 break
@@ -184,7 +187,7 @@ class Shrinker:
                 rival = Shrinker(self._pool, trial, self._shows, self._end)
                 rival._shrink_schedule()
                 fruitless = 0 if self._consider(rival.best) else fruitless + 1
-                if fruitless > _FRUITLESS_RESTARTS or not self.schedule.preemptions:
+                if fruitless > _FRUITLESS_RESTARTS or self.schedule.preemptions <= enough:
                     return
 
     def _first_of(self, scripts: Iterable[Script]) -> bool:

@@ -42,7 +42,11 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
         model = min(symptoms, key=lambda each: each.summary != finding.summary)
         budget = min(max(work, start.work * _MIN_RUNS), work * _MAX_WORK_FACTOR)
         shrinker = Shrinker(pool, start, partial(_shows, model), pool.work + budget)
-        shrinker.shrink(functions)
+        # To witness a race, one thread has to be stopped just before its access.
+        shrinker.shrink(
+            functions,
+            enough=int(bool(start.seen.races) and model.kind == "race" and not model.link),
+        )
         # Settling begins with two traced runs, whatever is left of its budget.
         if shrinker.best.work < budget * _SETTLING_SHARE:
             shrinker.settle(pool.work + budget * _SETTLING_SHARE)
