@@ -21,6 +21,11 @@ _MOVES = (
 )
 # With more than this, deleting decisions one by one would take most of the budget.
 _MANY_PREEMPTIONS = 4
+# A search for fewer preemptions ends once it has spent this share of the budget on finding none.
+_FRUITLESS_SHARE = 1 / 8
+# To lose the last one, only the order of whole turns can change. The likely orders come first, and
+# a crowd of threads has too many others.
+_LAST_PREEMPTION_SHARE = 1 / 32
 # Random restarts end after this many in a row have failed to improve on the best schedule.
 _FRUITLESS_RESTARTS = 24
 # Moving a preemption by one step costs a run, so it is moved no further than this.
@@ -167,11 +172,17 @@ class Shrinker:
 
     def _search(self, functions: Sequence[str], enough: int) -> None:
         """Leaves a local minimum by trying other schedules, systematically and then at random."""
-        halfway = (self._pool.work + self._end) / 2
-        explorer = Explorer(self._pool, self._setup, self._data, halfway)
+        room = self._end - self._pool.work
+
+        def patience() -> float:
+            share = _FRUITLESS_SHARE if self.schedule.preemptions > 1 else _LAST_PREEMPTION_SHARE
+            return min(self._pool.work + room * share, self._end)
+
+        explorer = Explorer(self._pool, self._setup, self._data, self._end)
         wide = explorer.widened(self.schedule, functions, self.best)
         while self.schedule.preemptions > enough:
             known = replace(wide, decisions=self.schedule.decisions)
+            explorer.end = patience()
             if not any(map(self._consider, explorer.near(known, self.schedule.preemptions - 1))):
                 break
             self._shrink_schedule()
@@ -179,14 +190,17 @@ class Shrinker:
             # Either every schedule with fewer preemptions was tried, or only one with none would be
             # better, and random plans seldom have none.
             return
-        explorer.end = self._end
+        explorer.end = patience()
         choices = int(self.best.seen.result["choices"])
         fruitless = 0
         for trial in explorer.at_random(wide, choices, self.schedule.preemptions):
             if trial.seen.schedule and self._shows(trial):
                 rival = Shrinker(self._pool, trial, self._shows, self._end)
                 rival._shrink_schedule()
+                before = self.schedule.preemptions
                 fruitless = 0 if self._consider(rival.best) else fruitless + 1
+                if self.schedule.preemptions < before:
+                    explorer.end = patience()
                 if fruitless > _FRUITLESS_RESTARTS or self.schedule.preemptions <= enough:
                     return
 
