@@ -22,6 +22,8 @@ _OPTIONS = (
     *("--fullpath-after=", "--run-libc-freeres=no", "--run-cxx-freeres=no", "--vgdb=no"),
     "--command-line-only=yes",
 )
+# A stack that begins in the runtime. An instruction that has no line is known by its function.
+_IN_RUNTIME = re.compile(r".*(?:muzz/runtime/|: _*muzz_)")
 _PREFIX = re.compile(r"^==\d+== ?", re.MULTILINE)
 _STACK = r"(?:Locks held.*\n)?((?: +(?:at|by) 0x.*\n)+)"
 _RACE = re.compile(
@@ -58,7 +60,7 @@ def as_sanitizer_reports(log: str, executable: str) -> Iterator[str]:
     """The races in Helgrind's log, but for those on the variables of muzz's own runtime."""
     for race in _RACE.findall(_PREFIX.sub("", log)):
         verb, size, address, thread, stack, old_verb, old_size, old_thread, old_stack = race
-        if any("muzz/runtime/" in each.partition("\n")[0] for each in (stack, old_stack)):
+        if any(_IN_RUNTIME.match(each) for each in (stack, old_stack)):
             continue
         yield "WARNING: ThreadSanitizer: data race (seen by Helgrind)\n"
         for deed, number, frames in (

@@ -40,10 +40,11 @@ static struct {
 
 void *muzz_replaced(const char *name) {
   void *function = NULL;
-  bool was_for_us = muzz_allocating_for_us;
   /* The arena serves one thread at a time. Scheduling is paused while a stack is unwound. */
-  muzz_allocating_for_us =
+  bool alone =
       muzz_shared && muzz_shared->setup.threading != MUZZ_THREADING_KERNEL && !muzz_os_forked;
+  bool takes_arena = alone && !muzz_allocating_for_us;
+  if (takes_arena) muzz_allocating_for_us = true;
 #ifdef MUZZ_SANITIZED
   char interceptor[96] = "__interceptor_";
   size_t length = 0;
@@ -54,7 +55,7 @@ void *muzz_replaced(const char *name) {
   /* Without a version, an old glibc gives the condition variables of before 2003. */
   if (!function) function = dlvsym(RTLD_NEXT, name, "GLIBC_2.3.2");
   if (!function) function = dlsym(RTLD_NEXT, name);
-  muzz_allocating_for_us = was_for_us;
+  if (takes_arena) muzz_allocating_for_us = false;
   return function;
 }
 
