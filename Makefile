@@ -6,6 +6,8 @@ DEMO := build/demo
 C_FILES := $(shell find src -name '*.[ch]')
 RUNTIME := $(filter src/muzz/runtime/%.c,$(C_FILES))
 FLAVOURS := FAST ASAN TSAN PLAIN
+# All of the runtime is linted as FAST. The other flavours change only the files that test for one.
+FLAVOURED := $(shell grep -lE 'MUZZ_(FAST|ASAN|TSAN|PLAIN|SANITIZED)' $(RUNTIME))
 TIDY := clang-tidy-19 --quiet
 TIDY_FLAGS := -std=gnu11 -D_GNU_SOURCE -mfsgsbase -Isrc/muzz/runtime \
     -Wall -Wextra -Wno-unused-parameter -Wno-missing-field-initializers \
@@ -49,7 +51,7 @@ lint-tools:
 
 $(FLAVOURS:%=tidy-%): tidy-%: lint-tools
 	@echo "clang-tidy, the runtime as MUZZ_$*"
-	@$(TIDY) $(RUNTIME) -- $(TIDY_FLAGS) -DMUZZ_$*
+	@$(TIDY) $(if $(filter FAST,$*),$(RUNTIME),$(FLAVOURED)) -- $(TIDY_FLAGS) -DMUZZ_$*
 
 clean:
 	rm -rf build dist
