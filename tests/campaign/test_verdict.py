@@ -54,16 +54,11 @@ def test_a_program_that_starts_no_thread_is_inconclusive_in_every_format(tmp_pat
     assert fuzz(build(ENDINGS), out, runs=50, status=0)["runs"] == 50
 
 
-def test_a_program_that_rejects_every_input_is_inconclusive(tmp_path, inputs):
-    def search(*options, status):
-        seeds = "-i", inputs(b"error")
-        return fuzz(
-            build(ENDINGS), tmp_path, *seeds, *options, arguments=["-"], runs=1, status=status
-        )
-
-    [reason] = search(status=3)["reasons"]
-    assert reason.startswith("No run exited with 0")
-    search("--detect", "crash", status=0)
+def test_a_program_that_rejects_every_input_is_pointed_out(tmp_path, inputs):
+    seeds = "-i", inputs(b"error")
+    result = fuzz(build(ENDINGS), tmp_path, *seeds, arguments=["-"], runs=1, status=0)
+    assert (result["outcomes"]["finished"], result["outcomes"]["nonzero_exit"]) == (0, 1)
+    assert "Next: No run exited with 0" in muzz("report", tmp_path).stdout
 
 
 def test_a_starting_input_has_to_reach_its_end(tmp_path, inputs):

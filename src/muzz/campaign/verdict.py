@@ -59,7 +59,6 @@ def judge(
     *,
     ignored: Sequence[Finding] = (),
     needs_threads: bool = True,
-    needs_success: bool = False,
 ) -> Verdict:
     """The verdict on one build. `findings` and `unconfirmed` leave out what is `ignored`."""
     if findings:
@@ -78,13 +77,6 @@ def judge(
         reasons.append(
             "No run started a thread, so no schedule was searched. Give a starting input (-i) or "
             "an argument that makes the program use threads."
-        )
-    outcomes, is_known = Counter(totals.outcomes), any(each.kind == "failure" for each in ignored)
-    always_fails = outcomes["nonzero_exit"] and not outcomes["finished"]
-    if needs_success and always_fails and not is_known and not reasons:
-        reasons.append(
-            "No run exited with 0. Give a starting input (-i) that the program accepts, or leave "
-            "failure out of --detect if another status is normal for it."
         )
     if not totals.runs and not reasons:
         reasons.append("No run of this build was completed. Allow more with -V or -E.")

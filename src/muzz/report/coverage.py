@@ -83,6 +83,15 @@ def functions_with(campaign: Campaign, wanted: Reach) -> list[Gap]:
 def next_step(campaign: Campaign) -> str:
     """What would most likely take a search that found nothing further."""
     totals = campaign.totals
+    if (
+        campaign.tests is None
+        and totals.outcomes["nonzero_exit"]
+        and not totals.outcomes["finished"]
+    ):
+        return (
+            "No run exited with 0, so only the program's error paths may have been searched. "
+            "Check that it works, and give it a starting input (-i) that it accepts."
+        )
     reached = totals.edges, totals.interleavings
     late = [each for each in campaign.history if each.runs * 2 >= totals.runs]
     if (

@@ -119,7 +119,6 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
             [each.item for each in findings],
             [each.item for each in unconfirmed],
             ignored=[each.item for each in ignored],
-            needs_success="failure" not in states[-1].turned_off,
         ),
         findings=findings,
         unconfirmed=unconfirmed,
