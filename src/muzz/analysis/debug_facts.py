@@ -5,7 +5,6 @@ from collections import defaultdict
 
 import msgspec
 
-from muzz.analysis.helpers import helper_lines
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
 from muzz.llvm.shapes import ShapeReader, Shapes
@@ -23,6 +22,9 @@ class DebugFacts(msgspec.Struct):
 
 def debug_facts(module: EditableModule, version: int) -> DebugFacts:
     """Reads a module of LLVM `version`, which must not have been instrumented."""
+    # Every command imports this module, and the models of library calls are slow to load.
+    from muzz.analysis.helpers import helper_lines
+
     reader, found = ShapeReader(module, Places(module), version), defaultdict(set)
     for variable in module.globals():
         if not module.is_constant(variable) and (described := reader.variable(variable)):

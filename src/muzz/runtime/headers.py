@@ -1,25 +1,86 @@
 """Reads the runtime's C headers, so that no constant is written a second time in Python."""
 
 import enum
+import hashlib
+import os
 import re
+from contextlib import suppress
 from importlib import resources
+from pathlib import Path
 from typing import Any
 
-import cffi
+import msgspec
+
+from muzz.cache import cache_directory
 
 # cffi reads neither the preprocessor's lines nor attributes, and Python needs only the types.
-_TYPE = re.compile(r"^(?:enum|struct) \w+ \{(?:[^\n]*|.*?^)\};", re.MULTILINE | re.DOTALL)
+_TYPE = re.compile(r"^(enum|struct) (\w+) \{(?:[^\n]*|.*?^)\};", re.MULTILINE | re.DOTALL)
 
 
-class Header:
-    """The enums and structs of one header."""
+class Field(msgspec.Struct, array_like=True):
+    """A member of a struct."""
 
-    def __init__(self, name: str) -> None:
-        self.ffi = cffi.FFI()
-        text = resources.files("muzz.runtime").joinpath(name).read_text()
-        self.ffi.cdef("\n".join(_TYPE.findall(text)))
+    name: str
+    offset: int
+    type: str
+    """As C spells it, without the bounds of an array."""
+    shape: list[int]
+
+
+class Layout(msgspec.Struct, array_like=True):
+    """A struct's size and members."""
+
+    size: int
+    fields: list[Field]
+
+
+class Header(msgspec.Struct):
+    """The enums and structs of one header, by names such as `struct muzz_run`."""
+
+    enums: dict[str, dict[str, int]]
+    structs: dict[str, Layout]
 
     def constants(self, name: str, prefix: str) -> Any:
         """`enum muzz_<name>`, with `MUZZ_<prefix>` cut from its members' names."""
-        members = self.ffi.typeof(f"enum muzz_{name}").relements
+        members = self.enums[f"enum muzz_{name}"]
         return enum.IntEnum(name, {k.removeprefix(f"MUZZ_{prefix}"): v for k, v in members.items()})
+
+
+def read_header(name: str) -> Header:
+    """Parsing C would add a tenth of a second to every command, so the result is cached."""
+    text = resources.files("muzz.runtime").joinpath(name).read_text()
+    digest = hashlib.sha256(text.encode() + Path(__file__).read_bytes()).hexdigest()
+    file = cache_directory() / "headers" / f"{digest[:24]}.json"
+    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+        return msgspec.json.decode(file.read_bytes(), type=Header)
+    header = _parse(text)
+    with suppress(OSError):  # A cache may be read-only.
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_suffix(f".{os.getpid()}")
+        draft.write_bytes(msgspec.json.encode(header))
+        draft.replace(file)
+    return header
+
+
+def _parse(text: str) -> Header:
+    import cffi
+
+    ffi, header = cffi.FFI(), Header({}, {})
+    definitions = list(_TYPE.finditer(text))
+    ffi.cdef("\n".join(each[0] for each in definitions))
+    for each in definitions:
+        name = f"{each[1]} {each[2]}"
+        ctype: Any = ffi.typeof(name)
+        if ctype.kind == "enum":
+            header.enums[name] = ctype.relements
+        else:
+            header.structs[name] = Layout(ffi.sizeof(ctype), [_field(*f) for f in ctype.fields])
+    return header
+
+
+def _field(name: str, member: Any) -> Field:
+    ctype, shape = member.type, []
+    while ctype.kind == "array":
+        shape.append(ctype.length)
+        ctype = ctype.item
+    return Field(name, member.offset, ctype.cname, shape)

@@ -1,8 +1,8 @@
 """Python's view of `hooks.h`: the constants that instrumented code passes to the runtime."""
 
-from muzz.runtime.headers import Header
+from muzz.runtime.headers import read_header
 
-_header = Header("hooks.h")
+_header = read_header("hooks.h")
 
 AtomicFlag = _header.constants("atomic_flags", "ATOMIC_")
 ContextClass = _header.constants("context_class", "CONTEXT_")

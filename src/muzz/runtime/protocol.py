@@ -4,33 +4,35 @@ from typing import Any
 
 import numpy as np
 
-from muzz.runtime.headers import Header
+from muzz.runtime.headers import Field, read_header
 
-_header = Header("protocol.h")
-_ffi, constants = _header.ffi, _header.constants
+_header = read_header("protocol.h")
+constants = _header.constants
 
 
-def _dtype(ctype: Any) -> np.dtype[Any]:
-    if ctype.kind == "struct":
-        return np.dtype(
-            {
-                "names": [name for name, _ in ctype.fields],
-                "formats": [_dtype(field.type) for _, field in ctype.fields],
-                "offsets": [field.offset for _, field in ctype.fields],
-                "itemsize": _ffi.sizeof(ctype),
-            }
-        )
-    if ctype.kind == "array":
-        if ctype.item.cname == "char":
-            return np.dtype(f"S{ctype.length}")
-        return np.dtype((_dtype(ctype.item), (ctype.length,)))
-    name: str = ctype.cname
-    return np.dtype(name.removesuffix("_t"))
+def _dtype(field: Field) -> np.dtype[Any]:
+    shape = field.shape
+    dtype: np.dtype[Any]
+    if field.type == "char":
+        dtype, shape = np.dtype(f"S{shape[-1]}"), shape[:-1]
+    elif field.type in _header.structs:
+        dtype = struct(field.type.removeprefix("struct muzz_"))
+    else:
+        dtype = np.dtype(field.type.removesuffix("_t"))
+    return np.dtype((dtype, tuple(shape))) if shape else dtype
 
 
 def struct(name: str) -> np.dtype[Any]:
     """The NumPy type of `struct muzz_<name>`."""
-    return _dtype(_ffi.typeof(f"struct muzz_{name}"))
+    layout = _header.structs[f"struct muzz_{name}"]
+    return np.dtype(
+        {
+            "names": [field.name for field in layout.fields],
+            "formats": [_dtype(field) for field in layout.fields],
+            "offsets": [field.offset for field in layout.fields],
+            "itemsize": layout.size,
+        }
+    )
 
 
 Limit = constants("limits", "")
