@@ -60,8 +60,13 @@ APART void dead_stack(char *block, size_t rare) {
 }
 
 APART void bad_free(char *block, size_t rare) { free(hidden(malloc(SIZE)) + rare); }
-APART void memory_call(char *block, size_t rare) { memset(block, 0, SIZE + rare); }
 APART void io_call(char *block, size_t rare) { (void)!write(1, block, SIZE + rare); }
+
+/* The read keeps the optimiser from dropping a write to a block that is about to be freed. */
+APART void memory_call(char *block, size_t rare) {
+  memset(block, 0, SIZE + rare);
+  table[0] = *(char *)hidden(block);
+}
 
 APART void string_call(char *block, size_t rare) {
   memset(block, 'x', SIZE);
