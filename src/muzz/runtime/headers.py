@@ -49,17 +49,27 @@ class Header(msgspec.Struct):
 def read_header(name: str) -> Header:
     """Parsing C would add a tenth of a second to every command, so the result is cached."""
     text = resources.files("muzz.runtime").joinpath(name).read_text()
-    digest = hashlib.sha256(text.encode() + Path(__file__).read_bytes()).hexdigest()
-    file = cache_directory() / "headers" / f"{digest[:24]}.json"
-    with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-        return msgspec.json.decode(file.read_bytes(), type=Header)
+    file = (
+        cache_directory()
+        / "headers"
+        / _checksum(text.encode() + Path(__file__).read_bytes()).decode()
+    )
+    with suppress(OSError):
+        checksum, _, stored = file.read_bytes().partition(b"\n")
+        if checksum == _checksum(stored):
+            return msgspec.json.decode(stored, type=Header)
     header = _parse(text)
     with suppress(OSError):  # A cache may be read-only.
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_suffix(f".{os.getpid()}")
-        draft.write_bytes(msgspec.json.encode(header))
+        content = msgspec.json.encode(header)
+        draft.write_bytes(_checksum(content) + b"\n" + content)
         draft.replace(file)
     return header
+
+
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
 
 
 def _parse(text: str) -> Header:
