@@ -1,5 +1,7 @@
 """The `muzz` program: its commands, and how their errors reach the user."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -129,6 +131,10 @@ def _fail(message: str) -> NoReturn:
 
 def main() -> None:
     """Run the command line. Whatever goes wrong ends as a message and exit status 2."""
+    # Imports make about 100,000 objects that last to the end. With its usual settings the garbage
+    # collector would go through them again and again, and once more as Python exits.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
