@@ -1,20 +1,55 @@
 """Where muzz keeps what it can make again, and how it tells that an entry is undamaged."""
 
+import hashlib
 import json
 import os
 import stat
 import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-
-import platformdirs
+from threading import get_native_id
 
 CHECKSUMS = "checksums.json"
+PIECES = "pieces"
+"""The folder of the files that `cached` keeps."""
 _BLOCK_BYTES = 1 << 20
 
 
 def cache_directory() -> Path:
     """The folder for derived files: `MUZZ_CACHE`, or the user's cache folder."""
-    return Path(os.environ.get("MUZZ_CACHE") or platformdirs.user_cache_path("muzz")).absolute()
+    if chosen := os.environ.get("MUZZ_CACHE"):
+        return Path(chosen).absolute()
+    import platformdirs
+
+    return platformdirs.user_cache_path("muzz").absolute()
+
+
+def digest_of(parts: Iterable[bytes | memoryview]) -> str:
+    """A name for whatever is made from these parts."""
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(len(part).to_bytes(8, "little"))
+        digest.update(part)
+    return digest.hexdigest()[:24]
+
+
+def cached(kind: str, key: Iterable[bytes | memoryview], make: Callable[[], bytes]) -> bytes:
+    """What `make` returns, now or earlier. `key` must hold all that the result depends on."""
+    file = cache_directory() / PIECES / f"{kind}-{digest_of(key)}"
+    with suppress(OSError):
+        checksum, _, content = file.read_bytes().partition(b"\n")
+        if checksum == b"%d" % zlib.crc32(content):
+            with suppress(OSError):  # A cache may be read-only.
+                os.utime(file)
+            return content
+    content = make()
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        draft = file.with_suffix(f".{get_native_id()}")
+        draft.write_bytes(b"%d\n%b" % (zlib.crc32(content), content))
+        draft.replace(file)
+    return content
 
 
 def seal(folder: Path) -> None:

@@ -1,6 +1,6 @@
 """The cache of prepared programs: its layout, its keys, and how things enter and leave it."""
 
-import hashlib
+import fcntl
 import shutil
 import time
 from collections.abc import Iterable, Iterator
@@ -14,7 +14,7 @@ from muzz.build.binary import elf, records
 from muzz.build.binary.images import Images, Library
 from muzz.build.compiler.link_inputs import is_system_file
 from muzz.build.variants import VARIANTS
-from muzz.cache import cache_directory, is_intact, seal
+from muzz.cache import cache_directory, digest_of, is_intact, seal
 
 PACKAGE = Path(__file__).parent.parent
 RUNTIME = PACKAGE / "runtime"
@@ -86,7 +86,7 @@ def is_bundled(library: Library) -> bool:
 
 def program_digest(build: str) -> str:
     """Covers all that a program's folder is made from: the user's build, and muzz's own code."""
-    return _digest([_builder_digest().encode(), build.encode()])
+    return digest_of([_builder_digest().encode(), build.encode()])
 
 
 def build_digest(images: Images) -> str:
@@ -100,9 +100,10 @@ def build_digest(images: Images) -> str:
     parts += map(bytes, images.plugins)
     for library in images.foreign:
         parts.append(elf.view(library.path) if is_bundled(library) else bytes(library.path))
-    return _digest(parts)
+    return digest_of(parts)
 
 
+@cache
 def runtime_digest() -> str:
     """Covers the runtime's sources and the way they are compiled."""
     return _digest_of_files([*RUNTIME.rglob("*.[ch]"), PACKAGE / "build/prepare/runtime.py"])
@@ -117,10 +118,9 @@ def making(folder: Path) -> Iterator[Path | None]:
     if is_intact(folder):
         yield None
         return
-    from filelock import FileLock
-
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder.with_name(folder.name + ".lock")):
+    with folder.with_name(folder.name + ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
         if is_intact(folder):
             yield None
             return
@@ -153,10 +153,10 @@ def mark_used(folder: Path) -> None:
 
 def forget_unused(parent: Path) -> None:
     """Removes the entries of a folder that nobody has used for a month."""
-    for entry in parent.iterdir():
+    for entry in parent.glob("*"):
         with suppress(OSError):  # Another process may be doing the same.
-            if entry.is_dir() and entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
-                shutil.rmtree(entry.rename(entry.with_suffix(".old")))
+            if entry.suffix != ".lock" and entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                _remove(entry.rename(entry.with_suffix(".old")))
                 entry.with_name(entry.name + ".lock").unlink()
 
 
@@ -183,12 +183,4 @@ def _paper_digest() -> str:
 
 
 def _digest_of_files(files: Iterable[Path]) -> str:
-    return _digest(file.read_bytes() for file in sorted(files))
-
-
-def _digest(parts: Iterable[bytes | memoryview]) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(len(part).to_bytes(8, "little"))
-        digest.update(part)
-    return digest.hexdigest()[:24]
+    return digest_of(file.read_bytes() for file in sorted(files))

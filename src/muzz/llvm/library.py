@@ -4,24 +4,40 @@ Every LLVM handle is declared as an integer. Handles are then plain `int`s: chea
 as dictionary keys, and 0 when null.
 """
 
+import re
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-import cffi
+# cffi's front end parses C in Python, which takes longer than preparing a small program. Its back
+# end reads the type of one function at a time, and that is all that is needed here.
+import _cffi_backend
 
 from muzz.errors import MuzzError
 
-_HANDLES = """
-    Attribute BasicBlock Builder Comdat Context DIBuilder DiagnosticInfo Error MemoryBuffer
-    Metadata Module NamedMDNode PassBuilderOptions Target TargetData TargetMachine Type Use Value
-"""
-_PRELUDE = "typedef int LLVMBool;" + "".join(
-    f"typedef uintptr_t LLVM{name}Ref;" for name in _HANDLES.split()
-)
+_DECLARATOR = re.compile(r"(?P<star>\*?)(?P<name>LLVM\w+)\((?P<parameters>(?:[^()]|\(.*?\))*)\)")
 
 # Makes and reads C data (`ffi.new("uintptr_t[]", handles)`, `ffi.string`) for every binding.
-ffi = cffi.FFI()
+ffi = _cffi_backend.FFI()
+
+
+class _Functions:
+    """Declared functions, each of which becomes an attribute when it is first asked for."""
+
+    def __init__(self, library: Any, declarations: str) -> None:
+        self._library = library
+        self._types: dict[str, str] = {}
+        plain = re.sub(r"\bLLVM\w+Ref\b", "uintptr_t", declarations).replace("LLVMBool", "int")
+        for statement in plain.split(";"):
+            found = list(_DECLARATOR.finditer(statement))
+            for each in found:
+                result = statement[: found[0].start()] + each["star"]
+                self._types[each["name"]] = f"{result}(*)({each['parameters']})"
+
+    def __getattr__(self, name: str) -> Any:
+        function = self._library.load_function(ffi.typeof(self._types[name]), name)
+        setattr(self, name, function)
+        return function
 
 
 @cache
@@ -31,10 +47,8 @@ def bind(libllvm: Path, declarations: str) -> Any:
     Each file declares what it calls; enums are declared as `int`. A symbol is looked up on first
     use, so declaring one that only some versions of LLVM have is harmless.
     """
-    binding = cffi.FFI()
-    binding.cdef(_PRELUDE + declarations)
     try:
-        return binding.dlopen(str(libllvm))
+        return _Functions(_cffi_backend.load_library(str(libllvm)), declarations)
     except OSError as error:
         raise MuzzError(f"cannot load {libllvm}: {error}. Run `muzz doctor`.") from error
 

@@ -1,17 +1,14 @@
 """Reads the runtime's C headers, so that no constant is written a second time in Python."""
 
 import enum
-import hashlib
-import os
 import re
-from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from muzz.cache import cache_directory
+from muzz.cache import cached
 
 # cffi reads neither the preprocessor's lines nor attributes, and Python needs only the types.
 _TYPE = re.compile(r"^(enum|struct) (\w+) \{(?:[^\n]*|.*?^)\};", re.MULTILINE | re.DOTALL)
@@ -49,27 +46,9 @@ class Header(msgspec.Struct):
 def read_header(name: str) -> Header:
     """Parsing C would add a tenth of a second to every command, so the result is cached."""
     text = resources.files("muzz.runtime").joinpath(name).read_text()
-    file = (
-        cache_directory()
-        / "headers"
-        / _checksum(text.encode() + Path(__file__).read_bytes()).decode()
-    )
-    with suppress(OSError):
-        checksum, _, stored = file.read_bytes().partition(b"\n")
-        if checksum == _checksum(stored):
-            return msgspec.json.decode(stored, type=Header)
-    header = _parse(text)
-    with suppress(OSError):  # A cache may be read-only.
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(f".{os.getpid()}")
-        content = msgspec.json.encode(header)
-        draft.write_bytes(_checksum(content) + b"\n" + content)
-        draft.replace(file)
-    return header
-
-
-def _checksum(content: bytes) -> bytes:
-    return hashlib.sha256(content).hexdigest().encode()
+    key = (text.encode(), Path(__file__).read_bytes())
+    stored = cached("header", key, lambda: msgspec.json.encode(_parse(text)))
+    return msgspec.json.decode(stored, type=Header)
 
 
 def _parse(text: str) -> Header:

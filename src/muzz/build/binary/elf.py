@@ -1,7 +1,7 @@
 """Reads and appends ELF sections, and lists archives.
 
-This runs for every compiled file, and importing pyelftools would take longer than compiling a
-small one.
+This runs for every compiled file and every command, and importing pyelftools would take longer than
+compiling a small file.
 """
 
 import mmap
@@ -25,10 +25,11 @@ _TABLE_SHAPE = struct.Struct("<HH")
 _TABLE_SHAPE_AT = 0x3C
 _SECTION = struct.Struct("<IIQQQQIIQQ")
 _NAME, _TYPE, _OFFSET, _SIZE, _LINK = 0, 1, 4, 5, 6
-_SHT_PROGBITS, _SHT_SYMTAB, _SHT_STRTAB, _SHT_NOTE, _SHT_DYNSYM = 1, 2, 3, 7, 11
+_SHT_PROGBITS, _SHT_SYMTAB, _SHT_STRTAB, _SHT_DYNAMIC, _SHT_NOTE, _SHT_DYNSYM = 1, 2, 3, 6, 7, 11
 _SHF_ALLOC = 2
 _SYMBOL = struct.Struct("<IBxH16x")
 _STB_GLOBAL = 1
+_DYNAMIC_ENTRY = struct.Struct("<qQ")
 # From this many sections on, the count and the index of their names move into section 0.
 _MANY_SECTIONS = 0xFF00
 _ARCHIVE = b"!<arch>\n"
@@ -71,34 +72,46 @@ def is_archive(data: memoryview) -> bool:
     return data[:8] in (_ARCHIVE, _THIN_ARCHIVE)
 
 
-def notes(data: memoryview, name: bytes) -> list[memoryview]:
-    """The contents of every note section with this name."""
+def sections(data: memoryview, name: bytes) -> list[memoryview]:
+    """The contents of every section with this name."""
     table, names_index = _section_table(data)
     names = table[names_index][_OFFSET] if table else 0
     return [
         _content(data, section)
         for section in table
-        if section[_TYPE] == _SHT_NOTE
-        and data[names + section[_NAME] :][: len(name) + 1] == name + b"\0"
+        if data[names + section[_NAME] :][: len(name) + 1] == name + b"\0"
     ]
 
 
 def dynamic_names(data: memoryview) -> bytes:
     """The strings for the loader: exported and imported symbols, libraries and search paths."""
-    table, _ = _section_table(data)
-    symbols = (section for section in table if section[_TYPE] == _SHT_DYNSYM)
-    return b"".join(_content(data, table[section[_LINK]]) for section in symbols)
+    return b"".join(names for _, names in _tables(data, _SHT_DYNSYM))
+
+
+def dynamic_strings(data: memoryview, *tags: int) -> list[bytes]:
+    """The strings that the dynamic section gives under any of these tags."""
+    return [
+        names[name : names.index(0, name)]
+        for entries, names in _tables(data, _SHT_DYNAMIC)
+        for tag, name in _DYNAMIC_ENTRY.iter_unpack(entries)
+        if tag in tags
+    ]
+
+
+def exported_symbols(data: memoryview) -> Iterator[bytes]:
+    """The symbols that a linked file offers to others."""
+    for symbols, names in _tables(data, _SHT_DYNSYM):
+        for name, _, index in _SYMBOL.iter_unpack(symbols):
+            if index:
+                yield names[name : names.index(0, name)]
 
 
 def undefined_symbols(data: memoryview, weak: bool) -> Iterator[bytes]:
     """The symbols that a file expects from others; with `weak`, also those it can do without."""
-    table, _ = _section_table(data)
-    for section in table:
-        if section[_TYPE] in (_SHT_SYMTAB, _SHT_DYNSYM):
-            names = bytes(_content(data, table[section[_LINK]]))
-            for name, info, index in _SYMBOL.iter_unpack(_content(data, section)):
-                if index == 0 and (weak or info >> 4 == _STB_GLOBAL):
-                    yield names[name : names.index(0, name)]
+    for symbols, names in _tables(data, _SHT_SYMTAB, _SHT_DYNSYM):
+        for name, info, index in _SYMBOL.iter_unpack(symbols):
+            if index == 0 and (weak or info >> 4 == _STB_GLOBAL):
+                yield names[name : names.index(0, name)]
 
 
 def empty_object() -> bytes:
@@ -173,6 +186,14 @@ def archive_members(path: Path) -> Iterator[memoryview]:
                 continue
             yield content
         position += len(content) + len(content) % 2
+
+
+def _tables(data: memoryview, *types: int) -> Iterator[tuple[memoryview, bytes]]:
+    """The content of each section of these types, and the strings to which it refers."""
+    table, _ = _section_table(data)
+    for section in table:
+        if section[_TYPE] in types:
+            yield _content(data, section), bytes(_content(data, table[section[_LINK]]))
 
 
 def _content(data: memoryview, section: list[int]) -> memoryview:

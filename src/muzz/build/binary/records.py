@@ -53,7 +53,7 @@ def embed(path: Path, records: Iterable[Record]) -> None:
 
 def sections(data: memoryview) -> list[memoryview]:
     """The encoded records in a file; none if muzz did not build it."""
-    return elf.notes(data, SECTION) if elf.is_elf(data) else []
+    return elf.sections(data, SECTION) if elf.is_elf(data) else []
 
 
 def read(path: Path) -> list[Record]:

@@ -11,6 +11,7 @@ import msgspec
 from muzz.analysis.debug_facts import debug_facts
 from muzz.analysis.sharing import Candidates
 from muzz.build import store
+from muzz.build.binary.dynamic import exports
 from muzz.build.binary.images import Images, find_images, framework_of
 from muzz.build.binary.plugins import with_plugins
 from muzz.build.prepare.foreign_link import check_link
@@ -18,7 +19,6 @@ from muzz.build.prepare.linking import gather
 from muzz.build.prepare.merge import Image, merge
 from muzz.build.prepare.plugins import link_stubs, merge_plugins
 from muzz.build.prepare.pruning import foreign_references, prune
-from muzz.build.tools import run
 from muzz.errors import MuzzError
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.marking.points import insert_points
@@ -93,9 +93,7 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     facts = debug_facts(module, toolchain.version)
     (folder / store.DEBUG_FACTS).write_bytes(msgspec.msgpack.encode(facts))
     candidates = Candidates(module, exported)
-    insert_points(module, toolchain.version, candidates, _homes(toolchain, found)).save(
-        folder / store.SITES
-    )
+    insert_points(module, toolchain.version, candidates, _homes(found)).save(folder / store.SITES)
     (folder / store.MARKED).write_bytes(module.bitcode())
     (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
 
@@ -113,13 +111,10 @@ def _neighbours(module: EditableModule, entry: str) -> tuple[str, list[str]]:
     return ascii(Path(home).name)[1:-1], [ascii(name)[1:-1] for name in names]
 
 
-def _homes(toolchain: Toolchain, found: Images) -> dict[str, str]:
+def _homes(found: Images) -> dict[str, str]:
     """For each symbol of the prebuilt shared libraries, the first one that defines it."""
-    homes: dict[str, str] = {}
-    for library in reversed(found.foreign):
-        listing = run(toolchain.tool("llvm-nm"), "-D", "--defined-only", "-j", library.path)
-        homes |= {line.partition("@")[0]: library.name for line in os.fsdecode(listing).split()}
-    return homes
+    libraries = reversed(found.foreign)
+    return {symbol: library.name for library in libraries for symbol in exports(library.path)}
 
 
 def _toolchain_of(program: Path, images: list[Image]) -> Toolchain:

@@ -1,23 +1,29 @@
-"""Compiles the runtime, once for each clang and kind of variant."""
+"""Compiles the C that ships with muzz: the runtime, and what is inlined into programs."""
 
+import re
+from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 from muzz.build import store
 from muzz.build.tools import in_parallel, run
-from muzz.cache import cache_directory
+from muzz.cache import cache_directory, cached
 from muzz.llvm.toolchain import Toolchain
 
 _FLAGS = (
     *("-O2", "-g", "-gdwarf-4", "-fPIE", "-std=gnu11", "-D_GNU_SOURCE", "-U_FORTIFY_SOURCE"),
     *("-fno-stack-protector", "-fno-omit-frame-pointer", "-fno-builtin", "-mfsgsbase"),
+    *("-Xclang", "-disable-llvm-passes"),
 )
+_OPTIMISE = ("-O2", "-fPIE", "-fno-builtin", "-c", "-x", "ir", "-", "-o", "-")
 # The linker marks where these begin and end, by which the runtime tells its own variables from the
 # program's.
 _OWN_SECTIONS = ("--rename-section=.data=muzz_data", "--rename-section=.bss=muzz_bss")
+_INCLUDE = re.compile(rb'^\s*#\s*include "(.+?)"', re.MULTILINE)
 
 
 def runtime_object(toolchain: Toolchain, macro: str) -> Path:
-    """The runtime as one object, optimised as a whole so that calls inline across its files."""
+    """The runtime as one object, for the kind of variant that `macro` selects."""
     parent = cache_directory() / "runtimes"
     folder = parent / f"{store.runtime_digest()}-{toolchain.version}-{macro}"
     with store.making(folder) as new:
@@ -28,19 +34,64 @@ def runtime_object(toolchain: Toolchain, macro: str) -> Path:
     return folder / "runtime.o"
 
 
+def bitcode_of(toolchain: Toolchain, source: Path, *flags: str) -> bytes:
+    """Compiles a file that may include the runtime's headers, unless the cache has the result."""
+    command = (*flags, f"-I{store.RUNTIME}", "-emit-llvm", "-c", str(source), "-o", "-")
+    texts = (file.read_bytes() for file in _with_headers(source))
+    name = source.relative_to(store.PACKAGE)
+    key = [repr((toolchain.version, name, flags)).encode(), *texts]
+    return cached("bitcode", key, lambda: run(toolchain.clang, *command))
+
+
+def _with_headers(source: Path) -> list[Path]:
+    """A file, and all of ours that it may include."""
+    files = [source]
+    for file in files:
+        files += (header for header in _included_by(file) if header not in files)
+    return files
+
+
+@cache
+def _included_by(file: Path) -> list[Path]:
+    names = map(bytes.decode, _INCLUDE.findall(file.read_bytes()))
+    found = (folder / name for name in names for folder in (file.parent, store.RUNTIME))
+    return [header.resolve() for header in found if header.is_file()]
+
+
 def _compile(toolchain: Toolchain, macro: str, folder: Path) -> None:
     def to_bitcode(source: Path) -> Path:
         output = folder / ("-".join(source.relative_to(store.RUNTIME).parts) + ".bc")
-        flags = (*_FLAGS, f"-D{macro}", "-I", store.RUNTIME, "-Xclang", "-disable-llvm-passes")
-        run(toolchain.clang, *flags, "-emit-llvm", "-c", source, "-o", output)
+        output.write_bytes(bitcode_of(toolchain, source, *_FLAGS, f"-D{macro}"))
         return output
 
-    parts = in_parallel(to_bitcode, sorted(store.RUNTIME.rglob("*.c")))
-    whole = run(toolchain.tool("llvm-link"), *parts)
+    def to_object(files: list[Path]) -> Path:
+        def make() -> bytes:
+            whole = run(toolchain.tool("llvm-link"), *files)
+            return run(toolchain.clang, *_OPTIMISE, stdin=whole)
+
+        output = files[0].with_suffix(".o")
+        key = [repr(_OPTIMISE).encode(), *(file.read_bytes() for file in files)]
+        output.write_bytes(cached("objects", key, make))
+        return output
+
+    sources = sorted(store.RUNTIME.rglob("*.c"))
+    bitcode = in_parallel(to_bitcode, sources)
+    groups = defaultdict(list)
+    for source, file in zip(sources, bitcode, strict=True):
+        groups[_group_of(source)].append(file)
+    objects = in_parallel(to_object, groups.values())
     output = folder / "runtime.o"
-    flags = ("-O2", "-fPIE", "-fno-builtin")
-    run(toolchain.clang, *flags, "-c", "-x", "ir", "-", "-o", output, stdin=whole)
+    run(toolchain.clang, "-r", "-nostdlib", *objects, "-o", output)
     # The program may use the same names for things of its own.
     run(toolchain.tool("llvm-objcopy"), "--localize-hidden", *_OWN_SECTIONS, output)
-    for part in parts:
-        part.unlink()
+    for file in (*bitcode, *objects):
+        file.unlink()
+
+
+def _group_of(source: Path) -> Path:
+    """The files of a group are optimised together, so that calls between them can be inlined.
+
+    All that a step or an access runs is one group. The system calls, by folder, are the others, and
+    most of those come out the same for every kind of variant.
+    """
+    return source.parent if source.is_relative_to(store.RUNTIME / "os") else store.RUNTIME

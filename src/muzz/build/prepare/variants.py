@@ -12,7 +12,7 @@ from muzz.build import store
 from muzz.build.binary import elf
 from muzz.build.prepare.codegen import generate
 from muzz.build.prepare.linking import SONAME
-from muzz.build.prepare.runtime import runtime_object
+from muzz.build.prepare.runtime import bitcode_of, runtime_object
 from muzz.build.program import Program
 from muzz.build.tools import ToolError, run
 from muzz.build.variants import VARIANTS, VariantKind
@@ -77,10 +77,9 @@ def _compile(program: Program, name: str, folder: Path) -> None:
 
         feedback.instrument(module, name, program.configuration, program.exported)
         first_edges = [0, feedback.MAP_SIZE]
-    compile_c = (toolchain.clang, "-O2", "-fno-pic", "-I", store.RUNTIME, "-c")
     if not paper:
-        options = (f"-D{VARIANTS[name].macro}", "-emit-llvm", "-o", "-")
-        lowering.inline_guards(module, run(*compile_c, *options, _INSTRUMENT / "guards.c"))
+        options = ("-O2", "-fno-pic", f"-D{VARIANTS[name].macro}")
+        lowering.inline_guards(module, bitcode_of(toolchain, _INSTRUMENT / "guards.c", *options))
     lowering.stub_sanitizer_interface(module)
     # The search waits for `fast`, while the others are built beside it.
     generate(toolchain, module, folder / "code.o", hurry=name == "fast")
@@ -94,6 +93,7 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     }
     text = "".join(f"#define {macro} {value}\n" for macro, value in layout.items()).encode()
     text += (_INSTRUMENT / "layout.c").read_bytes()
+    compile_c = (toolchain.clang, "-fno-pic", "-I", store.RUNTIME, "-c")
     run(*compile_c, "-x", "c", "-", "-o", folder / "layout.o", stdin=text)
     (folder / store.COVERAGE).write_bytes(msgspec.msgpack.encode(first_edges))
 

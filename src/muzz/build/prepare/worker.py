@@ -3,6 +3,7 @@
 It is a process of its own so that LLVM's memory and process-wide options stay out of the fuzzer.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -10,6 +11,7 @@ import threading
 from pathlib import Path
 
 from muzz.build import store
+from muzz.cache import PIECES, cache_directory
 from muzz.errors import MuzzError
 
 
@@ -21,6 +23,7 @@ def _prepare(program: str, digest: str, *plugins: str) -> None:
         if new:
             prepare_folder(Path(program), digest, new, plugins)
             store.forget_unused(folder.parent)
+            store.forget_unused(cache_directory() / PIECES)
 
 
 def _variant(folder: str, name: str, executable: str) -> None:
@@ -56,4 +59,7 @@ def _main(job: str, *arguments: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_main(*sys.argv[1:]))
+    # The work makes millions of small objects and little garbage. Looking for that, and freeing
+    # everything at the end, would take a third of the time.
+    gc.disable()
+    os._exit(_main(*sys.argv[1:]))
