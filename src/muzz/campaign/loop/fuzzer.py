@@ -111,6 +111,10 @@ class Fuzzer:
         """A finding that need not be reported again."""
         self._runner.followup.triage.know(finding)
 
+    def shrink_later(self, finding: Finding) -> None:
+        """A known finding, which `finish` shrinks if that is still to be done."""
+        self._runner.followup.shrink_later(finding)
+
     def examine(self, seen: Observation) -> None:
         """Looks for findings in a run that was made outside the search."""
         self._runner.followup.examine(seen)
