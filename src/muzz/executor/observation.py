@@ -1,7 +1,7 @@
 """What one recorded run showed."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy.typing as npt
@@ -231,6 +231,8 @@ class Observation:
     """The edges taken, if the run covered something new or was asked to list them."""
     locate: Callable[[int], Address | None]
     """Where an address of code or static data lies."""
+    step_stacks: dict[int, tuple[Address, ...]] = field(default_factory=dict)
+    """The stacks of those steps that the run was asked for."""
     in_child: bool = False
     """The failure is that of a child process which the program forked."""
     test: Test | None = None

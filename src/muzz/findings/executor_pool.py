@@ -61,6 +61,8 @@ class Setup:
     """Set the run beside others of its input, and look for this kind of finding."""
     hold: Hold | None = None
     """Keep a thread from making a suspect access for as long as the others can go on."""
+    stack_steps: tuple[int, ...] = ()
+    """The steps, in order, whose stacks a traced run is to keep."""
 
     def adding(self, flags: int) -> "Setup":
         """The same with more `RunFlag`s."""
@@ -297,6 +299,8 @@ class ExecutorPool:
     def _tuned(self, setup: Setup) -> Executor:
         executor = self.executor(setup)
         executor.control["patience"] = _LITTLE_PATIENCE if setup.hasty else PATIENCE
+        executor.control["stack_step_count"] = len(setup.stack_steps)
+        executor.control["stack_steps"][: len(setup.stack_steps)] = setup.stack_steps
         if setup.hold:
             executor.control["hold"] = setup.hold
         return executor

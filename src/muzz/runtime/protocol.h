@@ -26,6 +26,7 @@ enum muzz_limits {
   MUZZ_MAX_HELD = 8,
   MUZZ_MAX_CYCLE = 6, /* locks. The number of paths to try grows exponentially with it. */
   MUZZ_MAX_CITATIONS = 64,
+  MUZZ_MAX_STEP_STACKS = 1024,
   MUZZ_ARGUMENT_BYTES = 131072,
   MUZZ_MAX_FRAMES = 48,
   MUZZ_MAX_COMPARISONS = 16384,
@@ -375,6 +376,11 @@ struct muzz_stack {
   uint64_t frames[MUZZ_MAX_FRAMES];
 };
 
+struct muzz_step_stack {
+  uint64_t step;
+  struct muzz_stack stack;
+};
+
 struct muzz_birth {
   uint64_t key;
   uint64_t routine;
@@ -518,7 +524,8 @@ struct muzz_acquisition {
 };
 
 struct muzz_record {
-  uint64_t citation_count;
+  uint32_t citation_count;
+  uint32_t step_stack_count;
   uint32_t decision_count;
   uint32_t step_count;
   uint32_t birth_count;
@@ -539,6 +546,7 @@ struct muzz_record {
   struct muzz_acquisition acquisitions[MUZZ_MAX_ACQUISITIONS];
   struct muzz_citation citations[MUZZ_MAX_CITATIONS];
   struct muzz_citation exit; /* of a run that may be a failed test */
+  struct muzz_step_stack step_stacks[MUZZ_MAX_STEP_STACKS];
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
   uint8_t visited[MUZZ_MAX_SITES]; /* the guarded sites that served as scheduling points */
   struct muzz_birth births[MUZZ_MAX_THREADS];
@@ -592,6 +600,9 @@ struct muzz_control {
   uint64_t detector_bytes; /* the most memory that the race detector has taken in this worker */
   struct muzz_hold hold;
   char message[256]; /* a few words on a MEMORY, LIMIT or UNCONTROLLED outcome */
+  /* The steps whose stacks a traced and recorded run is to keep, in order. */
+  uint32_t stack_step_count;
+  uint32_t stack_steps[MUZZ_MAX_STEP_STACKS];
 };
 
 /* What has taken an edge. */

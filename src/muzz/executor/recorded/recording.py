@@ -70,6 +70,10 @@ class Recording:
             for row in self.listed("fault")
         )
 
+    def step_stacks(self) -> dict[int, tuple[Address, ...]]:
+        """The stacks that were asked for, by step."""
+        return {int(row["step"]): self._stack(row["stack"]) for row in self.listed("step_stack")}
+
     def citation(self, row: Any) -> Citation:
         """One `muzz_citation`."""
         line, thread, step = row[["line", "thread", "step"]].item()

@@ -83,6 +83,7 @@ def read_observation(
         races=recording.races(),
         acquisitions=recording.acquisitions(),
         steps=recording.listed("step").copy(),
+        step_stacks=recording.step_stacks(),
         pairs=block["pairs"][: control["pair_count"]].copy(),
         comparisons=block["comparisons"][: control["comparison_count"]].copy(),
         output=process.output.take(int(block["setup"]["output_bytes"])) if process else b"",

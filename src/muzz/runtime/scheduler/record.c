@@ -34,9 +34,20 @@ static uint64_t value_of(const struct muzz_thread *thread) {
   return thread->op == MUZZ_OP_END && thread->cancelled && thread->value == PTHREAD_CANCELED;
 }
 
+/* Unwinding is too slow to do at every step, so Python asks for the few that it will show. */
+static void keep_stack_if_wanted(struct muzz_record *record) {
+  const struct muzz_control *control = &muzz_shared->control;
+  uint32_t next = record->step_stack_count;
+  if (next >= control->stack_step_count || control->stack_steps[next] != record->step_count) return;
+  struct muzz_step_stack *kept = &record->step_stacks[record->step_stack_count++];
+  kept->step = record->step_count;
+  muzz_capture_aside(muzz_current, &kept->stack);
+}
+
 void muzz_record_step(const struct muzz_thread *thread) {
   struct muzz_record *record = &muzz_shared->record;
   if (record->step_count == (recording() ? MUZZ_MAX_STEPS : MUZZ_PROFILE_STEPS)) return;
+  if (recording()) keep_stack_if_wanted(record);
   record->steps[record->step_count++] = (struct muzz_step){
       .object = (uintptr_t)thread->object,
       .value = value_of(thread),
