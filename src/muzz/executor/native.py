@@ -4,7 +4,11 @@ import contextlib
 import os
 import signal
 import subprocess
+import tempfile
 from pathlib import Path
+from typing import IO
+
+from msgspec.structs import replace
 
 from muzz.build.program import Program
 from muzz.executor.launch import Launch
@@ -22,20 +26,34 @@ def passes_natively(program: Program, target: Target, data: bytes, seconds: floa
             arguments, on_file = [*arguments, str(path)], True
         path.write_bytes(data)
         stdin.write_bytes(b"" if on_file else data)
-        environment = {**os.environ, **dict(target.environment), "TMPDIR": str(scratch.path)}
-        name = str(program.path.absolute())
-        launch = Launch(name, [name, *arguments], environment, target.directory)
-        return _status(launch, scratch, stdin, seconds) == 0
+        target = replace(target, arguments=tuple(arguments))
+        with stdin.open("rb") as source:
+            return _status(program.path, target, scratch, seconds, stdin=source) == 0
 
 
-def _status(launch: Launch, scratch: Scratch, stdin: Path, seconds: float) -> int | None:
-    with stdin.open("rb") as source:
-        process = launch.isolated(scratch.path).start(
-            stdin=source,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+def native_output(program: Path, target: Target, seconds: float) -> bytes | None:
+    """The standard output of a run with no input. None unless it exits by itself in time."""
+    with contextlib.closing(Scratch()) as scratch, tempfile.TemporaryFile() as file:
+        if _status(program, target, scratch, seconds, stdout=file) is None:
+            return None
+        file.seek(0)
+        return file.read()
+
+
+def _status(
+    program: Path,
+    target: Target,
+    scratch: Scratch,
+    seconds: float,
+    stdin: IO[bytes] | int = subprocess.DEVNULL,
+    stdout: IO[bytes] | int = subprocess.DEVNULL,
+) -> int | None:
+    environment = {**os.environ, **dict(target.environment), "TMPDIR": str(scratch.path)}
+    name = str(program.absolute())
+    launch = Launch(name, [name, *target.arguments], environment, target.directory)
+    process = launch.isolated(scratch.path).start(
+        stdin=stdin, stdout=stdout, stderr=subprocess.DEVNULL, start_new_session=True
+    )
     scratch.watch(process.pid)
     with process:
         try:

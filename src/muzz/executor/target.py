@@ -4,6 +4,7 @@ import re
 
 import msgspec
 
+from muzz.frameworks import tap
 from muzz.schedule.record import DEFAULT_STALL_NS
 
 INPUT_MARK = "@@"
@@ -35,11 +36,14 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """If there are any, one must match the output, and the exit status does not count."""
     fail_patterns: tuple[str, ...] = ()
     skip_patterns: tuple[str, ...] = ()
+    speaks_tap: bool = False
+    seconds: float | None = None
+    """The build system's time limit."""
 
     @property
     def is_judged_by_output(self) -> bool:
         """Whether a run that exits with 0 can have failed."""
-        return self.must_fail or bool(self.pass_patterns or self.fail_patterns)
+        return self.must_fail or self.speaks_tap or bool(self.pass_patterns or self.fail_patterns)
 
     def fault(self, status: int, output: str) -> str:
         """What is wrong with a run that has exited, by CTest's rules. Nothing if it passes."""
@@ -50,12 +54,16 @@ class Test(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         for pattern in self.fail_patterns:
             if match := re.search(pattern, output):
                 fault = f"prints {match[0][:_QUOTED_CHARACTERS]!r}, which marks it as failed"
+        if self.speaks_tap:
+            fault = tap.fault(output) or fault
         if self.must_fail:
             return "" if fault else "passes, though it is expected to fail"
         return fault
 
     def skips(self, status: int, output: str) -> bool:
         """Whether a run that has exited says that it was skipped."""
+        if self.speaks_tap and not status:
+            return tap.is_skipped(output)
         return status == self.skip_status or any(re.search(p, output) for p in self.skip_patterns)
 
 

@@ -82,17 +82,50 @@ def test_meson_with_two_workers(plain, tmp_path):
     assert {name: verdict for name, verdict in found.items() if verdict != "clean"} == {
         "flaky": "findings",
         "skips": "skipped",
+        "tap skips": "skipped",
+        "tap stops short": "findings",
+        "tap flaky": "findings",
         "sample:other / twin": "findings",
     }
-    assert len(found) == 9
+    assert len(found) == 13
+    summaries = " ".join(each["summary"] for each in report(tmp_path / "out")["findings"])
+    assert "prints 'not ok 1 - counts'" in summaries and "gives 1 of the 2 results" in summaries
+
+
+def list_tests(folder, **commands):
+    lines = (f"add_test({name} {command})\n" for name, command in commands.items())
+    (folder / "CTestTestfile.cmake").write_text("".join(lines))
+
+
+def test_a_failure_that_is_slow_to_confirm_leaves_time_for_the_other_tests(plain, tmp_path):
+    # To confirm the deadlock, muzz waits twice the time limit for the user's own build to end.
+    list_tests(tmp_path, stuck=f"{plain} stalls", flaky=f"{plain} returns")
+    options = ["-s", 1, "-E", 100, "-V", 15, "-t", 60_000, "--stop-on-finding"]
+    muzz("test", "-o", tmp_path / "out", *options, tmp_path, status=1)
+    assert verdicts(tmp_path / "out") == {"stuck": "inconclusive", "flaky": "findings"}
+    assert len(list(tmp_path.glob("out/unconfirmed/deadlock-*"))) == 1
+
+
+def test_the_failure_of_a_first_run_is_kept_though_the_search_ends_before_it(plain, tmp_path):
+    list_tests(tmp_path, fails=f"{plain} status 1", crashes=f"{plain} abort")
+    muzz("test", "-o", tmp_path / "out", "--stop-on-finding", tmp_path, status=1)
+    assert verdicts(tmp_path / "out") == {"fails": "findings", "crashes": "inconclusive"}
+    [kept] = tmp_path.glob("out/unconfirmed/crash-*")
+    muzz("replay", kept, status=1)
+
+
+def test_only_the_programs_of_wanted_tests_are_prepared(googletest, plain, tmp_path):
+    list_tests(tmp_path, unit=googletest, passes=f"{plain} status 0")
+    said = muzz("test", "-o", tmp_path / "out", "-R", "passes", tmp_path).stderr
+    assert "Preparing outputs" in said and "Preparing googletest" not in said
+    muzz("test", "-o", tmp_path / "out", "-R", "Plain", tmp_path)
+    assert verdicts(tmp_path / "out") == {"Counter.Plain": "clean"}
 
 
 def test_a_cluster_searches_what_runs_there_and_leaves_the_rest(plain, tmp_path):
     from distributed import LocalCluster
 
-    (tmp_path / "CTestTestfile.cmake").write_text(
-        f"add_test(flaky {plain} returns)\nadd_test(local {plain} expects ONLY_HERE 1 threads)\n"
-    )
+    list_tests(tmp_path, flaky=f"{plain} returns", local=f"{plain} expects ONLY_HERE 1 threads")
     local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
     with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
         options = ["-s", 1, "-E", 100, "--cluster", cluster.scheduler_address]

@@ -58,7 +58,7 @@ def _wait_for(entry: Entry, output: int) -> int:
         start_new_session=True,
     )
     try:
-        return process.wait(entry.seconds or _DEFAULT_SECONDS)
+        return process.wait(entry.test.seconds or _DEFAULT_SECONDS)
     except BaseException:
         with process, suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -4,6 +4,7 @@ import msgspec
 
 from muzz.build.program import Program
 from muzz.campaign.cluster.bundle import Bundle
+from muzz.campaign.events import Event
 from muzz.campaign.folder.layout import SharedLine
 from muzz.campaign.suite.budget import Budget
 from muzz.campaign.workers.messages import Turn, TurnResult
@@ -26,6 +27,8 @@ class Job(Turn, kw_only=True):
     """Without one, the job is the test's first run, which shows whether it needs a search."""
     repeats: FirstRun | None = None
     """The search begins by making the first run again, and looks into how it ends."""
+    least_runs: int = 0
+    """However long they take. They bring a search back to where it was broken off."""
 
 
 class JobResult(TurnResult, kw_only=True):
@@ -44,4 +47,8 @@ class JobResult(TurnResult, kw_only=True):
     """On this machine of a cluster the first run ended otherwise, so nothing was searched."""
     stale: bool = False
     """The search stopped because new interleavings no longer came."""
+    broken_off: bool = False
+    """Its `seconds_left` ran out, so its events may hold failures that are not yet settled."""
+    unconfirmed: list[Event] = msgspec.field(default_factory=list)
+    """The failures of a first run. They count only if no search gets to them."""
     shared_lines: list[SharedLine] = msgspec.field(default_factory=list)

@@ -19,12 +19,6 @@ from muzz.campaign.workers.recorder import SAVE_SECONDS
 from muzz.findings.model import Finding
 from muzz.findings.store import finding_of
 
-_NOT_SEARCHED = {
-    False: "It starts threads, but time ran out before its schedules were searched.",
-    True: "Its first run did not pass, and time ran out before that was looked into.",
-}
-_MORE_TIME = " Allow more with -V, or choose fewer tests with -R."
-
 
 class Listener(Protocol):
     """Whoever shows the search to the user."""
@@ -100,15 +94,17 @@ class Results:
         doubts = self._states[test].doubts
         doubts.texts = [each for each in doubts.texts if each != text]
 
-    def await_search(self, test: SuiteTest, *, suspect: bool) -> None:
-        """Keeps a test from passing until it has been searched."""
-        self.doubt(test, _NOT_SEARCHED[suspect] + _MORE_TIME)
+    def take_findings(self, test: SuiteTest, result: JobResult) -> None:
+        """Stores only the confirmed failures of a job."""
+        totals = self._states[test].totals
+        for event in result.events:
+            if isinstance(event, Found) and isinstance(event.finding, Finding):
+                self._store(test, event, totals.runs, totals.seconds)
 
     def take(self, test: SuiteTest, result: JobResult) -> bool:
         """Stores a job's result. Returns False if more search of the test would be of no use."""
         state, whole = self._states[test], self._folder.state.totals
         before = state.totals.runs, state.totals.seconds
-        state.doubts.texts = [each for each in state.doubts.texts if not each.endswith(_MORE_TIME)]
         whole.interleavings += max(result.totals.interleavings - state.totals.interleavings, 0)
         whole.add_effort(result.totals)
         state.totals.add_effort(result.totals)

@@ -2,6 +2,9 @@
 
 Every test first gets one run, so that none waits for another's search to have its verdict. Those
 that start a thread or do not pass are then searched in rounds. By default there is one round.
+
+Under -V a job that overruns its share of the time, as one that waits out a hang does, is broken
+off. It is made again when the other tests have had their turn, with a share of what they left.
 """
 
 import dataclasses
@@ -13,14 +16,27 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from muzz.campaign.deadline import Deadlines
+from muzz.campaign.events import Totals
 from muzz.campaign.settings import Settings
-from muzz.campaign.suite.budget import UNLIMITED, Budget
+from muzz.campaign.suite.budget import RUNS_AT_ANY_COST, UNLIMITED, Budget
 from muzz.campaign.suite.dispatch import Dispatcher
 from muzz.campaign.suite.jobs import FirstRun, Job, JobResult
 from muzz.campaign.suite.listing.cases import SuiteTest, Tell
 from muzz.campaign.suite.results import Results
 from muzz.campaign.workers.coordinator import Limits, vary_seed
 from muzz.runtime.protocol import Outcome
+
+# However small its share, a job gets this long. Starting a program's processes takes about that.
+_LEAST_SECONDS = 2.0
+# The first runs together may take this much of the time.
+_FIRST_RUNS_SHARE = 0.5
+_MORE_TIME = "Allow more with -V, or choose fewer tests with -R."
+_NOT_SEARCHED = (
+    f"It starts threads, but time ran out before its schedules were searched. {_MORE_TIME}"
+)
+_NOT_EXAMINED = (
+    f"Its first run did not pass, and time ran out before that was looked into. {_MORE_TIME}"
+)
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,20 @@ class _Search:
     rounds: int = 0
     at_home: bool = False
     """It cannot be searched on the cluster."""
+    unsettled: JobResult | None = None
+    """The result of work that a later job takes up again. It is stored if none gets that far."""
+    is_postponed: bool = False
+    """Its last job was broken off, and is to be made again."""
+
+    @property
+    def doubt(self) -> str:
+        """What keeps the test from passing until it has been searched."""
+        return _NOT_EXAMINED if self.suspect else _NOT_SEARCHED
+
+    @property
+    def urgency(self) -> int:
+        """What has failed comes first, in case time runs out, and what may never end comes last."""
+        return 2 if self.first_run.outcome > Outcome.LIVELOCK else not self.suspect
 
 
 class Rounds:
@@ -59,10 +89,31 @@ class Rounds:
         self._limits, self._deadlines, self._interrupted = limits, deadlines, interrupted
         self._searches: dict[SuiteTest, _Search] = {}
         self._end = math.inf
+        self._overtime = (
+            deadlines.search - time.monotonic() - limits.seconds if limits.seconds else math.inf
+        )
 
     def run(self, tests: list[SuiteTest], end: float, tell: Tell) -> None:
         """Rounds after the first are begun only before `end`."""
         self._searches, self._end = {}, end
+        try:
+            self._run_each_once(tests, tell)
+            while self._searches and not self.stopping():
+                self._round(tell)
+        finally:
+            for test, search in self._searches.items():
+                if search.unsettled:
+                    self._settle(test, search.unsettled)
+
+    def stopping(self) -> bool:
+        """Whether to begin no more jobs."""
+        return (
+            self._interrupted()
+            or time.monotonic() >= self._deadlines.search
+            or (self._limits.stop_on_finding and self._results.found)
+        )
+
+    def _run_each_once(self, tests: list[SuiteTest], tell: Tell) -> None:
         results = self._workforce.local.run(tests, self._first_job, self.stopping)
         failing: dict[SuiteTest, list[SuiteTest]] = {}
         for done, (test, result) in enumerate(results, 1):
@@ -76,20 +127,12 @@ class Rounds:
         threaded = sum(search.first_run.threaded for search in self._searches.values())
         for test, search in self._searches.items():
             search.budget = Budget.first(threaded, test.siblings)
-        while self._searches and not self.stopping():
-            self._round(tell)
-
-    def stopping(self) -> bool:
-        """Whether to begin no more jobs."""
-        return (
-            self._interrupted()
-            or time.monotonic() >= self._deadlines.search
-            or (self._limits.stop_on_finding and self._results.found)
-        )
 
     def _round(self, tell: Tell) -> None:
-        # What has failed already comes first, in case time runs out.
-        due = sorted(self._searches, key=lambda test: not self._searches[test].suspect)
+        searches = self._searches
+        postponed = [test for test in searches if searches[test].is_postponed]
+        due = sorted(postponed, key=self._results.has_failed)
+        due = due or sorted(searches, key=lambda test: searches[test].urgency)
         local, remote = self._workforce.local, self._workforce.remote
         at_home = [test for test in due if not remote or self._searches[test].at_home]
         away = [test for test in due if remote and not self._searches[test].at_home]
@@ -101,13 +144,17 @@ class Rounds:
                 tell("Searching the tests that start threads or fail", done, len(due))
                 self._take_search(test, result)
         if time.monotonic() >= self._end:
-            self._searches = {t: each for t, each in self._searches.items() if not each.rounds}
+            self._searches = {
+                test: each
+                for test, each in searches.items()
+                if each.is_postponed or not each.rounds
+            }
 
     def _first_job(self, test: SuiteTest, share: float) -> Job:
         return Job(
             program=test.program,
             settings=replace(self._settings, target=test.target),
-            seconds=(self._end - time.monotonic()) * share,
+            seconds=(self._end - time.monotonic()) * share * _FIRST_RUNS_SHARE,
             seconds_left=self._deadlines.work - time.monotonic(),
         )
 
@@ -115,8 +162,10 @@ class Rounds:
         is_open = self._results.take(test, result)
         first = result.first_run
         if is_open and first and (result.suspect or (first.threaded and not _crashes(first))):
-            self._searches[test] = _Search(first, result.suspect, at_home=result.suspect)
-            self._results.await_search(test, suspect=result.suspect)
+            search = self._searches[test] = _Search(first, result.suspect, at_home=result.suspect)
+            if result.unconfirmed:
+                search.unsettled = JobResult(events=result.unconfirmed, totals=Totals())
+            self._results.doubt(test, search.doubt)
 
     def _join_dependent_cases(
         self, whole: SuiteTest, result: JobResult, failing: list[SuiteTest]
@@ -160,18 +209,38 @@ class Rounds:
             repeats=first if is_remote or (is_over and search.suspect) else None,
             pairs=results.pairs(test),
             findings=results.findings(test),
+            least_runs=search.unsettled.totals.runs if search.unsettled else 0,
             seconds=(self._end - now) * share,
-            seconds_left=self._deadlines.work - now,
+            seconds_left=min(self._allowance(search, share), self._deadlines.work - now),
         )
+
+    def _allowance(self, search: _Search, share: float) -> float:
+        """After how many seconds a job is broken off."""
+        left = self._end - time.monotonic()
+        if share == 1:
+            seconds = left + 2 * self._overtime
+        elif search.is_postponed:
+            seconds = (left + self._overtime) * share
+        else:
+            # As if it were two jobs, so that it can confirm what it finds at the end of its share.
+            seconds = left * 2 * share / (1 + share)
+        return max(seconds, _LEAST_SECONDS)
 
     def _take_search(self, test: SuiteTest, result: JobResult) -> None:
         search, limits = self._searches[test], self._limits
         if result.displaced:
             search.at_home = True
             return
-        is_open = self._results.take(test, result) and result.totals.threaded_runs > 0
+        if result.broken_off:
+            self._results.take_findings(test, result)
+            if search.unsettled and _progress(search.unsettled) >= _progress(result):
+                result = search.unsettled
+            if not search.is_postponed:
+                search.unsettled, search.is_postponed = result, True
+                return
+        is_open = self._settle(test, result) and result.totals.threaded_runs > 0
         assert search.budget
-        search.budget, search.suspect = search.budget.next(stale=result.stale), False
+        search.budget = search.budget.next(stale=result.stale)
         search.rounds += 1
         if limits.runs is not None:
             is_open &= self._results.runs(test) < limits.runs
@@ -180,6 +249,22 @@ class Rounds:
             is_open &= limits.seconds is not None and not self._results.has_failed(test)
         if not is_open:
             del self._searches[test]
+
+    def _settle(self, test: SuiteTest, result: JobResult) -> bool:
+        """Stores the result of a search. Returns False if more of it would be of no use."""
+        search, results = self._searches[test], self._results
+        search.unsettled, search.is_postponed = None, False
+        is_open = results.take(test, result)
+        results.dispel(test, search.doubt)
+        search.suspect &= result.broken_off and not result.totals.runs
+        least = min(RUNS_AT_ANY_COST, self._limits.runs or UNLIMITED)
+        if is_open and not result.stale and results.runs(test) < least:
+            results.doubt(test, search.doubt)
+        return is_open
+
+
+def _progress(result: JobResult) -> tuple[int, int]:
+    return result.totals.runs, len(result.events)
 
 
 def _crashes(first: FirstRun) -> bool:

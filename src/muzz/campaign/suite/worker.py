@@ -1,6 +1,5 @@
 """Carries out jobs. A program stays started from one of its tests to the next."""
 
-import math
 import re
 import time
 from contextlib import ExitStack, closing, suppress
@@ -25,11 +24,14 @@ from muzz.campaign.workers.worker import install
 from muzz.errors import MuzzError
 from muzz.executor.observation import Observation
 from muzz.executor.target import Target
+from muzz.findings.confirm.endless import needs_patience
+from muzz.findings.confirm.rerun import Case
 from muzz.findings.detect.diagnosis import diagnose
 from muzz.findings.detect.differences import other_plans
 from muzz.findings.detect.failed_tests import is_skipped
-from muzz.findings.executor_pool import FIBERS, ExecutorPool
-from muzz.findings.model import Finding
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Trial
+from muzz.findings.explain.describe import describe
+from muzz.findings.model import OUT_OF_TIME, Unconfirmed
 from muzz.frameworks.framework import as_text
 from muzz.runtime.protocol import Outcome
 from muzz.schedule.record import Schedule
@@ -37,8 +39,6 @@ from muzz.schedule.record import Schedule
 # Most slow tests end within this, and then need no second run. Any other is left to the search,
 # which waits longer, and can tell a hang.
 _FIRST_RUN_SECONDS = 10
-# Under -V a test's findings may be shrunk for its share of the time, or for this long.
-_SHRINKING_SECONDS = 5
 _NOTHING_RAN = "Its arguments choose none of the program's cases. Correct the test's filter."
 
 
@@ -97,7 +97,7 @@ class SuiteWorker:
 
     def _first_run(self, job: Job, target: Target, result: JobResult) -> None:
         pool, began = self._pool_for(target), time.perf_counter()
-        assert target.test
+        assert target.test and job.settings
         executor, framework = pool.search_executor("fast"), pool.program.framework
         limit_ms = int(1000 * min(job.seconds, _FIRST_RUN_SECONDS)) * target.adapts_timeout
         try:
@@ -121,6 +121,11 @@ class SuiteWorker:
         elif not (seen.outcome == Outcome.CRASH and seen.test and seen.test.may_crash):
             symptoms = diagnose(seen, pool.code)
             result.suspect = seen.outcome != Outcome.OK or bool(symptoms)
+            trial = Trial(FIBERS, seen, pool.code)
+            for symptom in symptoms:
+                if symptom.kind in job.settings.detect and not needs_patience(seen, symptom):
+                    finding = describe(pool, Case(trial, symptom, seen.schedule), rerun=False)
+                    result.unconfirmed.append(Found(Unconfirmed(finding, OUT_OF_TIME)))
             failures = [each for each in symptoms if each.kind == "failure"]
             if seen.outcome == Outcome.OK and all(
                 each.test != target.test.name for each in failures
@@ -137,20 +142,16 @@ class SuiteWorker:
             fuzzer.learn(job.pairs)
             for finding in job.findings:
                 fuzzer.know(finding)
+                fuzzer.shrink_later(finding)
             try:
                 with until(time.monotonic() + job.seconds_left):
                     if job.repeats and not self._repeat_first_run(job.repeats, fuzzer, pool):
                         result.displaced = True
                         return
-                    result.stale = _advance(fuzzer, budget, job.seconds, result.events)
-                    # With a finding the verdict is settled, and other tests may need the time more.
-                    found = (e.finding for e in result.events if isinstance(e, Found))
-                    is_settled = any(isinstance(each, Finding) for each in found)
-                    seconds = max(job.seconds, _SHRINKING_SECONDS) if is_settled else math.inf
-                    with until(time.monotonic() + seconds):
-                        fuzzer.finish()
+                    result.stale = _advance(fuzzer, budget, job, result.events)
+                    fuzzer.finish()
             except (OutOfTime, KeyboardInterrupt):
-                pass
+                result.broken_off = True
             result.events += fuzzer.last_events()
             result.totals = fuzzer.totals.copy()
             self._add_edges(np.frombuffer(fuzzer.edge_map(), np.uint8), result)
@@ -179,9 +180,9 @@ def _first_run_of(seen: Observation) -> FirstRun:
     return FirstRun(int(seen.outcome), seen.code, bool(seen.result["threads"]))
 
 
-def _advance(fuzzer: Fuzzer, budget: Budget, seconds: float, events: list[Event]) -> bool:
+def _advance(fuzzer: Fuzzer, budget: Budget, job: Job, events: list[Event]) -> bool:
     """Searches, and adds to `events` as it goes. Returns whether the search went stale."""
-    totals, end = fuzzer.totals, time.monotonic() + seconds
+    totals, end = fuzzer.totals, time.monotonic() + job.seconds
     last_news = 0
     while runs := budget.runs_left(totals, last_news):
         known = totals.interleavings
@@ -193,7 +194,7 @@ def _advance(fuzzer: Fuzzer, budget: Budget, seconds: float, events: list[Event]
             isinstance(each, Doubt) and each.final for each in news
         ):
             return True
-        if totals.runs and time.monotonic() >= end:
+        if totals.runs > job.least_runs and time.monotonic() >= end:
             return False
     return not budget.is_spent(totals)
 

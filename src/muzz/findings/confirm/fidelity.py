@@ -31,6 +31,8 @@ _SCHEDULES_A_CHOICE = 25
 _NATIVE_RUNS = 3
 # Sleeps are real in a native run, so it gets this many time limits.
 _NATIVE_TIME_LIMITS = 2
+# Tests sleep and labour for far longer than inputs do. One gets its build system's limit, or this.
+_NATIVE_TEST_SECONDS = 60
 
 
 def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: Schedule) -> bool:
@@ -65,6 +67,8 @@ def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: 
 
     def passes() -> bool:
         seconds = _NATIVE_TIME_LIMITS * pool.target.timeout_ms / 1000
+        if (test := pool.target.test) and not _is_stuck_at_once(trial.seen):
+            seconds = max(seconds, test.seconds or _NATIVE_TEST_SECONDS)
         return passes_natively(pool.program, pool.target, data, seconds)
 
     return (
@@ -75,6 +79,12 @@ def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: 
         and always_shows(*_THOROUGH_LOOK)
         and all(passes() for _ in range(_NATIVE_RUNS - 1))
     )
+
+
+def _is_stuck_at_once(seen: Observation) -> bool:
+    """Whether it is certain not to end, and had not slept. It is then not worth a long wait."""
+    is_stuck = seen.outcome in (Outcome.DEADLOCK, Outcome.LIVELOCK)
+    return is_stuck and not seen.result["flags"] & ResultFlag.TIMED
 
 
 def _is_hidden_natively(seen: Observation) -> bool:

@@ -57,6 +57,10 @@ class Dismissal(Enum):
         "muzz cannot run this program faithfully: this shows under every schedule, but your own "
         "build passes with the same input. Its stack shows where the program notices a difference."
     )
+    LABORIOUS = (
+        "Your own build gets to its end, so it may only take longer under muzz than muzz waits. "
+        "Raise -t, or give the program less to do."
+    )
     SERVING = "Under muzz's scheduler the program only waits for clients, and none can come."
     SANITIZER = "It shows only under a sanitizer, which is its cause."
     TOO_LONG = "Its schedule was too long to record, and no shorter one showed it."
@@ -67,8 +71,10 @@ def confirm(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | D
     case = _reproduce(pool, seen, symptom)
     if isinstance(case, Dismissal) or case.schedule is None:
         return case
-    unfaithful = is_unfaithful(pool, case.trial, case.symptom, case.schedule)
-    return Dismissal.UNFAITHFUL if unfaithful else case
+    if not is_unfaithful(pool, case.trial, case.symptom, case.schedule):
+        return case
+    is_slow = case.trial.seen.outcome == Outcome.TIMEOUT
+    return Dismissal.LABORIOUS if is_slow else Dismissal.UNFAITHFUL
 
 
 def _reproduce(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:

@@ -63,6 +63,12 @@ int main(int argc, char **argv) {
   if (is(name, "reads")) return access(argv[2], R_OK) != 0;
   if (is(name, "returns")) return run_twice(add), count != 2;
   if (is(name, "prints")) return run_twice(add), printf("count is %d\n", count), 0;
+  if (is(name, "says")) {
+    for (int i = 2; i < argc; i++) puts(argv[i]);
+    return 0;
+  }
+  if (is(name, "taps"))
+    return run_twice(add), printf("1..1\n%sok 1 - counts\n", count == 2 ? "" : "not "), 0;
   if (is(name, "checks")) {
     run_twice(add);
     CHECK(count == 2); /* checked */

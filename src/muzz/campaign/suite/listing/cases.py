@@ -14,6 +14,8 @@ from muzz.build.binary.images import find_images, find_program, framework_of
 from muzz.build.program import Program, prepare
 from muzz.campaign.suite.listing.entry import Entry
 from muzz.errors import MuzzError
+from muzz.executor.isolation.command import obstacle
+from muzz.executor.native import native_output
 from muzz.executor.observation import Observation
 from muzz.executor.target import Target
 from muzz.frameworks.framework import Case, Framework, as_text
@@ -23,6 +25,8 @@ Observe = Callable[[Program, Target], Observation]
 Tell = Callable[[str, int, int], None]
 
 _NO_SUCH_CASE = ("NoSuchSuite", "NoSuchCase")
+# A `main` that does not hand its arguments on runs all its cases instead of listing them.
+_LISTING_SECONDS = 5
 
 
 @dataclass(eq=False)
@@ -83,7 +87,8 @@ class Lister:
 
     def tests(self, entries: list[Entry], tell: Tell) -> list[SuiteTest]:
         """The wanted tests. An entry's name stands for all its cases."""
-        entries = [e for e in entries if self._wanted.search(e.name) or self._may_have_cases(e)]
+        names: Counter[str] = Counter()
+        entries = [each for each in entries if self._may_be_wanted(each, len(entries), names)]
         for entry in (each for each in entries if each.command):
             self._hints[entry.command[0]] += entry.hints
         paths = {entry.command[0] for entry in entries if not self._obstacle(entry)}
@@ -92,7 +97,7 @@ class Lister:
             if not self._obstacle(entry) and entry.command[0] not in self._programs:
                 tell(f"Preparing {Path(entry.command[0]).name}", len(self._programs), len(paths))
             tests += self._tests_of(entry)
-        names = Counter(test.name for test in tests)
+        names.update(test.name for test in tests)
         programs = Counter(test.program for test in tests)
         for test in tests:
             test.siblings = programs[test.program]
@@ -101,6 +106,29 @@ class Lister:
         return [
             t for t in tests if self._wanted.search(t.entry.name) or self._wanted.search(t.name)
         ]
+
+    def _may_be_wanted(self, entry: Entry, entries: int, left_out: Counter[str]) -> bool:
+        """Preparing takes seconds, so the user's own build is asked for its cases first.
+
+        The names of those that are `left_out` are counted, since they can make others ambiguous.
+        """
+        if self._wanted.search(entry.name):
+            return True
+        if not self._may_have_cases(entry):
+            return False
+        framework = self._framework(entry.command[0])
+        assert isinstance(framework, Framework)
+        if entries == 1 or obstacle() or not Path(entry.directory).is_dir():
+            return True
+        target = target_for(entry, self._limits, None, ())
+        target = replace(target, arguments=framework.listing_arguments(target.arguments))
+        listed = native_output(find_program(entry.command[0]), target, _LISTING_SECONDS)
+        names = {framework.separator.join(c) for c in framework.cases(as_text(listed or b""))}
+        spellings = (*names, *(f"{entry.name}/{name}" for name in names))
+        if not names or any(map(self._wanted.search, spellings)):
+            return True
+        left_out.update(names)
+        return False
 
     def _tests_of(self, entry: Entry) -> Iterator[SuiteTest]:
         whole = target_for(entry, self._limits, None, ())

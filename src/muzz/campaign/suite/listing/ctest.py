@@ -77,12 +77,12 @@ def _entry(build: Path, test: Json, properties: Json) -> Entry:
             pass_patterns=patterns("PASS"),
             fail_patterns=patterns("FAIL"),
             skip_patterns=patterns("SKIP"),
+            seconds=properties.get("TIMEOUT") or None,
         ),
         command=tuple(test.get("command", ())),
         directory=properties.get("WORKING_DIRECTORY", str(build)),
         environment=_environment(properties),
         left_out=_DISABLED if properties.get("DISABLED") else "",
-        seconds=properties.get("TIMEOUT") or None,
     )
 
 

@@ -21,8 +21,6 @@ class Entry:
     environment: dict[str, str] = field(default_factory=dict)
     left_out: str = ""
     """Why it is not to be searched."""
-    seconds: float | None = None
-    """The build system's time limit."""
     setups: tuple["Entry", ...] = ()
     """The tests that have to run before it, in order, for the files that they leave."""
     cleanups: tuple["Entry", ...] = ()

@@ -14,8 +14,6 @@ from muzz.executor.target import Test
 MARKER = "meson-info/intro-tests.json"
 _PRIVATE = "meson-private/meson_test_setup.dat"
 _SKIP_STATUS = 77
-_TAP_FAILURE = r"(?im)^(?:not ok\b(?!.*# *(?:TODO|SKIP)).*|Bail out!.*)"
-_TAP_SKIP = r"(?m)^1\.\.0\b"
 
 
 def read_entries(build: Path) -> list[Entry]:
@@ -36,7 +34,6 @@ def read_entries(build: Path) -> list[Entry]:
 
 def _entry(build: Path, test: dict[str, Any], ambiguous: bool, must_fail: bool) -> Entry:
     name = f"{'+'.join(test['suite'])} / {test['name']}" if ambiguous else test["name"]
-    tap = test.get("protocol") == "tap"
     return Entry(
         test=Test(
             name=name,
@@ -45,13 +42,12 @@ def _entry(build: Path, test: dict[str, Any], ambiguous: bool, must_fail: bool) 
             must_fail=must_fail,
             may_crash=must_fail,
             skip_status=_SKIP_STATUS,
-            fail_patterns=(_TAP_FAILURE,) * tap,
-            skip_patterns=(_TAP_SKIP,) * tap,
+            speaks_tap=test.get("protocol") == "tap",
+            seconds=test["timeout"] if (test["timeout"] or 0) > 0 else None,
         ),
         command=tuple(test["cmd"]),
         directory=test["workdir"] or str(build),
         environment={"MESON_TEST_ITERATION": "1"} | test["env"],
-        seconds=test["timeout"] if (test["timeout"] or 0) > 0 else None,
     )
 
 
