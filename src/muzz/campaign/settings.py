@@ -19,6 +19,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """The only schedule strategy to use, or None for the portfolio."""
     detect: frozenset[str] = DEFAULT_KINDS
     """The kinds of finding to report."""
+    inject: tuple[str, ...] = ()
+    """The kinds of call that may fail."""
     ignored: tuple[str, ...] = ()
     """The ids of findings that the user knows of, and that do not count towards the verdict."""
     dictionary: tuple[bytes, ...] = ()

@@ -56,6 +56,7 @@ def command(
         int | None, Option("-G", "--max-length", metavar="BYTES", help="Make no longer input.")
     ] = None,
     detect: searching.Detect = None,
+    inject: searching.Inject = None,
     suppressions: searching.Suppressions = None,
     ignore: ignoring.Ignore = None,
     jobs: searching.Jobs = None,
@@ -100,9 +101,10 @@ def command(
         searching.check_range("--max-length", max_length, 1, MAX_INPUT_BYTES)
         searching.check_exclusive({"-M": main, "-S": secondary})
         searching.check_exclusive({"--mode": mode, "--strategy": strategy})
+        searching.check_exclusive({"--mode": mode, "--inject": inject})
         target = running.target_of(program, timeout, memory, extension, stall)
         settings = replace(
-            searching.settings_of(target, seed, strategy, detect, suppressions, ignore),
+            searching.settings_of(target, seed, strategy, detect, suppressions, ignore, inject),
             mode=mode and mode.value,
             dictionary=_tokens(dictionaries or []),
             max_length=max_length,

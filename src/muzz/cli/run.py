@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -30,7 +30,8 @@ def command(
             "-s",
             "--seed",
             metavar="SEED",
-            help="Picks a random schedule. Without it each thread runs for as long as it can.",
+            help="Picks a random schedule and machine, and the calls that --inject fails. Without "
+            "either option each thread runs for as long as it can.",
         ),
     ] = None,
     timeout: Annotated[
@@ -39,6 +40,7 @@ def command(
     memory: running.Memory = None,
     extension: running.Extension = "",
     stall: running.Stall = None,
+    inject: searching.Inject = None,
 ) -> None:
     """Run a program once under the scheduler, and see how it ends.
 
@@ -46,8 +48,6 @@ def command(
     the program exits with 0, 1 if it fails, 3 if it had to be stopped, 2 for bad usage or set-up.
     """
     from contextlib import closing
-
-    import numpy as np
 
     from muzz.build.program import prepare
     from muzz.executor.executor import Executor
@@ -58,16 +58,15 @@ def command(
     from muzz.report.one_run import account
     from muzz.report.terminal import show
     from muzz.runtime.protocol import Outcome, RunFlag
-    from muzz.schedule.plan import random_plans
 
     searching.check_range("-s", seed, 0, 2**64 - 1)
+    plan = _plan(seed, searching.injected(inject))
     target, data = running.target_of(program, timeout, memory, extension, stall), _read(file)
     with progress(f"Preparing {Path(program[0]).name}") as tell:
         prepared = prepare(program[0], tell, program[1:])
         executor = Executor(prepared, "fast", target)
-    plan = None if seed is None else random_plans(np.random.default_rng(seed), 1)[0]
     # Nothing is known of which accesses race, so a random schedule may switch at any.
-    flags = RunFlag.SURVIVORS | RunFlag.PATIENT | (0 if seed is None else RunFlag.ALL_POINTS)
+    flags = RunFlag.SURVIVORS | RunFlag.PATIENT | (0 if plan is None else RunFlag.ALL_POINTS)
     relay = Relay()
     with executor, closing(Code(prepared)) as code:
         executor.keep_output(relay.streams)
@@ -79,6 +78,21 @@ def command(
         lines = list(account(seen, symptoms, code, seconds))
     show([[]] * (1 if relay.ends_a_line else 2) + lines, stderr=True)
     raise typer.Exit(3 if was_stopped else 1 if symptoms or seen.code else 0)
+
+
+def _plan(seed: int | None, inject: tuple[str, ...]) -> Any:
+    import numpy as np
+
+    from muzz.schedule.machine import random_machines
+    from muzz.schedule.plan import fail_at_random, random_plans
+
+    if seed is None and not inject:
+        return None
+    rng = np.random.default_rng(seed or 0)
+    plans = random_plans(rng, 1)
+    plans["machine"] = random_machines(rng, 1)
+    fail_at_random(rng, plans, inject)
+    return plans[0]
 
 
 def _read(file: Path | None) -> bytes:

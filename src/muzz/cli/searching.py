@@ -3,6 +3,7 @@
 import math
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,6 +52,14 @@ Strategy = Annotated[
     str | None,
     Option("--strategy", metavar="NAME", help="Use one schedule strategy, not the portfolio."),
 ]
+Inject = Annotated[
+    list[str] | None,
+    Option(
+        "--inject",
+        metavar="KIND,...",
+        help="Let these calls fail, as they may: threads, memory, io. Or `all`.",
+    ),
+]
 
 
 def check_limits(
@@ -70,6 +79,7 @@ def settings_of(
     detect: list[str] | None,
     suppressions: Path | None,
     ignore: Path | None,
+    inject: list[str] | None,
 ) -> "Settings":
     """Checks the options that say how to search and what to report, and gathers them."""
     from muzz.campaign.settings import Settings
@@ -80,7 +90,8 @@ def settings_of(
         seed=int.from_bytes(os.urandom(4)) if seed is None else seed,
         reproducible=seed is not None,
         strategy=_strategy(strategy),
-        detect=_kinds(detect),
+        detect=_chosen("--detect", detect, KINDS) if detect else DEFAULT_KINDS,
+        inject=injected(inject),
         ignored=ignoring.read_ids(ignore),
         suppressions=_suppressions(suppressions),
     )
@@ -99,12 +110,19 @@ def check_exclusive(options: dict[str, object]) -> None:
         raise MuzzError(f"{' and '.join(options)} do not go together. Give one of them.")
 
 
-def _kinds(lists: list[str] | None) -> frozenset[str]:
-    asked = ",".join(lists or DEFAULT_KINDS).lower().replace(",", " ").split()
+def injected(lists: list[str] | None) -> tuple[str, ...]:
+    """The kinds of call that --inject names."""
+    from muzz.schedule.decisions import INJECTED
+
+    return tuple(sorted(_chosen("--inject", lists, INJECTED))) if lists else ()
+
+
+def _chosen(option: str, lists: list[str], kinds: Collection[str]) -> frozenset[str]:
+    asked = ",".join(lists).lower().replace(",", " ").split()
     for kind in asked or [""]:
-        if kind not in (*KINDS, "all"):
-            raise MuzzError(f"--detect: {kind!r} is no kind. Choose from {', '.join(KINDS)}.")
-    return frozenset(KINDS if "all" in asked else asked)
+        if kind not in (*kinds, "all"):
+            raise MuzzError(f"{option}: {kind!r} is no kind. Choose from {', '.join(kinds)}.")
+    return frozenset(kinds if "all" in asked else asked)
 
 
 def _strategy(name: str | None) -> str | None:

@@ -59,6 +59,7 @@ def command(
         ),
     ] = STALL_SECONDS,
     detect: searching.Detect = None,
+    inject: searching.Inject = None,
     suppressions: searching.Suppressions = None,
     ignore: ignoring.Ignore = None,
     jobs: searching.Jobs = None,
@@ -85,7 +86,9 @@ def command(
         request = session.Request(
             command=tests,
             out=out,
-            settings=searching.settings_of(target, seed, strategy, detect, suppressions, ignore),
+            settings=searching.settings_of(
+                target, seed, strategy, detect, suppressions, ignore, inject
+            ),
             limits=Limits(seconds, runs, stop_on_finding),
             wanted=_pattern(wanted),
             jobs=jobs or 1,

@@ -35,7 +35,7 @@ from muzz.runtime.protocol import (
     RunFlag,
     Threading,
 )
-from muzz.schedule.plan import calm_plan
+from muzz.schedule.plan import calm_plan, carry_over
 from muzz.schedule.record import Schedule
 
 PATIENCE = 1000
@@ -171,7 +171,7 @@ class Executor:
         self._block["kept_scripts"][start : start + len(script)] = script
         plan = calm_plan()
         plan["script_start"], plan["script_count"] = start, len(script)
-        plan["entropy"] = schedule.entropy
+        carry_over(plan, schedule)
         return plan
 
     def borrow_for(self, plan: Any, other: "Executor") -> None:
@@ -182,13 +182,18 @@ class Executor:
 
     def run_batch(self, count: int, timeout_ms: int | None = None) -> int:
         """Makes `runs[:count]`, and returns how many it made. A new failure ends it early."""
-        self.control["edge_count"] = 0
+        self.control["edge_count"] = self.control["chance_count"] = 0
         return self._serve(0, count, timeout_ms or self.target.timeout_ms)
 
     def pairs(self) -> Records:
         """The pairs that were new in the latest batch or run."""
         pairs: Records = self._block["pairs"][: self.control["pair_count"]].copy()
         return pairs
+
+    def chances(self) -> Records:
+        """The chances of a failure that were new in the latest batch."""
+        chances: Records = self._block["chances"][: self.control["chance_count"]]
+        return chances
 
     def steps(self) -> Records:
         """The steps of the latest traced run."""
@@ -286,7 +291,7 @@ class Executor:
         control["follow_steps"] = _ALWAYS if follow is None else follow
         control["stall"] = schedule.stall_limit_ns
         run["flags"] |= RunFlag.FOLLOW | schedule.run_flags
-        run["plan"]["entropy"] = schedule.entropy
+        carry_over(run["plan"], schedule)
         levels = self.levels.copy()
         self.levels[:] = Level.OFF
         self.set_levels(self._translator.numbers(schedule.sites), Level.POINT)

@@ -17,8 +17,9 @@ from msgspec.structs import replace
 from muzz.executor.observation import Observation, Records
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.runtime.protocol import Op, Outcome, RunFlag, Strategy, Threading
-from muzz.schedule.decisions import SWITCHES
-from muzz.schedule.plan import random_plans
+from muzz.schedule.decisions import KINDS, SWITCHES
+from muzz.schedule.machine import only_machine
+from muzz.schedule.plan import carry_over, fail_at_random, random_plans
 from muzz.schedule.record import Decision, Schedule
 
 # Random plans run in batches that grow to this size, so that a small budget is not overshot.
@@ -116,10 +117,12 @@ class Explorer:
 
         On fibers the plans run in fast batches, and only a few of those that fail are recorded.
         """
-        points = replace(points, decisions=())
+        faults = [each for each in points.decisions if KINDS[each.kind].injected]
+        points = only_machine(points)
         batch = 4
         while self.has_time:
             plans = self._plans(batch, points, choices, depth)
+            self._aim(plans, faults)
             before = self.pool.work
             chosen: Iterable[Records] = plans
             if self.setup.threading == Threading.FIBERS and not self.setup.flags & (
@@ -136,12 +139,22 @@ class Explorer:
 
     def _plans(self, count: int, points: Schedule, choices: int, depth: int | None) -> Records:
         plans: Records = random_plans(self.rng, count)
-        plans["entropy"] = points.entropy
+        carry_over(plans, points)
         plans["steps"] = max(choices, 1)
         if depth is not None:
             plans["strategy"] = Strategy.PCT
             plans["depth"] = self.rng.integers(0, depth + 1, count)
         return plans
+
+    def _aim(self, plans: Records, faults: Sequence[Decision]) -> None:
+        """Most plans fail the same calls. The rest fail any, since an edit may have moved those."""
+        anywhere = len(plans) // 4
+        fail_at_random(self.rng, plans[:anywhere], dict.fromkeys(each.kind for each in faults))
+        for aims, fault in zip(plans["aims"][anywhere:].T, faults, strict=False):
+            site = self.pool.program.sites.find(fault.site) or 0
+            aims[:] = site, fault.occurrence, 0, KINDS[fault.kind].number, fault.value % 256, 1
+            # A schedule counts the calls of one thread, and an aim those of all.
+            aims["skip"][::2] = self.rng.integers(2 * fault.occurrence + 4, size=len(aims[::2]))
 
     def _branches(
         self, seen: Observation, after: int, may_preempt: bool, involved: set[str]

@@ -45,6 +45,8 @@ void muzz_fork_workers(void);
 _Noreturn void muzz_work(void);
 _Noreturn void muzz_leave_run(void);
 _Noreturn void muzz_restart(void);
+/* The same before the run has begun, with only the prologue repeated if that is `enough`. */
+_Noreturn void muzz_start_again(bool enough);
 
 /* run.c */
 void muzz_prepare_runs(void);

@@ -34,7 +34,11 @@ enum muzz_limits {
   MUZZ_SEEN_SLOTS = 65536,
   MUZZ_FORKS = 3,
   MUZZ_RULES = 3,
-  MUZZ_MAX_DECISION_KINDS = 12,
+  MUZZ_MAX_DECISION_KINDS = 18,
+  MUZZ_MACHINE_KINDS = 4, /* the kinds from MUZZ_DECISION_PROCESSORS on */
+  MUZZ_MAX_PROCESSORS = 64,
+  MUZZ_AIMS = 2,
+  MUZZ_MAX_CHANCES = 4096,
   MUZZ_USUAL_STACK = 8388608, /* Linux's default size */
   MUZZ_PATH_BYTES = 4096,
   /* Python sends this to the running kernel thread to end a run for `control.stop_reason`. */
@@ -97,6 +101,7 @@ struct muzz_setup {
   /* If it is not 0, each change of it has the prologue and the snapshot made anew, without another
    * start-up. */
   uint32_t generation;
+  uint32_t machine[MUZZ_MACHINE_KINDS]; /* as in a plan, for start-up and the prologue */
   int32_t descriptors[3]; /* inherited ones, to become MUZZ_COMMAND_FD, _REPLY_FD and _REPORT_FD */
   uint64_t stack_bytes;
   uint64_t stack_extra_percent; /* what a thread that asks for a small stack gets on top */
@@ -182,9 +187,19 @@ struct muzz_fork {
   uint32_t seed;
 };
 
+/* Once `site` has come to a decision of this kind `skip` times, the next `count` get `value`. */
+struct muzz_aim {
+  uint32_t site;
+  uint32_t skip;
+  uint16_t number; /* Python's name for it */
+  uint8_t kind;
+  uint8_t value;
+  uint8_t count;
+};
+
 struct muzz_plan {
   uint32_t seed;
-  uint32_t entropy; /* seeds what the target takes for randomness */
+  uint32_t entropy; /* varies what TSan forgets; under format 1 it seeds the random numbers */
   uint32_t steps;   /* how many choices to expect */
   uint32_t focus;   /* SURW: where in `weights` its variable is described */
   /* If there are any, the run takes these decisions of `kept_scripts`, and no others. */
@@ -199,6 +214,9 @@ struct muzz_plan {
   uint8_t most[MUZZ_MAX_DECISION_KINDS];
   struct muzz_fork forks[MUZZ_FORKS];
   struct muzz_rule rules[MUZZ_RULES];
+  uint32_t machine[MUZZ_MACHINE_KINDS]; /* the values of those decisions, even with a script */
+  uint32_t inject;                      /* a bit for each kind of decision that --inject allows */
+  struct muzz_aim aims[MUZZ_AIMS];
 };
 
 struct muzz_run {
@@ -243,6 +261,8 @@ enum muzz_result_flags {
   MUZZ_RESULT_NEEDS_ISOLATION = 16384, /* that is why it is UNCONTROLLED */
   MUZZ_RESULT_RACE_CHECKED = 8192,     /* every access that could race was checked */
   MUZZ_RESULT_HANDLED = 4096,          /* a CRASH whose handler would have let the program exit */
+  MUZZ_RESULT_INJECTED = 2048,         /* a call failed or came up short, under --inject */
+  MUZZ_RESULT_HIT = 1024,              /* the run got to the first of its aims */
   MUZZ_RESULT_READ_INPUT = 1,
   MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
   MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */
@@ -287,6 +307,15 @@ enum muzz_pair_kind {
 struct muzz_pair {
   uint32_t first;
   uint32_t second;
+  uint16_t kind;
+  uint16_t run;
+};
+
+/* An operation that could have failed, in a place or at a stage where none was seen before. */
+struct muzz_chance {
+  uint32_t site;
+  uint32_t visit;   /* how often the run had been there */
+  uint32_t allowed; /* a bit for each value that the decision can have */
   uint16_t kind;
   uint16_t run;
 };
@@ -343,6 +372,25 @@ enum muzz_decision_kind {
   MUZZ_DECISION_INTERRUPT, /* 1: the signal in hand came during a call that holds a lock of libc's
                             */
   MUZZ_DECISION_WAITER,    /* of several waiters, a signal picks this one */
+  MUZZ_DECISION_PROCESSORS,   /* how many there are */
+  MUZZ_DECISION_CLOCK,        /* the microseconds by which its first reading is past the hour */
+  MUZZ_DECISION_RANDOM,       /* the stream of random numbers */
+  MUZZ_DECISION_EARLY_RANDOM, /* likewise, during start-up */
+  MUZZ_DECISION_EXCHANGE,     /* 1: a weak compare-exchange fails for no reason */
+  MUZZ_DECISION_THREADS,      /* 1: a thread cannot be created */
+  MUZZ_DECISION_MEMORY,       /* 1: memory cannot be allocated */
+  MUZZ_DECISION_IO,           /* a muzz_io_fault */
+};
+
+enum muzz_io_fault {
+  MUZZ_IO_EIO = 1,
+  MUZZ_IO_ENOSPC,
+  MUZZ_IO_EMFILE,
+  MUZZ_IO_ENOMEM,
+  MUZZ_IO_ENOBUFS,
+  MUZZ_IO_EINTR,
+  MUZZ_IO_HALF, /* the call transfers at most half of what it was asked to */
+  MUZZ_IO_ONE_BYTE,
 };
 
 /* A thread's key is its parent's times the factor, plus its ordinal among the parent's children. */
@@ -590,6 +638,7 @@ struct muzz_control {
   int32_t parent_code;
   uint32_t levels_version;
   uint32_t pair_count;
+  uint32_t chance_count;
   uint32_t edge_count;
   uint32_t comparison_count;
   uint32_t script_count;
@@ -618,11 +667,15 @@ struct muzz_seen {
   uint8_t reached[MUZZ_MAX_EDGES]; /* muzz_reached flags, from runs that failed too */
   uint8_t roles[MUZZ_MAX_SITES];   /* what has been reported of each site */
   uint8_t interleavings[MUZZ_SEEN_SLOTS];
+  uint8_t chances[MUZZ_SEEN_SLOTS];
   uint32_t pair_tags[MUZZ_SEEN_SLOTS];
   uint32_t pair_counts[MUZZ_SEEN_SLOTS]; /* of runs */
   uint32_t pair_runs[MUZZ_SEEN_SLOTS];   /* the latest to be counted */
   uint32_t run;                          /* how many there have been */
   uint32_t reached_count;
+  uint32_t asked;       /* a bit for each kind of decision about the machine that has been made */
+  uint32_t asked_early; /* likewise, before the snapshot */
+  uint64_t early_cost;  /* then, about what it takes to get to the snapshot */
 };
 
 struct muzz_shared {
@@ -632,6 +685,7 @@ struct muzz_shared {
   struct muzz_run runs[MUZZ_MAX_RUNS];
   struct muzz_result results[MUZZ_MAX_RUNS];
   struct muzz_pair pairs[MUZZ_MAX_PAIRS];
+  struct muzz_chance chances[MUZZ_MAX_CHANCES];
   struct muzz_seen seen;
   uint8_t levels[MUZZ_MAX_SITES];
   /* SURW, at a plan's `focus`: n, then n sites, then m, then m threads' counts of steps at them */

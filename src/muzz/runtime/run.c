@@ -1,4 +1,5 @@
 /* One run's beginning and end. */
+#include "choices/choices.h"
 #include "core.h"
 #include "detect/exits.h"
 #include "detect/memory/shadow.h"
@@ -87,6 +88,8 @@ void muzz_begin_run(uint32_t index) {
   muzz_order = 0;
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_begin_races();
   if (muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_FOLLOW | MUZZ_RUN_TRACE)) muzz_begin_record();
+  muzz_begin_machine();
+  muzz_begin_faults();
   muzz_begin_waiting();
   muzz_begin_strategy();
 #ifdef MUZZ_PLAIN

@@ -26,6 +26,16 @@ static _Noreturn void leave(int status) {
 
 _Noreturn void muzz_restart(void) { muzz_end_run(MUZZ_OUTCOME_RESTART, 0, NULL); }
 
+_Noreturn void muzz_start_again(bool enough) {
+  if (enough && generation) {
+    muzz_shared->control.running = false;
+    muzz_shared->setup.generation++;
+    leave(OUTDATED);
+  }
+  muzz_shared->control.stop_reason = MUZZ_OUTCOME_RESTART;
+  leave(0);
+}
+
 void muzz_fork_early(void) {
   if (muzz_shared->setup.fork_early || muzz_shared->setup.direct) return;
   muzz_shared->setup.fork_early = true;

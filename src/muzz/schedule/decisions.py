@@ -5,14 +5,15 @@ To add a kind, add a member to `enum muzz_decision_kind` in `protocol.h`, add a 
 all read this table, and need no change.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from muzz.runtime.protocol import DecisionKind
+from muzz.runtime.protocol import DecisionKind, IoFault
 
 
 @dataclass(frozen=True, kw_only=True)
 class Kind:
-    """One kind of decision. Its wordings may use {thread}, {target} and {value}."""
+    """One kind of decision. Its wordings may use {thread}, {target}, {value} and {call}."""
 
     number: int
     """Its member of `enum muzz_decision_kind`."""
@@ -26,6 +27,22 @@ class Kind:
     """Each random plan draws one of these as its odds, in 256, of a value that is not calm."""
     most: int = 0
     """How many times in one run a plan may have `muzz_decide` give such a value."""
+    shown: Callable[[int], str] = str
+    """Words for {value}."""
+    injected: bool = False
+    """It is made only if `--inject` names it."""
+
+
+def _clock_reading(microseconds: int) -> str:
+    past = "a whole second" if microseconds < 10**6 else "the hour"
+    return f"{microseconds / 10**6:.6f}".rstrip("0").rstrip(".") + f" s past {past}"
+
+
+def _io_fault(value: int) -> str:
+    shortfalls = {IoFault.HALF: "half of its bytes", IoFault.ONE_BYTE: "one byte"}
+    if value in shortfalls:
+        return f"comes up short, with at most {shortfalls[value]}"
+    return f"fails with {IoFault(value).name}"
 
 
 KINDS = {
@@ -71,8 +88,59 @@ KINDS = {
         step="wakes {target} of the threads that wait",
         cause="{thread}'s signal{where} wakes {target}, and not the longest waiter",
     ),
+    "processors": Kind(
+        number=DecisionKind.PROCESSORS,
+        step="finds that the machine has {value}",
+        cause="the machine has {value}, which {thread} asks{where}",
+        shown=lambda count: f"{count} processor{'s' * (count > 1)}",
+    ),
+    "clock": Kind(
+        number=DecisionKind.CLOCK,
+        step="finds the clock at {value}",
+        cause="the clock is at {value} when {thread} first reads it{where}",
+        shown=_clock_reading,
+    ),
+    "random": Kind(
+        number=DecisionKind.RANDOM,
+        step="begins to draw random numbers, from stream {value}",
+        cause="it gets certain random numbers (stream {value}), which {thread} first draws{where}",
+    ),
+    "early-random": Kind(
+        number=DecisionKind.EARLY_RANDOM,
+        step="draws random numbers during start-up, from stream {value}",
+        cause="it gets certain random numbers (stream {value}) during start-up{where}",
+    ),
+    "exchange": Kind(
+        number=DecisionKind.EXCHANGE,
+        step="has a weak compare-exchange fail, though the values are equal",
+        cause="{thread}'s weak compare-exchange{where} fails spuriously, as C and C++ allow",
+        odds=(0, 0, 0, 0, 0, 0, 32, 128),
+        most=2,
+    ),
+    "threads": Kind(
+        number=DecisionKind.THREADS,
+        step="cannot start a thread (EAGAIN)",
+        cause="{thread} fails to start a thread{where} (EAGAIN)",
+        injected=True,
+    ),
+    "memory": Kind(
+        number=DecisionKind.MEMORY,
+        step="cannot get memory in {call} (ENOMEM)",
+        cause="{thread} cannot get memory in {call}{where} (ENOMEM)",
+        injected=True,
+    ),
+    "io": Kind(
+        number=DecisionKind.IO,
+        step="does I/O in {call}, which {value}",
+        cause="{thread}'s I/O in {call}{where} {value}",
+        shown=_io_fault,
+        injected=True,
+    ),
 }
 """By the name that stored schedules use."""
+
+INJECTED = tuple(name for name, kind in KINDS.items() if kind.injected)
+"""What `--inject` takes."""
 
 SWITCHES = ("forced", "preempt")
 """The kinds that choose the thread that runs next."""

@@ -4,19 +4,22 @@ A plan is a strategy, a seed and a few rules. It is never stored, because what i
 from one release to the next.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
 from muzz.runtime.protocol import PLAN, Strategy
-from muzz.schedule.decisions import KINDS
+from muzz.schedule.decisions import INJECTED, KINDS
+from muzz.schedule.machine import machine_of
+from muzz.schedule.record import Schedule
 
 Plans = npt.NDArray[Any]
 
 _DRAWN = [(kind, np.array(kind.odds, np.uint8)) for kind in KINDS.values() if kind.odds]
-# One random word supplies a plan's settings. These bits of it are free for the kinds' odds.
-_ODDS_SHIFTS = (0, 3, *range(14, 30, 3))
+# In 256. They suit runs that make from a few such calls to a few hundred.
+_FAULT_ODDS = (1, 4, 16, 64, 128)
 
 
 def calm_plan() -> Any:
@@ -29,14 +32,40 @@ def random_plans(
 ) -> Plans:
     """Plans of one strategy, for runs that make about `steps` choices."""
     plans = np.zeros(count, PLAN)
-    seeds, dice = rng.integers(1, 1 << 32, (2, count), np.uint32)
+    seeds, dice, *draws = rng.integers(1, 1 << 32, (2 + len(_DRAWN), count), np.uint32)
     plans["seed"] = seeds
     plans["strategy"] = strategy
     plans["steps"] = max(steps, 1)
-    for index, (kind, odds) in enumerate(_DRAWN):
-        plans["odds"][:, kind.number] = odds[(dice >> _ODDS_SHIFTS[index] & 7) % len(odds)]
+    for (kind, odds), draw in zip(_DRAWN, draws, strict=True):
+        plans["odds"][:, kind.number] = odds[draw % len(odds)]
         plans["most"][:, kind.number] = kind.most
     plans["unlocks"] = (dice >> 6 & 3) == 0
     plans["depth"] = 1 + (dice >> 8 & 3)
     plans["entropy"] = dice >> 10 & 15
     return plans
+
+
+def inject_mask(kinds: Iterable[str]) -> int:
+    """A plan's `inject`, for these kinds of decision."""
+    return sum({1 << KINDS[name].number for name in kinds})
+
+
+def injected_kinds(plan: Any) -> tuple[str, ...]:
+    """The kinds of call that may fail under a plan."""
+    mask = int(plan["inject"])
+    return tuple(name for name in INJECTED if mask >> KINDS[name].number & 1)
+
+
+def fail_at_random(rng: np.random.Generator, plans: Plans, kinds: Iterable[str]) -> None:
+    """Has calls of these kinds fail, where nothing is known of which calls a run makes."""
+    for name in kinds:
+        plans["inject"] |= inject_mask([name])
+        plans["odds"][:, KINDS[name].number] = rng.choice(_FAULT_ODDS, len(plans))
+        plans["most"][:, KINDS[name].number] = rng.integers(1, 3, len(plans))
+
+
+def carry_over(plans: Any, schedule: Schedule) -> None:
+    """Gives one plan or several the schedule's machine, and lets the same kinds of call fail."""
+    plans["entropy"] = schedule.entropy
+    plans["machine"] = machine_of(schedule)
+    plans["inject"] = inject_mask(schedule.inject)

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from muzz.runtime.protocol import RunFlag
-from muzz.schedule.decisions import KINDS
+from muzz.schedule.decisions import INJECTED, KINDS
 
 FORMAT = 2
 """Under format 1 work took no time, and calls into libraries and assembly were no scheduling
@@ -46,7 +46,9 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
     sites: tuple[str, ...] = ()
     """The plain accesses that are scheduling points. Synchronisation and atomics always are."""
     entropy: int = 0
-    """Seeds whatever the program takes for randomness."""
+    """Varies what ThreadSanitizer forgets. Under format 1 it seeds the random numbers too."""
+    inject: tuple[Annotated[str, msgspec.Meta(pattern=rf"\A({'|'.join(INJECTED)})\Z")], ...] = ()
+    """The kinds of call that could fail, by `--inject`."""
     reuse_memory: bool = False
     """The fast variant's allocator hands a freed block out again at once."""
     fake_stack: bool = False

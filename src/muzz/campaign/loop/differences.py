@@ -36,7 +36,7 @@ class Differences:
         if data in self._passing and not results["code"].any():
             return
         on_time = runs["plan"]["odds"][:, DecisionKind.TIMEOUT] == 0
-        judged = results["flags"] & ResultFlag.FAILED_TEST != 0
+        judged = results["flags"] & (ResultFlag.FAILED_TEST | ResultFlag.INJECTED) != 0
         exited = (results["outcome"] == Outcome.OK) & on_time & ~judged
         if (exited & (results["code"] == 0)).any():
             self._passing.add(data)

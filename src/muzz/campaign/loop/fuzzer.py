@@ -255,6 +255,7 @@ class Fuzzer:
         runs["flags"][0] |= int(RunFlag.TRACE) * profiling
         version = runner.sharing.version
         results = runner.batch(len(plans))
+        plans = runs["plan"]  # The runner has added to them.
         schedules.observe(exploration, plans, results)
         for index, kind in self._differences.suspects(data, runs[: len(results)], results):
             runner.followup.compare(executor, data, runs[index], kind)

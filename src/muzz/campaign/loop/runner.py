@@ -10,6 +10,7 @@ import numpy as np
 from muzz.build.program import Program
 from muzz.build.variants import SANITIZED, VARIANTS
 from muzz.campaign.events import Learned, Totals
+from muzz.campaign.loop.choices import Choices
 from muzz.campaign.loop.followup import Followup
 from muzz.campaign.loop.health import Health, count_endings
 from muzz.campaign.loop.sample import Sample
@@ -57,6 +58,7 @@ class Runner:
         self.followup = Followup(program, settings, self.totals, pool)
         self._side_runs = SideRuns(settings, self.followup)
         self._sample = Sample(settings)
+        self._choices = Choices(settings)
         self.health = Health(program.path.name)
         self.starting = StartingInputs()
         self.runs_left = 0
@@ -97,7 +99,8 @@ class Runner:
         if runs and not self._begun:
             self._begun = True
             # What the prologue allocates could not be told from what start-up does.
-            if "leak" not in self._settings.detect:
+            # Under --inject it may go otherwise in each run.
+            if "leak" not in self._settings.detect and not self._settings.inject:
                 self.executor.skip_prologue()
         if self.leaves_scheduler and self.scheduled:
             self.executor = self._open(Threading.KERNEL)
@@ -120,6 +123,7 @@ class Runner:
         self._set_levels()
         if "lock-order" in self._settings.detect:
             executor.runs["flags"][:count] |= int(RunFlag.LOCK_ORDER)
+        count = self._choices.complete(executor, count, self.totals, calm=patient)
         timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
         self._batch_began = began
@@ -131,6 +135,7 @@ class Runner:
         seconds = time.perf_counter() - began
         results: Records = executor.results[:made]
         pairs = executor.pairs()
+        self._choices.observe(executor, results)
         if executor.runs["flags"][0] & RunFlag.TRACE:
             self.steps = executor.steps()
         last, run = results[-1], executor.runs[made - 1]

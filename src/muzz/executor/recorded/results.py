@@ -13,6 +13,7 @@ from muzz.executor.recorded.script import Translator
 from muzz.executor.shared import SharedBlock
 from muzz.executor.target import Test
 from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag, Threading
+from muzz.schedule.plan import injected_kinds
 from muzz.schedule.record import FORMAT, Schedule
 
 
@@ -48,6 +49,7 @@ def read_observation(
             decisions=translator.decisions(decisions, recording.paths),
             sites=tuple(sorted(map(translator.key_of, visited))),
             entropy=int(run["plan"]["entropy"]),
+            inject=injected_kinds(run["plan"]),
             reuse_memory=bool(run["flags"] & RunFlag.REUSE),
             fake_stack=bool(run["flags"] & RunFlag.FAKE_STACK),
             find_leaks=bool(run["flags"] & RunFlag.LEAKS),

@@ -16,7 +16,8 @@ from muzz.findings.kinds import Kind
 from muzz.findings.symbols.code import Code
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Outcome, ResultFlag
-from muzz.schedule.plan import Plans, random_plans
+from muzz.schedule.machine import only_machine
+from muzz.schedule.plan import Plans, carry_over, random_plans
 from muzz.schedule.record import Schedule
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ def compared_symptoms(pool: "ExecutorPool", seen: Observation, kind: Kind) -> li
     """The symptoms of this kind that show when the run is set beside others."""
     if seen.outcome != Outcome.OK or seen.schedule is None or not seen.result["threads"]:
         return []
+    if seen.result["flags"] & ResultFlag.INJECTED:
+        return []
     if kind == "nondeterminism":
         return list(_differences(pool, seen, seen.schedule))
     is_hurried = any(each.kind == "timeout" for each in seen.schedule.decisions)
@@ -43,14 +46,14 @@ def compared_symptoms(pool: "ExecutorPool", seen: Observation, kind: Kind) -> li
 
 
 def other_plans(seen: Observation, *, on_time: bool = False) -> Plans:
-    """A fixed sample of schedules for a run's input, with the same random numbers as it had.
+    """A fixed sample of schedules for a run's input, on the same machine.
 
     The first is the calm one. With `on_time`, no timeout fires early in any.
     """
     count = min(max(_OTHERS_COST // int(seen.result["cost"] + 1), _FEWEST_OTHERS), _MOST_OTHERS)
     plans = random_plans(np.random.default_rng(0), count, steps=int(seen.result["choices"]))
     plans[0] = np.zeros((), plans.dtype)
-    plans["entropy"] = seen.schedule.entropy if seen.schedule else 0
+    carry_over(plans, seen.schedule or Schedule())
     if on_time:
         plans["odds"] = 0
     return plans
@@ -58,9 +61,9 @@ def other_plans(seen: Observation, *, on_time: bool = False) -> Plans:
 
 def _differences(pool: "ExecutorPool", seen: Observation, schedule: Schedule) -> Iterator[Symptom]:
     """If any two schedules differ, one of them differs from the calm one. So that is the other."""
-    if not schedule.decisions:
+    schedules = schedule, only_machine(schedule)
+    if schedule == schedules[1]:
         return
-    schedules = schedule, replace(schedule, decisions=())
     this, calm = (pool.products(seen.input, each) for each in schedules)
     if this.files == calm.files or (calm.seen.outcome, calm.seen.code) != (seen.outcome, seen.code):
         return

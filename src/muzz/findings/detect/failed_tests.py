@@ -31,12 +31,16 @@ def failure_symptoms(seen: Observation, code: Code) -> list[Symptom]:
     if exited and (is_skipped(seen, code) or not test.fault(seen.code, output)):
         return []
     framework = code.program.framework
+    # To give up after a call has failed, by exiting or by an exception, is no fault.
+    injected = seen.result["flags"] & ResultFlag.INJECTED
     symptoms: dict[str, Symptom] = {}
     if framework and not test.must_fail:
         for each in framework.failures(output, lambda file: _lines(file, code)):
-            if exited or not each.by_signal:
+            if (exited or not each.by_signal) and (each.line or not injected):
                 symptom = _assertion_symptom(each, framework.family(each.test), seen, code)
                 symptoms.setdefault(symptom.identity.key, symptom)
+    if injected:
+        return list(symptoms.values())
     # A program that takes input may only be refusing it, though it links a framework.
     if exited and not symptoms and (seen.test or not seen.result["flags"] & ResultFlag.READ_INPUT):
         return [exit_symptom(seen, code, test.fault(seen.code, output))]

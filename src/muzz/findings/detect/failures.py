@@ -11,7 +11,7 @@ from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, innermost, responsible
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
-from muzz.runtime.protocol import Limit, Misuse, Op, PairKind
+from muzz.runtime.protocol import Limit, Misuse, Op, PairKind, ResultFlag
 
 # A fault in the first page comes from a null pointer plus the offset of a field.
 _NULL_PAGE = 4096
@@ -69,6 +69,8 @@ def crash_symptom(seen: Observation, code: Code) -> Symptom:
         origin = code.site(seen.threads[seen.failing_thread].created_at if seen.threads else 0)
         key = ":".join((action, *islice(functions, _UNOWNED_FRAMES), code.sources.anchor(origin)))
         traces += [Trace("started here", seen.failing_thread, (origin,))] if origin.own else []
+    if seen.result["flags"] & ResultFlag.INJECTED and "std::bad_alloc" in action:
+        key = "std::bad_alloc"  # A program that does not catch it would have one for every `new`.
     if recursion := _recursion(seen, frames):
         place, key, action = recursion, f"recursion:{recursion.name}", "overflows its stack"
     elif seen.message == "stack-overflow":

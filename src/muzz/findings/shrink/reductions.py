@@ -93,8 +93,13 @@ def without_threads(script: Script) -> Iterator[Script]:
 def lower_values(script: Script) -> Iterator[Script]:
     """Scripts in which one decision's value is nearer the calm one. Deleting it gives that, 0."""
     for index, decision in enumerate(script):
-        for value in sorted({1, decision.value // 2, decision.value - 1}):
-            if 0 < value < decision.value:
+        old = decision.value
+        # A large value loses its first or last digits, or one from the last digit that is not 0.
+        powers = [10**digits for digits in range(len(str(old)))]
+        unit = max(power for power in powers if old % power == 0)
+        rounded = (part for power in powers for part in (old % power, old - old % power))
+        for value in sorted({1, old // unit // 2 * unit, old - unit, *rounded}):
+            if 0 < value < old:
                 yield (*script[:index], replace(decision, value=value), *script[index + 1 :])
 
 

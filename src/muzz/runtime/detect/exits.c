@@ -114,6 +114,8 @@ static void note_exit(uint64_t (*locate)(const struct muzz_stack *stack)) {
 void muzz_judge_ending(uint64_t (*locate)(const struct muzz_stack *stack)) {
   enum muzz_outcome outcome = muzz_result->outcome;
   if (outcome == MUZZ_OUTCOME_REJECTED || outcome >= MUZZ_OUTCOME_TIMEOUT || !is_test()) return;
+  /* To give up after a call has failed is no fault. A framework's assertion still has to hold. */
+  if (muzz_result->flags & MUZZ_RESULT_INJECTED && !cited_count) return;
   if (outcome == MUZZ_OUTCOME_OK) {
     if (!muzz_result->code && muzz_shared->setup.judging != MUZZ_JUDGING_OUTPUT) return;
     note_exit(locate);

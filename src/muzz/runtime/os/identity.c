@@ -1,20 +1,20 @@
 /* What a program can learn about itself and its machine, made the same in every run. */
+#include "choices/choices.h"
 #include "layer.h"
 
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 
-#define ALL_CPUS ((1 << OS_CPUS) - 1)
 #define NICE_ZERO 20 /* what the getpriority system call returns for a niceness of 0 */
 
 static struct rlimit limits[RLIM_NLIMITS];
 static uint32_t limits_set;
 
 void os_random(void *buffer, size_t size) {
-  muzz_end_prologue();
+  uint64_t stream = muzz_mix(muzz_random_stream(), 1);
   for (size_t at = 0; at < size; at += 8) {
-    uint64_t word = muzz_mix(muzz_mix(muzz_run->plan.entropy, 1), ++os.draws);
+    uint64_t word = muzz_mix(stream, ++os.draws);
     muzz_copy((char *)buffer + at, &word, OS_MIN(size - at, 8));
   }
 }
@@ -33,28 +33,6 @@ static long get_parent(struct call *call) {
   if (!muzz_os_forked) return get_id(call);
   long parent = os_pass(call);
   return parent == os_ledger->worker ? OS_PID : parent;
-}
-
-static long get_cpu(struct call *call) {
-  unsigned allowed = ALL_CPUS & ~(muzz_current->os ? muzz_current->os->barred_cpus : 0);
-  unsigned cpu = muzz_current->number % OS_CPUS;
-  if (call->a[0]) *(unsigned *)call->a[0] = allowed >> cpu & 1 ? cpu : __builtin_ctz(allowed);
-  if (call->a[1]) *(unsigned *)call->a[1] = 0;
-  return 0;
-}
-
-/* An id that is none of ours is one that libc keeps for a thread, and we cannot tell whose. */
-static long use_affinity(struct call *call) {
-  struct muzz_thread *thread = (int)call->a[0] ? os_find_thread(call->a[0]) : muzz_current;
-  uint8_t *set = (uint8_t *)call->a[2];
-  if (call->number == SYS_sched_setaffinity) {
-    if (!call->a[1] || !(*set & ALL_CPUS)) return -EINVAL;
-    if (thread) os_state(thread)->barred_cpus = ~*set;
-    return 0;
-  }
-  if ((unsigned)call->a[1] < sizeof(long)) return -EINVAL;
-  *(long *)set = ALL_CPUS & ~(thread && thread->os ? thread->os->barred_cpus : 0);
-  return sizeof(long);
 }
 
 /* Priorities have no effect on the schedule. libc keeps those of the threads that it names. */
@@ -164,9 +142,6 @@ const struct rule os_identity_rules[] = {
     RULE(setsid, get_id, OS_CHILD),
     RULE(setpgid, os_succeed, OS_CHILD),
     RULE(getrandom, get_random, 0),
-    RULE(getcpu, get_cpu, 0),
-    RULE(sched_getaffinity, use_affinity, 0),
-    RULE(sched_setaffinity, use_affinity, 0),
     RULE(sched_getscheduler, use_policy, 0),
     RULE(sched_setscheduler, use_policy, 0),
     RULE(sched_getparam, use_policy, 0),

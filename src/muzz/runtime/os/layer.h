@@ -18,7 +18,6 @@
 /* Above any real id, so that one of ours never names a real process. A thread's id is this plus
  * its number. */
 #define OS_PID 5000000
-#define OS_CPUS 4
 /* Calls from this number on are newer than Linux 5.16. They fail with ENOSYS, and libc falls back
  * on older ones. */
 #define OS_KNOWN_CALLS 449
@@ -164,7 +163,7 @@ struct muzz_os_thread {
   uint64_t awaited;                /* signals that it waits to take */
   const uint64_t *mask_after_wait; /* while sigsuspend or the like has put another in its place */
   stack_t signal_stack;
-  uint8_t barred_cpus;
+  uint64_t barred_cpus;
   int policy, priority, nice; /* kept only so that they can be read back */
   char name[OS_NAME_BYTES];
 };
@@ -234,7 +233,7 @@ extern const struct rule os_clock_rules[];
 bool os_valid_time(const struct timespec *time);
 int64_t os_nanoseconds(const struct timespec *time);
 struct timespec os_timespec(int64_t nanoseconds);
-/* What CLOCK_REALTIME reads at this moment of the scheduler's time. */
+/* What CLOCK_REALTIME reads at this moment of the scheduler's time. At 0 it is the same always. */
 struct timespec os_wall_time(int64_t moment);
 /* The deadline that is `span` from now; MUZZ_NEVER for null. */
 int64_t os_after(const struct timespec *span);
@@ -400,6 +399,13 @@ extern const struct rule os_identity_rules[];
 void os_set_name(struct muzz_thread *thread, const char *name);
 uint64_t os_soft_limit(int resource);
 void os_random(void *buffer, size_t size);
+
+/* processors.c */
+extern const struct rule os_processor_rules[];
+/* Writes their numbers as a range, such as 0-3, and returns `text`. */
+char *os_spell_processors(char *text);
+/* Returns -ENOSYS for a file that does not tell of them. */
+long os_open_processor_file(const char *path, int flags);
 
 /* processes.c and children.c */
 extern const struct rule os_process_rules[];

@@ -90,23 +90,41 @@ void muzz_record_thread(enum muzz_decision_kind kind, uint32_t occurrence,
   record(muzz_current->site, kind, occurrence, chosen->key);
 }
 
+void muzz_record_value(uint32_t site, enum muzz_decision_kind kind, uint32_t value) {
+  record(site, kind, 0, value);
+}
+
+/* How many values other than the calm one the run has had, of each kind. */
+static uint32_t taken[MUZZ_MAX_DECISION_KINDS];
+
 /* The plan's value: now and then one that is not calm, with each of those equally likely. */
-static uint32_t planned(enum muzz_decision_kind kind, uint32_t choices, uint32_t taken) {
-  if (!muzz_planning() || taken >= muzz_run->plan.most[kind] || !muzz_draw_odds(kind)) return 0;
+static uint32_t planned(enum muzz_decision_kind kind, uint32_t choices) {
+  if (!muzz_planning() || taken[kind] >= muzz_run->plan.most[kind] || !muzz_draw_odds(kind))
+    return 0;
   return choices == 2 ? 1 : 1 + muzz_random_below(choices - 1);
 }
 
-uint32_t muzz_decide(enum muzz_decision_kind kind, uint32_t choices) {
-  static uint32_t taken[MUZZ_MAX_DECISION_KINDS];
-  if (!muzz_scheduling || choices < 2) return 0;
-  muzz_end_prologue();
-  uint32_t occurrence = muzz_flags & MUZZ_LOGGED ? count_occurrence(__muzz_site, kind) : 0;
-  uint64_t value = muzz_following() ? scripted(__muzz_site, kind, occurrence)
-                                    : planned(kind, choices, taken[kind]);
+static uint32_t take(enum muzz_decision_kind kind, uint32_t occurrence, uint32_t value) {
   if (!value) return 0;
-  /* A script that was shrunk, or made for another build, may ask for more than there is. */
-  if (value >= choices) value = choices - 1;
   taken[kind]++;
   record(__muzz_site, kind, occurrence, value);
   return value;
+}
+
+uint32_t muzz_decide(enum muzz_decision_kind kind, uint32_t choices) {
+  if (!muzz_scheduling || choices < 2) return 0;
+  muzz_end_prologue();
+  uint32_t occurrence = muzz_flags & MUZZ_LOGGED ? count_occurrence(__muzz_site, kind) : 0;
+  uint64_t value =
+      muzz_following() ? scripted(__muzz_site, kind, occurrence) : planned(kind, choices);
+  /* A script that was shrunk, or made for another build, may ask for more than there is. */
+  return take(kind, occurrence, value < choices ? value : choices - 1);
+}
+
+uint32_t muzz_decide_among(enum muzz_decision_kind kind, uint32_t allowed, uint32_t aimed) {
+  uint32_t occurrence = muzz_flags & MUZZ_LOGGED ? count_occurrence(__muzz_site, kind) : 0;
+  uint64_t value = muzz_following() ? scripted(__muzz_site, kind, occurrence) : aimed;
+  uint32_t rank = value ? 0 : planned(kind, 1 + __builtin_popcount(allowed));
+  for (uint32_t rest = allowed; rank; rank--, rest &= rest - 1) value = __builtin_ctz(rest);
+  return take(kind, occurrence, value < 32 && allowed >> value & 1 ? value : 0);
 }

@@ -4,6 +4,7 @@
  * before it is used again. The heap grows only at its top, so that the reset has little to undo. */
 #ifdef MUZZ_FAST
 #include "block.h"
+#include "choices/choices.h"
 #include "detect/races/races.h"
 
 #include <errno.h>
@@ -103,7 +104,8 @@ static void set_size(struct block *block, size_t size, size_t room, uintptr_t cl
 static inline __attribute__((always_inline)) void *allocate(size_t size, size_t alignment,
                                                             bool zeroed) {
   if (muzz_unlikely(muzz_allocating_for_us)) return muzz_allocate(size);
-  if (muzz_unlikely(size >= MUZZ_HEAP_BYTES / 4)) return errno = ENOMEM, NULL;
+  if (muzz_unlikely(size >= MUZZ_HEAP_BYTES / 4) || muzz_fails(MUZZ_DECISION_MEMORY))
+    return errno = ENOMEM, NULL;
   size_t room;
   unsigned class = classify(size, &room);
   uintptr_t clean = UINTPTR_MAX;

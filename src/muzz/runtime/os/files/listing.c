@@ -1,5 +1,6 @@
 /* Listing a folder. It is read whole and sorted, since the kernel's order differs from one file
  * system, and one release, to the next. */
+#include "choices/choices.h"
 #include "paths.h"
 
 #include <dirent.h>
@@ -102,13 +103,25 @@ static bool gather_from_proc(struct listing *listing, const char *path) {
   return true;
 }
 
+static bool gather_processors(struct listing *listing, const char *path) {
+  char name[16];
+  if (!os_same(path, "/sys/devices/system/cpu")) return false;
+  static const char *const folders[] = {".", ".."}, *const files[] = {"online", "possible",
+                                                                      "present"};
+  for (size_t i = 0; i < MUZZ_COUNT(folders); i++) add_entry(listing, folders[i], DT_DIR);
+  for (size_t i = 0; i < MUZZ_COUNT(files); i++) add_entry(listing, files[i], DT_REG);
+  for (uint32_t i = 0; i < muzz_processors(); i++)
+    add_entry(listing, os_spell(name, "cpu", i, ""), DT_DIR);
+  return true;
+}
+
 static long gather_all(struct listing *listing, int fd) {
   struct place place;
   unsigned flags = os_descriptor(fd)->flags;
   bool overlaid = os_ledger->littered & OS_LITTER_OVERLAY && flags & (OS_USERS | OS_MOVED_TO_COPY);
   if ((!overlaid && !(flags & OS_SYSTEM)) || os_locate(&place, fd))
     return gather(listing, fd, NULL, true);
-  if (gather_from_proc(listing, place.path)) return 0;
+  if (gather_from_proc(listing, place.path) || gather_processors(listing, place.path)) return 0;
   if (!place.is.merged || place.area != OS_IN_USERS) return gather(listing, fd, NULL, true);
   long result = gather_path(listing, place.length ? place.path : "/", &place, true);
   return result ?: gather_path(listing, os_copy_path(&place), &place, false);

@@ -85,13 +85,11 @@ static long open_existing(const struct call *call, const char *path, int flags, 
 static long open_system(const struct call *call, struct place *place, int flags, bool writes) {
   const char *path = os_real_path(place);
   long described = writes ? -ENOSYS : os_open_in_proc(place, flags);
+  if (described == -ENOSYS && !writes) described = os_open_processor_file(path, flags);
   if (described != -ENOSYS) return described;
   const char *digits = os_skip(path, "/proc/self/fd/");
   long fd = digits ? os_number(&digits, 10) : -1;
   if (fd >= 0 && !*digits) return reopen(path, fd, flags, writes);
-  const char *cpus = os_skip(path, "/sys/devices/system/cpu/");
-  if (cpus && (os_same(cpus, "online") || os_same(cpus, "possible") || os_same(cpus, "present")))
-    return os_open_text("0-3\n", flags);
   /* What a program sets in /proc and /sys would outlast the run. */
   struct stat status;
   if (writes && !os_lstat(path, &status) && S_ISREG(status.st_mode)) path = "/dev/null";

@@ -130,7 +130,6 @@ long os_descend_in_proc(struct place *place, const char *name, size_t length);
 long os_proc_link(const struct place *place, char *target, size_t room);
 /* Opens a file that describes one of the target's threads. Returns -ENOSYS for any other. */
 long os_open_in_proc(const struct place *place, int flags);
-long os_open_text(const char *text, int flags);
 
 /* scratch.c */
 extern bool os_is_root; /* no permission stands in our way */

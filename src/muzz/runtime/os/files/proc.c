@@ -54,7 +54,7 @@ long os_proc_link(const struct place *place, char *target, size_t room) {
   return length > 0 && *target == '/' ? os_hide_overlay(target, length) : 0;
 }
 
-long os_open_text(const char *text, int flags) {
+static long open_text(const char *text, int flags) {
   long fd = muzz_syscall(SYS_memfd_create, "text", flags & O_CLOEXEC ? MFD_CLOEXEC : 0);
   muzz_syscall(SYS_pwrite64, fd, text, os_length(text), 0);
   return os_opened(fd, OS_FILE, OS_USERS);
@@ -116,6 +116,7 @@ static void edit_status(char *end, const char *real, struct muzz_thread *thread)
     char *value = end + span_before(real, '\t') + 1;
     end = put(end, real, length);
     if (os_skip(real, "Name:")) end = put_name(value, thread);
+    if (os_skip(real, "Cpus_allowed_list:")) end = value + os_length(os_spell_processors(value));
     if (os_skip(real, "State:")) end = put(value, state, os_length(state));
     for (size_t i = 0; i < MUZZ_COUNT(numbers); i++)
       if (os_skip(real, numbers[i].label)) end = put_number(value, numbers[i].value);
@@ -138,5 +139,5 @@ long os_open_in_proc(const struct place *place, int flags) {
   if (os_same(name, "comm")) put(put_name(text, thread), "\n", 1);
   if (os_same(name, "stat")) edit_stat(text, real, thread);
   if (os_same(name, "status")) edit_status(text, real, thread);
-  return os_open_text(text, flags);
+  return open_text(text, flags);
 }

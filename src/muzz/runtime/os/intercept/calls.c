@@ -1,6 +1,7 @@
 /* Sends each of the target's system calls to its handler. */
 #include "detect/memory/shadow.h"
 #include "os/confinement.h"
+#include "os/faults.h"
 #include "scheduler/stacks.h"
 #include "steps.h"
 
@@ -88,9 +89,10 @@ static const struct rule plain_rules[] = {
 
 void os_join_tables(void) {
   static const struct rule *const tables[] = {
-      plain_rules,         os_clock_rules,    os_timer_rules,     os_futex_rules,  os_signal_rules,
-      os_descriptor_rules, os_transfer_rules, os_readiness_rules, os_socket_rules, os_file_rules,
-      os_mapping_rules,    os_identity_rules, os_process_rules,   os_legacy_rules};
+      plain_rules,      os_clock_rules,      os_timer_rules,    os_futex_rules,
+      os_signal_rules,  os_descriptor_rules, os_transfer_rules, os_readiness_rules,
+      os_socket_rules,  os_file_rules,       os_mapping_rules,  os_identity_rules,
+      os_process_rules, os_legacy_rules,     os_processor_rules};
   for (size_t i = 0; i < MUZZ_COUNT(tables); i++)
     for (const struct rule *rule = tables[i]; rule->name; rule++) {
       rules[rule->number] = rule;
@@ -132,7 +134,8 @@ long os_emulate(struct call *call) {
   /* What we copy while we imitate the kernel is no access of the program's. */
   uint32_t range_site = __muzz_range_site;
   __muzz_range_site = 0;
-  long result = rule->handle(call);
+  long result = muzz_unlikely(muzz_run->plan.inject) ? os_handle_fallibly(call, rule->handle)
+                                                     : rule->handle(call);
   muzz_check_call(call->number, call->a, result);
   __muzz_range_site = range_site;
   if (muzz_os_forked) return result;

@@ -1,6 +1,7 @@
 /* libc functions that a trap would not catch: those that never enter the kernel, and those that
  * name a thread by an id that fibers lack. */
 #undef _FORTIFY_SOURCE
+#include "choices/choices.h"
 #include "os/layer.h"
 
 #include <sched.h>
@@ -70,12 +71,13 @@ OS_DISPLACE uint32_t arc4random_uniform(uint32_t end) {
 }
 
 /* In every kind of threading, or a pool on a small machine would start no threads. */
-OS_DISPLACE int get_nprocs(void) { return OS_CPUS; }
-OS_DISPLACE int get_nprocs_conf(void) { return OS_CPUS; }
+OS_DISPLACE int get_nprocs(void) { return (int)muzz_processors(); }
+OS_DISPLACE int get_nprocs_conf(void) { return (int)muzz_processors(); }
 
 long __sysconf(int name);
 OS_DISPLACE long sysconf(int name) {
-  return name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF ? OS_CPUS : __sysconf(name);
+  return name == _SC_NPROCESSORS_ONLN || name == _SC_NPROCESSORS_CONF ? muzz_processors()
+                                                                      : __sysconf(name);
 }
 
 /* ThreadSanitizer would put off a handler until a moment of its own choosing. */

@@ -1,4 +1,6 @@
-/* Virtual time: every clock is the scheduler's, from a fixed origin, and a sleep costs nothing. */
+/* Virtual time: every clock is the scheduler's, from an origin of its own, and a sleep costs
+ * nothing. */
+#include "choices/choices.h"
 #include "os/layer.h"
 
 #include <sys/resource.h>
@@ -50,16 +52,19 @@ int64_t muzz_os_deadline(clockid_t clock, const struct timespec *time) {
   int64_t first = origin(clock) / OS_SECOND;
   if (time->tv_sec < first) return 0;
   if (time->tv_sec - first - muzz_now / OS_SECOND >= FOR_EVER_SECONDS) return MUZZ_NEVER;
-  return (time->tv_sec - first) * OS_SECOND + time->tv_nsec;
+  int64_t deadline = (time->tv_sec - first) * OS_SECOND + time->tv_nsec;
+  if (first) deadline -= muzz_clock_offset();
+  return deadline > 0 ? deadline : 0;
 }
 
 struct timespec os_wall_time(int64_t moment) {
-  return os_timespec(origin(CLOCK_REALTIME) + moment);
+  return os_timespec(WALL_ORIGIN + (moment ? muzz_clock_offset() + moment : 0));
 }
 
 static struct timespec read_clock(clockid_t clock) {
   int64_t now = muzz_read_clock();
-  if (origin(clock) || muzz_is_format_1()) return os_timespec(origin(clock) + now);
+  if (origin(clock)) return os_timespec(origin(clock) + muzz_clock_offset() + now);
+  if (muzz_is_format_1()) return os_timespec(now);
   const struct muzz_thread *thread = clock == CLOCK_THREAD_CPUTIME_ID ? muzz_current : NULL;
   if (clock < 0 && clock == OS_THREAD_CLOCK(~(clock >> 3))) thread = os_find_thread(~(clock >> 3));
   return os_timespec(thread ? thread->busy : muzz_busy);
