@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #define MUST(call) assert((call) == 0)
@@ -137,6 +138,37 @@ static void *poll_then_release(void *number) {
   return NULL;
 }
 
+__attribute__((noinline)) static void acquire(const char *why, pthread_mutex_t *mutex) {
+  if (pthread_mutex_lock(mutex)) puts(why);
+}
+
+static void take_fork(long seat) { pthread_mutex_lock(&rented[seat].fork); }
+
+static void *move_in(void *number) {
+  struct seat *from = &rented[0], *to = &rented[1];
+  acquire("from", &from->fork);
+  acquire("to", &to->fork);
+  pthread_mutex_unlock(&to->fork);
+  pthread_mutex_unlock(&from->fork);
+  return number;
+}
+
+static void *move_out(void *number) {
+  long own = (long)number, other = 1 - own;
+  take_fork(own);
+  take_fork(other);
+  pthread_mutex_unlock(&rented[own].fork);
+  pthread_mutex_unlock(&rented[other].fork);
+  return NULL;
+}
+
+static void *count_under_own_lock(void *number) {
+  while (atomic_exchange(&ring[(long)number].turn, 1)) {}
+  checking++;
+  ring[(long)number].turn = 0;
+  return NULL;
+}
+
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
 int main(int argc, char **argv) {
@@ -160,6 +192,18 @@ int main(int argc, char **argv) {
     for (int i = 0; i < argc; i++) pthread_mutex_lock(stop ? &lock : &rented[1].fork);
   }
   if (is(name, "returns-minus-one")) together(2, keep_lock_and_fail, await_stop);
+  if (is(name, "wrapped")) {
+    rented = calloc(2, sizeof *rented);
+    together(2, move_in, move_out);
+  }
+  if (is(name, "home-made")) together(2, count_under_own_lock, count_under_own_lock);
+  if (is(name, "socket")) {
+    int ends[2];
+    socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+    pthread_create(&thread, NULL, idle, NULL);
+    listen(ends[1], 1);
+    recv(ends[0], &stop, 1, 0);
+  }
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {
     pthread_create(&thread, NULL, await_stop, NULL);

@@ -46,6 +46,28 @@ def test_locks_that_the_source_spells_alike_are_numbered(found):
         assert wait.variable in ring.summary
 
 
+def test_a_step_in_a_wrapper_has_its_callers_line_and_name_for_the_lock(found):
+    [deadlock] = found("wrapped", "--stop-on-finding")
+    one, other = sorted((w for w in deadlock.waits if w.culprit), key=lambda wait: wait.thread)
+    assert deadlock.source_line(one.holder_place).strip() == "take_fork(own);"
+    assert deadlock.source_line(other.holder_place).strip() == 'acquire("from", &from->fork);'
+    assert not [line for _, _, line in story(deadlock) if "pthread_mutex_lock" in line]
+    # `other` is only the number of a seat, so the lock goes by what another line calls it.
+    assert wording.deed(one) == "waits to lock to->fork, holding from->fork"
+    assert wording.deed(other) == "waits to lock from->fork, holding to->fork"
+
+
+def test_a_thread_that_may_hold_a_home_made_lock_is_not_said_to_hold_none(found):
+    [race] = found("home-made", runs=100)
+    assert not [deed for _, deed, _ in story(race) if "no lock" in deed]
+
+
+def test_a_system_call_is_named_with_its_descriptor(found):
+    [deadlock] = found("socket", runs=1)
+    assert deadlock.summary.startswith("main waits in recv on ends[0], and no thread is left")
+    assert "calls listen on ends[1]" in [step.action for step in deadlock.steps]
+
+
 def test_a_lock_with_no_name_goes_by_where_it_was_made(found):
     [deadlock] = found("nameless", runs=1)
     line = SOURCE.read_text().partition("calloc(2,")[0].count("\n") + 1

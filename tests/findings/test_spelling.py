@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from muzz.findings.symbols.numbering import Numbering, addressed
 from muzz.findings.symbols.spelling import accessed, operand
 
 
@@ -48,6 +49,12 @@ def test_variables(line, needle, writes, variable):
         ("mtx_lock(back ? &a : &b);", "mtx_lock", "mtx_lock", 0, ""),
         ("CHECK(take(&a));", "CHECK", "", 0, ""),
         ("LOCK(&table->lock);", "LOCK", "", 0, "table->lock"),
+        ("LOCK(bucket);", "LOCK", "", 0, ""),
+        ("if (x) return take_fork(left);", "take", "", 0, ""),
+        ("lock_mutex(control, &output);", "lock_", "", 0, "output"),
+        ("acquire(queue_mutex);", "acquire", "", 0, "queue_mutex"),
+        ("wait_for(&ready, &guard);", "wait", "", 0, ""),
+        ("Guard held(m);", "held", "", 0, "m"),
         ("std::lock_guard<std::mutex> guard(mutex_);", "guard", "", 0, "mutex_"),
         ("std::unique_lock held{from.mutex, std::adopt_lock};", "held", "", 0, "from.mutex"),
         ("std::scoped_lock both(a, b);", "both", "", 0, ""),
@@ -66,3 +73,15 @@ def test_operands(line, needle, callee, position, name):
 def test_a_name_is_always_part_of_the_line(line, column, flag):
     for name in (accessed(line, column, writes=flag), operand(line, column, "a", flag)):
         assert name.replace(" ", "").lstrip("*") in line.replace(" ", "")
+
+
+@given(*[st.lists(st.tuples(st.sampled_from(["a", "b", "q->a"]), st.integers(1, 4)))] * 2)
+def test_locks_read_alike_only_if_they_are_one_and_numbers_have_a_reason(main, context):
+    number = Numbering(*([addressed(*use) for use in uses] for uses in (main, context)))
+    shown = {use: number(addressed(*use)) for use in main}
+    for (name, address), text in shown.items():
+        others = [use for use in shown if use != (name, address)]
+        assert all(shown[use] != text for use in others)
+        same = [use for use in others if use[1] == address]
+        assert all(shown[use][-4:] == text[-4:] for use in same)
+        assert ("#" in text) == bool(same or [use for use in others if use[0] == name])

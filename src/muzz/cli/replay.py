@@ -88,6 +88,7 @@ def _how(result: "Replayed") -> str:
 
 
 def _tell_of_passing(finding: "Finding", result: "Replayed", obstacle: str | None) -> None:
+    from muzz.findings.symbols.numbering import numbered
     from muzz.report.terminal import show
     from muzz.report.wording import counted
 
@@ -100,4 +101,4 @@ def _tell_of_passing(finding: "Finding", result: "Replayed", obstacle: str | Non
     if result.others:
         show([["Something else went wrong, which `muzz fuzz` can look into:"]])
         others = list(result.others.values())[:MAX_OTHERS]
-        show([["  ", (other.kind, "bold red"), f": {other.summary}"] for other in others])
+        show([["  ", (other.kind, "bold red"), f": {numbered(other.summary)}"] for other in others])

@@ -72,6 +72,8 @@ class Step(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     variable: str = ""
     locks: tuple[str, ...] = ()
     """The names of the locks that the thread held beforehand."""
+    unseen_locks: bool = False
+    """It may also have held one that muzz does not know for a lock, such as a `GMutex`."""
     role: Literal["step", "switch", "access", "wait", "failure"] = "step"
     """`switch`: the schedule intervenes here. `access`: one of a race's two. `wait`: never ends."""
     key: bool = False

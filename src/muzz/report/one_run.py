@@ -9,10 +9,11 @@ from muzz.findings.detect.symptom import Symptom
 from muzz.findings.model import thread_label
 from muzz.findings.symbols.code import Code, innermost
 from muzz.findings.symbols.naming import Names
+from muzz.findings.symbols.numbering import Numbering
 from muzz.findings.symbols.symbolizer import Location
 from muzz.report.terminal import Line
 from muzz.report.wording import counted, duration, shorten
-from muzz.runtime.protocol import Outcome
+from muzz.runtime.protocol import Op, Outcome
 
 # These keep the account of a large pool within a screen or two.
 _MOST_GROUPS = 24
@@ -31,9 +32,6 @@ def account(
         f" after {duration(seconds)} and {counted(steps, 'step')}. ",
         f"It started {counted(threads, 'thread')}.",
     ]
-    for symptom in symptoms:
-        yield ["  ", (symptom.kind, "bold red"), f"{_at(symptom.place)}: {symptom.summary}"]
-    yield []
     groups: dict[tuple[str, str, tuple[Location, ...]], list[int]] = {}
     survivors, names = {each.thread: each for each in seen.survivors}, Names(code, seen)
     for number, thread in enumerate(seen.threads):
@@ -43,8 +41,12 @@ def account(
         doing = _doing(survivor, seen, code, names) if survivor else "ended"
         doing = doing if survivor or thread.ended else "was running"
         groups.setdefault((routine.name if number else "", doing, frames), []).append(number)
+    shown = Numbering([*(each.summary for each in symptoms), *(doing for _, doing, _ in groups)])
+    for symptom in symptoms:
+        yield ["  ", (symptom.kind, "bold red"), f"{_at(symptom.place)}: {shown(symptom.summary)}"]
+    yield []
     for (name, doing, frames), numbers in list(groups.items())[:_MOST_GROUPS]:
-        yield ["  ", (_labels(numbers), "bold"), f" ({name})" * bool(name), f": {doing}"]
+        yield ["  ", (_labels(numbers), "bold"), f" ({name})" * bool(name), f": {shown(doing)}"]
         for frame in frames:
             yield [f"      {frame.name}", (_at(frame), "dim")]
     if len(groups) > _MOST_GROUPS:
@@ -75,7 +77,11 @@ def _doing(survivor: Survivor, seen: Observation, code: Code, names: Names) -> s
         if survivor.thread != seen.failing_thread:
             return "was ready to run"
         return "ended the run" if seen.outcome <= Outcome.MEMORY else "was running"
-    name = names.object(survivor.object, code.site(survivor.site)) if survivor.object else ""
+    if survivor.op == Op.IO:
+        name = names.system_call(survivor.site, survivor.stack)
+    else:
+        place = code.place_of(survivor.site, survivor.stack)
+        name = names.object(survivor.object, place, survivor.op, survivor.thread)
     wait = awaiting(survivor.op, survivor.object, name)
     if survivor.holder is not None and thread_label(survivor.holder) not in wait:
         wait += f", which {thread_label(survivor.holder)} holds"

@@ -91,7 +91,7 @@ def deed(step: Step | Wait) -> str:
     """What a thread does or waits for, with the locks that it holds. It follows a name."""
     if step.locks:
         return f"{step.action}, holding {', '.join(step.locks)}"
-    racing = isinstance(step, Step) and step.role == "access"
+    racing = isinstance(step, Step) and step.role == "access" and not step.unseen_locks
     return f"{step.action}, holding no lock" if racing else step.action
 
 
@@ -145,7 +145,8 @@ def facts(finding: Finding) -> str:
         replay = f"Replays exactly, with {counted(finding.preemptions, 'preemption')}"
     size = f"an input of {counted(len(finding.input), 'byte')}" if finding.input else "no input"
     first = f"First seen in run {finding.first_run:,}, after {duration(finding.first_seconds)}"
-    return f"{replay} and {size}. {first}."
+    unshrunk = finding.schedule is not None and not finding.shrunk
+    return f"{replay} and {size}. {first}.{' `muzz shrink` may simplify it.' * unshrunk}"
 
 
 def stack_title(stack: Stack) -> str:

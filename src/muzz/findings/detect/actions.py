@@ -33,7 +33,7 @@ _PHRASES = {
     Op.DESTROY: ("destroys {}", "waits to destroy {}", "a synchronisation object"),
     Op.FUTEX_WAIT: ("waits on {}", "waits for a wake-up on {}", "a futex"),
     Op.FUTEX_WAKE: ("wakes the waiters on {}", "runs on", "a futex"),
-    Op.IO: ("reads or writes {}", "waits to read or write {}", "a descriptor"),
+    Op.IO: ("calls {}", "waits in {}", "the kernel"),
     Op.POLL: ("polls descriptors", "waits for a descriptor to be ready", ""),
     Op.CALL: ("calls {}", "keeps calling {}", "a library"),
     Op.RESULT: ("uses the result of {}", "runs on", "a call"),

@@ -57,7 +57,8 @@ class Standstill:
         marks = [f"wait:{self._anchor(survivor)}" for survivor in alike]
         identity = self._identify([f"wait:{self._anchor(lost)}"], marks, [lost])
         culprits = [lost, *(survivor for survivor in alike if survivor is not lost)]
-        text = f"{self._deed(lost)}, and no thread is left to end the wait"
+        again = ", again after every timeout" * (lost.timed and lost.op != Op.SLEEP)
+        text = f"{self._deed(lost)}{again}, and no thread is left to end the wait"
         return self._symptom("deadlock", identity, culprits, text)
 
     def hang(self) -> Symptom:
@@ -145,10 +146,12 @@ class Standstill:
     def _name(self, survivor: Survivor) -> str:
         if survivor.op in CALLS:
             return self._code.program.sites[survivor.site].name
+        if survivor.op == Op.IO:
+            return self._names.system_call(survivor.site, survivor.stack)
         place = self._place(survivor)
         if survivor.op in ACCESSES:
             return self._names.memory(survivor.object, place, writes=survivor.op not in READS)
-        return self._names.object(survivor.object, place, survivor.op)
+        return self._names.object(survivor.object, place, survivor.op, survivor.thread)
 
     def _deed(self, survivor: Survivor) -> str:
         action = awaiting(survivor.op, survivor.object, self._name(survivor))

@@ -4,10 +4,13 @@ A finding quotes all that reports need of the program and its source, so that it
 machine that has neither.
 """
 
+import dataclasses
 import hashlib
 import zlib
 from pathlib import Path
+from typing import TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from muzz.executor.observation import Observation
@@ -24,10 +27,13 @@ from muzz.findings.model import (
     Frame,
     Origin,
     Stack,
+    Step,
     Thread,
+    Wait,
     thread_label,
 )
 from muzz.findings.symbols.code import Code, innermost
+from muzz.findings.symbols.numbering import Numbering
 from muzz.findings.symbols.source import squeeze
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Limit, Outcome, RunFlag
@@ -46,6 +52,7 @@ _MAX_FUNCTION_CHARACTERS = 300
 # failure, the waits and the stacks, but not the steps that led there.
 _MAX_TRACED_STEPS = 500_000
 _CUT_OFF = (Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
+_Deed = TypeVar("_Deed", Step, Wait)
 
 
 def describe(
@@ -64,6 +71,10 @@ def describe(
     critical = find_critical(pool, traced, case, points) if thorough and not calm else []
     frames = _Frames(pool.code, symptom)
     timeline = Timeline(seen, symptom, pool.code, frames.frame, critical)
+    if timeline.wanted_stacks and (again := _with_stacks(pool, traced, timeline.wanted_stacks)):
+        seen, symptom = again.seen, again.symptoms[traced.symptoms.index(symptom)]
+        frames = _Frames(pool.code, symptom)
+        timeline = Timeline(seen, symptom, pool.code, frames.frame, critical)
     stacks = tuple(
         Stack(
             trace.label,
@@ -80,7 +91,7 @@ def describe(
     named |= {switch.target if switch else None}
     identity = replace(case.identity, surroundings=_surroundings(pool.code, symptom))
     digest = hashlib.sha256(identity.key.encode(errors="replace")).hexdigest()
-    return Finding(
+    finding = Finding(
         id=f"{symptom.kind}-{digest[:_ID_DIGITS]}",
         kind=symptom.kind,
         summary=symptom.summary,
@@ -112,6 +123,33 @@ def describe(
         root=frames.root,
         sources=frames.sources,
         output=seen.output[-MAX_OUTPUT_CHARACTERS:].decode(errors="replace"),
+    )
+    return _numbered(finding)
+
+
+def _numbered(finding: Finding) -> Finding:
+    """Settles which of a finding's locks need a number."""
+    switch = finding.switch
+    told: list[Step | Wait] = [*finding.waits, *(step for step in finding.steps if step.key)]
+    main = [finding.summary, *(text for each in told for text in (each.action, *each.locks))]
+    main += (switch.text, *switch.others) if switch else ()
+    context = (text for step in finding.steps for text in (step.action, *step.locks))
+    number = Numbering(main, context)
+
+    def deed(each: _Deed) -> _Deed:
+        action, variable = number(each.action), number(each.variable)
+        return replace(each, action=action, variable=variable, locks=tuple(map(number, each.locks)))
+
+    if switch:
+        switch = replace(switch, text=number(switch.text), others=tuple(map(number, switch.others)))
+    return replace(
+        finding,
+        summary=number(finding.summary),
+        variable=number(finding.variable),
+        stacks=tuple(replace(each, label=number(each.label)) for each in finding.stacks),
+        steps=tuple(map(deed, finding.steps)),
+        waits=tuple(map(deed, finding.waits)),
+        switch=switch,
     )
 
 
@@ -183,6 +221,18 @@ def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom, tuple[str, 
             exact = [s for s in trial.symptoms if s.identity == case.symptom.identity]
             return trial, exact[0] if exact else symptom, schedule.sites
     return case.trial, case.symptom, ()
+
+
+def _with_stacks(pool: ExecutorPool, traced: Trial, steps: set[int]) -> Trial | None:
+    """A traced run once more, with the stacks of these steps, unless it goes another way."""
+    seen, wanted = traced.seen, tuple(sorted(steps)[-Limit.MAX_STEP_STACKS :])
+    if seen.schedule is None or not traced.setup.flags & RunFlag.TRACE:
+        return None
+    setup = dataclasses.replace(traced.setup, stack_steps=wanted)
+    again = pool.run(setup, seen.input, seen.schedule)
+    identities = [[each.identity for each in run.symptoms] for run in (traced, again)]
+    is_same = np.array_equal(again.seen.steps["site"], seen.steps["site"])
+    return again if is_same and identities[0] == identities[1] else None
 
 
 def _without_runtime(frames: tuple[Location, ...]) -> list[Location]:

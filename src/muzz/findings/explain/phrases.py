@@ -1,10 +1,11 @@
 """The words for each step and each decision of one traced run."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 
-from muzz.executor.observation import Observation
+from muzz.executor.observation import Address, Observation
 from muzz.findings.detect.actions import ACCESSES, CALLS, LOCKINGS, READS, doing
 from muzz.findings.detect.locks import Holdings
 from muzz.findings.explain.selection import Intervention
@@ -22,7 +23,18 @@ _ALIAS_STEPS = 16
 _EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit", "err", "errx", "error"})
 _COMPARE_EXCHANGE = re.compile(r"compare_(exchange|and_swap)|cmpxchg|(?<![a-z])cas(?![a-z])", re.I)
 _CALL = re.compile(r"\w+\s*\(")
-_IO_CALL = re.compile(r"(read|write|send|recv|connect|accept|close|shutdown)(v|to|from|msg|4)?")
+# These steps are made by no call of the program's, or have their line by other means.
+_STACKLESS = frozenset({Op.START, Op.END, Op.EXIT, Op.DRAIN})
+
+
+class Act(NamedTuple):
+    """Something that a thread does or is about to do."""
+
+    op: int
+    target: int
+    site: int
+    thread: int
+    stack: tuple[Address, ...] = ()
 
 
 class Phrases:
@@ -32,23 +44,43 @@ class Phrases:
         self._seen, self._code = seen, code
         self._names = Names(code, seen)
         self._takings = {hold.step for hold in Holdings(seen.steps).advance(len(seen.steps))}
+        self.wanted_stacks: set[int] = set()
+        """The steps that were put into words without a stack, and would be better with one."""
 
-    def name(self, op: int, target: int, site: int) -> str:
+    def act(self, index: int) -> Act:
+        """What a step does."""
+        op, target, site, thread = self._seen.steps[index][
+            ["op", "object", "site", "thread"]
+        ].item()
+        stack = self._seen.step_stacks.get(index, ())
+        # Only a stack tells who called a wrapper, or a system header's function.
+        is_placed = op in ACCESSES | {Op.WORK} and self._code.site(site).own
+        if not stack and not is_placed and op not in _STACKLESS:
+            self.wanted_stacks.add(index)
+        return Act(op, target, site, thread, stack)
+
+    def place(self, act: Act) -> Location:
+        """The line that an operation belongs to."""
+        return self._code.place_of(act.site, act.stack)
+
+    def name(self, act: Act) -> str:
         """What the object of an operation is called; "" if it has no name."""
-        place = self._code.site(site)
+        op, target, place = act.op, act.target, self.place(act)
         if op in CALLS:
-            return self._code.program.sites[site].name
+            return self._code.program.sites[act.site].name
+        if op == Op.IO:
+            return self._names.system_call(act.site, act.stack)
         if op == Op.FREE:
             return self._names.freed(place)
         if op in ACCESSES:
             return self._names.memory(target, place, writes=op not in READS) or self._alias(target)
-        return self._names.object(target, place, op)
+        return self._names.object(target, place, op, act.thread)
 
     def step(self, index: int) -> tuple[str, Location]:
         """What a step does, and where."""
-        step = self._seen.steps[index]
-        thread, site, op, target, value = step[["thread", "site", "op", "object", "value"]].item()
-        name, place = self.name(op, target, site), self._code.site(site)
+        act, value = self.act(index), int(self._seen.steps[index]["value"])
+        op, target, site, thread, _ = act
+        name, place = self.name(act), self.place(act)
         if op in LOCKINGS | {Op.TRY_LOCK} and index not in self._takings:
             return f"finds {name or 'a lock'} locked", place
         if op == Op.WAIT and not value and self._latest(thread, index) == (Op.WAIT, target):
@@ -59,7 +91,7 @@ class Phrases:
             return "ends the process", Location()
         if op == Op.EXIT and not self._calls_exit(site):
             return "begins to exit", Location()
-        action = self._doing(op, target, site) + self._value(op, value, place)
+        action = self._doing(act) + self._value(op, value, self._code.site(site))
         return action, Location() if op == Op.START else place
 
     def decision(self, intervention: Intervention) -> str:
@@ -72,23 +104,33 @@ class Phrases:
 
     def place_of(self, intervention: Intervention) -> Location:
         """Where a decision takes effect."""
-        site, pending = self._site_of(intervention), intervention.pending
-        if intervention.decision.kind != "timeout":
-            returns = pending and pending[0] == Op.EXIT and not self._calls_exit(site)
-            return Location() if returns else self._code.site(site)
-        later = self._seen.steps[intervention.step :]
-        woken = later["site"][later["thread"] == intervention.target][:1]
-        return self._code.site(int(woken[0])) if len(woken) else Location()
+        if intervention.decision.kind == "timeout":
+            later = self._seen.steps["thread"][intervention.step :] == intervention.target
+            woken = (np.flatnonzero(later)[:1] + intervention.step).tolist()
+            return self.place(self.act(woken[0])) if woken else Location()
+        if not intervention.pending:
+            return self._code.site(self._site_of(intervention))
+        act = self._pending_act(intervention)
+        returns = act.op == Op.EXIT and not self._calls_exit(act.site)
+        return Location() if returns else self.place(act)
 
-    def _doing(self, op: int, target: int, site: int) -> str:
-        name, place = self.name(op, target, site), self._code.site(site)
+    def _pending_act(self, intervention: Intervention) -> Act:
+        assert intervention.pending
+        act = Act(*intervention.pending, self._site_of(intervention), intervention.thread)
+        if intervention.after is not None:
+            made = self.act(intervention.after)
+            return made if made.site == act.site else act
+        left = (each for each in self._seen.survivors if each.thread == act.thread)
+        stacks = (each.stack for each in left if each.site == act.site)
+        return act if act.op in _STACKLESS else act._replace(stack=next(stacks, ()))
+
+    def _doing(self, act: Act) -> str:
+        name, place = self.name(act), self.place(act)
         line = self._code.sources.line(place.file, place.line)
         # The trace does not say whether a compare-exchange succeeds.
-        if op == Op.ATOMIC_UPDATE and _COMPARE_EXCHANGE.search(line):
+        if act.op == Op.ATOMIC_UPDATE and _COMPARE_EXCHANGE.search(line):
             return f"does a compare-exchange on {name or 'memory'}"
-        if op == Op.IO and _IO_CALL.fullmatch(callee := self._code.program.sites[site].name):
-            return f"calls {callee}"
-        return doing(op, target, name)
+        return doing(act.op, act.target, name)
 
     def _value(self, op: int, value: int, place: Location) -> str:
         """What a read finds, unless that may be some field inside the variable that is named."""
@@ -110,13 +152,11 @@ class Phrases:
         )
 
     def _pending(self, intervention: Intervention) -> str:
-        assert intervention.pending
-        op, target = intervention.pending
-        if op == Op.EXIT:
+        act = self._pending_act(intervention)
+        if act.op == Op.EXIT:
             exiting = self._is_exiting(intervention.thread, intervention.step)
             return f"just before it {'ends the process' if exiting else 'exits'}"
-        action = self._doing(op, target, self._site_of(intervention))
-        return f"{'as' if op == Op.CREATE else 'just before'} it {action}"
+        return f"{'as' if act.op == Op.CREATE else 'just before'} it {self._doing(act)}"
 
     def _alias(self, address: int) -> str:
         """What other lines call some memory, for an access that a macro hides."""

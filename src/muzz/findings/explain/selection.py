@@ -40,6 +40,8 @@ class Intervention:
     target: int
     before: int | None
     """The last step of `thread` before it."""
+    after: int | None
+    """Its first step after it."""
     pending: tuple[int, int] | None
     """The operation that `thread` was about to do, and its object."""
 
@@ -79,7 +81,8 @@ class Selection:
         left = [(s.op, s.object) for s in seen.survivors if s.thread == thread]
         pending = [*self._steps[after][["op", "object"]].tolist(), *left, None][0]
         target = numbers.get(decision.target, 0)
-        return Intervention(decision, step, thread, target, [*before.tolist(), None][0], pending)
+        last, first = ([*each.tolist(), None][0] for each in (before, after))
+        return Intervention(decision, step, thread, target, last, first, pending)
 
     def put_off(
         self, preemption: Intervention, without: Observation

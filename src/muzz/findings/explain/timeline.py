@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
-from muzz.executor.observation import Observation
+import numpy as np
+
+from muzz.executor.observation import Observation, Survivor
 from muzz.findings.detect.actions import READS, awaiting, not_yet
 from muzz.findings.detect.locks import Holdings
 from muzz.findings.detect.races import access_verb, accessed_by
 from muzz.findings.detect.symptom import Stuck, Symptom
 from muzz.findings.explain.critical import Critical
-from muzz.findings.explain.phrases import Phrases
+from muzz.findings.explain.phrases import Act, Phrases
 from muzz.findings.explain.selection import Selection
 from muzz.findings.model import MAX_TIMELINE_STEPS, Frame, Step, Switch, Wait
 from muzz.findings.symbols.code import Code
@@ -64,9 +66,10 @@ class Timeline:
         self._holdings = Holdings(seen.steps)
         self.steps = tuple(map(self._step, sorted(self._lines(), key=lambda line: line[:2])))
         self.waits = tuple(self._waits())
+        self.switch = self._switch()
+        self.wanted_stacks = self._phrases.wanted_stacks
 
-    @property
-    def switch(self) -> Switch | None:
+    def _switch(self) -> Switch | None:
         """The critical decisions in words, if any is known."""
         if not self._needed:
             return None
@@ -115,7 +118,7 @@ class Timeline:
         for critical, without in self._needed[:1]:
             if put_off := selection.put_off(critical, without.seen):
                 op, _, site = put_off
-                name, place = phrases.name(*put_off), self._code.site(site)
+                name, place = phrases.name(Act(*put_off, critical.thread)), self._code.site(site)
                 yield _Line(critical.step, _SWITCH, critical.thread, not_yet(op, name), place, name)
         replaced = {*selection.accesses, self._failing_step()}
         shown = self._shown([each.step for each in interventions])
@@ -123,13 +126,11 @@ class Timeline:
         yield from self._endings()
 
     def _ordinary(self, index: int) -> _Line:
-        thread, site, op, target = self._seen.steps[index][
-            ["thread", "site", "op", "object"]
-        ].item()
+        act, key = self._phrases.act(index), index in self._selection.key
         action, place = self._phrases.step(index)
         action = ", ".join(filter(None, (action, self._selection.weak_ends.get(index))))
-        name, key = self._phrases.name(op, target, site), index in self._selection.key
-        return _Line(index, _ORDINARY, thread, action, place, name, key=key, operation=(op, target))
+        words = action, place, self._phrases.name(act)
+        return _Line(index, _ORDINARY, act.thread, *words, key=key, operation=(act.op, act.target))
 
     def _endings(self) -> Iterator[_Line]:
         symptom, selection = self._symptom, self._selection
@@ -190,20 +191,36 @@ class Timeline:
             place=self._frame(line.place),
             variable=line.variable,
             locks=locks,
+            unseen_locks=line.role == "access" and self._may_hold_unseen_lock(line),
             role=line.role,
             key=line.key,
         )
 
+    def _may_hold_unseen_lock(self, line: _Line) -> bool:
+        """Whether a thread has done anything that can take a home-made or a library's lock."""
+        steps = self._seen.steps[: line.step]
+        ops = [Op.ATOMIC_UPDATE, Op.SEMAPHORE_WAIT, Op.FUTEX_WAIT]
+        ops += [Op.CALL] if self._seen.result["libraries"] else []
+        return bool(np.isin(steps["op"][steps["thread"] == line.thread], ops).any())
+
+    def _taking(self, wait: Survivor) -> Location | None:
+        """Where the lock that a thread waits for was taken."""
+        holds = () if wait.holder is None else self._holdings.held(wait.holder)
+        for hold in holds:
+            if hold.lock == wait.object:
+                return self._phrases.place(self._phrases.act(hold.step))
+        return self._code.site(wait.holder_site) if wait.holder_site else None
+
     def _waits(self) -> Iterator[Wait]:
         for stuck in self._symptom.stuck:
             wait = stuck.survivor
-            taken = self._frame(self._code.site(wait.holder_site)) if wait.holder_site else None
+            taken = self._taking(wait)
             yield Wait(
                 thread=wait.thread,
                 action=self._awaiting(stuck),
                 place=self._frame(stuck.place),
                 holder=wait.holder,
-                holder_place=taken,
+                holder_place=self._frame(taken) if taken else None,
                 locks=self._locks(wait.thread),
                 variable=stuck.name,
                 culprit=stuck.culprit,
@@ -220,4 +237,4 @@ class Timeline:
 
     def _locks(self, thread: int, but: int = 0) -> tuple[str, ...]:
         held = (hold for hold in self._holdings.held(thread) if hold.lock != but)
-        return tuple(self._phrases.name(hold.op, hold.lock, hold.site) or "a lock" for hold in held)
+        return tuple(self._phrases.name(self._phrases.act(hold.step)) or "a lock" for hold in held)

@@ -78,6 +78,14 @@ class Code:
             )
         return self._stacks[key]
 
+    def place_of(self, site: int, addresses: Sequence[Address]) -> Location:
+        """The user's line that is responsible for a step, given its site and any stack."""
+        stack, here = self.stack(addresses), self.site(site)
+        place = responsible(stack)
+        if place.module and not place.own:
+            return Location()  # The site is left over from an earlier callback of this library.
+        return place if place.line and (place.file, place.line) != (here.file, here.line) else here
+
     def variable(self, address: int, seen: Observation) -> Global | None:
         """The global or static variable at an address of a run."""
         found = seen.locate(address)

@@ -1,19 +1,21 @@
 """Names for the variables and locks of one run.
 
 A global goes by its place in the debug information, with its real subscripts: `forks[3]`. Anything
-else goes by what the line that touches it says. Where one such spelling stands for several locks,
-each gets a number that it keeps throughout the finding: `from->lock (#2)`.
+else goes by what the line that touches it says. The name of a lock comes with its address, for
+`numbering` to settle.
 """
 
 import re
 from collections import defaultdict
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from muzz.executor.observation import Observation
+from muzz.executor.observation import Address, Observation
 from muzz.findings.symbols import spelling
-from muzz.findings.symbols.code import Code, responsible
+from muzz.findings.symbols.code import Code, innermost, responsible
+from muzz.findings.symbols.numbering import addressed
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op
 
@@ -32,6 +34,16 @@ _SMALLEST_LOCK_BYTES = 4
 _CALL_LINES = 4
 _PART = re.compile(r"\.\w+|(?:\[\d*\])+")
 _LAST_NAME = re.compile(r"(\w+)(?:\[.*\])?$")
+_ON_DESCRIPTOR = re.compile(
+    r"(p?read|p?write|send|recv|f?sync|f?stat|ftruncate|lseek)(v|to|from|msg|64)?|accept4?"
+    r"|connect|bind|listen|close|shutdown|[gs]etsockopt|fcntl|ioctl|flock|dup"
+)
+
+
+class _Use(NamedTuple):
+    place: Location
+    op: int
+    thread: int | None = None
 
 
 class Names:
@@ -73,24 +85,38 @@ class Names:
             return spelling.operand(text, place.column - 1, callees[0])
         return ""
 
-    def object(self, address: int, place: Location, op: int = Op.LOCK) -> str:
+    def object(
+        self, address: int, place: Location, op: int = Op.LOCK, thread: int | None = None
+    ) -> str:
         """A lock or the like, on which a thread does `op` at `place`."""
         if op not in _NOUNS or not address:
             return ""
-        if name := self._global(address):
-            return name
-        uses = self._uses.get(address, [])
-        # A helper calls every lock the same, and a destructor that unlocks calls it nothing.
-        others = [each for each in uses if not each[0].helper]
-        tried = [*others, (place, op)] if place.helper else [(place, op), *others]
-        name = next(filter(None, (self._spelt(*each) for each in (*tried, *uses))), "")
-        if not name:
-            name = self._described(address, [*uses, (place, op)])
-        return f"{name} (#{self._numbers[address]})" if name and address in self._numbers else name
+        name = self._global(address) or self._local(address, _Use(place, op, thread))
+        return addressed(name, address) if name else ""
 
-    def _described(self, address: int, uses: list[tuple[Location, int]]) -> str:
+    def system_call(self, site: int, stack: tuple[Address, ...]) -> str:
+        """The call that has entered the kernel, with its descriptor: "recv on client->fd"."""
+        call, place = self._code.program.sites[site], self._code.site(site)
+        # A site is that of the thread's latest call, which may have returned to prebuilt code.
+        caller = innermost(self._code.stack(stack)) if stack and place.own else place
+        if call.kind != "call" or (caller.file, caller.line) != (place.file, place.line):
+            return ""
+        text = self._text(place)
+        if _ON_DESCRIPTOR.fullmatch(call.name) and call.name in text:
+            descriptor = spelling.operand(text, place.column - 1, call.name)
+            return " on ".join(filter(None, (call.name, descriptor)))
+        return call.name
+
+    def _local(self, address: int, use: _Use) -> str:
+        # A destructor that unlocks calls the lock nothing, and a helper calls every lock the same.
+        uses = [use, *self._uses.get(address, ())]
+        ranked = sorted(uses, key=lambda each: (each.place.helper, each.thread != use.thread))
+        spellings = (self._spelt(each.place, each.op) for each in ranked)
+        return next(filter(None, spellings), "") or self._described(address, [*uses[1:], use])
+
+    def _described(self, address: int, uses: list[_Use]) -> str:
         """An object with no name goes by where it was allocated, or else by its first use."""
-        place, op = next((each for each in uses if each[0].own), uses[0])
+        place, op, _ = next((each for each in uses if each.place.own), uses[0])
         made = self._code.site(self._allocation_sites.get(address, 0))
         if made.own and not made.helper:
             return f"the {_NOUNS[op]} allocated at {self._code.cite(made)}"
@@ -110,32 +136,23 @@ class Names:
         return symbol.bare_name + path if path or self._code.is_whole(symbol) else ""
 
     @cached_property
-    def _uses(self) -> dict[int, list[tuple[Location, int]]]:
-        """Where and how each object is used, beginning with the threads that are stuck."""
-        code, uses = self._code, defaultdict(list)
-        for survivor in self._seen.survivors:
-            if survivor.op in _NOUNS and survivor.waiting:
-                place = responsible(code.stack(survivor.stack))
-                uses[survivor.object].append((place, survivor.op))
-                if survivor.holder_site:
-                    uses[survivor.object].append((code.site(survivor.holder_site), survivor.op))
-        steps = self._seen.steps[np.isin(self._seen.steps["op"], list(_NOUNS))]
-        for address, site, op in dict.fromkeys(steps[["object", "site", "op"]].tolist()):
-            uses[address].append((code.site(site), op))
-        return dict(uses)
-
-    @cached_property
-    def _numbers(self) -> dict[int, int]:
-        """A number for each object that has a spelling in common with another."""
-        spellings = {use: self._spelt(*use) for uses in self._uses.values() for use in uses}
-        users = defaultdict(set)
-        for address, uses in self._uses.items():
-            names = {spellings[use] for use in uses} - {""}
-            for name in names or {self._described(address, uses)}:
-                users[name].add(address)
-        alike = {address for group in users.values() if len(group) > 1 for address in group}
-        numbered = (each for each in self._uses if each in alike and not self._global(each))
-        return {address: number for number, address in enumerate(numbered, 1)}
+    def _uses(self) -> dict[int, list[_Use]]:
+        """Where and how each object is used, in the order of the run."""
+        code, seen = self._code, self._seen
+        uses: dict[int, list[_Use]] = defaultdict(list)
+        indices = np.flatnonzero(np.isin(seen.steps["op"], list(_NOUNS)))
+        rows = seen.steps[indices][["object", "site", "op", "thread"]].tolist()
+        stacks = (seen.step_stacks.get(index, ()) for index in indices.tolist())
+        for (address, site, op, thread), stack in dict.fromkeys(zip(rows, stacks, strict=True)):
+            places = code.place_of(site, stack), code.site(site)
+            uses[address] += (_Use(place, op, thread) for place in places)
+        for each in seen.survivors:
+            if each.op in _NOUNS and each.waiting:
+                frames = code.stack(each.stack)
+                places = responsible(frames), innermost(frames)
+                uses[each.object] += (_Use(place, each.op, each.thread) for place in places)
+                uses[each.object].append(_Use(code.site(each.holder_site), each.op, each.holder))
+        return {address: list(dict.fromkeys(found)) for address, found in uses.items()}
 
     def _spelt(self, place: Location, op: int) -> str:
         callees = [site.name for site in self._code.sites_at(place) if site.kind == "call"]

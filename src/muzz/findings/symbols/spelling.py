@@ -21,6 +21,8 @@ _CAST_OR_ADDRESS = re.compile(r"^\([\w\s:<>]+\*+\s*\)\s*|^&\s*")
 _OBJECT = re.compile(rf"\**[A-Za-z_]\w*(?:{_INDEX}|\([^()]*\)|(?:->|\.|::)[A-Za-z_]\w*)*")
 _DELETE = re.compile(rf"delete\b\s*(?:\[\s*\])?\s*({_VARIABLE.pattern})\s*;")
 _LOCK_TAG = re.compile(r"(defer|adopt|try_to)_lock$")
+_DECLARED_TYPE = re.compile(r"(?:>\s*|\w\s+)(?<!return )(?<!else )(?<!do )$")
+_LOCK_LIKE = re.compile(r"^\s*(\([^()]*\)\s*)?&|(?<!b)lock|mut|mtx|cond|sem|barr", re.IGNORECASE)
 
 
 def accessed(text: str, column: int, *, writes: bool = False) -> str:
@@ -57,7 +59,8 @@ def accessed(text: str, column: int, *, writes: bool = False) -> str:
 def operand(text: str, column: int, callee: str, position: int = 0) -> str:
     """The argument at `position` of a call of `callee`, which is at or inside the call at a column.
 
-    Where a macro or a wrapper hides `callee`, this is the wrapper's receiver or only argument.
+    Where a macro or a wrapper hides `callee`, this is the wrapper's receiver, or the one of its
+    arguments that can be the object.
     """
     column = max(column, 0)
     if deleted := _DELETE.match(text, column):
@@ -72,8 +75,19 @@ def operand(text: str, column: int, callee: str, position: int = 0) -> str:
         return ""
     if _METHOD.search(calls[0][1]):
         return _METHOD.sub("", calls[0][1])
-    arguments = [each for each in _arguments(calls[0]) if not _LOCK_TAG.search(each)]
-    return arguments[0] if len(arguments) == 1 and "(" not in arguments[0] else ""
+    return _wrapped(calls[0])
+
+
+def _wrapped(call: re.Match[str]) -> str:
+    """The lock that a guard is made for, or that is passed to a wrapper.
+
+    A plain name such as the `left` of `take_fork(left)` may only say which lock is to be taken.
+    """
+    arguments = [each for each in _written_arguments(call) if not _LOCK_TAG.search(each)]
+    if not _DECLARED_TYPE.search(call.string, 0, call.start()):
+        arguments = [each for each in arguments if _LOCK_LIKE.search(each)]
+    name = _plain(arguments[0]) if len(arguments) == 1 else ""
+    return "" if "(" in name else name
 
 
 def _is_partial(text: str, start: int) -> bool:
@@ -98,10 +112,14 @@ def _calls(text: str) -> Iterator[re.Match[str]]:
 
 def _arguments(call: re.Match[str]) -> list[str]:
     """A call's arguments without casts and `&`. One that is no name of a variable is ""."""
+    return list(map(_plain, _written_arguments(call)))
+
+
+def _written_arguments(call: re.Match[str]) -> list[str]:
     arguments, depth, start = [], 0, call.end()
     for mark in re.compile(r"[][(){},]").finditer(call.string, start):
         if not depth and mark[0] in ",)}":
-            arguments.append(_plain(call.string[start : mark.start()]))
+            arguments.append(call.string[start : mark.start()].strip())
             start = mark.end()
             if mark[0] != ",":
                 return arguments
