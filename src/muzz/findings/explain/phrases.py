@@ -146,7 +146,8 @@ class Phrases:
         return wording.format(
             thread=thread_label(intervention.thread),
             target=thread_label(intervention.target),
-            value=intervention.decision.value,
+            value=KINDS[intervention.decision.kind].shown(intervention.decision.value),
+            call=self._code.program.sites[self._site_of(intervention)].name or "a call",
             where=f" at {self._code.cite(place)}" if place.line else "",
             pending=f"{comma} {self._pending(intervention)}" if intervention.pending else "",
         )
