@@ -5,6 +5,7 @@ import signal
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from support import build, build_text
 
@@ -40,6 +41,37 @@ def test_each_run_finds_a_new_process(executor):
         workers.add(int(executor.control["worker"]))
         made += count
     assert len(workers) < 30
+
+
+PROGRAM, KERNEL, GREEDY = range(3)
+
+
+@pytest.fixture
+def scattered():
+    program = prepare(build(Path(__file__).with_name("scattered.c"), "-fsanitize=fuzzer"))
+    with Executor(program, "fast", Target(timeout_ms=10_000)) as executor:
+        yield executor
+
+
+def scatter(executor, writers):
+    """Makes a run for each writer, and checks that none finds the change of the one before."""
+    places = np.random.default_rng(1).integers(1 << 32, size=len(writers) + 1)
+    orders = np.stack([places[:-1], places[1:], writers], axis=1).astype(np.uint32)
+    executor.inputs[: orders.nbytes] = orders.view(np.uint8).ravel()
+    runs = executor.runs[: len(orders)]
+    runs["input_offset"], runs["input_size"] = np.arange(len(runs)) * 12, 12
+    assert executor.run_batch(len(runs)) == len(runs)
+    assert set(executor.results[["outcome", "code"]][: len(runs)].tolist()) == {(Outcome.OK, 0)}
+
+
+def test_one_changed_byte_is_put_back_wherever_it_is(scattered):
+    scatter(scattered, [PROGRAM, PROGRAM, PROGRAM, KERNEL] * 500)
+
+
+def test_what_a_greedy_run_touched_is_not_kept_for_later_ones(scattered):
+    scatter(scattered, [PROGRAM, GREEDY] + [PROGRAM] * 1000)
+    server = psutil.Process(scattered.start().pid)
+    assert sum(worker.memory_info().rss for worker in server.children()) < 32 << 20
 
 
 @pytest.mark.parametrize("victim", ["worker", "server"])

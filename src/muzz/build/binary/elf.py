@@ -83,6 +83,13 @@ def sections(data: memoryview, name: bytes) -> list[memoryview]:
     ]
 
 
+def section_sizes(data: memoryview) -> dict[bytes, int]:
+    """The size of each section, by its name."""
+    table, names_index = _section_table(data)
+    names = bytes(_content(data, table[names_index]))
+    return {names[each[_NAME] : names.index(0, each[_NAME])]: each[_SIZE] for each in table}
+
+
 def dynamic_names(data: memoryview) -> bytes:
     """The strings for the loader: exported and imported symbols, libraries and search paths."""
     return b"".join(names for _, names in _tables(data, _SHT_DYNSYM))

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from muzz.build import store
+from muzz.build.binary import elf
 from muzz.build.tools import in_parallel, run
 from muzz.cache import cache_directory, cached
 from muzz.llvm.toolchain import Toolchain
@@ -15,10 +16,7 @@ _FLAGS = (
     *("-fno-stack-protector", "-fno-omit-frame-pointer", "-fno-builtin", "-mfsgsbase"),
     *("-Xclang", "-disable-llvm-passes"),
 )
-_OPTIMISE = ("-O2", "-fPIE", "-fno-builtin", "-c", "-x", "ir", "-", "-o", "-")
-# The linker marks where these begin and end, by which the runtime tells its own variables from the
-# program's.
-_OWN_SECTIONS = ("--rename-section=.data=muzz_data", "--rename-section=.bss=muzz_bss")
+_OPTIMISE = ("-O2", "-fPIE", "-fno-builtin", "-fdata-sections", "-c", "-x", "ir", "-", "-o", "-")
 _INCLUDE = re.compile(rb'^\s*#\s*include "(.+?)"', re.MULTILINE)
 
 
@@ -81,11 +79,34 @@ def _compile(toolchain: Toolchain, macro: str, folder: Path) -> None:
         groups[_group_of(source)].append(file)
     objects = in_parallel(to_object, groups.values())
     output = folder / "runtime.o"
-    run(toolchain.clang, "-r", "-nostdlib", *objects, "-o", output)
+    script = folder / "variables.ld"
+    script.write_text(_layout_of_variables(objects))
+    run(toolchain.clang, "-r", "-nostdlib", "-T", script, *objects, "-o", output)
     # The program may use the same names for things of its own.
-    run(toolchain.tool("llvm-objcopy"), "--localize-hidden", *_OWN_SECTIONS, output)
-    for file in (*bitcode, *objects):
+    run(toolchain.tool("llvm-objcopy"), "--localize-hidden", output)
+    for file in (*bitcode, *objects, script):
         file.unlink()
+
+
+def _layout_of_variables(objects: list[Path]) -> str:
+    """A linker script that gathers the runtime's variables, the smallest first.
+
+    The linker marks where these sections begin and end, by which the runtime tells its own
+    variables from the program's. Every run writes the small ones, so the fewer pages they take, the
+    less there is to reset.
+    """
+    sizes = sorted(
+        (size, name.decode())
+        for file in objects
+        for name, size in elf.section_sizes(elf.view(file)).items()
+        if name.startswith((b".data.", b".bss.")) and not name.startswith(b".data.rel.ro")
+    )
+
+    def gather(kind: str) -> str:
+        names = (f"*({name})" for _, name in sizes if name.startswith(f".{kind}."))
+        return f"muzz_{kind} 0 : {{ {' '.join(names)} }}"
+
+    return f"SECTIONS {{ {gather('data')} {gather('bss')} }}"
 
 
 def _group_of(source: Path) -> Path:

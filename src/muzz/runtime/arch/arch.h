@@ -9,15 +9,16 @@
 
 /* Defines, as macros or inline functions:
  *   muzz_syscall6, muzz_copy, muzz_fill   a raw system call, memcpy and memset
- *   MUZZ_PAGE, MUZZ_RED_ZONE              the page size, and the bytes below the stack pointer that
- *                                         a function may use
- *   MUZZ_SHADOW_START, _BYTES             where LLVM's AddressSanitizer pass expects the shadow
- *   MUZZ_AUDIT_ARCH                       what a seccomp filter sees as the architecture
- *   MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers in a ucontext_t
- *   MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as an initialiser
- *   MUZZ_ALIGNS_STACK                     for a function that may be called on a misaligned stack
- *   MUZZ_STORAGE_TABLE                    glibc's table of a pthread_t's thread-local storage
- *   MUZZ_CALLER_WITH_PERSONALITY          a way for C to act when an exception passes through */
+ *   muzz_set_tripwire, muzz_is_tripped    whether muzz_syscall6 was called in between, or, where
+ * the processor can tell, there was a page fault MUZZ_PAGE, MUZZ_RED_ZONE              the page
+ * size, and the bytes below the stack pointer that a function may use MUZZ_SHADOW_START, _BYTES
+ * where LLVM's AddressSanitizer pass expects the shadow MUZZ_AUDIT_ARCH                       what
+ * a seccomp filter sees as the architecture MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers
+ * in a ucontext_t MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as
+ * an initialiser MUZZ_ALIGNS_STACK                     for a function that may be called on a
+ * misaligned stack MUZZ_STORAGE_TABLE                    glibc's table of a pthread_t's
+ * thread-local storage MUZZ_CALLER_WITH_PERSONALITY          a way for C to act when an exception
+ * passes through */
 #include "x86_64/inline.h"
 
 #pragma GCC visibility push(hidden)

@@ -1,5 +1,6 @@
 /* The parts of arch.h that must be inline. */
 #pragma once
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -22,15 +23,26 @@
   {MUZZ_REGISTER_(context, RDI), MUZZ_REGISTER_(context, RSI), MUZZ_REGISTER_(context, RDX),       \
    MUZZ_REGISTER_(context, R10), MUZZ_REGISTER_(context, R8),  MUZZ_REGISTER_(context, R9)}
 
+/* Nothing uses the segment register ES, and selector 1 is as null as 0. But a return from a fault
+ * or an interrupt turns it into 0, and so do our system calls. */
+static inline void muzz_set_tripwire(void) {
+  __asm__ volatile("mov %0, %%es" : : "r"(1) : "memory");
+}
+static inline bool muzz_is_tripped(void) {
+  uint16_t selector;
+  __asm__ volatile("mov %%es, %0" : "=r"(selector) : : "memory");
+  return selector != 1;
+}
+
 /* Enters the kernel from our own code, where no trap follows. Returns -errno on failure. */
 static inline long muzz_syscall6(long number, long a, long b, long c, long d, long e, long f) {
   register long r10 __asm__("r10") = d;
   register long r8 __asm__("r8") = e;
   register long r9 __asm__("r9") = f;
-  __asm__ volatile("syscall"
+  __asm__ volatile("xor %%ecx, %%ecx; mov %%ecx, %%es; syscall"
                    : "+a"(number)
                    : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                   : "rcx", "r11", "memory");
+                   : "rcx", "r11", "cc", "memory");
   return number;
 }
 
