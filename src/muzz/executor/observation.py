@@ -233,6 +233,8 @@ class Observation:
     """Where an address of code or static data lies."""
     step_stacks: dict[int, tuple[Address, ...]] = field(default_factory=dict)
     """The stacks of those steps that the run was asked for."""
+    injections: tuple[BlockEvent, ...] = ()
+    """Where the first few calls failed under --inject, if the run was traced."""
     in_child: bool = False
     """The failure is that of a child process which the program forked."""
     test: Test | None = None

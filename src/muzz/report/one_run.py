@@ -14,6 +14,8 @@ from muzz.findings.symbols.symbolizer import Location
 from muzz.report.terminal import Line
 from muzz.report.wording import counted, duration, shorten
 from muzz.runtime.protocol import Op, Outcome
+from muzz.schedule.decisions import KINDS
+from muzz.schedule.machine import is_of_machine
 
 # These keep the account of a large pool within a screen or two.
 _MOST_GROUPS = 24
@@ -44,6 +46,7 @@ def account(
     shown = Numbering([*(each.summary for each in symptoms), *(doing for _, doing, _ in groups)])
     for symptom in symptoms:
         yield ["  ", (symptom.kind, "bold red"), f"{_at(symptom.place)}: {shown(symptom.summary)}"]
+    yield from _choices(seen, code)
     yield []
     for (name, doing, frames), numbers in list(groups.items())[:_MOST_GROUPS]:
         yield ["  ", (_labels(numbers), "bold"), f" ({name})" * bool(name), f": {shown(doing)}"]
@@ -52,6 +55,17 @@ def account(
     if len(groups) > _MOST_GROUPS:
         rest = sum(map(len, list(groups.values())[_MOST_GROUPS:]))
         yield [(f"  and {counted(rest, 'more thread')}", "dim")]
+
+
+def _choices(seen: Observation, code: Code) -> Iterator[Line]:
+    """What was unusual about the machine, and which calls failed."""
+    numbers = {thread.path: number for number, thread in enumerate(seen.threads)}
+    decisions = seen.schedule.decisions if seen.schedule else ()
+    for each in [each for each in decisions if KINDS[each.kind].injected or is_of_machine(each)]:
+        kind, site = KINDS[each.kind], code.program.sites.find(each.site) or 0
+        call = code.program.sites[site].name or "a call"
+        words = kind.step.format(value=kind.shown(each.value), call=call)
+        yield [f"  {thread_label(numbers[each.thread])} {words}", (_at(code.site(site)), "dim")]
 
 
 def _ending(seen: Observation) -> str:

@@ -39,6 +39,7 @@ enum muzz_limits {
   MUZZ_MAX_PROCESSORS = 64,
   MUZZ_AIMS = 2,
   MUZZ_MAX_CHANCES = 4096,
+  MUZZ_MAX_INJECTIONS = 4,
   MUZZ_USUAL_STACK = 8388608, /* Linux's default size */
   MUZZ_PATH_BYTES = 4096,
   /* Python sends this to the running kernel thread to end a run for `control.stop_reason`. */
@@ -584,7 +585,7 @@ struct muzz_record {
   uint32_t acquisition_count;
   uint32_t overflowed;     /* there were more decisions than fit */
   uint32_t failing_thread; /* the one that was running at the end */
-  uint32_t unused;
+  uint32_t injection_count;
   uint64_t address; /* of a bad access */
   int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
   struct muzz_memory_error memory_error;
@@ -593,7 +594,8 @@ struct muzz_record {
   struct muzz_race races[MUZZ_MAX_RACES];
   struct muzz_acquisition acquisitions[MUZZ_MAX_ACQUISITIONS];
   struct muzz_citation citations[MUZZ_MAX_CITATIONS];
-  struct muzz_citation exit; /* of a run that may be a failed test */
+  struct muzz_citation exit;                               /* of a run that may be a failed test */
+  struct muzz_block_event injections[MUZZ_MAX_INJECTIONS]; /* the first, in a traced run */
   struct muzz_step_stack step_stacks[MUZZ_MAX_STEP_STACKS];
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
   uint8_t visited[MUZZ_MAX_SITES]; /* the guarded sites that served as scheduling points */

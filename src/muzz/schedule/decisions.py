@@ -131,7 +131,7 @@ KINDS = {
     ),
     "io": Kind(
         number=DecisionKind.IO,
-        step="does I/O in {call}, which {value}",
+        step="calls {call}, whose I/O {value}",
         cause="{thread}'s I/O in {call}{where} {value}",
         shown=_io_fault,
         injected=True,

@@ -9,8 +9,7 @@ import numpy.typing as npt
 from msgspec.structs import replace
 
 from muzz.runtime.protocol import DecisionKind, Limit
-from muzz.schedule.decisions import KINDS
-from muzz.schedule.record import Schedule
+from muzz.schedule.record import MAIN_THREAD, Decision, Schedule
 
 Machines = npt.NDArray[np.uint32]
 """Rows for a plan's `machine`."""
@@ -24,22 +23,30 @@ PROCESSOR_COUNTS = (1, 2, 3, 8, 5, 16, Limit.MAX_PROCESSORS)
 # A run on many processors is as many times slower, so it is rare. Three runs in four have the usual
 # count, as the other parts of a plan are made for the threads that the program starts then.
 _COUNT_ODDS = np.array([0.07, 0.06, 0.06, 0.025, 0.02, 0.012, 0.003])
+_NAMES = ("processors", "clock", "random", "early-random")
 _SECOND, _HOUR = 10**6, 3600
+
+
+def is_of_machine(decision: Decision) -> bool:
+    """Whether a decision says what the machine is like."""
+    return decision.kind in _NAMES
 
 
 def only_machine(schedule: Schedule) -> Schedule:
     """The calm schedule on the same machine."""
-    kept = (each for each in schedule.decisions if _column(each.kind) is not None)
-    return replace(schedule, decisions=tuple(kept))
+    return replace(schedule, decisions=tuple(filter(is_of_machine, schedule.decisions)))
+
+
+def decisions_for(machine: Machines) -> tuple[Decision, ...]:
+    """Decisions that put a schedule on this machine."""
+    values = zip(_NAMES, machine.tolist(), strict=True)
+    return tuple(Decision(MAIN_THREAD, "", 0, MAIN_THREAD, name, value) for name, value in values)
 
 
 def machine_of(schedule: Schedule) -> Machines:
     """The values that a schedule's decisions give."""
-    machine = np.zeros(Limit.MACHINE_KINDS, np.uint32)
-    for each in schedule.decisions:
-        if (index := _column(each.kind)) is not None:
-            machine[index] = each.value
-    return machine
+    values = {each.kind: each.value for each in schedule.decisions}
+    return np.array([values.get(name, 0) for name in _NAMES], np.uint32)
 
 
 def random_machines(rng: np.random.Generator, count: int) -> Machines:
@@ -60,8 +67,3 @@ def columns_in(kinds: int) -> Columns:
     """Marks the values of a machine whose kinds have a bit in `kinds`."""
     bits = kinds >> int(DecisionKind.PROCESSORS)
     return np.array([bits >> index & 1 for index in range(Limit.MACHINE_KINDS)], np.bool_)
-
-
-def _column(kind: str) -> int | None:
-    index = int(KINDS[kind].number - DecisionKind.PROCESSORS)
-    return index if 0 <= index < Limit.MACHINE_KINDS else None

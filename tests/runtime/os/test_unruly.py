@@ -15,6 +15,7 @@ from muzz.build.program import prepare
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target
 from muzz.runtime.protocol import News, Outcome, Threading
+from muzz.schedule.machine import RANDOM
 from muzz.schedule.plan import calm_plan
 
 WAYS = [Threading.FIBERS, Threading.REAL, Threading.KERNEL]
@@ -130,9 +131,9 @@ def test_daemons_end_when_muzz_is_killed(folder, tmp_path):
 def test_chance_comes_only_from_the_plan(folder):
     program, cases = build_cases("unruly.c")
 
-    def shown(threading, entropy):
+    def shown(threading, stream):
         plan = calm_plan()
-        plan["entropy"] = entropy
+        plan["machine"][RANDOM] = stream
         with Executor(prepare(program), "fast", Target(), threading) as executor:
             return executor.observe(cases["shows_what_varies"], plan=plan).output.split()
 

@@ -93,6 +93,10 @@ class Recording:
             in_startup=self._event(error["in_startup"]),
         )
 
+    def injections(self) -> tuple[BlockEvent, ...]:
+        """Where calls were made to fail."""
+        return tuple(filter(None, map(self._event, self.listed("injection"))))
+
     def _event(self, event: Any) -> BlockEvent | None:
         stack = self._stack(event["stack"])
         return BlockEvent(int(event["thread"]), stack) if stack else None

@@ -90,6 +90,7 @@ def read_observation(
         comparisons=block["comparisons"][: control["comparison_count"]].copy(),
         output=process.output.take(int(block["setup"]["output_bytes"])) if process else b"",
         report=report.decode(errors="replace"),
+        injections=recording.injections(),
         in_child=bool(control["child_died"]),
         edges=block["edges"][first_edge : first_edge + result["edges_count"]].copy(),
         locate=locate,

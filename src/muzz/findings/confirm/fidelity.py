@@ -5,6 +5,7 @@ concurrency bug, so the user's own build should show it too. If that passes, the
 Whenever there is doubt the failure stays a finding.
 """
 
+import os
 import signal
 from dataclasses import replace
 
@@ -17,6 +18,7 @@ from muzz.executor.observation import Observation
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.runtime.protocol import Op, Outcome, ResultFlag, RunFlag, Strategy, Threading
+from muzz.schedule.machine import PROCESSOR_COUNTS, PROCESSORS, decisions_for, random_machines
 from muzz.schedule.plan import random_plans
 from muzz.schedule.record import Schedule
 
@@ -28,6 +30,7 @@ _STRATEGIES = (Strategy.POS, Strategy.PCT, Strategy.WALK, Strategy.SITES)
 _FIRST_LOOK, _THOROUGH_LOOK = (12, 1000), (1000, 40_000)
 # A run that makes few choices has few schedules, so it gets only this many for each choice.
 _SCHEDULES_A_CHOICE = 25
+_MACHINES = 16
 _NATIVE_RUNS = 3
 # Sleeps are real in a native run, so it gets this many time limits.
 _NATIVE_TIME_LIMITS = 2
@@ -65,6 +68,15 @@ def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: 
         runs = (pool.run(setup, data, calm, plan) for plan in plans if pool.work < end)
         return all(map(shows, runs))
 
+    def shows_on_any_machine() -> bool:
+        """The real one has other processors, another time and other random numbers than ours."""
+        machines = random_machines(rng, _MACHINES)
+        machines[:, PROCESSORS] = np.resize(
+            (len(os.sched_getaffinity(0)), *PROCESSOR_COUNTS), _MACHINES
+        )
+        others = (msgspec.structs.replace(calm, decisions=decisions_for(m)) for m in machines)
+        return all(shows(pool.run(setup, data, other)) for other in others)
+
     def passes() -> bool:
         seconds = _NATIVE_TIME_LIMITS * pool.target.timeout_ms / 1000
         if (test := pool.target.test) and not _is_stuck_at_once(trial.seen):
@@ -76,6 +88,7 @@ def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: 
         and not obstacle()
         and passes()
         and not _is_bad_access(pool, trial.seen)
+        and shows_on_any_machine()
         and always_shows(*_THOROUGH_LOOK)
         and all(passes() for _ in range(_NATIVE_RUNS - 1))
     )

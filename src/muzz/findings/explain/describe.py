@@ -75,6 +75,7 @@ def describe(
         seen, symptom = again.seen, again.symptoms[traced.symptoms.index(symptom)]
         frames = _Frames(pool.code, symptom)
         timeline = Timeline(seen, symptom, pool.code, frames.frame, critical)
+    injected = (Trace("a call fails", e.thread, pool.code.stack(e.stack)) for e in seen.injections)
     stacks = tuple(
         Stack(
             trace.label,
@@ -82,7 +83,7 @@ def describe(
             tuple(map(frames.frame, _without_runtime(trace.frames))),
             _is_cut(trace, seen, pool.code),
         )
-        for trace in symptom.traces
+        for trace in (*symptom.traces, *dict.fromkeys(injected))
     )
     switch = timeline.switch
     pivots = timeline.pivots if thorough and symptom.kind != "race" else []

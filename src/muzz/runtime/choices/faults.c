@@ -44,6 +44,18 @@ static uint32_t aimed(enum muzz_decision_kind kind) {
   return value;
 }
 
+/* Only a stack tells on whose behalf a wrapper failed. */
+static void note_injection(void) {
+  struct muzz_record *record = &muzz_shared->record;
+  muzz_result->flags |= MUZZ_RESULT_INJECTED;
+  if (~muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_TRACE) ||
+      record->injection_count == MUZZ_MAX_INJECTIONS)
+    return;
+  struct muzz_block_event *event = &record->injections[record->injection_count++];
+  event->thread = muzz_current->number;
+  muzz_capture_aside(muzz_current, &event->stack);
+}
+
 uint32_t muzz_choose_fault(enum muzz_decision_kind kind, uint32_t allowed) {
   /* With no site, the call is the runtime's own or part of the C library's exit. */
   if (!muzz_scheduling || muzz_starting || muzz_allocating_for_us || !__muzz_site) return 0;
@@ -51,6 +63,6 @@ uint32_t muzz_choose_fault(enum muzz_decision_kind kind, uint32_t allowed) {
   bool looks = muzz_run->plan.inject || muzz_flags & MUZZ_RUN_TRACE;
   if (looks && !(muzz_flags & MUZZ_RUN_QUIET)) note_chance(kind, allowed);
   uint32_t value = muzz_decide_among(kind, allowed, aimed(kind));
-  if (value && muzz_run->plan.inject >> kind & 1) muzz_result->flags |= MUZZ_RESULT_INJECTED;
+  if (value && muzz_run->plan.inject >> kind & 1) note_injection();
   return value;
 }
