@@ -45,6 +45,8 @@ _LONG_PROLOGUE = 20_000
 # Single runs have the last slot and the end of the arena, so that they leave a batch intact.
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
+_OF_A_TEST = ("arguments", "test", "timeout_ms", "skips_sleeps")
+"""The fields of a target that can change without a new start-up."""
 _ALWAYS = 0xFFFFFFFF
 _BY_KERNEL = "a run that the kernel schedules"
 
@@ -133,9 +135,7 @@ class Executor:
         Returns False, and does nothing, if the program would have to be started anew for it.
         """
         ours = self.target
-        alike = replace(
-            target, arguments=ours.arguments, test=ours.test, timeout_ms=ours.timeout_ms
-        )
+        alike = replace(target, **{name: getattr(ours, name) for name in _OF_A_TEST})
         if not (self._runs_tests and target.test and alike == ours):
             return False
         self.target = target

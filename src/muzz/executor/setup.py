@@ -45,6 +45,7 @@ def fill_setup(
 
 def set_test(setup: Any, program: Program, target: Target) -> None:
     """Sets the part that differs between the tests of one program."""
+    setup["skips_sleeps"] = target.skips_sleeps
     if target.test and target.test.is_judged_by_output:
         setup["judging"] = Judging.OUTPUT
     elif target.test or (program.framework and not program.harness):

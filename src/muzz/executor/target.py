@@ -85,6 +85,8 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     environment: tuple[tuple[str, str], ...] = ()
     """Variables to set, beside ours."""
     test: Test | None = None
+    skips_sleeps: bool = False
+    """Its threads work for as long as one of them sleeps, and it does not matter how much."""
 
     def allowing(self, seconds: float) -> "Target":
         """The same with a time limit that leaves ample room for runs that take `seconds`."""

@@ -94,10 +94,11 @@ struct muzz_setup {
   uint32_t delivery;
   uint32_t deaths; /* a muzz_deaths; it may change between batches */
   uint32_t judging;
-  uint32_t pool;       /* threads that can exist at once on fibers */
-  uint32_t fork_early; /* start-up leaves state that a fork cannot copy, so each run repeats it */
-  uint32_t isolated;   /* the program runs in namespaces: see os/confinement.h */
-  uint32_t direct;     /* make runs[0] in this very process and exit: for debuggers */
+  uint32_t skips_sleeps; /* a sleep during which others keep working ends soon, however long */
+  uint32_t pool;         /* threads that can exist at once on fibers */
+  uint32_t fork_early;   /* start-up leaves state that a fork cannot copy, so each run repeats it */
+  uint32_t isolated;     /* the program runs in namespaces: see os/confinement.h */
+  uint32_t direct;       /* make runs[0] in this very process and exit: for debuggers */
   uint32_t skip_prologue; /* runs begin where main first does something that can vary */
   /* If it is not 0, each change of it has the prologue and the snapshot made anew, without another
    * start-up. */
@@ -265,10 +266,11 @@ enum muzz_result_flags {
   MUZZ_RESULT_INJECTED = 2048,         /* a call failed or came up short, under --inject */
   MUZZ_RESULT_HIT = 1024,              /* the run got to the first of its aims */
   MUZZ_RESULT_READ_INPUT = 1,
-  MUZZ_RESULT_DIVERGED = 2, /* the run left its script */
-  MUZZ_RESULT_POLLING = 4,  /* a DEADLOCK or LIVELOCK that patience might have ended */
-  MUZZ_RESULT_TIMED = 8,    /* a thread waited with a deadline, or set a timer */
-  MUZZ_RESULT_WAITED = 16,  /* a thread waited on a condition variable */
+  MUZZ_RESULT_DIVERGED = 2,        /* the run left its script */
+  MUZZ_RESULT_POLLING = 4,         /* a DEADLOCK or LIVELOCK that patience might have ended */
+  MUZZ_RESULT_TIMED = 8,           /* a thread waited with a deadline, or set a timer */
+  MUZZ_RESULT_WAITED = 16,         /* a thread waited on a condition variable */
+  MUZZ_RESULT_SKIPPED_SLEEP = 256, /* by `setup.skips_sleeps`, beyond the stall */
   MUZZ_RESULT_SPUN = 512,   /* a patient run went on where another would have been given up */
   MUZZ_RESULT_REPEATS = 32, /* a DEADLOCK or LIVELOCK whose state was seen to repeat */
 };

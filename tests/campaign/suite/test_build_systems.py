@@ -114,6 +114,12 @@ def test_the_failure_of_a_first_run_is_kept_though_the_search_ends_before_it(pla
     muzz("replay", kept, status=1)
 
 
+def test_a_sleep_is_cut_short_only_where_the_work_during_it_does_not_matter(plain, tmp_path):
+    list_tests(tmp_path, stress=f"{plain} labours 0", finite=f"{plain} labours 300000")
+    muzz("test", "-o", tmp_path / "out", "-s", 1, "-E", 4, tmp_path)
+    assert report(tmp_path / "out")["outcomes"]["finished"] == 8
+
+
 def test_only_the_programs_of_wanted_tests_are_prepared(googletest, plain, tmp_path):
     list_tests(tmp_path, unit=googletest, passes=f"{plain} status 0")
     said = muzz("test", "-o", tmp_path / "out", "-R", "passes", tmp_path).stderr

@@ -62,4 +62,6 @@ def recheck_findings(
 
 
 def _target(test: SuiteTest, finding: Finding) -> Target:
-    return replace(test.target, timeout_ms=finding.origin.target.timeout_ms)  # Slow runs raise it.
+    """With what the search that made the finding had learned of the test."""
+    then = finding.origin.target
+    return replace(test.target, timeout_ms=then.timeout_ms, skips_sleeps=then.skips_sleeps)

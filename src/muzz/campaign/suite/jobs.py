@@ -37,6 +37,8 @@ class JobResult(TurnResult, kw_only=True):
     first_run: FirstRun | None = None
     suspect: bool = False
     """The first run did not simply pass."""
+    skips_sleeps: bool = False
+    """Its search is to have this in its `Target`."""
     fails_alone: bool = False
     """It is one case of a program, and failed under every schedule that was tried."""
     failed_cases: tuple[str, ...] | None = None

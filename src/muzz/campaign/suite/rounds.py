@@ -161,6 +161,7 @@ class Rounds:
     def _take_first_run(self, test: SuiteTest, result: JobResult) -> None:
         is_open = self._results.take(test, result)
         first = result.first_run
+        test.target = replace(test.target, skips_sleeps=result.skips_sleeps)
         if is_open and first and (result.suspect or (first.threaded and not _crashes(first))):
             search = self._searches[test] = _Search(first, result.suspect, at_home=result.suspect)
             if result.unconfirmed:

@@ -33,7 +33,7 @@ from muzz.findings.executor_pool import FIBERS, ExecutorPool, Trial
 from muzz.findings.explain.describe import describe
 from muzz.findings.model import OUT_OF_TIME, Unconfirmed
 from muzz.frameworks.framework import as_text
-from muzz.runtime.protocol import Outcome
+from muzz.runtime.protocol import Outcome, ResultFlag
 from muzz.schedule.record import Schedule
 
 # Most slow tests end within this, and then need no second run. Any other is left to the search,
@@ -96,15 +96,15 @@ class SuiteWorker:
         return self._pool
 
     def _first_run(self, job: Job, target: Target, result: JobResult) -> None:
-        pool, began = self._pool_for(target), time.perf_counter()
+        began = time.perf_counter()
         assert target.test and job.settings
-        executor, framework = pool.search_executor("fast"), pool.program.framework
-        limit_ms = int(1000 * min(job.seconds, _FIRST_RUN_SECONDS)) * target.adapts_timeout
         try:
             with until(time.monotonic() + job.seconds_left):
-                seen = executor.observe(b"", timeout_ms=max(target.timeout_ms, limit_ms))
+                seen, pool = self._run_calmly(job, target)
         except OutOfTime:
             return
+        executor, framework = pool.search_executor("fast"), pool.program.framework
+        result.skips_sleeps = pool.target.skips_sleeps
         first = result.first_run = _first_run_of(seen)
         if seen.outcome > Outcome.LIVELOCK:
             result.suspect = True
@@ -135,6 +135,25 @@ class SuiteWorker:
                 result.fails_alone = not first.threaded or not pool.can_exit_with_zero(
                     b"", Schedule(), other_plans(seen)
                 )
+
+    def _run_calmly(self, job: Job, target: Target) -> tuple[Observation, ExecutorPool]:
+        """Also finds out whether it is a stress test that runs for a set time, which can be short.
+
+        That is so if it passes when its sleeps are cut short while other threads work.
+        """
+        limit_ms = int(1000 * min(job.seconds, _FIRST_RUN_SECONDS)) * target.adapts_timeout
+
+        def run(target: Target) -> Observation:
+            executor = self._pool_for(target).search_executor("fast")
+            return executor.observe(b"", timeout_ms=max(target.timeout_ms, limit_ms))
+
+        seen = run(replace(target, skips_sleeps=True))
+        assert self._pool
+        if not seen.result["flags"] & ResultFlag.SKIPPED_SLEEP:
+            self._pool.target = target
+        elif diagnose(seen, self._pool.code):
+            seen = run(target)
+        return seen, self._pool
 
     def _search(self, job: Job, budget: Budget, settings: Settings, result: JobResult) -> None:
         pool = self._pool_for(settings.target)

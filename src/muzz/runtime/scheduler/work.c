@@ -68,6 +68,11 @@ static void shorten_sleep(uint32_t steps) {
   const struct muzz_thread *first = muzz_next_to_time_out();
   bool is_sleep = first && first->op == MUZZ_OP_SLEEP && first->deadline == event;
   if ((is_sleep || is_hurried) && muzz_stall_until(event)) return;
+  if (is_sleep && muzz_shared->setup.skips_sleeps) {
+    muzz_result->flags |= MUZZ_RESULT_SKIPPED_SLEEP;
+    muzz_now = event;
+    return muzz_expire_deadlines();
+  }
   /* It is too far off to skip to. A sleep gets what is left of the stall, and from now on the clock
    * keeps up with the time that steps really take. */
   if (is_sleep) muzz_stall_until(muzz_now + muzz_shared->control.stall - muzz_stall);

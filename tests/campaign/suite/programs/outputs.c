@@ -10,7 +10,7 @@
   if (!(condition)) fprintf(stderr, "%s:%d: check failed: %s\n", __FILE__, __LINE__, #condition), failed++
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER, other_lock = PTHREAD_MUTEX_INITIALIZER;
-static int count, failed;
+static int count, failed, stopped;
 static FILE *out;
 
 static void *add(void *unused) {
@@ -41,6 +41,27 @@ static void *take_both(void *unused) {
   return unused;
 }
 
+/* Works until it is told to stop, or has done `limit` rounds. */
+static void *labour(void *limit) {
+  for (int is_over = 0; !is_over;) {
+    pthread_mutex_lock(&lock);
+    is_over = stopped || ++count == (long)limit;
+    pthread_mutex_unlock(&lock);
+  }
+  return NULL;
+}
+
+static int labour_while_asleep(long limit) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, labour, (void *)limit);
+  sleep(600);
+  pthread_mutex_lock(&lock);
+  stopped = 1;
+  pthread_mutex_unlock(&lock);
+  pthread_join(thread, NULL);
+  return count < limit;
+}
+
 static void run_twice(void *(*routine)(void *)) {
   pthread_t one, other;
   pthread_create(&one, NULL, routine, "first");
@@ -63,6 +84,7 @@ int main(int argc, char **argv) {
   if (is(name, "reads")) return access(argv[2], R_OK) != 0;
   if (is(name, "returns")) return run_twice(add), count != 2;
   if (is(name, "prints")) return run_twice(add), printf("count is %d\n", count), 0;
+  if (is(name, "labours")) return labour_while_asleep(atol(argv[2]));
   if (is(name, "says")) {
     for (int i = 2; i < argc; i++) puts(argv[i]);
     return 0;
