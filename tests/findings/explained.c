@@ -169,6 +169,46 @@ static void *count_under_own_lock(void *number) {
   return NULL;
 }
 
+static void evict(int **entry) {
+  pthread_mutex_lock(&lock);
+  free(*entry);
+  *entry = NULL;
+  pthread_mutex_unlock(&lock);
+}
+
+static void *use_first(void *unused) {
+  pthread_mutex_lock(&lock);
+  volatile int *entry = first;
+  pthread_mutex_unlock(&lock);
+  return entry ? (void *)(long)*entry : unused;
+}
+
+static void *evict_first(void *unused) { return evict(&first), unused; }
+
+static void *use_either(void *unused) {
+  if (getchar() != 'b') return (void *)(long)*(volatile int *)first;
+  *second = 1;
+  return unused;
+}
+
+static void free_both(void) {
+  give_back(first);
+  give_back(second);
+}
+
+// Each pair of these races on the same field, and no two pairs have an access in common.
+__attribute__((noinline)) static void serve(struct seat *seat) { seat->meals++; }
+__attribute__((noinline)) static void skip(struct seat *seat) { seat->meals--; }
+static void *serve_there(void *seat) { return serve(seat), NULL; }
+static void *skip_there(void *seat) { return skip(seat), NULL; }
+
+static void share(struct seat *seat, int serving) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, serving ? serve_there : skip_there, seat);
+  (serving ? serve : skip)(seat);
+  pthread_join(thread, NULL);
+}
+
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
 int main(int argc, char **argv) {
@@ -203,6 +243,24 @@ int main(int argc, char **argv) {
     pthread_create(&thread, NULL, idle, NULL);
     listen(ends[1], 1);
     recv(ends[0], &stop, 1, 0);
+  }
+  if (is(name, "evicted")) {
+    first = calloc(1, 4);
+    together(2, use_first, evict_first);
+  }
+  if (is(name, "freed-at-exit")) {
+    first = calloc(1, 4);
+    second = calloc(1, 8);
+    atexit(free_both);
+    together(2, use_either, give_up);
+  }
+  if (is(name, "field-on-stack")) {
+    struct seat seat = {0};
+    for (int i = 0; i < argc; i++) share(&seat, i);
+  }
+  for (int i = 0; i < argc && is(name, "field-on-heap"); i++) {
+    rented = calloc(1 + i, sizeof *rented);
+    share(rented, i);
   }
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {

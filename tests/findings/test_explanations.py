@@ -97,6 +97,25 @@ def test_the_call_of_exit_is_shown(found):
         assert "exit(1)" in line
 
 
+def test_a_free_that_races_with_a_use_is_one_finding_in_the_function_that_frees(found, tmp_path):
+    [error] = found("evicted")
+    assert "in memory that was freed by T2 in evict, at offset 0" in error.summary
+    alone = fuzz(build(SOURCE), tmp_path / "races", "--detect", "race", arguments=["evicted"])
+    assert [each["kind"] for each in alone["findings"]] == ["race"]
+
+
+@pytest.mark.parametrize("detect", ["memory,race", "race"])
+def test_each_block_that_exit_frees_too_early_is_one_finding(found, detect):
+    findings = found("freed-at-exit", "--detect", detect)
+    assert [each.kind for each in findings] == [detect.split(",")[0]] * 2
+    assert sorted(each.input for each in findings) == [b"", b"b"]
+
+
+@pytest.mark.parametrize("case", ["field-on-stack", "field-on-heap"])
+def test_races_on_one_field_are_one_finding(found, case):
+    assert [each.variable for each in found(case, runs=300)] == ["seat->meals"]
+
+
 def test_the_other_half_of_a_split_update_is_shown(found):
     [crash] = found("split-update", "--stop-on-finding")
     assert (1, "writes savings, holding lock", "savings -= 5;") in story(crash)
@@ -130,6 +149,7 @@ def test_a_harmful_race_is_listed_first_and_each_offers_its_own_suppression(foun
 def test_bugs_that_pass_through_one_helper_stay_apart_whatever_it_is_called(found):
     findings = found("helpers", runs=20_000)
     assert sorted(each.input for each in findings) == [b"a", b"b", b"c", b"d", b"e", b"f"]
+    assert all("(through give_back)" in each.summary for each in findings if each.kind == "memory")
     for crash in (each for each in findings if each.kind == "crash"):
         assert f"'{crash.input.decode()}'" in crash.source_line(crash.place)
 

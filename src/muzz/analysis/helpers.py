@@ -122,6 +122,8 @@ class _Helpers:
         work = [each for each in passing if self._is_work(each, job)]
         if job is _Job.FATAL and not work and any(map(self._touches_memory, passing)):
             return False
+        if job is _Job.MEMORY and self._frees_from_shared_state(call, passing):
+            return False
         conditions = [
             each for each in passing if module.opcode(each) in (Opcode.ICMP, Opcode.SWITCH)
         ]
@@ -144,6 +146,17 @@ class _Helpers:
         return self._job(callee) in (job, _Job.MEMORY) or (
             job is _Job.FATAL and self._job(callee) is _Job.THREADING
         )
+
+    def _frees_from_shared_state(self, call: Value, own: set[Value]) -> bool:
+        """Whether a function takes a lock to fetch what it frees, rather than being handed it."""
+        module = self._module
+        calls = (each for each in own if module.opcode(each) in CALLS)
+        if not any(self._job(module.callee(each)) is _Job.THREADING for each in calls):
+            return False
+        values = [each for each in module.arguments(call)[:1] if module.is_address(each)]
+        while values and values[0] in own and module.opcode(values[0]) == Opcode.BIT_CAST:
+            values = module.operands(values[0])
+        return any(each in own and self._touches_memory(each) for each in values)
 
     def _touches_memory(self, instruction: Value) -> bool:
         """Whether this is an access to anything but a local variable."""

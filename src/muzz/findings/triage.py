@@ -13,9 +13,11 @@ from muzz.findings.confirm.endless import needs_patience
 from muzz.findings.confirm.rerun import Case, Dismissal, confirm
 from muzz.findings.confirm.suppressions import Suppressions
 from muzz.findings.confirm.witness import Pair, Suspects
+from muzz.findings.detect.stuck import unproven
 from muzz.findings.detect.symptom import Symptom
-from muzz.findings.executor_pool import ExecutorPool, Setup, Trial
+from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
+from muzz.findings.exploring import Explorer
 from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import OUT_OF_TIME, Consequence, Finding, Unconfirmed, merge
 from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
@@ -23,6 +25,8 @@ from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 # A finding stores its marks, and one racy variable can be accessed in thousands of places. Marks
 # beyond this many still group symptoms in this campaign, but are not stored.
 _MAX_MARKS = 256
+# The run that lets a racing free go first is a switch or two from the race's own.
+_TURNING_WORK = 500
 
 
 class Triage:
@@ -75,9 +79,8 @@ class Triage:
         doubts = [self._examine(trial, s, first_run, first_seconds) for s in trial.symptoms]
         was_slow = self.was_slow
         for trial in self.suspects.seek_witnesses(observation):
-            # Forcing a race the other way may show what it leads to. That is a finding too, unless
-            # it took a longer stall than the search itself allows.
-            is_fair = trial.seen.stall_ns <= self.pool.target.stall_ns
+            # Forcing a race the other way may show what it leads to. That is a finding too.
+            is_fair = self._is_fair(trial)
             doubts += (
                 self._examine(trial, symptom, first_run, first_seconds)
                 for symptom in trial.symptoms
@@ -128,6 +131,8 @@ class Triage:
             return None
         if self._is_unwanted(symptom):
             return None
+        if self._is_use_after_free(trial, symptom, first_run, first_seconds):
+            return None
         # What did not recur is tried again on its 2nd, 4th, 8th... sighting.
         sightings = self._doubted[symptom.identity.key] + 1
         if sightings.bit_count() > 1:
@@ -135,7 +140,8 @@ class Triage:
             return None
         doubt = None
         if not known and symptom.kind in self._detect:
-            doubt = describe(self.pool, Case(trial, symptom, trial.seen.schedule), rerun=False)
+            seen_once = Case(trial, unproven(symptom), trial.seen.schedule)
+            doubt = describe(self.pool, seen_once, rerun=False)
             doubt = replace(doubt, first_run=first_run, first_seconds=first_seconds)
             self.confirming = Unconfirmed(doubt, OUT_OF_TIME)
         case = confirm(self.pool, trial.seen, symptom)
@@ -151,6 +157,25 @@ class Triage:
                 return Unconfirmed(doubt, case.value)
         self.confirming = None
         return None
+
+    def _is_use_after_free(
+        self, trial: Trial, race: Symptom, first_run: int, first_seconds: float
+    ) -> bool:
+        """Whether a race with a free is a memory error too. Those are one bug, so one finding."""
+        error, schedule = race.other_order, trial.seen.schedule
+        if error is None or schedule is None or "memory" not in self._detect:
+            return False
+        if not any(mark in self._ids for mark in error.marks):
+            explorer = Explorer(self.pool, FIBERS, trial.seen.input, self.pool.work + _TURNING_WORK)
+            for other in explorer.near(schedule, schedule.preemptions + 1):
+                if (symptom := other.showing(error)) and self._is_fair(other):
+                    self._examine(other, symptom, first_run, first_seconds)
+                    break
+        return any(mark in self._ids for mark in error.marks)
+
+    def _is_fair(self, trial: Trial) -> bool:
+        """Whether a run took no longer a stall than the search itself allows."""
+        return trial.seen.stall_ns <= self.pool.target.stall_ns
 
     def _accept(self, case: Case, first_run: int, first_seconds: float) -> None:
         if case.symptom.kind not in self._detect:

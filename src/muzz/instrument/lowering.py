@@ -77,7 +77,8 @@ def stub_sanitizer_interface(module: EditableModule) -> None:
 
 def _run_address_pass(module: EditableModule, version: int, *options: str) -> None:
     pipeline = {14: "require<asan-globals-md>,asan-module", 15: "asan-module"}.get(version, "asan")
-    module.run_passes(pipeline, "-asan-use-after-scope", *options)
+    # Splitting a large module gives each private alias a name, which would hide the variable's own.
+    module.run_passes(pipeline, "-asan-use-after-scope", "-asan-use-private-alias=0", *options)
 
 
 def _keep_callers(module: EditableModule) -> None:

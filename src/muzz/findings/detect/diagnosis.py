@@ -10,8 +10,12 @@ from muzz.findings.detect.failures import (
     fault_symptom,
 )
 from muzz.findings.detect.lock_order import lock_order_symptoms
-from muzz.findings.detect.memory import leak_symptom, memory_symptom, reported_symptom
-from muzz.findings.detect.memory_limit import out_of_memory_symptom
+from muzz.findings.detect.memory import (
+    leak_symptom,
+    memory_symptom,
+    out_of_memory_symptom,
+    reported_symptom,
+)
 from muzz.findings.detect.races import race_symptom, witnessed_symptoms
 from muzz.findings.detect.sanitizers import Report, parse_reports
 from muzz.findings.detect.stuck import Standstill

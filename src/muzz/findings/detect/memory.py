@@ -1,7 +1,11 @@
-"""Builds the symptoms of memory errors and leaks."""
+"""Builds the symptoms of memory errors, of leaks, and of runs that hold too much memory."""
+
+import re
+from itertools import takewhile
 
 from muzz.executor.observation import Fault, InvalidUse, Observation
 from muzz.findings.detect.failures import failing_stack, sentence
+from muzz.findings.detect.grouping import freed_mark
 from muzz.findings.detect.races import access_verb, accessed_by
 from muzz.findings.detect.sanitizers import Access, Report
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
@@ -95,6 +99,25 @@ def leak_symptom(fault: Fault, code: Code) -> Symptom | None:
     )
 
 
+def out_of_memory_symptom(seen: Observation, code: Code) -> Symptom:
+    """Shows what each running thread was doing, the one that was stopped first.
+
+    Where a run passes the limit is chance, so all of a program's are one finding.
+    """
+    running = [each for each in seen.survivors if not each.waiting]
+    running.sort(key=lambda each: each.thread != seen.failing_thread)
+    traces = tuple(Trace("running", each.thread, code.stack(each.stack)) for each in running[:4])
+    place = responsible(traces[0].frames) if traces else Location()
+    doing = f", while {thread_label(seen.failing_thread)} runs{within(place)}" if traces else ""
+    return Symptom(
+        kind="out-of-memory",
+        identity=identify("out-of-memory", ["limit"], [], []),
+        summary=f"The program takes {seen.message or 'more memory than -m allows'}{doing}.",
+        place=place,
+        traces=traces,
+    )
+
+
 def _symptom(
     error: str, failure: Trace, history: list[Trace], extent: str, seen: Observation, code: Code
 ) -> Symptom:
@@ -104,7 +127,8 @@ def _symptom(
         place = failure.place
         name = accessed_by(failure, seen, code)
         where = _BAD_ACCESSES.get(error, f"where it may not ({error})")
-        action = " ".join(filter(None, (access_verb(failure), name, where)))
+        what = f"{name} {where}" if name else re.sub("^in ", "", where)
+        action = f"{access_verb(failure)} {what}"
     else:
         place, name = responsible(failure.frames), ""
         action = _BAD_CALLS.get(error, f"makes a memory error ({error})")
@@ -114,9 +138,9 @@ def _symptom(
     if history and history[0].label == "freed" and "overflow" not in error:
         # One early free harms every later use, so the free names the bug.
         release = responsible(history[0].frames)
-        key = f"freed:{code.sources.anchor(release)}"
+        key = freed_mark(code, release)
         freer = thread_label(history[0].thread or 0)
-        end = f" by {freer}{within(release)}"
+        end = f" by {freer}{within(release)}{_through(history[0].frames)}"
         if by_exit := _exit_call(history[0].frames):
             end = f" when {freer} called exit at {code.cite(by_exit)}"
         if by_exit or not release.own:
@@ -133,6 +157,13 @@ def _symptom(
         address=access.address if access else seen.address,
         variable=name,
     )
+
+
+def _through(frames: tuple[Location, ...]) -> str:
+    """Names the helper, if any, that the responsible line has called."""
+    release = responsible(frames)
+    helpers = [each for each in takewhile(lambda each: each is not release, frames) if each.own]
+    return f" (through {helpers[-1].name})" if helpers else ""
 
 
 def _is_input(allocation: tuple[Location, ...]) -> bool:

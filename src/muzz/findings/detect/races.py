@@ -1,11 +1,12 @@
 """Builds the symptom of a data race, from our detector's witness or ThreadSanitizer's report."""
 
 import re
+from dataclasses import replace
 from itertools import dropwhile
 from typing import NamedTuple
 
 from muzz.executor.observation import Address, Observation, Race, RacingAccess, WeakLink
-from muzz.findings.detect.publication import grouping_marks
+from muzz.findings.detect.grouping import field_marks, freed_mark, grouping_marks
 from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
@@ -64,8 +65,9 @@ def access_trace(section: Section, code: Code) -> Trace:
 
 
 def _trace(access: Access, thread: int | None, frames: tuple[Location, ...]) -> Trace:
-    label = f"{access.verb} of {access.size} byte{'s' * (access.size != 1)}"
-    return Trace(label, thread, frames, access)
+    trace = Trace("", thread, frames, access)
+    verb = "free" if access_verb(trace) == "frees" else access.verb
+    return replace(trace, label=f"{verb} of {access.size} byte{'s' * (access.size != 1)}")
 
 
 def witnessed_symptom(race: Race, seen: Observation, code: Code) -> Symptom:
@@ -78,7 +80,15 @@ def witnessed_symptom(race: Race, seen: Observation, code: Code) -> Symptom:
             (event.thread, _own_stack(event.stack, code)) if event else (None, (origin,))
         )
         block = _Block(race.extent, Trace("allocated", thread, frames), origin)
-    return _symptom(first, second, seen, code, block=block, link=race.link, size=len(race.extent))
+    sites = race.first.site, race.second.site
+    symptom = _symptom(
+        first, second, seen, code, block=block, link=race.link, size=len(race.extent), sites=sites
+    )
+    if race.link or race.first.frees == race.second.frees:
+        return symptom
+    free, use = (first, second) if race.first.frees else (second, first)
+    marks = freed_mark(code, responsible(free.frames)), code.sources.anchor(use.place)
+    return replace(symptom, other_order=identify("memory", marks[:1], marks, []))
 
 
 def _own_stack(addresses: tuple[Address, ...], code: Code) -> tuple[Location, ...]:
@@ -108,13 +118,15 @@ def _symptom(
     link: WeakLink | None = None,
     name: str = "",
     size: int = 0,
+    sites: tuple[int, ...] = (),
 ) -> Symptom:
     """`size` is that of the variable, where the symbol table counts its redzone too."""
     assert earlier.access and later.access
     address = max(earlier.access.address, later.access.address)
-    places = earlier.place, later.place
-    accesses = [code.sources.fine_anchor(place) for place in places]
-    traces, marks, key = [earlier, later], [*accesses], accesses
+    places = earlier_place, later_place = _blamed(earlier), _blamed(later)
+    traces, key = [earlier, later], [code.sources.fine_anchor(place) for place in places]
+    # One line, such as a call of `exit`, can free blocks that have nothing else in common.
+    marks = [m for m, each in zip(key, traces, strict=True) if not (block and _is_allocation(each))]
     for one, other in ((earlier, later), (later, earlier)):
         if one.access and one.access.verb == "write":
             marks += grouping_marks(code, one.place, other.place)
@@ -123,6 +135,8 @@ def _symptom(
     spelt = (accessed_by(each, seen, code) for each in sorted((earlier, later), key=_is_allocation))
     name = name or next(filter(None, spelt), "")
     symbol = code.variable(address, seen)
+    if not symbol:
+        marks += field_marks(code, sites, address, block.origin if block else Location())
     if symbol:
         marks.append(f"{symbol.name}+{symbol.offset}")
         if (size or symbol.size) <= max(earlier.access.size, later.access.size):
@@ -142,7 +156,7 @@ def _symptom(
         # All the data that one weak atomic fails to publish is one bug.
         marks += (f"weak:{code.sources.fine_anchor(end.place)}" for end in weak_ends)
     first, second = (f"{thread_label(t.thread or 0)} {access_verb(t)}" for t in (earlier, later))
-    elsewhere = within(earlier.place) if earlier.place.name != later.place.name else ""
+    elsewhere = within(earlier_place) if earlier_place.name != later_place.name else ""
     later_name = accessed_by(later, seen, code)
     alike = later_name in ("", name) or _is_allocation(earlier) or _is_allocation(later)
     it = "it" if alike else f"the same memory as {later_name}"
@@ -150,15 +164,22 @@ def _symptom(
     return Symptom(
         kind="race",
         identity=identify("race", key, marks, places),
-        summary=f"{first} {name or 'memory'}{elsewhere} and {second} {it}{within(later.place)}, "
+        summary=f"{first} {name or 'memory'}{elsewhere} and {second} {it}{within(later_place)}, "
         f"{ending}.",
-        place=later.place,
+        place=later_place,
         traces=tuple(traces),
         address=address,
         variable=name,
         symbol=symbol.name if symbol else "",
         link=link,
+        sites=sites,
     )
+
+
+def _blamed(trace: Trace) -> Location:
+    """An access's line. If a helper frees or locks there, that is its caller's."""
+    is_call = _is_allocation(trace) or trace.is_threading_call
+    return responsible(trace.frames) if is_call else trace.place
 
 
 def _blame(link: WeakLink, seen: Observation, code: Code) -> tuple[str, list[Trace]]:

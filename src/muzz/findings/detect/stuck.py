@@ -13,6 +13,7 @@ from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op, Outcome
 
+_ENDLESSLY = "without end"
 _MAX_STACKS = 8
 _FEW_STEPS = 10_000
 _MAX_NAMED_IN_SUMMARY = 3
@@ -73,7 +74,7 @@ class Standstill:
         functions = list(map(self._function_key, busy))
         names = _listed(thread_label(survivor.thread) for survivor in busy) or "The program"
         verb = "run" if len(busy) > 1 else "runs"
-        text = f"{names} {verb} without end{within(places[0]) if places else ''}"
+        text = f"{names} {verb} {_ENDLESSLY}{within(places[0]) if places else ''}"
         identity = identify("hang", functions, functions, places)
         return self._symptom("hang", identity, busy, text)
 
@@ -182,6 +183,13 @@ class Standstill:
             variable=stuck[0].name if stuck else "",
             stuck=stuck,
         )
+
+
+def unproven(symptom: Symptom) -> Symptom:
+    """The same symptom, in words that do not claim that a run which was cut short has no end."""
+    if symptom.kind != "hang":
+        return symptom
+    return replace(symptom, summary=symptom.summary.replace(_ENDLESSLY, "for a long time", 1))
 
 
 def _wants_lock(survivor: Survivor) -> bool:

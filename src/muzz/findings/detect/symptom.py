@@ -68,6 +68,10 @@ class Symptom:
     stuck: tuple[Stuck, ...] = ()
     link: WeakLink | None = None
     """For a race that comes of too weak an atomic, its store and its load."""
+    sites: tuple[int, ...] = ()
+    """Those of a race's accesses, if our own detector has seen it."""
+    other_order: Identity | None = None
+    """For a race with a free, the use after free that it is when the free goes first."""
     test: str = ""
     """The name of the test that fails."""
 

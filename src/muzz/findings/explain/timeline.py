@@ -103,10 +103,12 @@ class Timeline:
         return places + [self._code.site(int(self._seen.steps[each]["site"])) for each in indices]
 
     def _suspects_race(self, seen: Observation) -> bool:
-        """Whether the race detector's clocks find the same two lines unordered in another run."""
-        lines = {(place.file, place.line) for place in self._symptom.places}
-        pairs = (map(self._code.site, each.sites) for each in seen.suspects)
-        return any({(place.file, place.line) for place in pair} == lines for pair in pairs)
+        """Whether the race detector's clocks find the same race in another run."""
+        code, symptom = self._code, self._symptom
+        sites = {site for each in seen.suspects for site in each.sites}
+        marks = {f"race|{code.sources.fine_anchor(code.site(each))}" for each in sites}
+        pairs = [set(each.sites) for each in seen.suspects]
+        return set(symptom.sites) in pairs or not marks.isdisjoint(symptom.identity.marks)
 
     def _lines(self) -> Iterator[_Line]:
         selection, phrases = self._selection, self._phrases

@@ -1,9 +1,11 @@
-"""The marks that make one finding of the several races that one mistake causes.
+"""The marks that make one finding of the several symptoms that one mistake causes.
 
 A plain flag that announces data gives a race on the flag and another on the data. They belong
 together if the flag is set just after the data, and the other thread tests it to decide whether
 to touch the data.
 """
+
+from collections.abc import Iterable
 
 from muzz.findings.symbols.code import Code
 from muzz.findings.symbols.symbolizer import Location
@@ -33,6 +35,21 @@ def grouping_marks(code: Code, write: Location, other: Location) -> list[str]:
                 writes = (each for each in earlier if table[each].kind == "write")
                 marks += (announced(data, other_site) for data in writes)
     return marks
+
+
+def field_marks(code: Code, sites: Iterable[int], address: int, origin: Location) -> list[str]:
+    """The marks of a struct's field, in a block from `origin` or in memory of unknown origin.
+
+    Blocks from one line can differ in size, and a struct on a stack has only its address.
+    """
+    names = {code.program.sites[each].name for each in sites}
+    where = code.sources.anchor(origin) if origin.own and not origin.helper else f"{address:#x}"
+    return [f"{name} of {where}" for name in sorted(names) if "." in name and "[" not in name]
+
+
+def freed_mark(code: Code, release: Location) -> str:
+    """The mark of every use of memory that one line has freed too early."""
+    return f"freed:{code.sources.anchor(release)}"
 
 
 def _contexts(code: Code, place: Location, kinds: tuple[str, ...]) -> list[tuple[int, Context]]:
