@@ -19,6 +19,10 @@ def test_a_home_made_check_is_cited(plain, tmp_path, line_of):
     assert "check failed: count == 2" in finding["summary"]
 
 
+def test_a_race_is_proved_though_holding_a_thread_changes_earlier_waits(plain, tmp_path):
+    assert kinds(fuzz(plain, tmp_path, "--stall", 0, arguments=["polls"], runs=3)) == ["race"]
+
+
 def test_with_input_only_a_status_that_varies_is_a_failure(plain, fixed_plain, tmp_path):
     seeds = tmp_path / "seeds"
     seeds.mkdir()

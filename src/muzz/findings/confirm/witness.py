@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from muzz.executor.observation import Observation, Suspect
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Hold, Trial
-from muzz.runtime.protocol import Outcome, RunFlag
+from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag
 from muzz.schedule.plan import random_plans
 from muzz.schedule.record import Schedule
 
@@ -106,6 +106,13 @@ class Suspects:
             self._sightings.update(pairs - self._sightings.keys())
             suspects = trial.seen.suspects
             yield trial
+
+        if seen.result["flags"] & ResultFlag.TIMED:
+            # A hold lifts the limit on stalls. That can end earlier sleeps sooner, and so move the
+            # step at which a thread has to be held.
+            unlimited = replace(schedule, stall_limit_ns=_LONGEST_STALL_NS)
+            moved = pool.run(_CHECKED, seen.input, unlimited).seen.suspects
+            suspects = tuple({each.sites: each for each in (*suspects, *moved)}.values())
 
         last_step = 2 * int(seen.result["steps"]) + _EXTRA_STEPS
         tried, latest = set(), schedule

@@ -1,5 +1,6 @@
 /* Programs without a test framework. The first argument picks one. */
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -62,6 +63,26 @@ static int labour_while_asleep(long limit) {
   return count < limit;
 }
 
+static _Atomic int is_awake;
+static volatile int unguarded;
+
+static void *poll_then_write(void *unused) {
+  while (!is_awake) sched_yield();
+  unguarded = 1;
+  return unused;
+}
+
+static int race_after_polling(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, poll_then_write, NULL);
+  usleep(1000);
+  is_awake = 1;
+  sleep(60);
+  int seen = unguarded;
+  pthread_join(thread, NULL);
+  return seen > 1;
+}
+
 static void run_twice(void *(*routine)(void *)) {
   pthread_t one, other;
   pthread_create(&one, NULL, routine, "first");
@@ -85,6 +106,7 @@ int main(int argc, char **argv) {
   if (is(name, "returns")) return run_twice(add), count != 2;
   if (is(name, "prints")) return run_twice(add), printf("count is %d\n", count), 0;
   if (is(name, "labours")) return labour_while_asleep(atol(argv[2]));
+  if (is(name, "polls")) return race_after_polling();
   if (is(name, "says")) {
     for (int i = 2; i < argc; i++) puts(argv[i]);
     return 0;
