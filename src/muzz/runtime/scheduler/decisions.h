@@ -18,9 +18,10 @@ static inline bool muzz_following(void) {
 
 static inline bool muzz_planning(void) {
   /* After this many timeouts and yields without progress the threads are only waiting, and a
-   * strategy has nothing left to find. */
+   * strategy has nothing left to find. A long run yields that often anyway, as its time slices end.
+   */
   enum { ONLY_WAITING = 256 };
-  return muzz_strategy && muzz_idleness < ONLY_WAITING && !muzz_resting &&
+  return muzz_strategy && (muzz_idleness < ONLY_WAITING || muzz_is_long_run()) && !muzz_resting &&
          !muzz_unlikely(muzz_following());
 }
 

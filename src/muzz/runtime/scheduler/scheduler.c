@@ -100,9 +100,9 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   if (muzz_unlikely(self->yielding)) muzz_note_spin();
   if (muzz_unlikely(muzz_now >= muzz_next_deadline || muzz_now >= muzz_os_alarm))
     muzz_expire_deadlines();
-  uint32_t runnable;
-  struct muzz_thread *next;
-  while (!(next = highest_priority(&runnable))) muzz_pass_time();
+  uint32_t runnable = 1;
+  struct muzz_thread *next = self;
+  while (!stays && !(next = highest_priority(&runnable))) muzz_pass_time();
   if (muzz_next_deadline != MUZZ_NEVER && (!stays || muzz_following()) &&
       consider_timeout(self, next))
     next = highest_priority(&runnable);
@@ -123,7 +123,7 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
   return next;
 }
 
-static void attend(struct muzz_thread *self) {
+__attribute__((noinline)) static void attend(struct muzz_thread *self) {
   if (self->cancel_at_once) muzz_test_cancel();
   if (self->attention) muzz_attend_at_step();
 }
@@ -132,14 +132,22 @@ static void attend(struct muzz_thread *self) {
  * a choice. Only NOTABLE steps are shown to the strategy and to the search's feedback. */
 enum weight { ALONE, ROUTINE, NOTABLE };
 
-static void take_step(struct muzz_thread *self, enum weight weight) {
+static void count_step(const struct muzz_thread *self) {
+  muzz_steps++;
+  muzz_order = muzz_mix(muzz_order + self->number, self->site);
+}
+
+static inline __attribute__((always_inline)) void take_step(struct muzz_thread *self,
+                                                            enum weight weight) {
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE) &&
       (weight != ROUTINE || muzz_flags & MUZZ_RUN_RECORD))
     muzz_record_step(self);
-  muzz_steps++;
+  if (weight == ALONE)
+    muzz_steps++;
+  else
+    count_step(self);
   __muzz_site = self->site & ~MUZZ_START_SITE;
   self->yielding = false;
-  if (weight != ALONE) muzz_order = muzz_mix(muzz_order, (uint64_t)self->number << 32 | self->site);
   if (weight == NOTABLE) {
     muzz_note_step(self);
     if (muzz_strategy) muzz_strategy_step(self);
@@ -164,29 +172,53 @@ static void await_turn(struct muzz_thread *self, bool stays) {
   __muzz_libc_locks = libc_locks;
 }
 
-void muzz_point(enum muzz_op op, const void *object) {
-  struct muzz_thread *self = muzz_current;
-  /* If no step was taken under a lock, a switch before the unlock shows little that a switch before
-   * the lock does not. So only some plans make it a choice. */
-  bool stays = op == MUZZ_OP_UNLOCK && self->op == MUZZ_OP_LOCK && !muzz_run->plan.unlocks &&
-               !muzz_rules_hold(__muzz_site);
-  self->op = op;
-  self->object = object;
-  self->site = __muzz_site;
-  self->depth = (uintptr_t)__builtin_frame_address(0);
+__attribute__((noinline)) static void decide_step(struct muzz_thread *self, enum muzz_op before) {
   if (muzz_live_count == 1 && !self->yielding && muzz_now < muzz_os_alarm)
     return take_step(self, ALONE);
+  /* If no step was taken under a lock, a switch before the unlock shows little that a switch before
+   * the lock does not. So only some plans make it a choice. */
+  bool stays = self->op == MUZZ_OP_UNLOCK && before == MUZZ_OP_LOCK && !muzz_run->plan.unlocks &&
+               !muzz_rules_hold(self->site);
   if (muzz_unlikely(++slice_used > TIME_SLICE)) {
     self->yielding = true;
     slice_used = 0;
   }
   if (muzz_unlikely(muzz_steps >= muzz_drain_end)) muzz_stop_draining();
-  bool routine = muzz_rest_site(self->site) || muzz_is_routine(self->site);
+  muzz_rest_site(self->site);
+  bool routine = muzz_resting || (!muzz_is_long_run() && muzz_is_routine(self->site));
   stays = (stays || routine) && !self->yielding && muzz_now < muzz_next_deadline &&
           muzz_now < muzz_os_alarm;
   if (!stays) muzz_rank(self);
   if (!stays || muzz_flags & MUZZ_LOGGED) await_turn(self, stays);
   take_step(self, routine && stays ? ROUTINE : NOTABLE);
+}
+
+/* Whether decide_step would only count the step, as it does nearly all of a long run's. */
+static bool decides_nothing(const struct muzz_thread *self) {
+  return muzz_unlikely(muzz_rests) && muzz_rests[self->site].left && muzz_live_count > 1 &&
+         slice_used < TIME_SLICE && muzz_steps < muzz_drain_end && muzz_now < muzz_next_deadline &&
+         muzz_now < muzz_os_alarm && !(self->yielding | self->attention | self->cancel_at_once);
+}
+
+__attribute__((noinline)) static void take_logged_step(struct muzz_thread *self) {
+  await_turn(self, true);
+  take_step(self, ROUTINE);
+}
+
+void muzz_point(enum muzz_op op, const void *object) {
+  struct muzz_thread *self = muzz_current;
+  enum muzz_op before = self->op;
+  self->op = op;
+  self->object = object;
+  self->site = __muzz_site;
+  self->depth = (uintptr_t)__builtin_frame_address(0);
+  if (!decides_nothing(self)) return decide_step(self, before);
+  muzz_rests[self->site].left--;
+  muzz_resting = true;
+  slice_used++;
+  if (muzz_flags & MUZZ_LOGGED) return take_logged_step(self);
+  count_step(self);
+  __muzz_libc_locks = 0;
 }
 
 enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
@@ -202,6 +234,7 @@ enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
   self->interruptible = interruptible;
   self->deadline = deadline;
   self->ticket = ++tickets;
+  self->is_ranked = false;
   __muzz_libc_locks = 0; /* a signal that comes now finds the thread in this wait */
   if (deadline != MUZZ_NEVER) muzz_result->flags |= MUZZ_RESULT_TIMED;
   if (deadline < muzz_next_deadline) muzz_next_deadline = deadline;
@@ -260,7 +293,8 @@ void muzz_wake(struct muzz_thread *thread, enum muzz_wake why) {
   if (why == MUZZ_WOKEN && thread->op != MUZZ_OP_LOCK) muzz_progress();
   thread->state = MUZZ_RUNNABLE;
   thread->wake = why;
-  muzz_rank(thread);
+  /* A hot lock wakes its contenders at every turn. They keep the ranks that they have. */
+  if (!muzz_resting || !thread->is_ranked) muzz_rank(thread);
 }
 
 static bool waits_for(const struct muzz_thread *thread, enum muzz_op op, const void *object) {
@@ -277,6 +311,15 @@ uint32_t muzz_wake_all(enum muzz_op op, const void *object) {
   return count;
 }
 
+void muzz_wake_contenders(const void *lock) {
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    struct muzz_thread *thread = muzz_live[i];
+    if (!waits_for(thread, MUZZ_OP_LOCK, lock) && !waits_for(thread, MUZZ_OP_TRY_LOCK, lock))
+      continue;
+    muzz_wake(thread, MUZZ_WOKEN);
+  }
+}
+
 /* The threads that were about to take `lock` now wait for it, without a step to find that out. */
 void muzz_suspend_contenders(const void *lock, bool *any) {
   for (uint32_t i = 0; i < muzz_live_count; i++) {
@@ -287,6 +330,7 @@ void muzz_suspend_contenders(const void *lock, bool *any) {
     thread->state = MUZZ_WAITING;
     thread->deadline = MUZZ_NEVER;
     thread->interruptible = true;
+    thread->is_ranked = !thread->yielding;
     thread->yielding = false;
   }
 }

@@ -25,7 +25,8 @@ struct muzz_thread {
   bool interruptible; /* a signal or a cancellation ends its wait */
   bool attention;     /* a signal is due: it must call muzz_os_attend */
   bool detached;
-  bool joining; /* some thread is joining it */
+  bool joining;   /* some thread is joining it */
+  bool is_ranked; /* it waits for a lock, with the priority that it had while that was free */
   uint64_t key;
   int64_t busy;          /* the virtual processor time that it has used */
   uint64_t ticket;       /* orders threads by when they began to wait */
@@ -118,6 +119,8 @@ void muzz_observe(const void *object, uint64_t value);
 void muzz_wake(struct muzz_thread *thread, enum muzz_wake why);
 /* Wakes every thread that waits to do `op` on `object`, and says how many there were. */
 uint32_t muzz_wake_all(enum muzz_op op, const void *object);
+/* The same for those that wait to lock it, with a deadline or without. */
+void muzz_wake_contenders(const void *lock);
 /* Chooses, without waking it, one of those threads; or null. The choice is part of the schedule. */
 struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object);
 /* Chooses a number below `choices` for the current thread, at __muzz_site. It is 0, the calm value,

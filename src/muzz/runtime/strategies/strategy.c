@@ -9,6 +9,7 @@ enum { FAIR_FACTOR = 4, SHORT_MARGIN = 128, LONG_MARGIN = 4096, STUBBORN = 8 };
 
 const struct muzz_strategy_calls *muzz_strategy;
 uint64_t muzz_random_state;
+struct muzz_rest *muzz_rests;
 bool muzz_resting;
 
 /* The last two are counts of choices. An event is a fork, or the change to a random walk. */
@@ -95,14 +96,18 @@ bool muzz_is_routine(uint32_t site) {
 /* The nth step at a site is a choice with odds of ALWAYS in n. So the number of decisions grows
  * only with the logarithm of a run's length, and code that runs seldom, as at shutdown, keeps them
  * all. */
-bool muzz_site_rests(uint32_t site) {
+void muzz_rest_site(uint32_t site) {
   enum { ALWAYS = 16 };
-  static uint32_t *counts;
-  if (!muzz_strategy) return true;
-  if (!counts) counts = muzz_allocate(__muzz_program.sites * sizeof *counts);
-  uint64_t count = ++counts[site];
-  uint32_t draw = muzz_mix(muzz_run->plan.seed, count << 32 | site);
-  return draw * count >> 32 >= ALWAYS;
+  if (!muzz_is_long_run()) return;
+  if (!muzz_rests) muzz_rests = muzz_allocate(__muzz_program.sites * sizeof *muzz_rests);
+  struct muzz_rest *rest = &muzz_rests[site];
+  if (!muzz_strategy) rest->left = UINT32_MAX;
+  muzz_resting = rest->left;
+  rest->left -= muzz_resting;
+  if (muzz_resting || ++rest->count < ALWAYS) return;
+  uint32_t draw = muzz_mix(muzz_run->plan.seed, (uint64_t)rest->count << 32 | site);
+  rest->left = (uint64_t)draw * (rest->count / (ALWAYS / 2)) >> 32;
+  rest->count += rest->left;
 }
 
 /* A write may be what the spinning threads are waiting for, so they get ordinary ranks again. */

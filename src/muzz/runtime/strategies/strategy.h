@@ -32,15 +32,17 @@ void muzz_rank(struct muzz_thread *thread);
 void muzz_strategy_step(struct muzz_thread *thread);
 bool muzz_is_routine(uint32_t site);
 
-/* In a long run, most steps at a site that has run often are left to the calm rule. This says
- * whether the current thread's is one of them, and leaves the answer in muzz_resting too. */
+/* Runs of the bug suite, and of most harnesses, are far shorter, and are searched in full. */
+static inline bool muzz_is_long_run(void) { return muzz_unlikely(muzz_steps >= 1 << 15); }
+
+/* In a long run, most steps at a site that has run often rest: they are left to the calm rule. */
+extern struct muzz_rest {
+  uint32_t left;  /* steps that are to rest before the next choice */
+  uint32_t count; /* of steps, those included */
+} *muzz_rests;
+/* Whether the current thread's step is one of them. */
 extern bool muzz_resting;
-bool muzz_site_rests(uint32_t site);
-static inline bool muzz_rest_site(uint32_t site) {
-  /* Runs of the bug suite, and of most harnesses, are far shorter, and are searched in full. */
-  enum { LONG_RUN = 1 << 15 };
-  return muzz_unlikely(muzz_steps >= LONG_RUN) && (muzz_resting = muzz_site_rests(site));
-}
+void muzz_rest_site(uint32_t site);
 
 /* Ranks anew the threads whose next steps conflict with the one that `thread` is taking. */
 void muzz_rank_conflicting(struct muzz_thread *thread);

@@ -33,7 +33,7 @@ static bool is_abandoned(const struct mutex *mutex) {
   return true;
 }
 
-static bool check_usable(const struct mutex *mutex) {
+static inline __attribute__((always_inline)) bool check_usable(const struct mutex *mutex) {
   muzz_touch(mutex, false);
   if (mutex->kind == DESTROYED) muzz_misused(MUZZ_MISUSE_USE_DESTROYED, mutex);
   return mutex->kind != DESTROYED;
@@ -41,6 +41,7 @@ static bool check_usable(const struct mutex *mutex) {
 
 static int take(struct mutex *mutex, enum muzz_op op, int64_t deadline) {
   int status = 0;
+  bool is_retaken = !mutex->locked && !mutex->unrecoverable && muzz_retake_mutex(mutex);
   for (;;) {
     if (!check_usable(mutex)) return EINVAL;
     if (mutex->unrecoverable) return ENOTRECOVERABLE;
@@ -60,7 +61,7 @@ static int take(struct mutex *mutex, enum muzz_op op, int64_t deadline) {
   mutex->owner = own_mark();
   mutex->site = __muzz_site;
   muzz_suspend_contenders(mutex, &mutex->contended);
-  muzz_acquire(mutex);
+  if (!is_retaken) muzz_acquire(mutex);
   muzz_note_locked(mutex, &mutex->serial, op);
   return status;
 }
@@ -85,16 +86,18 @@ static int lock(pthread_mutex_t *object, int64_t deadline) {
   return take(mutex, op, deadline);
 }
 
-static void release(struct mutex *mutex) {
-  muzz_release(mutex);
+static inline __attribute__((always_inline)) void release(struct mutex *mutex) {
+  if (muzz_likely(mutex->owner == own_mark()))
+    muzz_release_mutex(mutex);
+  else
+    muzz_release(mutex);
   muzz_note_unlocked(mutex);
   mutex->locked = mutex->owner = 0;
   mutex->depth = mutex->site = 0;
   mutex->unrecoverable = mutex->inconsistent;
   if (!mutex->contended) return;
   mutex->contended = false;
-  muzz_wake_all(MUZZ_OP_LOCK, mutex);
-  muzz_wake_all(MUZZ_OP_TRY_LOCK, mutex);
+  muzz_wake_contenders(mutex);
 }
 
 /* For these kinds, unlocking what one does not hold is a defined error. */

@@ -48,6 +48,9 @@ static bool proving;
 static struct muzz_channel unseen_code;
 static struct muzz_weak_link *links;
 static uint32_t link_count;
+/* The mutex that the current thread has unlocked, if the clocks do not show that yet. */
+static const void *put_off;
+static uint32_t ticket_before;
 
 /* ---- Vector clocks ---- */
 
@@ -93,6 +96,7 @@ static void look_from(const struct muzz_thread *thread) {
   muzz_view.lane = thread->lane;
   muzz_view.stamp = lane->stamp;
   muzz_view.clock = &lane->now;
+  muzz_view.touched = NULL;
   __muzz_recent_key = muzz_mix(lane->stamp, muzz_view.generation);
   muzz_view.ticket = proving || thread->unchecked ? UINT32_MAX : lane->stamp >> STAMP_SHIFT;
 }
@@ -161,20 +165,31 @@ static void release(struct muzz_channel *channel) {
   end_segment();
 }
 
-/* Only one thread runs at a time, so it is soon enough to do this when we next get control. */
-static void allow_for_unseen_code(void) {
-  if (muzz_likely(!proving) || !__muzz_unseen) return;
+static struct muzz_channel *channel_at(const void *address, uint32_t size);
+
+__attribute__((noinline)) static void catch_up(void) {
+  const void *mutex = put_off;
+  put_off = NULL;
+  if (mutex) release(channel_at(mutex, 1));
+  if (!proving || !__muzz_unseen) return;
   acquire(&unseen_code);
   release(&unseen_code);
 }
 
+static bool is_behind(void) { return put_off || muzz_unlikely(proving && __muzz_unseen); }
+
+/* Only one thread runs at a time, so it is soon enough to do this when we next get control. */
+void muzz_catch_up(void) {
+  if (is_behind()) catch_up();
+}
+
 void muzz_leave_unseen_code(void) {
-  allow_for_unseen_code();
+  muzz_catch_up();
   __muzz_unseen = false;
 }
 
 void muzz_use_segment(void) {
-  allow_for_unseen_code();
+  muzz_catch_up();
   muzz_view.clock->times[muzz_view.lane] = muzz_view.stamp;
 }
 
@@ -186,7 +201,7 @@ static bool is_past(uint32_t lane) {
 void muzz_order_creation(struct muzz_thread *child) {
   if (!(muzz_flags & MUZZ_RUN_CHECK)) return;
   if (!__muzz_watching) begin_watching();
-  allow_for_unseen_code();
+  muzz_catch_up();
   /* A thread that comes wholly after another can be taken for its continuation. */
   uint32_t index = 0;
   while (index < lane_count && !is_past(index)) index++;
@@ -200,13 +215,14 @@ void muzz_order_creation(struct muzz_thread *child) {
 void muzz_order_start(void) {}
 
 void muzz_order_end(void) {
-  if (__muzz_watching) allow_for_unseen_code();
+  if (__muzz_watching) muzz_catch_up();
 }
 
 void muzz_order_join(struct muzz_thread *thread) {
   /* It has no lane if it ended before the run began. */
   if (!__muzz_watching || thread->lane >= lane_count || lanes[thread->lane].thread != thread)
     return;
+  muzz_catch_up();
   struct lane *lane = &lanes[thread->lane];
   join(muzz_view.clock, &lane->now);
   join(&own_lane()->if_strong, &lane->if_strong);
@@ -221,7 +237,7 @@ void muzz_order_switch(const struct muzz_thread *next) {
   muzz_current->range_site = __muzz_range_site;
   __muzz_range_site = next->range_site;
   if (!__muzz_watching) return;
-  allow_for_unseen_code();
+  muzz_catch_up();
   muzz_current->is_in_unseen_code = __muzz_unseen;
   __muzz_unseen = next->is_in_unseen_code;
   if (muzz_current->state == MUZZ_ENDED && muzz_current->detached) close_lane(own_lane());
@@ -229,6 +245,7 @@ void muzz_order_switch(const struct muzz_thread *next) {
 }
 
 void muzz_race_ignore(int change) {
+  if (__muzz_watching) muzz_catch_up();
   muzz_current->unchecked += change;
   muzz_forget_recent();
   if (__muzz_watching) look_from(muzz_current);
@@ -265,7 +282,7 @@ void muzz_drop_channels(struct muzz_channel *channel) {
 
 void muzz_acquire(const void *object) {
   if (!__muzz_watching) return;
-  allow_for_unseen_code();
+  muzz_catch_up();
   struct muzz_channel **list = muzz_channels_at(object, false);
   for (const struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next)
     if (channel->address == object) acquire(channel);
@@ -273,9 +290,30 @@ void muzz_acquire(const void *object) {
 
 void muzz_release(const void *object) {
   if (!__muzz_watching) return;
-  allow_for_unseen_code();
+  muzz_catch_up();
   release(channel_at(object, 1));
 }
+
+/* A loop often takes the mutex again at once. Then the next release covers all that this one would,
+ * and the segment can go on, with no need to check its accesses again. So the release is put off,
+ * and any access meanwhile is made to come here first. */
+__attribute__((always_inline)) void muzz_release_mutex(const void *mutex) {
+  if (!__muzz_watching || muzz_view.touched != mutex || is_behind()) return muzz_release(mutex);
+  put_off = mutex;
+  ticket_before = muzz_view.ticket;
+  muzz_view.ticket = UINT32_MAX;
+  __muzz_recent_key = ~__muzz_recent_key;
+}
+
+__attribute__((always_inline)) bool muzz_retake_mutex(const void *mutex) {
+  if (put_off != mutex || muzz_view.touched != mutex || (proving && __muzz_unseen)) return false;
+  put_off = NULL;
+  muzz_view.ticket = ticket_before;
+  __muzz_recent_key = ~__muzz_recent_key;
+  return true;
+}
+
+bool muzz_has_touched(const void *lock) { return muzz_view.touched == lock && !put_off; }
 
 static uint32_t number_link(struct muzz_weak_link link) {
   if (!links) links = muzz_allocate(MAX_LINKS * sizeof *links);

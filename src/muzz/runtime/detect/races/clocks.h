@@ -51,8 +51,9 @@ extern struct muzz_view {
   uint32_t first;      /* the oldest segment that can still race */
   uint32_t generation; /* of MUZZ_RECENT */
   struct muzz_clock *clock;
-  uint64_t work;  /* that the checks have added to the run's cost, in about nanoseconds */
-  uint64_t bytes; /* of the detector's memory that are in use */
+  const void *touched; /* a lock whose use this segment has noted already */
+  uint64_t work;       /* that the checks have added to the run's cost, in about nanoseconds */
+  uint64_t bytes;      /* of the detector's memory that are in use */
 } muzz_view;
 
 /* The detector's memory must not count against the program's limit. */
@@ -78,10 +79,15 @@ static inline bool muzz_is_before(uint64_t stamped) {
 
 /* Has every thread's next accesses checked, even those that repeat earlier ones. */
 static inline void muzz_forget_recent(void) {
+  muzz_view.touched = NULL;
   __muzz_recent_key = muzz_mix(muzz_view.stamp, ++muzz_view.generation);
 }
 
 /* clocks.c */
+/* Allows for unseen code, and for an unlock that was put off. It comes before any use of clocks. */
+void muzz_catch_up(void);
+/* Whether the current segment has noted a use of this lock. */
+bool muzz_has_touched(const void *lock);
 /* Comes before the current segment's first access to each page. */
 void muzz_use_segment(void);
 /* The current thread is at one of the program's own accesses, and so is not in unseen code. */

@@ -17,6 +17,9 @@ void muzz_race_forget(const void *start, size_t size) {}
 void muzz_race_ignore(int change) {}
 void muzz_race_allow(const void *start, size_t size) {}
 
+void muzz_release_mutex(const void *mutex) { muzz_release(mutex); }
+bool muzz_retake_mutex(const void *mutex) { return false; }
+
 void muzz_order_creation(struct muzz_thread *child) { muzz_release(&child->routine); }
 void muzz_order_end(void) { muzz_release(&muzz_current->value); }
 void muzz_order_join(struct muzz_thread *thread) { muzz_acquire(&thread->value); }

@@ -379,7 +379,9 @@ static void forget(uintptr_t start, size_t size, const struct check *check) {
 }
 
 void muzz_race_forget(const void *start, size_t size) {
-  if (__muzz_watching && muzz_scheduling) forget((uintptr_t)start, size, NULL);
+  if (!__muzz_watching || !muzz_scheduling) return;
+  muzz_catch_up();
+  forget((uintptr_t)start, size, NULL);
 }
 
 /* The free itself need not be noted, because a later access is a use after free. */
@@ -392,10 +394,15 @@ void muzz_race_free(const void *start, size_t size) {
 }
 
 /* Using a lock only needs it to exist, so it counts as an atomic read of its first byte. */
+__attribute__((noinline)) static void check_touch(const void *object, bool destroys) {
+  muzz_catch_up();
+  muzz_view.touched = destroys || muzz_current->unchecked ? NULL : object;
+  muzz_check_access(&(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, destroys, !destroys});
+}
+
 void muzz_race_touch(const void *object, bool destroys) {
-  if (__muzz_watching)
-    muzz_check_access(
-        &(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, destroys, !destroys});
+  if (__muzz_watching && (destroys || !muzz_has_touched(object) || __muzz_levels[__muzz_site]))
+    check_touch(object, destroys);
 }
 
 void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
