@@ -48,6 +48,7 @@ def command(
     memory: running.Memory = None,
     extension: running.Extension = "",
     stall: running.Stall = None,
+    model: running.Model = "c11",
     dictionaries: Annotated[
         list[Path] | None,
         Option("-x", "--dictionary", "--dict", metavar="DICT", help="AFL++ or libFuzzer tokens."),
@@ -102,7 +103,7 @@ def command(
         searching.check_exclusive({"-M": main, "-S": secondary})
         searching.check_exclusive({"--mode": mode, "--strategy": strategy})
         searching.check_exclusive({"--mode": mode, "--inject": inject})
-        target = running.target_of(program, timeout, memory, extension, stall)
+        target = running.target_of(program, timeout, memory, extension, stall, model)
         settings = replace(
             searching.settings_of(target, seed, strategy, detect, suppressions, ignore, inject),
             mode=mode and mode.value,

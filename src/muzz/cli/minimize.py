@@ -28,6 +28,7 @@ def command(
     memory: running.Memory = None,
     extension: running.Extension = "",
     stall: running.Stall = None,
+    model: running.Model = "c11",
 ) -> None:
     """Copy a few inputs that cover what all of them do.
 
@@ -42,7 +43,7 @@ def command(
     from muzz.report.wording import counted
     from muzz.search.inputs.seeds import load_seeds
 
-    target = running.target_of(program, timeout, memory, extension, stall)
+    target = running.target_of(program, timeout, memory, extension, stall, model)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise MuzzError(f"{out} is not empty, or is no folder. Give -o a new folder.")
     corpus: set[bytes] = set()

@@ -40,6 +40,7 @@ def command(
     memory: running.Memory = None,
     extension: running.Extension = "",
     stall: running.Stall = None,
+    model: running.Model = "c11",
     inject: searching.Inject = None,
 ) -> None:
     """Run a program once under the scheduler, and see how it ends.
@@ -61,7 +62,7 @@ def command(
 
     searching.check_range("-s", seed, 0, 2**64 - 1)
     plan = _plan(seed, searching.injected(inject))
-    target, data = running.target_of(program, timeout, memory, extension, stall), _read(file)
+    target, data = running.target_of(program, timeout, memory, extension, stall, model), _read(file)
     with progress(f"Preparing {Path(program[0]).name}") as tell:
         prepared = prepare(program[0], tell, program[1:])
         executor = Executor(prepared, "fast", target)

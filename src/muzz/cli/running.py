@@ -4,7 +4,7 @@ import math
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 
@@ -56,13 +56,28 @@ Stall = Annotated[
         help="How long a thread may be held up so that a timeout fires.  [default: 5]",
     ),
 ]
+Model = Annotated[
+    str,
+    typer.Option(
+        "--memory-model",
+        metavar="c11|x86|sc",
+        help="What an atomic load may see: all that C11 allows, what x86 does, or only the latest "
+        "store.",
+    ),
+]
 
 
 def target_of(
-    command: list[str], timeout: str | None, memory: str | None, extension: str, stall: float | None
+    command: list[str],
+    timeout: str | None,
+    memory: str | None,
+    extension: str,
+    stall: float | None,
+    model: str,
 ) -> "Target":
     """Checks the values of the options above, and makes a `Target` of them."""
     from muzz.executor.target import Target
+    from muzz.schedule.record import MEMORY_MODELS, MemoryModel
 
     for word in (*command, extension, str(Path.cwd())):
         if word != word.encode(errors="replace").decode():
@@ -71,6 +86,8 @@ def target_of(
         raise MuzzError(f"-e {extension}: give the end of a file's name, such as `-e png`.")
     if stall is not None and not 0 <= stall <= MAX_STALL_SECONDS:
         raise MuzzError(f"--stall {stall}: give seconds from 0 to {MAX_STALL_SECONDS:.0f}.")
+    if model.lower() not in MEMORY_MODELS:
+        raise MuzzError(f"--memory-model {model}: choose from {', '.join(MEMORY_MODELS)}.")
     default = Target()
     return Target(
         arguments=tuple(command[1:]),
@@ -80,6 +97,7 @@ def target_of(
         adapts_timeout=timeout is None,
         memory_mb=default.memory_mb if memory is None else _megabytes(memory),
         stall_ns=default.stall_ns if stall is None else round(stall * 1e9),
+        memory_model=cast(MemoryModel, model.lower()),
     )
 
 

@@ -58,6 +58,7 @@ def command(
             help="How long a thread may be held up so that a timeout fires.",
         ),
     ] = STALL_SECONDS,
+    model: running.Model = "c11",
     detect: searching.Detect = None,
     inject: searching.Inject = None,
     suppressions: searching.Suppressions = None,
@@ -82,7 +83,7 @@ def command(
         from muzz.report.live.status import Status
 
         searching.check_limits(seconds, runs, jobs, cluster)
-        target = running.target_of(tests, timeout, memory, "", stall)
+        target = running.target_of(tests, timeout, memory, "", stall, model)
         request = session.Request(
             command=tests,
             out=out,

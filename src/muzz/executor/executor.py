@@ -36,7 +36,7 @@ from muzz.runtime.protocol import (
     Threading,
 )
 from muzz.schedule.plan import calm_plan, carry_over
-from muzz.schedule.record import Schedule
+from muzz.schedule.record import MEMORY_MODELS, Schedule
 
 PATIENCE = 1000
 """How many timeouts or yields in a row, with no progress, make a run count as stuck."""
@@ -91,7 +91,8 @@ class Executor:
         """How long the slowest run of the latest batch took, of those that ended by themselves."""
         self._kept_decisions = 0
         fill_setup(self.setup, program, variant, target, self.threading, input_path)
-        self.control["patience"], self.control["stall"] = PATIENCE, target.stall_ns
+        self.control["patience"] = PATIENCE
+        self._allow(target.stall_ns, target.memory_model)
         self.control["levels_version"] = 1
 
     def __enter__(self) -> Self:
@@ -289,7 +290,7 @@ class Executor:
         block["script"][: len(script)] = script
         control["script_count"] = len(script)
         control["follow_steps"] = _ALWAYS if follow is None else follow
-        control["stall"] = schedule.stall_limit_ns
+        self._allow(schedule.stall_limit_ns, schedule.memory_model)
         run["flags"] |= RunFlag.FOLLOW | schedule.run_flags
         carry_over(run["plan"], schedule)
         levels = self.levels.copy()
@@ -299,7 +300,13 @@ class Executor:
             yield
         finally:
             self.set_levels(slice(None), levels)
-            control["stall"] = self.target.stall_ns
+            self._allow(self.target.stall_ns, self.target.memory_model)
+
+    def _allow(self, stall_ns: int, memory_model: str) -> None:
+        self.control["stall"], self.control["memory_model"] = (
+            stall_ns,
+            MEMORY_MODELS.index(memory_model),
+        )
 
     def _watch_block(self) -> bool:
         """Has later runs record where the block of the latest memory error is allocated and freed.

@@ -220,6 +220,8 @@ class Observation:
     """Empty unless the run looked at the order of locks."""
     steps: Records
     """Every `muzz_step`, if the run was traced."""
+    reorderings: Records
+    """The first `muzz_reordering`s: one for each `stale` or `overtaken` decision."""
     pairs: Records
     """The `muzz_pair`s that were new to this executor."""
     comparisons: Records

@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from muzz.frameworks import tap
-from muzz.schedule.record import DEFAULT_STALL_NS
+from muzz.schedule.record import DEFAULT_STALL_NS, MemoryModel
 
 INPUT_MARK = "@@"
 MAX_INPUT_BYTES = 16 << 20
@@ -85,6 +85,7 @@ class Target(msgspec.Struct, frozen=True, kw_only=True):
     environment: tuple[tuple[str, str], ...] = ()
     """Variables to set, beside ours."""
     test: Test | None = None
+    memory_model: MemoryModel = "c11"
     skips_sleeps: bool = False
     """Its threads work for as long as one of them sleeps, and it does not matter how much."""
 

@@ -54,10 +54,17 @@ GUARD __muzz_guard_free(uint32_t site, const void *address) {
 
 GUARD __muzz_guard_ranges(uint32_t site) { *(volatile uint32_t *)&__muzz_range_site = site; }
 
-GUARD __muzz_guard_unseen(void) { *(volatile uint8_t *)&__muzz_unseen = 1; }
+GUARD __muzz_guard_volatile(const void *address, uint32_t size, uint32_t flags) {
+  if (RARELY(__muzz_has_history)) __muzz_volatile(address, size, flags);
+}
+
+GUARD __muzz_guard_unseen(void) {
+  *(volatile uint8_t *)&__muzz_unseen = 1;
+  *(volatile uint8_t *)&__muzz_crossed = 1;
+}
 
 GUARD __muzz_guard_jump(const void *code) {
-  *(volatile uint8_t *)&__muzz_unseen |= muzz_is_unseen(code);
+  if (muzz_is_unseen(code)) __muzz_guard_unseen();
 }
 
 GUARD __muzz_guard_callback(void) { __muzz_guard_jump(__builtin_return_address(0)); }

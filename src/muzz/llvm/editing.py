@@ -102,11 +102,11 @@ class EditableModule(Module):
         length = ffi.new("size_t *")
         return text(self.api.LLVMGetModuleInlineAsm(self.handle, length), length[0])
 
-    def declare(self, name: str, *parameters: Type) -> Value:
-        """Declares an external function that returns nothing and never throws."""
+    def declare(self, name: str, *parameters: Type, result: Type = 0) -> Value:
+        """Declares an external function that never throws. By default it returns nothing."""
         api = self.api
-        void = api.LLVMVoidTypeInContext(self.context)
-        signature = api.LLVMFunctionType(void, list(parameters), len(parameters), False)
+        result = result or api.LLVMVoidTypeInContext(self.context)
+        signature = api.LLVMFunctionType(result, list(parameters), len(parameters), False)
         function = self.function(name) or api.LLVMAddFunction(self.handle, name.encode(), signature)
         self.add_attribute(function, "nounwind")
         return function

@@ -48,13 +48,29 @@ enum muzz_atomic_flags {
   MUZZ_ATOMIC_WRITES = 2,
   MUZZ_ATOMIC_ACQUIRES = 4,
   MUZZ_ATOMIC_RELEASES = 8,
-  MUZZ_ATOMIC_COMPARES = 16,   /* it may fail, and __muzz_compared will say what it did */
+  MUZZ_ATOMIC_COMPARES = 16, /* it may fail, and __muzz_compared will say what it did */
+  MUZZ_ATOMIC_BLIND = 32,    /* nothing uses the value that it reads */
+  MUZZ_ATOMIC_SEQUENTIAL = 64,
+  MUZZ_ATOMIC_FULL_FENCE = 76, /* the three orders together */
+  /* A compare-exchange that fails has only read, with these orders. */
+  MUZZ_ATOMIC_FAILURE_ACQUIRES = 128,
+  MUZZ_ATOMIC_FAILURE_SEQUENTIAL = 256,
+  MUZZ_ATOMIC_MAY_FAIL = 512,  /* a weak compare-exchange */
   MUZZ_ATOMIC_ASSEMBLY = 1024, /* a load or a store in inline assembly */
-  MUZZ_ATOMIC_BLIND = 32,      /* nothing uses the value that it reads */
+  MUZZ_ATOMIC_OPAQUE = 2048,   /* it cannot be sent to another address */
+  MUZZ_ATOMIC_FENCE_BEFORE = 4096,
+  MUZZ_ATOMIC_FENCE_AFTER = 8192,
 };
-void __muzz_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags);
-/* After a compare-exchange. One that failed has only read, with its order for failure. */
-void __muzz_compared(uint32_t site, const void *address, uint32_t size, uint32_t flags);
+/* Returns the address that the operation is to work on. `expected` is a compare-exchange's. */
+const void *__muzz_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags,
+                          uint64_t expected);
+/* After a compare-exchange. Returns whether the program is to take it for a success. */
+uint32_t __muzz_compared(uint32_t swapped);
+/* After any other that writes. */
+void __muzz_written(void);
+/* Before a volatile access, guarded by __muzz_has_history. */
+extern uint8_t __muzz_has_history;
+MUZZ_GUARDED void __muzz_volatile(const void *address, uint32_t size, uint32_t flags);
 void __muzz_fence(uint32_t site, uint32_t flags);
 /* The processor's spin-wait hint. */
 void __muzz_pause(uint32_t site);
@@ -66,6 +82,8 @@ extern uint32_t __muzz_range_site;
  * end of a callback. The runtime clears it, and keeps a copy of this and the above for each thread.
  */
 extern uint8_t __muzz_unseen;
+/* The same for weak memory, which clears it at other times than the race detector does. */
+extern uint8_t __muzz_crossed;
 /* The linker puts the runtime and the instrumented code between these, and archives after them. */
 extern const char __muzz_text_start[];
 void __muzz_code_end(void);

@@ -26,6 +26,8 @@ enum muzz_limits {
   MUZZ_MAX_HELD = 8,
   MUZZ_MAX_CYCLE = 6, /* locks. The number of paths to try grows exponentially with it. */
   MUZZ_MAX_CITATIONS = 64,
+  MUZZ_MAX_REORDERINGS = 256,
+  MUZZ_MAX_STRONGER = 256,
   MUZZ_MAX_STEP_STACKS = 1024,
   MUZZ_ARGUMENT_BYTES = 131072,
   MUZZ_MAX_FRAMES = 48,
@@ -130,6 +132,9 @@ enum muzz_level {
   MUZZ_LEVEL_OFF,
   MUZZ_LEVEL_POINT, /* another thread may go first */
 };
+
+/* What an atomic load may see. */
+enum muzz_memory_model { MUZZ_MODEL_C11, MUZZ_MODEL_X86, MUZZ_MODEL_SC };
 
 enum muzz_strategy {
   MUZZ_STRATEGY_CALM, /* switch only when forced to, and then to the next thread in turn */
@@ -375,6 +380,8 @@ enum muzz_decision_kind {
   MUZZ_DECISION_INTERRUPT, /* 1: the signal in hand came during a call that holds a lock of libc's
                             */
   MUZZ_DECISION_WAITER,    /* of several waiters, a signal picks this one */
+  MUZZ_DECISION_STALE,     /* of the older stores that it may, an atomic operation reads this one */
+  MUZZ_DECISION_OVERTAKEN, /* a store goes this far back in modification order */
   MUZZ_DECISION_PROCESSORS,   /* how many there are */
   MUZZ_DECISION_CLOCK,        /* the microseconds by which its first reading is past the hour */
   MUZZ_DECISION_RANDOM,       /* the stream of random numbers */
@@ -574,6 +581,20 @@ struct muzz_acquisition {
   struct muzz_stack stack;
 };
 
+/* An atomic store. One from before the history, or that was not atomic, has all ones for a step. */
+struct muzz_stored {
+  uint64_t value;
+  uint32_t step, thread, site;
+};
+
+/* An atomic operation that read or followed `seen`, though `missed` had replaced that. */
+struct muzz_reordering {
+  uint64_t address;
+  uint32_t step, thread, site;
+  uint32_t flags; /* its muzz_atomic_flags */
+  struct muzz_stored seen, missed;
+};
+
 struct muzz_record {
   uint32_t citation_count;
   uint32_t step_stack_count;
@@ -585,6 +606,7 @@ struct muzz_record {
   uint32_t suspect_count;
   uint32_t race_count;
   uint32_t acquisition_count;
+  uint32_t reordering_count;
   uint32_t overflowed;     /* there were more decisions than fit */
   uint32_t failing_thread; /* the one that was running at the end */
   uint32_t injection_count;
@@ -595,6 +617,7 @@ struct muzz_record {
   struct muzz_suspect suspects[MUZZ_MAX_SUSPECTS];
   struct muzz_race races[MUZZ_MAX_RACES];
   struct muzz_acquisition acquisitions[MUZZ_MAX_ACQUISITIONS];
+  struct muzz_reordering reorderings[MUZZ_MAX_REORDERINGS];
   struct muzz_citation citations[MUZZ_MAX_CITATIONS];
   struct muzz_citation exit;                               /* of a run that may be a failed test */
   struct muzz_block_event injections[MUZZ_MAX_INJECTIONS]; /* the first, in a traced run */
@@ -628,6 +651,11 @@ struct muzz_hold {
   uint32_t rival; /* the thread to prefer meanwhile */
 };
 
+/* The atomic operation or fence at `site` gets these muzz_atomic_flags on top of its own. */
+struct muzz_stronger {
+  uint32_t site, flags;
+};
+
 struct muzz_control {
   uint32_t count;          /* runs in this batch */
   uint32_t next;           /* the first that has not finished */
@@ -652,10 +680,13 @@ struct muzz_control {
   int64_t stall;           /* the most virtual time that may pass while a thread could run */
   uint64_t detector_bytes; /* the most memory that the race detector has taken in this worker */
   struct muzz_hold hold;
+  uint32_t memory_model;
+  uint32_t stronger_count;
   char message[256]; /* a few words on a MEMORY, LIMIT or UNCONTROLLED outcome */
   /* The steps whose stacks a traced and recorded run is to keep, in order. */
   uint32_t stack_step_count;
   uint32_t stack_steps[MUZZ_MAX_STEP_STACKS];
+  struct muzz_stronger stronger[MUZZ_MAX_STRONGER];
 };
 
 /* What has taken an edge. */

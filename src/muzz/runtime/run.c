@@ -1,4 +1,5 @@
 /* One run's beginning and end. */
+#include "atomics/atomics.h"
 #include "choices/choices.h"
 #include "core.h"
 #include "detect/exits.h"
@@ -49,6 +50,7 @@ void muzz_prepare_runs(void) {
   muzz_prepare_memory_checks();
   muzz_prepare_feedback();
   muzz_prepare_races();
+  muzz_prepare_atomics();
   muzz_prepare_processor();
   muzz_begin_waiting();
 #ifdef MUZZ_ASAN
@@ -92,6 +94,7 @@ void muzz_begin_run(uint32_t index) {
   muzz_begin_faults();
   muzz_begin_waiting();
   muzz_begin_strategy();
+  muzz_begin_atomics();
 #ifdef MUZZ_PLAIN
   muzz_paper_begin();
 #endif

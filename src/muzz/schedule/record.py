@@ -1,6 +1,6 @@
 """The explicit form of a schedule: the one that is stored, replayed, shrunk and explained."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
@@ -14,6 +14,9 @@ points. Such a schedule keeps its format, and the runtime keeps to those rules w
 MAIN_THREAD = "0"
 DEFAULT_STALL_NS = 5_000_000_000
 """A loaded machine can stall a thread for seconds, but programs rightly trust longer timeouts."""
+MemoryModel = Literal["c11", "x86", "sc"]
+MEMORY_MODELS: tuple[MemoryModel, ...] = get_args(MemoryModel)
+"""In the order of `enum muzz_memory_model`."""
 
 
 class Decision(msgspec.Struct, frozen=True, array_like=True):
@@ -59,6 +62,8 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
     """The fast variant looks for lost heap blocks at the end."""
     stall_limit_ns: int = DEFAULT_STALL_NS
     """The most virtual time that may be skipped while some thread could run."""
+    memory_model: MemoryModel = "c11"
+    """What an atomic load may see, and so what the value of a `stale` decision means."""
 
     @property
     def run_flags(self) -> int:

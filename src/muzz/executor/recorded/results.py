@@ -14,7 +14,7 @@ from muzz.executor.shared import SharedBlock
 from muzz.executor.target import Test
 from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag, Threading
 from muzz.schedule.plan import injected_kinds
-from muzz.schedule.record import FORMAT, Schedule
+from muzz.schedule.record import FORMAT, MEMORY_MODELS, Schedule
 
 
 def message_of(control: Any) -> str:
@@ -55,6 +55,7 @@ def read_observation(
             find_leaks=bool(run["flags"] & RunFlag.LEAKS),
             lenient=bool(run["flags"] & RunFlag.LENIENT),
             stall_limit_ns=int(control["stall"]),
+            memory_model=MEMORY_MODELS[control["memory_model"]],
         )
     failed = bool(result["outcome"] > Outcome.REJECTED)
     exited = not failed and result["flags"] & ResultFlag.FAILED_TEST
@@ -85,6 +86,7 @@ def read_observation(
         races=recording.races(),
         acquisitions=recording.acquisitions(),
         steps=recording.listed("step").copy(),
+        reorderings=recording.listed("reordering").copy(),
         step_stacks=recording.step_stacks(),
         pairs=block["pairs"][: control["pair_count"]].copy(),
         comparisons=block["comparisons"][: control["comparison_count"]].copy(),

@@ -9,7 +9,7 @@ from collections.abc import Container, Mapping
 from functools import cache
 
 from muzz.instrument import libc, x86_64
-from muzz.instrument.marking import vectors
+from muzz.instrument.marking import atomics, vectors
 from muzz.instrument.marking.boundaries import mark_boundaries
 from muzz.instrument.marking.context import Contexts
 from muzz.instrument.marking.hidden_state import PROCESSOR, HiddenState, locks_taken_by
@@ -19,27 +19,20 @@ from muzz.instrument.marking.pointers import Pointers
 from muzz.instrument.sites import Kind, SiteWriter
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
-from muzz.llvm.kinds import Linkage, Opcode, Ordering, ValueKind
+from muzz.llvm.kinds import Linkage, Opcode, ValueKind
 from muzz.llvm.places import Places
 from muzz.runtime.hooks import AtomicFlag
 
 _DECLARATIONS = """
-LLVMBool LLVMGetVolatile(LLVMValueRef), LLVMIsAtomicSingleThread(LLVMValueRef);
-int LLVMGetCmpXchgSuccessOrdering(LLVMValueRef), LLVMGetCmpXchgFailureOrdering(LLVMValueRef);
-LLVMValueRef LLVMBuildExtractValue(LLVMBuilderRef, LLVMValueRef, unsigned, const char *),
-    LLVMBuildICmp(LLVMBuilderRef, int, LLVMValueRef, LLVMValueRef, const char *);
+LLVMBool LLVMGetVolatile(LLVMValueRef);
+LLVMValueRef LLVMBuildICmp(LLVMBuilderRef, int, LLVMValueRef, LLVMValueRef, const char *);
 """
 _NOT_EQUAL = 33
-_READS, _WRITES = AtomicFlag.READS, AtomicFlag.WRITES
-_ACQUIRES, _RELEASES = AtomicFlag.ACQUIRES, AtomicFlag.RELEASES
-_ORDERED = _ACQUIRES | _RELEASES
-_ORDERINGS = {
-    Ordering.ACQUIRE: _ACQUIRES,
-    Ordering.RELEASE: _RELEASES,
-    Ordering.ACQUIRE_RELEASE: _ORDERED,
-    Ordering.SEQUENTIAL: _ORDERED,
+# libatomic takes its order as an argument, so the strongest is assumed.
+_LIBATOMIC = {
+    "load": atomics.LOAD | AtomicFlag.SEQUENTIAL,
+    "store": atomics.STORE | AtomicFlag.SEQUENTIAL,
 }
-_ONE_WAY = {"load": _READS | _ACQUIRES, "store": _WRITES | _RELEASES}
 # The linker and the optimiser tell functions of one name apart by a number that is not stable.
 _SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
 # An instruction that lost its line borrows one from at most this far away, which is likely to be
@@ -96,6 +89,9 @@ class _Points:
         self._symbol = ""
         self._block: list[Value] = []
         self._index = 0
+        self._atomics = atomics.Atomics(
+            module, version, self._atomic_site, lambda fence: self._site(fence, "fence")
+        )
         i32, i64, pointer = module.i32, module.i64, module.pointer
         self._hooks = {
             "read": module.declare("__muzz_guard_read", i32, pointer, i64),
@@ -107,9 +103,6 @@ class _Points:
             "locks": module.declare("__muzz_guard_locks", i32, i32),
             "shares": module.declare("__muzz_call", i32, i32),
             "result": module.declare("__muzz_result", i32, i32),
-            "atomic": module.declare("__muzz_atomic", i32, pointer, i32, i32),
-            "compared": module.declare("__muzz_compared", i32, pointer, i32, i32),
-            "fence": module.declare("__muzz_fence", i32, i32),
             "pause": module.declare("__muzz_pause", i32),
         }
 
@@ -120,9 +113,9 @@ class _Points:
         handlers = {
             Opcode.LOAD: self._load,
             Opcode.STORE: self._store,
-            Opcode.ATOMIC_RMW: self._modify,
-            Opcode.CMPXCHG: self._compare_exchange,
-            Opcode.FENCE: self._fence,
+            Opcode.ATOMIC_RMW: self._atomics.update,
+            Opcode.CMPXCHG: self._atomics.compare_exchange,
+            Opcode.FENCE: self._atomics.fence,
             Opcode.CALL: self._call,
             Opcode.INVOKE: self._call,
             Opcode.CALL_BR: self._call,
@@ -183,15 +176,16 @@ class _Points:
 
     def _load_or_store(self, access: Value, kind: Kind, pointer: Value, value: Value) -> None:
         module = self._module
-        if ordering := module.ordering(access):
-            flags = _ONE_WAY["load" if kind == "read" else "store"]
-            flags &= _READS | _WRITES | _ORDERINGS.get(ordering, 0)
-            self._atomic(access, pointer, self._size_of(value), flags)
+        if module.ordering(access):
+            (self._atomics.load if kind == "read" else self._atomics.store)(access)
         elif self._is_chosen(access, pointer):
             size = module.constant(self._size_of(value), module.i64)
             condition = self._changes_class(access) if kind == "write" else 0
             volatile = bool(self._api.LLVMGetVolatile(access))
             self._plain(access, kind, pointer, size, volatile, condition)
+            if volatile:
+                flags = atomics.LOAD if kind == "read" else atomics.STORE
+                self._atomics.volatile(access, pointer, self._size_of(value), flags)
 
     def _changes_class(self, store: Value) -> Value:
         """For the store of a pointer to a virtual table, whether it changes anything. Otherwise 0.
@@ -250,52 +244,8 @@ class _Points:
             for each in self._block[max(index - _NEARBY, 0) : index + _NEARBY]
         )
 
-    def _modify(self, instruction: Value) -> None:
-        module = self._module
-        pointer, value = module.operands(instruction)
-        flags = _READS | _WRITES | _ORDERINGS.get(module.ordering(instruction), 0)
-        flags |= 0 if module.users(instruction) else AtomicFlag.BLIND
-        self._atomic(instruction, pointer, self._size_of(value), flags)
-
-    def _compare_exchange(self, instruction: Value) -> None:
-        module, api = self._module, self._api
-        pointer, expected, _ = module.operands(instruction)
-        size = self._size_of(expected)
-        success = (
-            _READS | _WRITES | _ORDERINGS.get(api.LLVMGetCmpXchgSuccessOrdering(instruction), 0)
-        )
-        failure = _READS | _ORDERINGS.get(api.LLVMGetCmpXchgFailureOrdering(instruction), 0)
-        if site := self._atomic(instruction, pointer, size, success | AtomicFlag.COMPARES):
-            module.after(instruction)
-            swapped = api.LLVMBuildExtractValue(module.builder, instruction, 1, b"")
-            flags = module.select(swapped, module.constant(success), module.constant(failure))
-            arguments = [site, module.as_pointer(pointer), module.constant(size), flags]
-            module.call(self._hooks["compared"], arguments)
-
-    def _atomic(self, instruction: Value, pointer: Value, size: int, flags: int) -> Value:
-        """Returns the site, or 0 for a pointer that is relative to a segment register."""
-        module = self._module
-        if not module.is_address(pointer):
-            return 0
-        site = self._site(instruction, "atomic", self._names.of(instruction, pointer, size))
-        arguments = [module.as_pointer(pointer), module.constant(size), module.constant(flags)]
-        module.call(self._hooks["atomic"], [site, *arguments])
-        return site
-
-    def _fence(self, fence: Value) -> None:
-        if self._version >= 18:
-            if not self._api.LLVMIsAtomicSingleThread(fence):
-                self._announce_fence(fence, _ORDERINGS[self._module.ordering(fence)])
-            return
-        # Before LLVM 18 the C API cannot read a fence.
-        ordering = self._module.describe(fence).split()[1].rstrip(",")
-        if not ordering.startswith("syncscope"):
-            flags = {"acquire": _ACQUIRES, "release": _RELEASES}.get(ordering, _ORDERED)
-            self._announce_fence(fence, flags)
-
-    def _announce_fence(self, instruction: Value, flags: int) -> None:
-        site = self._site(instruction, "fence")
-        self._module.call(self._hooks["fence"], [site, self._module.constant(flags)])
+    def _atomic_site(self, instruction: Value, pointer: Value, size: int) -> Value:
+        return self._site(instruction, "atomic", self._names.of(instruction, pointer, size))
 
     def _announce(self, instruction: Value, kind: Kind, name: str = "") -> None:
         self._module.call(self._hooks[kind], [self._site(instruction, kind, name)])
@@ -325,7 +275,7 @@ class _Points:
         elif name in x86_64.PAUSES:
             self._announce(call, "pause")
         elif name in x86_64.FENCES:
-            self._announce_fence(call, _ORDERED)
+            self._atomics.announce_fence(call)
         else:
             x86_64.route_intrinsic(self._module, call, name)
 
@@ -338,8 +288,8 @@ class _Points:
             self._note_locks(site, name)
         elif atomic := libc.ATOMIC_CALL.match(name):
             size = int(atomic["size"]) if atomic["size"] else self._number(arguments.pop(0))
-            flags = _ONE_WAY.get(atomic["operation"], _READS | _WRITES | _ORDERED)
-            self._atomic(call, arguments[0], size, flags)
+            flags = _LIBATOMIC.get(atomic["operation"], atomics.LOCKED)
+            self._atomics.opaque(call, arguments[0], size, flags)
         elif not libc.SANITIZER_INTERFACE.match(name):
             self._accesses(call, name)
             if name not in libc.ACCESSES or name in libc.WITH_EFFECTS:
@@ -410,11 +360,11 @@ class _Points:
         pointer = next(filter(module.is_address, arguments), None)
         if pointer and assembly.has(x86_64.ATOMIC):
             size = max(map(module.bits, arguments)) // 8 or 1
-            self._atomic(call, pointer, size, _READS | _WRITES | _ORDERED)
+            self._atomics.opaque(call, pointer, size, atomics.LOCKED)
             return
         self._assembly_accesses(call, assembly)
         if assembly.has(x86_64.FENCE):
-            self._announce_fence(call, _ORDERED)
+            self._atomics.announce_fence(call)
         elif assembly.has(x86_64.PAUSE):
             self._announce(call, "pause")
         elif assembly.has(x86_64.SYSTEM_CALL):
@@ -434,6 +384,6 @@ class _Points:
             if reads and writes:
                 self._plain(call, "write", pointer, module.constant(size, module.i64))
             else:
-                flags = _ONE_WAY["store" if writes else "load"] | AtomicFlag.ASSEMBLY
-                self._atomic(call, pointer, size, flags)
+                flags = (atomics.STORE if writes else atomics.LOAD) | AtomicFlag.ASSEMBLY
+                self._atomics.opaque(call, pointer, size, flags)
         self._symbol = symbol

@@ -1,4 +1,6 @@
-/* The hooks for memory accesses, atomics and fences. */
+/* The hooks for plain accesses to memory. */
+#include "accesses.h"
+
 #include "memory/shadow.h"
 #include "races/races.h"
 #ifdef MUZZ_FAST
@@ -9,23 +11,16 @@ void __asan_load1(const void *address);
 
 uint32_t __muzz_range_site;
 
-static uint64_t value_at(const void *address, uint64_t size) {
-  if (size >= 8) return __atomic_load_n((const uint64_t *)address, __ATOMIC_RELAXED);
-  if (size >= 4) return __atomic_load_n((const uint32_t *)address, __ATOMIC_RELAXED);
-  if (size >= 2) return __atomic_load_n((const uint16_t *)address, __ATOMIC_RELAXED);
-  return size ? __atomic_load_n((const uint8_t *)address, __ATOMIC_RELAXED) : 0;
-}
-
 /* Looks at the memory as the access will find it, to tell a spin loop from work. */
-static void point(enum muzz_op op, uint32_t site, const void *address, uint64_t size, bool writes) {
+void muzz_access_point(enum muzz_op op, uint32_t site, const void *address, uint64_t size,
+                       bool writes) {
   struct muzz_thread *self = muzz_current;
   __muzz_site = site;
   self->access_bytes = size;
   self->access_writes = writes;
   muzz_point(op, address);
   self->access_bytes = 0;
-  /* A bad pointer is for the access itself to find. */
-  uint64_t value = (uintptr_t)address - MUZZ_PAGE < 1UL << 47 ? value_at(address, size) : 0;
+  uint64_t value = muzz_may_be_mapped(address) ? muzz_value_at(address, size) : 0;
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE))
     muzz_shared->record.steps[muzz_shared->record.step_count - 1].value = value;
   if (op == MUZZ_OP_WRITE || op == MUZZ_OP_ATOMIC_WRITE || op == MUZZ_OP_ATOMIC_UPDATE) {
@@ -46,7 +41,8 @@ static bool is_point(uint32_t site) {
 MUZZ_GUARDED MUZZ_ALIGNS_STACK __attribute__((noinline)) static void
 examine(uint32_t site, const void *address, uint64_t size, bool writes) {
   if (!muzz_scheduling) return;
-  if (is_point(site)) point(writes ? MUZZ_OP_WRITE : MUZZ_OP_READ, site, address, size, writes);
+  if (is_point(site))
+    muzz_access_point(writes ? MUZZ_OP_WRITE : MUZZ_OP_READ, site, address, size, writes);
 #ifdef MUZZ_FAST
   if (!__muzz_watching) return;
   muzz_leave_unseen_code();
@@ -97,28 +93,6 @@ MUZZ_GUARDED MUZZ_ALIGNS_STACK void __muzz_free(uint32_t site, const void *addre
   if (!muzz_scheduling || !address || !is_point(site)) return;
   __muzz_site = site;
   muzz_point(MUZZ_OP_FREE, address);
-}
-
-MUZZ_ALIGNS_STACK void __muzz_atomic(uint32_t site, const void *address, uint32_t size,
-                                     uint32_t flags) {
-  if (!muzz_scheduling) return;
-  bool writes = flags & MUZZ_ATOMIC_WRITES, compares = flags & MUZZ_ATOMIC_COMPARES;
-  if (!(flags & MUZZ_ATOMIC_ASSEMBLY && muzz_is_format_1()))
-    point(!writes                     ? MUZZ_OP_ATOMIC_READ
-          : flags & MUZZ_ATOMIC_READS ? MUZZ_OP_ATOMIC_UPDATE
-                                      : MUZZ_OP_ATOMIC_WRITE,
-          site, address, size, writes && !compares);
-  if (!compares) muzz_race_atomic(site, address, size, flags);
-}
-
-MUZZ_ALIGNS_STACK void __muzz_compared(uint32_t site, const void *address, uint32_t size,
-                                       uint32_t flags) {
-  if (muzz_scheduling) muzz_race_atomic(site, address, size, flags);
-}
-
-MUZZ_ALIGNS_STACK void __muzz_fence(uint32_t site, uint32_t flags) {
-  (void)site;
-  if (muzz_scheduling) muzz_race_fence(flags);
 }
 
 MUZZ_ALIGNS_STACK void __muzz_pause(uint32_t site) {

@@ -1,4 +1,5 @@
 /* Futexes, for C++'s atomic waits and futures, for OpenMP, and for libc's own locks. */
+#include "atomics/atomics.h"
 #include "layer.h"
 
 #include <limits.h>
@@ -6,6 +7,7 @@
 
 static long wait_on(struct call *call, const uint32_t *word, int64_t deadline, uint32_t bits) {
   muzz_point(MUZZ_OP_FUTEX_WAIT, word);
+  muzz_weak_futex(word);
   /* The kernel restarts a wait after a handler only if it has no timeout. */
   long result = -EAGAIN;
   if (__atomic_load_n(word, __ATOMIC_RELAXED) == (uint32_t)call->a[2]) {

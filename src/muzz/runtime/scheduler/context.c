@@ -4,6 +4,7 @@
  * was started and parked for the purpose, so libc sees ordinary threads while only one kernel
  * thread runs. Otherwise each is a real thread, and they pass a futex baton. The fast variant uses
  * the same stacks either way, so addresses agree. */
+#include "atomics/atomics.h"
 #include "core.h"
 #include "detect/races/races.h"
 #include "os/os.h"
@@ -259,6 +260,7 @@ static void choose_slot(struct muzz_thread *thread, size_t stack_bytes) {
     thread->slot = free_slots[--free_count];
     if (muzz_on_fibers) muzz_renew_storage(&slots[thread->slot].storage);
     muzz_race_forget(slot_stack(thread->slot), usable_bytes());
+    muzz_weak_forget(slot_stack(thread->slot), usable_bytes());
   } else if (slots_used > setup->pool) {
     setup->pool = setup->pool * 8 < MUZZ_MAX_LIVE_THREADS ? setup->pool * 8 : MUZZ_MAX_LIVE_THREADS;
     muzz_restart();

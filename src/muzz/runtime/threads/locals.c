@@ -37,7 +37,10 @@ __attribute__((weak)) void DELAY_FUTURE(void *delay) {
 /* This also clears every value, because the next thread on this fiber gets the same storage. A
  * deleted key has no value, so its destructor is never called. */
 void muzz_destroy_keys(void) {
-  if (muzz_current->delays_future) muzz_release(muzz_delayed_futures = &muzz_delayed_futures);
+  if (muzz_current->delays_future) {
+    muzz_release(muzz_delayed_futures = &muzz_delayed_futures);
+    __muzz_crossed = true;
+  }
   bool again = true;
   for (int round = 0; again && round <= PTHREAD_DESTRUCTOR_ITERATIONS; round++) {
     again = false;

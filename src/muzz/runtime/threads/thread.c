@@ -1,4 +1,5 @@
 /* A thread's life: creation, ending, joining and detaching. */
+#include "atomics/atomics.h"
 #include "choices/choices.h"
 #include "detect/memory/shadow.h"
 #include "sync.h"
@@ -120,6 +121,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   if (attributes) set_policy(thread->handle, attributes);
   muzz_thread_count++;
   muzz_order_creation(thread);
+  muzz_weak_creation(thread);
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_RECORD) && !thread->detached) {
     thread->creation = muzz_allocate(sizeof *thread->creation);
     muzz_capture_aside(self, thread->creation);
@@ -191,6 +193,7 @@ static int join(pthread_t handle, void **value, int64_t deadline) {
   }
   if (error) return error;
   muzz_order_join(thread);
+  muzz_weak_join(thread);
   if (value) *value = thread->value;
   reap(thread);
   return 0;

@@ -3,6 +3,7 @@
  * Each block lies between poisoned redzones, and a freed block stays poisoned in a quarantine
  * before it is used again. The heap grows only at its top, so that the reset has little to undo. */
 #ifdef MUZZ_FAST
+#include "atomics/atomics.h"
 #include "block.h"
 #include "choices/choices.h"
 #include "detect/races/races.h"
@@ -179,6 +180,7 @@ static void release(struct block *block) {
   uintptr_t start = start_of(block);
   classify(size, &room);
   muzz_race_free(block + 1, size);
+  muzz_weak_forget(block + 1, size);
   if (is_watched(block)) note_event(&freed);
   uintptr_t end = MUZZ_ROUND_UP(start + lesser(size, MOST_POISONED), MUZZ_GRANULE);
   muzz_poison(start, end, MUZZ_POISON_FREED);

@@ -1,4 +1,5 @@
 /* Sends each of the target's system calls to its handler. */
+#include "atomics/atomics.h"
 #include "detect/memory/shadow.h"
 #include "os/confinement.h"
 #include "os/faults.h"
@@ -126,6 +127,7 @@ long os_emulate(struct call *call) {
   telling_calls += !only_waits(call->number);
   muzz_result->cost += call->context ? TRAP_COST : CALL_COST;
   os_step_before(call);
+  muzz_weak_system_call(call->number);
   if (muzz_unlikely(muzz_current->cancelled)) muzz_test_cancel_in_call();
   if (rule->flags & OS_FD) {
     if ((unsigned)call->a[0] >= MUZZ_FIRST_FD) return -EBADF;
@@ -139,6 +141,7 @@ long os_emulate(struct call *call) {
   muzz_check_call(call->number, call->a, result);
   __muzz_range_site = range_site;
   if (muzz_os_forked) return result;
+  muzz_weak_system_call(call->number);
   if (muzz_current->os && muzz_current->os->kept.fd) os_close_kept();
   if (muzz_current->attention) muzz_os_attend();
   return result;

@@ -1,5 +1,6 @@
 /* The target's signals. The kernel never sees their handlers or masks: we queue each signal, and
  * the thread that takes it calls the handler at its next scheduling point. */
+#include "atomics/atomics.h"
 #include "os/layer.h"
 #include "scheduler/stacks.h"
 
@@ -107,6 +108,7 @@ bool os_take(uint64_t set, siginfo_t *info) {
   muzz_copy(info, &(*first)->info, sizeof *info);
   drop(first);
   muzz_acquire(&os_actions[info->si_signo]);
+  muzz_weak_kernel();
   /* This thread may have been alerted for a second signal too, which another must now take. */
   for (struct pending *entry = os.pending; entry; entry = entry->next) alert_taker(entry);
   return true;

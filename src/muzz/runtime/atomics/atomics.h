@@ -1,0 +1,31 @@
+/* Weak memory, as the rest of the runtime sees it. history.h says how it works.
+ *
+ * A load may miss a store unless something orders the two. So whatever can order threads has to be
+ * told here, and where in doubt it must claim too much order, never too little. */
+#pragma once
+#include "scheduler/scheduler.h"
+
+#pragma GCC visibility push(hidden)
+
+void muzz_prepare_atomics(void);
+void muzz_begin_atomics(void);
+
+/* The current thread has created `child`, has joined `thread`, or hands over to `next`. */
+void muzz_weak_creation(struct muzz_thread *child);
+void muzz_weak_join(struct muzz_thread *thread);
+void muzz_weak_switch(const struct muzz_thread *next);
+/* Its part of muzz_acquire and muzz_release, if __muzz_has_history is set. */
+void muzz_weak_acquire(const void *object);
+void muzz_weak_release(const void *object);
+
+/* The current thread passes through the kernel. That is a full fence, and comes after every
+ * earlier such passage. */
+void muzz_weak_kernel(void);
+/* The current thread begins or ends the system call with this number. */
+void muzz_weak_system_call(long number);
+/* The kernel reads a futex word for the current thread. */
+void muzz_weak_futex(const uint32_t *word);
+/* The memory is about to hold other objects, which have none of the old ones' stores. */
+void muzz_weak_forget(const void *start, size_t size);
+
+#pragma GCC visibility pop
