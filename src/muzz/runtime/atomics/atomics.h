@@ -14,9 +14,6 @@ void muzz_begin_atomics(void);
 void muzz_weak_creation(struct muzz_thread *child);
 void muzz_weak_join(struct muzz_thread *thread);
 void muzz_weak_switch(const struct muzz_thread *next);
-/* Its part of muzz_acquire and muzz_release, if __muzz_has_history is set. */
-void muzz_weak_acquire(const void *object);
-void muzz_weak_release(const void *object);
 
 /* The current thread passes through the kernel. That is a full fence, and comes after every
  * earlier such passage. */

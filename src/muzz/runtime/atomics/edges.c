@@ -14,8 +14,9 @@ static uint32_t channel_room, channel_count;
 static struct view kernel;
 
 static struct muzz_views *views_of(struct muzz_thread *thread) {
-  static struct muzz_views views;
-  return (void)thread, &views;
+  if (muzz_unlikely(!thread->views)) thread->views = muzz_allocate(sizeof *thread->views);
+  current(&thread->views->now);
+  return thread->views;
 }
 
 struct muzz_views *muzz_own_views(void) { return views_of(muzz_current); }
@@ -108,7 +109,8 @@ void muzz_weak_join(struct muzz_thread *thread) {
  * allow for that when another is about to run, or at this one's next atomic operation. */
 void muzz_weak_switch(const struct muzz_thread *next) {
   if (muzz_unlikely(__muzz_crossed)) muzz_settle_history();
-  (void)next;
+  muzz_current->has_crossed = __muzz_crossed;
+  __muzz_crossed = next->has_crossed;
 }
 
 /* ---- The kernel ---- */

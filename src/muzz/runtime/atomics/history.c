@@ -36,7 +36,7 @@ void muzz_begin_atomics(void) {
 #ifdef MUZZ_FAST /* Only our own allocator tells when memory is reused. */
   may_decide |= muzz_run->plan.odds[MUZZ_DECISION_STALE];
 #endif
-  if (false && may_decide && muzz_scheduling && !muzz_is_format_1())
+  if (may_decide && muzz_scheduling && !muzz_is_format_1())
     muzz_history.model = muzz_shared->control.memory_model;
 }
 

@@ -3,6 +3,7 @@
  *
  * Stored schedules list only where they depart from the calm rule, so a change to that rule or to
  * the constants below changes what they mean. */
+#include "atomics/atomics.h"
 #include "decisions.h"
 #include "detect/races/races.h"
 #include "libraries.h"
@@ -158,6 +159,7 @@ static inline __attribute__((always_inline)) void take_step(struct muzz_thread *
 
 static void leave_for(struct muzz_thread *next) {
   muzz_order_switch(next);
+  muzz_weak_switch(next);
   muzz_current = next;
   __muzz_libc_locks = 0;
   slice_used = 0;

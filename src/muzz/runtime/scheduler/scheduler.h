@@ -70,6 +70,10 @@ struct muzz_thread {
   struct muzz_fences *fences;
   struct muzz_ring *rings; /* its frames on the fake stack */
 
+  /* For weak memory. */
+  struct muzz_views *views;
+  bool has_crossed; /* __muzz_crossed, while others run */
+
   /* Its stack, and the kernel thread that it runs on or has borrowed from. */
   char *stack;
   size_t stack_bytes;
@@ -133,9 +137,19 @@ void muzz_progress(void);
 /* Moves the clock on by a tick, so that a loop which polls it ends, and returns the time. */
 int64_t muzz_read_clock(void);
 
-/* Happens-before edges, for ThreadSanitizer and for our own race detector. */
-void muzz_acquire(const void *object);
-void muzz_release(const void *object);
+/* Happens-before edges: for ThreadSanitizer or our own race detector, and for weak memory. */
+void muzz_order_acquire(const void *object);
+void muzz_order_release(const void *object);
+void muzz_weak_acquire(const void *object);
+void muzz_weak_release(const void *object);
+static inline void muzz_acquire(const void *object) {
+  muzz_order_acquire(object);
+  if (muzz_unlikely(__muzz_has_history)) muzz_weak_acquire(object);
+}
+static inline void muzz_release(const void *object) {
+  muzz_order_release(object);
+  if (muzz_unlikely(__muzz_has_history)) muzz_weak_release(object);
+}
 
 /* The thread behind a handle, or null if it was joined or is gone. */
 struct muzz_thread *muzz_find_thread(pthread_t handle);

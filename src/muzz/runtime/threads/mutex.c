@@ -90,7 +90,8 @@ static inline __attribute__((always_inline)) void release(struct mutex *mutex) {
   if (muzz_likely(mutex->owner == own_mark()))
     muzz_release_mutex(mutex);
   else
-    muzz_release(mutex);
+    muzz_order_release(mutex);
+  if (muzz_unlikely(__muzz_has_history)) muzz_weak_release(mutex);
   muzz_note_unlocked(mutex);
   mutex->locked = mutex->owner = 0;
   mutex->depth = mutex->site = 0;

@@ -280,7 +280,7 @@ void muzz_drop_channels(struct muzz_channel *channel) {
   }
 }
 
-void muzz_acquire(const void *object) {
+void muzz_order_acquire(const void *object) {
   if (!__muzz_watching) return;
   muzz_catch_up();
   struct muzz_channel **list = muzz_channels_at(object, false);
@@ -288,7 +288,7 @@ void muzz_acquire(const void *object) {
     if (channel->address == object) acquire(channel);
 }
 
-void muzz_release(const void *object) {
+void muzz_order_release(const void *object) {
   if (!__muzz_watching) return;
   muzz_catch_up();
   release(channel_at(object, 1));
@@ -298,7 +298,8 @@ void muzz_release(const void *object) {
  * and the segment can go on, with no need to check its accesses again. So the release is put off,
  * and any access meanwhile is made to come here first. */
 __attribute__((always_inline)) void muzz_release_mutex(const void *mutex) {
-  if (!__muzz_watching || muzz_view.touched != mutex || is_behind()) return muzz_release(mutex);
+  if (!__muzz_watching || muzz_view.touched != mutex || is_behind())
+    return muzz_order_release(mutex);
   put_off = mutex;
   ticket_before = muzz_view.ticket;
   muzz_view.ticket = UINT32_MAX;

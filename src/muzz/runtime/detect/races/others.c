@@ -17,12 +17,12 @@ void muzz_race_forget(const void *start, size_t size) {}
 void muzz_race_ignore(int change) {}
 void muzz_race_allow(const void *start, size_t size) {}
 
-void muzz_release_mutex(const void *mutex) { muzz_release(mutex); }
+void muzz_release_mutex(const void *mutex) { muzz_order_release(mutex); }
 bool muzz_retake_mutex(const void *mutex) { return false; }
 
-void muzz_order_creation(struct muzz_thread *child) { muzz_release(&child->routine); }
-void muzz_order_end(void) { muzz_release(&muzz_current->value); }
-void muzz_order_join(struct muzz_thread *thread) { muzz_acquire(&thread->value); }
+void muzz_order_creation(struct muzz_thread *child) { muzz_order_release(&child->routine); }
+void muzz_order_end(void) { muzz_order_release(&muzz_current->value); }
+void muzz_order_join(struct muzz_thread *thread) { muzz_order_acquire(&thread->value); }
 
 #ifdef MUZZ_TSAN
 void __tsan_acquire(const void *address);
@@ -43,14 +43,14 @@ struct muzz_fences {
   const void *reads[RELAXED_READS];
 };
 
-void muzz_acquire(const void *object) { __tsan_acquire(object); }
-void muzz_release(const void *object) { __tsan_release(object); }
+void muzz_order_acquire(const void *object) { __tsan_acquire(object); }
+void muzz_order_release(const void *object) { __tsan_release(object); }
 
 /* ThreadSanitizer remembers four accesses to a word, and which one a fifth displaces depends on how
  * many events the thread has had. Under a deterministic schedule it would miss the same races every
  * time, so the run's entropy shifts that count. */
 void muzz_order_start(void) {
-  muzz_acquire(&muzz_current->routine);
+  muzz_order_acquire(&muzz_current->routine);
   uint64_t events = muzz_mix(muzz_run->plan.entropy, muzz_current->key) % 4;
   while (events--) __tsan_write1(muzz_allocate(1));
 }
@@ -64,26 +64,26 @@ static void remember_relaxed_read(struct muzz_fences *fences, const void *addres
   for (uint32_t i = 0; i < RELAXED_READS; i++)
     if (fences->reads[i] == address) return;
   const void **slot = &fences->reads[fences->read_count++ % RELAXED_READS];
-  if (*slot) muzz_acquire(*slot);
+  if (*slot) muzz_order_acquire(*slot);
   *slot = address;
 }
 
 void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
   if (flags & MUZZ_ATOMIC_READS && flags & MUZZ_ATOMIC_ACQUIRES) {
-    if (muzz_delayed_futures) muzz_acquire(muzz_delayed_futures);
-    muzz_acquire(address);
+    if (muzz_delayed_futures) muzz_order_acquire(muzz_delayed_futures);
+    muzz_order_acquire(address);
   } else if (flags & MUZZ_ATOMIC_READS) {
     remember_relaxed_read(own_fences(), address);
   }
   if (flags & MUZZ_ATOMIC_WRITES && (flags & MUZZ_ATOMIC_RELEASES || own_fences()->released))
-    muzz_release(address);
+    muzz_order_release(address);
 }
 
 void muzz_race_fence(uint32_t flags) {
   struct muzz_fences *fences = own_fences();
   fences->released |= (flags & MUZZ_ATOMIC_RELEASES) != 0;
   for (uint32_t i = 0; flags & MUZZ_ATOMIC_ACQUIRES && i < RELAXED_READS; i++) {
-    if (fences->reads[i]) muzz_acquire(fences->reads[i]);
+    if (fences->reads[i]) muzz_order_acquire(fences->reads[i]);
     fences->reads[i] = NULL;
   }
 }
@@ -95,8 +95,8 @@ void muzz_race_touch(const void *object, bool destroys) {
   __tsan_func_exit();
 }
 #else
-void muzz_acquire(const void *object) {}
-void muzz_release(const void *object) {}
+void muzz_order_acquire(const void *object) {}
+void muzz_order_release(const void *object) {}
 void muzz_order_start(void) {}
 void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_t flags) {}
 void muzz_race_fence(uint32_t flags) {}

@@ -29,7 +29,7 @@ void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_
 void muzz_race_fence(uint32_t flags);
 /* The current thread uses a lock or the like, or with `destroys` ends its life. */
 void muzz_race_touch(const void *object, bool destroys);
-/* As muzz_release, for a mutex that the current thread holds. */
+/* As muzz_order_release, for a mutex that the current thread holds. */
 void muzz_release_mutex(const void *mutex);
 /* The current thread is about to take a free mutex. If releasing it is the last thing that any
  * thread did, this undoes that release, and returns true: there is nothing to acquire. */
