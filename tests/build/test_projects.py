@@ -242,24 +242,32 @@ int main(void) {
 def test_a_large_program_is_compiled_in_parts(project):
     """Its static `getpid` must stay private, although the parts call it across objects.
 
-    Its static thread-local variable is used by one part, and declared by all.
+    Its static thread-local variable is used by one part, and declared by all. Its static lock
+    must keep its name.
     """
     functions = "".join(
         f"{APART} int f{n}(void) {{ return getpid() + big[n]; }}\n" for n in range(9)
     )
     calls = " + ".join(f"f{n}()" for n in range(9))
     main = f"""#include <assert.h>
+#include <pthread.h>
+static pthread_mutex_t gate;
 char big[] = "{"x" * 5_000_000}";
 volatile int n; int real(void);
 static _Thread_local volatile int local;
 {APART} int getpid(void) {{ return n + local - 'x'; }}
 {functions}
-int main(void) {{ assert({calls} == 0 && real() > 0); }}
+int main(int argc, char **argv) {{
+  assert({calls} == 0 && real() > 0);
+  while (argc--) pthread_mutex_lock(&gate);
+}}
 """
     write({"main.c": main, "real.c": "int getpid(void);\nint real(void) { return getpid(); }"})
     run(find_toolchain().clang, "-c", "real.c")
     run("muzz-cc", "-O1", "-w", "main.c", "real.o")
     assert_runs_as_built("./a.out", project)
+    [stuck] = fuzz("./a.out", project.parent / "locked", arguments=["lock"], runs=1)["findings"]
+    assert "waits to lock gate," in stuck["summary"]
 
 
 def test_code_without_bitcode_outlives_make_clean(project):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support import build, fuzz, muzz, run
 
+from muzz.campaign.folder.reader import read_campaign
 from muzz.findings import store
 from muzz.report import wording
 
@@ -100,6 +101,8 @@ def test_the_call_of_exit_is_shown(found):
 def test_a_free_that_races_with_a_use_is_one_finding_in_the_function_that_frees(found, tmp_path):
     [error] = found("evicted")
     assert "in memory that was freed by T2 in evict, at offset 0" in error.summary
+    tried = {line.line: line.tried for line in read_campaign(tmp_path / "out").shared_lines}
+    assert tried[error.place.line]
     alone = fuzz(build(SOURCE), tmp_path / "races", "--detect", "race", arguments=["evicted"])
     assert [each["kind"] for each in alone["findings"]] == ["race"]
 
@@ -166,6 +169,15 @@ def test_failures_stay_apart_though_their_stacks_end_in_no_line_or_in_the_same_o
     assert sorted(summaries) == list("abcdefg")
     assert "a std::thread that was neither joined nor detached" in summaries["b"]
     assert "passes on a std::logic_error" in summaries["e"]
+
+
+def test_a_race_inside_a_container_is_on_the_container(tmp_path):
+    program = build(SOURCE.with_name("unplaced.cpp"))
+    [entry] = fuzz(program, tmp_path, "--detect", "race", arguments=["race"], runs=50)["findings"]
+    race = store.load(Path(entry["path"]))
+    assert race.variable == "counts"
+    assert {step.place.function.partition("(")[0] for step in race.steps if step.key} == {"count"}
+    assert not [step for step in race.steps if "allocates" in step.action]
 
 
 def test_a_stack_that_was_cut_says_so_and_replay_shows_all_that_was_kept(found, tmp_path):

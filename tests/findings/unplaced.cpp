@@ -1,5 +1,7 @@
-// Failures whose stacks have no line that tells them apart. The input picks one.
+// Failures whose stacks have no line that tells them apart, or end in the library's code. The input
+// picks one, and an argument the race.
 #include <cstdio>
+#include <map>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -10,8 +12,16 @@ void (*volatile unset)();
 
 [[gnu::noinline]] void shielded(void (*task)()) noexcept { task(); }
 
-int main() {
-  int letter = getchar();
+static void count(std::map<int, int> &counts, int key) { counts[key]++; }
+
+int main(int argc, char **) {
+  int letter = argc > 1 ? 0 : getchar();
+  if (argc > 1) {
+    std::map<int, int> counts;
+    std::thread other(count, std::ref(counts), 1);
+    count(counts, 2);
+    other.join();
+  }
   if (letter == 'a') forgotten = std::thread([] {});
   if (letter == 'b') crowd.emplace_back([] {});
   if (letter == 'c') std::thread(unset).join();

@@ -158,8 +158,8 @@ def caveats(campaign: Campaign) -> Iterator[str]:
     if pairs := campaign.totals.unwitnessed_races:
         yield (
             f"{counted(pairs, 'pair')} of lines looked like a race, but no run could bring the two "
-            "together. Most often a lock inside a prebuilt library keeps them apart."
-        )
+            "together."
+        ) + " Most often a lock inside a prebuilt library keeps them apart." * bool(libraries)
     for filed in campaign.unchecked:
         yield (
             f"{filed.item.id} comes from an earlier build. It stands, as this build did not get to "

@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 
 from muzz.findings.kinds import KINDS, Kind
@@ -160,14 +160,19 @@ def fold(stack: Stack) -> Iterator[Frame | int]:
     Those below the user's outermost function only start the thread, and are left out. A stack
     with none of the user's code is shown whole, as nothing else would be left.
     """
-    own = [index for index, frame in enumerate(stack.frames) if not frame.folded]
+    # Of a stripped library's frames, all but the first say nothing.
+    hidden = [
+        frame.folded or (frame == inner and not frame.function)
+        for inner, frame in pairwise((None, *stack.frames))
+    ]
+    own = [index for index, is_hidden in enumerate(hidden) if not is_hidden]
     if not own:
         yield from stack.frames
         return
     # A single frame on top is the call that the stack's title names, such as `free`.
     start = 1 if own[0] == 1 else 0
-    for folded, run in groupby(stack.frames[start : own[-1] + 1], key=lambda frame: frame.folded):
-        frames = list(run)
+    for folded, run in groupby(range(start, own[-1] + 1), key=hidden.__getitem__):
+        frames = [stack.frames[index] for index in run]
         yield from [len(frames)] if folded else frames
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from muzz.campaign.doubts import combined_doubts
 from muzz.campaign.events import Totals
 from muzz.campaign.folder import layout
@@ -17,6 +19,7 @@ from muzz.campaign.verdict import Verdict, judge, not_rechecked
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
 from muzz.findings.model import Finding, Unconfirmed
+from muzz.findings.symbols.symbolizer import Location
 
 
 @dataclass(frozen=True)
@@ -129,7 +132,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         history=max(states, key=lambda state: state.elapsed).history,
         instances=instances,
         unchecked=[each for each in unchecked if each not in waiting],
-        shared_lines=_shared_lines(instances),
+        shared_lines=_shared_lines(instances, [each.item for each in failures]),
         notices=notices,
     )
     return campaign if states[-1].tests is None else _with_tests(campaign, states[-1].tests)
@@ -147,7 +150,21 @@ def _with_tests(campaign: Campaign, states: list[layout.TestState]) -> Campaign:
     return replace(campaign, tests=tests, verdict=judge_suite(tests), instances=programs)
 
 
-def _shared_lines(instances: list[Path]) -> list[SharedLine]:
+def _shared_lines(instances: list[Path], failures: list[Finding]) -> list[SharedLine]:
+    """The user's own. A use after free has run in the other order too, which ended the run."""
     files = [each / layout.SHARING for each in instances if (each / layout.SHARING).exists()]
     lines = [line for file in files for line in layout.read_json(file, list[SharedLine])]
-    return layout.distinct_lines(lines)
+    turned = {
+        (Path(each.root, stack.place.file), stack.place.line)
+        for each in failures
+        if [stack.label for stack in each.stacks[1:2]] == ["freed"]
+        and each.stacks[0].thread != each.stacks[1].thread
+        for stack in each.stacks[:2]
+    }
+    return [
+        msgspec.structs.replace(each, tried=True)
+        if (Path(each.file), each.line) in turned
+        else each
+        for each in layout.distinct_lines(lines)
+        if Location(file=each.file).own
+    ]

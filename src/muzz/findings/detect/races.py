@@ -10,11 +10,13 @@ from muzz.findings.detect.grouping import field_marks, freed_mark, grouping_mark
 from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
-from muzz.findings.symbols.code import Code, responsible
+from muzz.findings.symbols.code import Code, library_callee, responsible
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 
-_ALLOCATOR = re.compile(r"alloc|memalign|free$|^operator (new|delete)")
+_ALLOCATOR = re.compile(
+    r"(\w*_)?(\w{0,2}alloc(array)?|memalign|c?free(_sized)?)|operator (new|delete).*"
+)
 _SANITIZER = re.compile(r"_*(tsan|interceptor|sanitizer)|operator (new|delete)")
 _DESCRIPTOR = re.compile(r"file descriptor \d+")
 
@@ -211,7 +213,8 @@ def accessed_by(trace: Trace, seen: Observation, code: Code) -> str:
     if trace.is_threading_call:
         return names.object(access.address, trace.place)
     writes = "write" in access.verb
-    return names.memory(access.address, trace.place, writes=writes, size=access.size)
+    size, callee = access.size, library_callee(trace.frames)
+    return names.memory(access.address, trace.place, writes=writes, size=size, callee=callee)
 
 
 def access_verb(trace: Trace) -> str:
@@ -249,4 +252,4 @@ def _is_foreign(trace: Trace) -> bool:
 
 def _is_allocation(trace: Trace) -> bool:
     top = trace.frames[:1]
-    return any(not frame.own and _ALLOCATOR.search(frame.name) for frame in top)
+    return any(not frame.own and _ALLOCATOR.fullmatch(frame.name) for frame in top)

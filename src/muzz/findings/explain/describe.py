@@ -261,7 +261,7 @@ def _suppression(symptom: Symptom) -> str:
         return f"race:^{symptom.symbol}$"
     # The function that writes takes part in every race on the variable.
     accesses = [trace for trace in symptom.traces[:2] if trace.place.own]
-    writer = min(accesses, key=lambda trace: "write" not in trace.label, default=None)
+    writer = min(accesses, key=lambda trace: "read" in trace.label, default=None)
     return f"race_top:^{writer.place.function}$" if writer else ""
 
 

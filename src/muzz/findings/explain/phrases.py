@@ -10,7 +10,7 @@ from muzz.findings.detect.actions import ACCESSES, CALLS, LOCKINGS, READS, doing
 from muzz.findings.detect.locks import Holdings
 from muzz.findings.explain.selection import Intervention
 from muzz.findings.model import thread_label
-from muzz.findings.symbols.code import Code
+from muzz.findings.symbols.code import Code, library_callee
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op
@@ -45,7 +45,7 @@ class Phrases:
         self._names = Names(code, seen)
         self._takings = {hold.step for hold in Holdings(seen.steps).advance(len(seen.steps))}
         self.wanted_stacks: set[int] = set()
-        """The steps that were put into words without a stack, and would be better with one."""
+        """The steps that lacked a stack, which alone tells who called a wrapper or a library."""
 
     def act(self, index: int) -> Act:
         """What a step does."""
@@ -53,15 +53,13 @@ class Phrases:
             ["op", "object", "site", "thread"]
         ].item()
         stack = self._seen.step_stacks.get(index, ())
-        # Only a stack tells who called a wrapper, or a system header's function.
-        is_placed = op in ACCESSES | {Op.WORK} and self._code.site(site).own
-        if not stack and not is_placed and op not in _STACKLESS:
+        if not stack and op not in _STACKLESS:
             self.wanted_stacks.add(index)
         return Act(op, target, site, thread, stack)
 
     def place(self, act: Act) -> Location:
         """The line that an operation belongs to."""
-        return self._code.place_of(act.site, act.stack)
+        return self._code.place_of(act.site, act.stack, call=act.op not in ACCESSES)
 
     def name(self, act: Act) -> str:
         """What the object of an operation is called; "" if it has no name."""
@@ -73,7 +71,8 @@ class Phrases:
         if op == Op.FREE:
             return self._names.freed(place)
         if op in ACCESSES:
-            return self._names.memory(target, place, writes=op not in READS) or self._alias(target)
+            name = self._names.memory(target, place, writes=op not in READS, callee=self._in(act))
+            return name or self._alias(target)
         return self._names.object(target, place, op, act.thread)
 
     def step(self, index: int) -> tuple[str, Location]:
@@ -91,7 +90,7 @@ class Phrases:
             return "ends the process", Location()
         if op == Op.EXIT and not self._calls_exit(site):
             return "begins to exit", Location()
-        action = self._doing(act) + self._value(op, value, self._code.site(site))
+        action = self._doing(act) + self._value(act, value)
         return action, Location() if op == Op.START else place
 
     def decision(self, intervention: Intervention) -> str:
@@ -132,10 +131,16 @@ class Phrases:
             return f"does a compare-exchange on {name or 'memory'}"
         return doing(act.op, act.target, name)
 
-    def _value(self, op: int, value: int, place: Location) -> str:
+    def _in(self, act: Act) -> str:
+        return library_callee(self._code.stack(act.stack))
+
+    def _value(self, act: Act, value: int) -> str:
         """What a read finds, unless that may be some field inside the variable that is named."""
+        op, place = act.op, self._code.site(act.site)
         line = self._code.sources.line(place.file, place.line)
-        inside = op == Op.READ and (not place.own or _CALL.match(line, place.column - 1))
+        inside = op == Op.READ and (
+            not place.own or self._in(act) or _CALL.match(line, place.column - 1)
+        )
         signed = [v for v in (value, value - 2**32, value - 2**64) if abs(v) < _LARGEST_SHOWN_VALUE]
         if inside or not signed or op not in (*READS, Op.ATOMIC_UPDATE):
             return ""

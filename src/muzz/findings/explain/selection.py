@@ -51,6 +51,7 @@ class Selection:
 
     def __init__(self, seen: Observation, symptom: Symptom, code: Code) -> None:
         self._seen, self._code, self._steps = seen, code, seen.steps
+        self._is_lock_stuck = bool(symptom.stuck) and symptom.stuck[0].survivor.op in LOCKINGS
         self.accesses = self._racing(symptom) if symptom.kind == "race" else []
         """A race's two steps; None for one that was no scheduling point."""
         self.end = len(seen.steps) if symptom.step is None else min(symptom.step, len(seen.steps))
@@ -94,6 +95,8 @@ class Selection:
         """
         after = self._steps[preemption.step : self.end]
         if preemption.decision.kind != "preempt" or preemption.thread in after["thread"]:
+            return None
+        if self._is_lock_stuck:
             return None
         read = after["object"][np.isin(after["op"], [*READS, Op.ATOMIC_UPDATE])]
         ahead = without.steps[preemption.step :][:_LOOK_AHEAD]
@@ -203,12 +206,15 @@ class Selection:
                 }
         return {}
 
+    def _started(self) -> npt.NDArray[np.bool_]:
+        """Steps before the first thread starts are initialisation, which no schedule affects."""
+        started = np.cumsum(np.isin(self._steps["op"], (Op.CREATE, Op.START))) > 0
+        return started if started.any() else ~started
+
     def _informative(self) -> npt.NDArray[np.bool_]:
         """Marks the steps that could matter to another thread and that have a source line."""
         steps = self._steps
-        # Steps before the first thread starts are initialisation, which no schedule affects.
-        started = np.cumsum(np.isin(steps["op"], (Op.CREATE, Op.START))) > 0
-        started |= not started.any()
+        started = self._started()
         changed = steps["object"][started & np.isin(steps["op"], _CHANGES)]
         constant = np.isin(steps["op"], list(READS)) & ~np.isin(steps["object"], changed)
         nowhere = [s for s in np.unique(steps["site"]).tolist() if not self._code.site(s).line]
@@ -219,7 +225,7 @@ class Selection:
     def _last_reads(self, symptom: Symptom) -> list[int]:
         if symptom.kind in ("race", "thread-leak") or not symptom.traces:
             return []
-        if symptom.stuck and symptom.stuck[0].survivor.op in LOCKINGS:
+        if self._is_lock_stuck:
             return []
         steps = self._steps[: self.end]
         own = steps["thread"] == symptom.traces[0].thread
@@ -230,7 +236,9 @@ class Selection:
             reads[: np.flatnonzero(own)[-_RECENT_STEPS:].min(initial=len(steps))] = False
         shared = reads & np.isin(steps["object"], changed) & self._informative()[: self.end]
         # A wait may turn on something that nobody changed, when somebody should have.
-        chosen = reads if symptom.stuck and not shared.any() else shared
+        chosen = (
+            reads & self._started()[: self.end] if symptom.stuck and not shared.any() else shared
+        )
         found: dict[int, int] = {}
         for index in np.flatnonzero(chosen)[:-20:-1].tolist():
             found.setdefault(int(steps[index]["object"]), index)
@@ -239,19 +247,25 @@ class Selection:
     def _racing(self, symptom: Symptom) -> list[int | None]:
         """Of the steps that could be the two accesses, the pair that lies closest."""
         found = []
-        for trace in symptom.traces[:2]:
+        for trace, site in zip(symptom.traces, symptom.sites or (0, 0), strict=False):
             assert trace.access
             reading = np.isin(self._steps["op"], list(READS)) == ("read" in trace.access.verb)
             there = reading & (self._steps["object"] == trace.access.address)
-            # The compiler may have merged the access with one on another line.
-            anywhere = np.flatnonzero(there & (self._steps["thread"] == trace.thread)).tolist()
-            found.append(self._at(trace, there) or anywhere or self._at(trace, reading))
+            own = there & (self._steps["thread"] == trace.thread)
+            if site:
+                found.append(np.flatnonzero(own & (self._steps["site"] == site)).tolist())
+            else:
+                # The compiler may have merged the access with one on another line.
+                anywhere = np.flatnonzero(own).tolist()
+                found.append(self._at(trace, there) or anywhere or self._at(trace, reading))
         earlier, later = found
         previous = np.searchsorted(earlier, later) - 1
         pairs = [(earlier[i], j) for i, j in zip(previous.tolist(), later, strict=True) if i >= 0]
         if pairs:
             return list(min(pairs, key=lambda pair: pair[1] - pair[0]))
-        return [earlier[-1] if earlier and not later else None, later[0] if later else None]
+        if earlier and (symptom.sites or not later):
+            return [earlier[-1], None]  # The run ended before the second was made.
+        return [None, later[0] if later else None]
 
     def _at(self, trace: Trace, wanted: npt.NDArray[np.bool_]) -> list[int]:
         """The `wanted` steps that a trace's thread took on its line."""

@@ -80,9 +80,11 @@ class Timeline:
             for words, count in causes.items()
         )
         text = f"The run {'avoids this bug' if without.symptoms else 'passes'} unless {cause}."
-        if self._symptom.kind == "race" and self._suspects_race(without.seen):
-            text = f"The two accesses meet when {cause}. Without that, they are still unordered."
-            others = []
+        if self._symptom.kind == "race" and (suspects := self._suspects(without.seen)):
+            text, others = f"The two accesses meet when {cause}.", []
+            text += " Without that, they are still unordered." * (
+                set(self._symptom.sites) in suspects
+            )
         return Switch(
             text=text,
             others=tuple(f"It also needs this: {each}." for each in others),
@@ -102,13 +104,16 @@ class Timeline:
                 indices = [] if plain or critical.before is None else [critical.before]
         return places + [self._code.site(int(self._seen.steps[each]["site"])) for each in indices]
 
-    def _suspects_race(self, seen: Observation) -> bool:
-        """Whether the race detector's clocks find the same race in another run."""
+    def _suspects(self, seen: Observation) -> list[set[int]]:
+        """The pairs of sites that are unordered in another run, and would be part of this race."""
         code, symptom = self._code, self._symptom
-        sites = {site for each in seen.suspects for site in each.sites}
-        marks = {f"race|{code.sources.fine_anchor(code.site(each))}" for each in sites}
-        pairs = [set(each.sites) for each in seen.suspects]
-        return set(symptom.sites) in pairs or not marks.isdisjoint(symptom.identity.marks)
+        marks = set(symptom.identity.marks)
+        return [
+            pair
+            for pair in (set(each.sites) for each in seen.suspects)
+            if pair == set(symptom.sites)
+            or marks & {f"race|{code.sources.fine_anchor(code.site(site))}" for site in pair}
+        ]
 
     def _lines(self) -> Iterator[_Line]:
         selection, phrases = self._selection, self._phrases

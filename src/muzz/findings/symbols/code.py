@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from muzz.build.program import Program
@@ -78,10 +79,10 @@ class Code:
             )
         return self._stacks[key]
 
-    def place_of(self, site: int, addresses: Sequence[Address]) -> Location:
-        """The user's line that is responsible for a step, given its site and any stack."""
+    def place_of(self, site: int, addresses: Sequence[Address], *, call: bool = True) -> Location:
+        """The user's line for a step, given its site and any stack. Only a `call` has helpers."""
         stack, here = self.stack(addresses), self.site(site)
-        place = responsible(stack)
+        place = responsible(stack) if call else innermost(stack)
         if place.module and not place.own:
             return Location()  # The site is left over from an earlier callback of this library.
         return place if place.line and (place.file, place.line) != (here.file, here.line) else here
@@ -163,6 +164,12 @@ def innermost(stack: Sequence[Location]) -> Location:
     """The innermost frame in the user's source, or failing that in a library of theirs."""
     own = next((frame for frame in stack if frame.own), None)
     return own or next((frame for frame in stack if not frame.folded), Location())
+
+
+def library_callee(stack: Sequence[Location]) -> str:
+    """The name of the library's function, if any, that the user's innermost frame has called."""
+    inner = list(takewhile(lambda frame: not frame.own, stack))
+    return inner[-1].name if 0 < len(inner) < len(stack) and not inner[-1].in_runtime else ""
 
 
 def responsible(stack: Sequence[Location]) -> Location:

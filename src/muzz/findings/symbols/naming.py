@@ -34,6 +34,10 @@ _SMALLEST_LOCK_BYTES = 4
 _CALL_LINES = 4
 _PART = re.compile(r"\.\w+|(?:\[\d*\])+")
 _LAST_NAME = re.compile(r"(\w+)(?:\[.*\])?$")
+_OPERANDS = {
+    "operator[]": re.compile(r"\[(?:[^][]|\[[^][]*\])*\]$"),
+    "operator*": re.compile(r"^\*"),
+}
 _ON_DESCRIPTOR = re.compile(
     r"(p?read|p?write|send|recv|f?sync|f?stat|ftruncate|lseek)(v|to|from|msg|64)?|accept4?"
     r"|connect|bind|listen|close|shutdown|[gs]etsockopt|fcntl|ioctl|flock|dup"
@@ -53,11 +57,22 @@ class Names:
         self._code = code
         self._seen = seen
 
-    def memory(self, address: int, place: Location, *, writes: bool = False, size: int = 1) -> str:
-        """The variable that is read or written at `place`."""
+    def memory(
+        self,
+        address: int,
+        place: Location,
+        *,
+        writes: bool = False,
+        size: int = 1,
+        callee: str = "",
+    ) -> str:
+        """The variable that is read or written at `place`, or by a library's `callee` there."""
         code = self._code
         text = code.sources.line(place.file, place.line)
         spelt = spelling.accessed(text, place.column - 1, writes=writes)
+        # What such an operator touches is the container or pointer, not the element.
+        if callee in _OPERANDS:
+            spelt = _OPERANDS[callee].sub("", spelt)
         kinds = ("write" if writes else "read", "atomic")
         compiled = {site.name for site in code.sites_at(place) if site.kind in kinds}
         symbol = code.variable(address, self._seen)
