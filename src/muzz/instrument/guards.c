@@ -1,4 +1,5 @@
 /* What instrumented code does at a site. Each function is inlined at every use. */
+#include "arch/arch.h"
 #include "hooks.h"
 
 #define GUARD __attribute__((always_inline)) void
@@ -7,30 +8,47 @@
 /* For a cold call, LLVM works out the address on the cold path and spares the hot one a register.
  */
 __attribute__((cold)) __typeof__(__muzz_read) __muzz_read, __muzz_write;
-
-/* Most accesses repeat one that the thread has just made, and then they need no call. */
-static inline __attribute__((always_inline)) int is_new(int writes, const void *address,
-                                                        uint64_t size) {
-#ifdef MUZZ_FAST
-  int shift = (size >= 2) + (size >= 4) + (size >= 8);
-  uint64_t *slot = &MUZZ_RECENT[writes][((uintptr_t)address >> shift) % MUZZ_RECENT_SLOTS];
-  uint64_t print = ((uintptr_t)address + size * 0x9e3779b97f4a7c15) ^ __muzz_recent_key;
-  if (*slot == print) return 0;
-  *slot = print;
-#endif
-  return 1;
-}
+__attribute__((cold)) __typeof__(__muzz_load) __muzz_load, __muzz_store;
 
 GUARD __muzz_guard_read(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site] | __muzz_watching) &&
-      (__muzz_levels[site] || is_new(0, address, size)))
-    __muzz_read(site, address, size);
+  if (RARELY(__muzz_levels[site] | (uint8_t)__muzz_watching)) __muzz_read(site, address, size);
 }
 
 GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site] | __muzz_watching) &&
-      (__muzz_levels[site] || is_new(1, address, size)))
-    __muzz_write(site, address, size);
+  if (RARELY(__muzz_levels[site] | (uint8_t)__muzz_watching)) __muzz_write(site, address, size);
+}
+
+/* Defines a function that is not 0 if an access needs a hook, by as many granules from `address` on
+ * as the type has bytes. `also` is any other reason. */
+#define DEFINE_TEST(name, type)                                                                    \
+  static inline __attribute__((always_inline)) type name(uint32_t fields, uintptr_t address,       \
+                                                         type also) {                              \
+    typedef type __attribute__((aligned(1), may_alias)) bytes;                                     \
+    uintptr_t granule = address / 8, grants = MUZZ_GRANTS(!!(fields & MUZZ_ACCESS_WRITES));        \
+    if (fields & MUZZ_ACCESS_MEMORY) also |= *(const bytes *)(MUZZ_SHADOW_START + granule);        \
+    if (!(fields & MUZZ_ACCESS_RACE)) return also;                                                 \
+    return (also | (type)__muzz_watching) ^ *(const bytes *)(grants + granule);                    \
+  }
+DEFINE_TEST(test_one, uint8_t)
+DEFINE_TEST(test_two, uint16_t)
+DEFINE_TEST(test_four, uint32_t)
+
+/* `fields` is constant, so inlining leaves a few instructions and one branch of all this. */
+GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address) {
+  uint32_t may_race = fields & MUZZ_ACCESS_RACE, size = fields & MUZZ_ACCESS_SIZE;
+  uint8_t level = may_race ? __muzz_levels[site] : 0;
+  uint32_t needs_hook;
+  if (fields & MUZZ_ACCESS_ALIGNED)
+    /* Programs do break that promise, and then an access may race in a second granule. */
+    needs_hook = test_one(fields, address, may_race ? level | (address & (size - 1)) : 0);
+  else
+    needs_hook = test_one(fields, address + size - 1, level) |
+                 (size <= 8    ? test_one(fields, address, 0)
+                  : size <= 16 ? test_two(fields, address, 0)
+                               : test_four(fields, address, 0));
+  if (RARELY(needs_hook))
+    (fields & MUZZ_ACCESS_WRITES ? __muzz_store : __muzz_load)(site + fields * MUZZ_ACCESS_UNIT,
+                                                               address);
 }
 
 /* Volatile, because the callee may be declared to read no memory. */

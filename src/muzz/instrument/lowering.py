@@ -2,6 +2,7 @@
 
 from muzz.analysis.line_map import LineMapper
 from muzz.instrument import libc
+from muzz.instrument.checks import free_arithmetic, fuse_checks
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.coverage import insert_counters
 from muzz.instrument.families import insert_family_hooks
@@ -12,6 +13,8 @@ _GUARD = "__muzz_guard_"
 _FOR_OUR_RUNTIME = (
     # The runtime lets the program go on where poison is stale, or the run is lenient.
     "-asan-recover",
+    # Every check is a call, which `fuse_checks` then replaces.
+    "-asan-instrumentation-with-call-threshold=0",
     # Every frame asks the runtime whether to go on the fake stack.
     "-asan-use-after-return=always",
     # Globals are registered by one call, with an array.
@@ -35,6 +38,8 @@ def check_memory(module: EditableModule, version: int) -> None:
     insert_family_hooks(module)
     _keep_callers(module)
     _run_address_pass(module, version, *_FOR_OUR_RUNTIME)
+    fuse_checks(module)
+    free_arithmetic(module)
 
 
 def for_comparisons(module: EditableModule, version: int) -> None:

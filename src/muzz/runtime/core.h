@@ -18,7 +18,7 @@
 #define MUZZ_ENVIRONMENT_START 0x1f0000000000UL
 #define MUZZ_LASTING_START 0x240000000000UL
 #define MUZZ_LASTING_BYTES (4UL << 30)
-#define MUZZ_OWN_END 0x300000000000UL
+#define MUZZ_OWN_END 0x4d0000000000UL
 /* Nothing at or above these has been handed out in this run. */
 extern uintptr_t muzz_arena_top, muzz_stacks_top, muzz_frames_top, muzz_heap_top;
 void *muzz_reserve(uintptr_t address, size_t size);

@@ -26,19 +26,33 @@ extern const struct muzz_program __muzz_program;
 extern uint32_t __muzz_site;
 
 extern __attribute__((visibility("hidden"))) uint8_t __muzz_levels[];
-/* Threads could race, so every access has to be checked. */
-extern uint8_t __muzz_watching;
-/* A cache of the reads and the writes that have been checked. Each is a hash of its address, its
- * size and the key, which changes whenever the same access would have to be checked again. */
-#define MUZZ_RECENT_SLOTS 1024
-#define MUZZ_RECENT ((uint64_t(*)[MUZZ_RECENT_SLOTS])0x250000000000UL)
-extern uint64_t __muzz_recent_key;
+/* 0 unless threads could race, so that every access has to be checked. Then it is MUZZ_GRANTED, or
+ * MUZZ_SUSPENDED while no grant holds. */
+extern uint32_t __muzz_watching;
+/* Two tables with a byte for each 8 bytes of memory. It is a byte of MUZZ_GRANTED where the current
+ * thread may read, or write, with no further check for races, and otherwise 0. No poison of
+ * AddressSanitizer's and no level has that value, so one comparison can test all three. */
+#define MUZZ_GRANTED 0x40404040U
+#define MUZZ_SUSPENDED 0x20202020U
+#define MUZZ_GRANTS(writes) (0x250000000000UL + ((uintptr_t)(writes) << 44))
 
 /* Guarded by levels[site], and for accesses by __muzz_watching too. The convention keeps the
  * unguarded path free of spills. */
 #define MUZZ_GUARDED __attribute__((preserve_most))
 MUZZ_GUARDED void __muzz_read(uint32_t site, const void *address, uint64_t size);
 MUZZ_GUARDED void __muzz_write(uint32_t site, const void *address, uint64_t size);
+/* In the fast variant, a short access has one inline test for both races and memory errors, and
+ * calls one of these if that fails. `access` is the site plus the fields times MUZZ_ACCESS_UNIT. */
+enum muzz_access_fields {
+  MUZZ_ACCESS_SIZE = 63,
+  MUZZ_ACCESS_WRITES = 64,
+  MUZZ_ACCESS_MEMORY = 128,  /* it may be a memory error */
+  MUZZ_ACCESS_RACE = 256,    /* it may race, and so has a site */
+  MUZZ_ACCESS_ALIGNED = 512, /* the compiler takes it to lie within 8 aligned bytes */
+  MUZZ_ACCESS_UNIT = 4194304,
+};
+MUZZ_GUARDED void __muzz_load(uint32_t access, uintptr_t address);
+MUZZ_GUARDED void __muzz_store(uint32_t access, uintptr_t address);
 /* Before free, realloc and operator delete. `site` is the call's own site. */
 MUZZ_GUARDED void __muzz_free(uint32_t site, const void *address);
 

@@ -193,8 +193,8 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   claim_ending();
   if (death) outcome = death->outcome, code = death->code, message = death->message;
   bool again = muzz_end_memory_checks(outcome, code);
-  if (outcome >= MUZZ_OUTCOME_CRASH && outcome <= MUZZ_OUTCOME_LIVELOCK &&
-      (again || muzz_os_files_in_memory())) {
+  again |= muzz_is_in_doubt() || (outcome >= MUZZ_OUTCOME_CRASH && muzz_os_files_in_memory());
+  if (again && outcome <= MUZZ_OUTCOME_LIVELOCK) {
     if (outcome == MUZZ_OUTCOME_CRASH && muzz_os_files_in_memory()) muzz_taint();
     muzz_shared->control.repeat = MUZZ_REPEAT_ASKED;
     outcome = MUZZ_OUTCOME_REJECTED;

@@ -2,7 +2,7 @@
 
 import random
 import struct
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from support import build
 from muzz.build.program import prepare
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target
-from muzz.runtime.protocol import Level, Outcome, RunFlag
+from muzz.runtime.protocol import Level, Outcome, PairKind, ResultFlag, RunFlag
 from muzz.schedule.plan import random_plans
 
 INTERPRETER = Path(__file__).parent / "programs" / "interpreter.c"
@@ -22,6 +22,7 @@ READ, WRITE, PEEK, POKE, LOAD, STORE, UPDATE, SWAP, FENCE, LOCK, UNLOCK, SPAWN, 
 )
 ACQUIRES, RELEASES = 1, 2
 COPIES, PAGE = 16, 4096
+NARROWED = 4  # as in detect/races/shadow.h
 
 
 class Operation(NamedTuple):
@@ -49,7 +50,14 @@ def plain_access(rng, ranges):
     return rng.choice([READ, WRITE]), target, size
 
 
-def generate(rng, crowd):
+def sweep(rng, first):
+    """One site's accesses to neighbouring places, which make the detector widen them."""
+    size, start = rng.choice([1, 4, 8]), rng.randrange(rng.choice([96, 700, PAGE]))
+    stride = rng.choice([0, size, size, 40])
+    return [first._replace(target=start + n * stride, size=size) for n in range(rng.randint(3, 9))]
+
+
+def generate(rng, crowd, sweeps=False):
     """Threads form a tree. Each program has a style, or nearly all would race at once."""
     threads = rng.randint(70, 180) if crowd else rng.randint(2, 5)
     style = rng.choice(["memory", "atomics", "atomics", "locks", "all"])
@@ -59,9 +67,10 @@ def generate(rng, crowd):
         thread, copy = rng.randrange(threads), number
         choice = style if style != "all" else rng.choice(["memory", "atomics", "locks"])
         access = Operation(thread, *(each := plain_access(rng, ranges))[:1], copy, *each[1:])
+        accesses = sweep(rng, access) if sweeps and rng.random() < 0.8 else [access]
         if choice == "locks" and rng.random() < 0.8:
             lock = rng.choice([0, 0, 0, 1])
-            bodies[thread] += [Operation(thread, LOCK, 0, lock), access]
+            bodies[thread] += [Operation(thread, LOCK, 0, lock), *accesses]
             bodies[thread].append(Operation(thread, UNLOCK, 0, lock))
         elif choice == "atomics" and rng.random() < 0.7:
             kind = rng.choice(
@@ -71,7 +80,7 @@ def generate(rng, crowd):
                 Operation(thread, kind, copy, rng.randrange(variables), rng.randrange(4))
             )
         else:
-            bodies[thread].append(access)
+            bodies[thread] += accesses
         if rng.random() < 0.4:
             bodies[thread].append(Operation(thread, YIELD))
     for child in range(1, threads):
@@ -130,21 +139,33 @@ def model_races(events):
     return races
 
 
+@pytest.fixture(scope="module")
+def program():
+    return prepare(build(INTERPRETER, "-fno-inline-functions", "-Wno-atomic-memory-ordering"))
+
+
+def encode(operations):
+    return b"".join(struct.pack("5H", *each) for each in operations)
+
+
+def events_of(operations, seen):
+    assert seen.outcome == Outcome.OK
+    return [(operations[int(n) // 2], int(n) % 2) for n in seen.output.split()]
+
+
 @pytest.mark.parametrize(
     ("points", "crowd", "programs"), [(False, False, 2500), (True, False, 1000), (False, True, 40)]
 )
-def test_the_detector_agrees_with_the_model(points, crowd, programs):
-    program = prepare(build(INTERPRETER, "-fno-inline-functions", "-Wno-atomic-memory-ordering"))
+def test_the_detector_agrees_with_the_model(program, points, crowd, programs):
     copy_at = copies_by_site(program)
     rng, outcomes = random.Random(points + 2 * crowd), []
     with Executor(program, "fast", Target()) as executor:
         executor.set_levels(list(copy_at), Level.POINT if points else Level.OFF)
         for plan in random_plans(np.random.default_rng(1), programs):
             operations = generate(rng, crowd)
-            data = b"".join(struct.pack("5H", *each) for each in operations)
-            seen = executor.observe(data, plan=plan, flags=RunFlag.CHECK | RunFlag.QUIET)
-            assert seen.outcome == Outcome.OK
-            events = [(operations[int(n) // 2], int(n) % 2) for n in seen.output.split()]
+            flags = RunFlag.CHECK | RunFlag.QUIET
+            seen = executor.observe(encode(operations), plan=plan, flags=flags)
+            events = events_of(operations, seen)
             expected = model_races(events)
             found = {
                 (copy_at[each.sites[0]], copy_at[each.sites[1]])
@@ -157,6 +178,36 @@ def test_the_detector_agrees_with_the_model(points, crowd, programs):
             assert not points or found <= expected, story
             outcomes.append(bool(expected))
     assert 0.1 < np.mean(outcomes) < 0.9
+
+
+def test_wide_accesses_neither_hide_a_race_nor_make_one_up(program):
+    """Only runs that are not recorded widen, so a recorded one tells the model what happened."""
+    copy_at = copies_by_site(program)
+    sites, rng, outcomes = list(copy_at), random.Random(4), Counter()
+    with Executor(program, "fast", Target()) as executor:
+        roles = executor.seen["roles"]
+        for plan in random_plans(np.random.default_rng(1), 1200):
+            operations = generate(rng, crowd=False, sweeps=True)
+            data = encode(operations)
+            events = events_of(operations, executor.observe(data, plan=plan, flags=RunFlag.QUIET))
+            # The search would keep both, and so report each pair and doubt each site only once.
+            executor.seen["pair_tags"][:] = 0
+            roles[sites] = rng.choice([0, 0, 1, 2, 3]) * NARROWED
+            before = roles[sites] // NARROWED
+            executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
+            run = executor.runs[0]
+            run["input_offset"], run["input_size"] = 0, len(data)
+            run["plan"], run["flags"] = plan, RunFlag.CHECK
+            executor.run_batch(1)
+            assert executor.results[0]["flags"] & ResultFlag.RACE_CHECKED
+            races = [pair for pair in executor.pairs().tolist() if pair[2] == PairKind.RACE]
+            found = {copy_at[later] for _, later, *_ in races if later in copy_at}
+            expected = {later for _, later in model_races(events)}
+            assert found == expected, "\n".join(map(str, events))
+            outcomes[bool(expected), bool((roles[sites] // NARROWED > before).any())] += 1
+    # With and without a race, and with and without a doubt.
+    assert len(outcomes) == 4
+    assert min(outcomes.values()) > 10
 
 
 def copies_by_site(program):

@@ -4,7 +4,7 @@
 #include "memory/shadow.h"
 #include "races/races.h"
 #ifdef MUZZ_FAST
-#include "races/shadow.h"
+#include "races/grants.h"
 #endif
 
 void __asan_load1(const void *address);
@@ -51,26 +51,52 @@ examine(uint32_t site, const void *address, uint64_t size, bool writes) {
 }
 
 #ifdef MUZZ_FAST
-/* Each stage handles most of what the one before has left, and has to save more registers. */
-#define DEFINE_HOOK(name, writes)                                                                  \
-  MUZZ_GUARDED __attribute__((noinline)) static void name##_slowly(                                \
-      uint32_t site, const void *address, uint64_t size) {                                         \
-    if (__muzz_levels[site] || !check_short(site, (uintptr_t)address, size, writes))               \
-      examine(site, address, size, writes);                                                        \
+static inline __attribute__((always_inline)) void check_slowly(uint32_t site, uintptr_t address,
+                                                               uint64_t size, bool writes) {
+  if (!__muzz_levels[site] && size <= SHORT) {
+    if (!size || is_granted(address, size, writes)) return;
+    if (warm_up(site) && muzz_scheduling && muzz_widen(site, address, size, writes)) return;
+    if (check_short(site, address, size, writes)) return grant_short(address, size, writes);
+  }
+  examine(site, (const void *)address, size, writes);
+}
+
+MUZZ_GUARDED MUZZ_ALIGNS_STACK __attribute__((noinline)) static void
+check_memory(uintptr_t address, uint64_t size, bool writes) {
+  muzz_check_range((const void *)address, size, writes);
+}
+
+static inline bool is_surely_usable(uintptr_t address, uint64_t size) {
+  int64_t usable = *(const int8_t *)muzz_shadow(address) ?: (int64_t)MUZZ_GRANULE;
+  return (int64_t)(address % MUZZ_GRANULE + size) <= usable;
+}
+
+_Static_assert((uint32_t)MUZZ_ACCESS_UNIT == MUZZ_MAX_SITES, "a site lies below the fields");
+
+/* Each stage handles most of what the one before has left, and has to save more registers. The
+ * memory is checked last, as another thread may free it while this one stands at a point. */
+#define DEFINE_HOOKS(name, short_name, writes)                                                     \
+  MUZZ_GUARDED __attribute__((noinline)) void __muzz_##name(uint32_t site, const void *address,    \
+                                                            uint64_t size) {                       \
+    check_slowly(site, (uintptr_t)address, size, writes);                                          \
   }                                                                                                \
-  MUZZ_GUARDED void __muzz_##name(uint32_t site, const void *address, uint64_t size) {             \
-    if (muzz_unlikely(__muzz_levels[site] ||                                                       \
-                      !check_quickly(site, (uintptr_t)address, size, writes)))                     \
-      name##_slowly(site, address, size);                                                          \
+  MUZZ_GUARDED void __muzz_##short_name(uint32_t access, uintptr_t address) {                      \
+    uint32_t site = access % MUZZ_ACCESS_UNIT, fields = access / MUZZ_ACCESS_UNIT;                 \
+    uint32_t size = fields & MUZZ_ACCESS_SIZE;                                                     \
+    if (site &&                                                                                    \
+        (__muzz_levels[site] || (__muzz_watching && !check_quickly(site, address, size, writes)))) \
+      __muzz_##name(site, (const void *)address, size);                                            \
+    if (fields & MUZZ_ACCESS_MEMORY && !is_surely_usable(address, size))                           \
+      check_memory(address, size, writes);                                                         \
   }
 #else
-#define DEFINE_HOOK(name, writes)                                                                  \
+#define DEFINE_HOOKS(name, short_name, writes)                                                     \
   MUZZ_GUARDED void __muzz_##name(uint32_t site, const void *address, uint64_t size) {             \
     examine(site, address, size, writes);                                                          \
   }
 #endif
-DEFINE_HOOK(read, false)
-DEFINE_HOOK(write, true)
+DEFINE_HOOKS(read, load, false)
+DEFINE_HOOKS(write, store, true)
 
 #ifdef MUZZ_FAST
 /* A range that has no site belongs to a prebuilt library or to the kernel. It can race with the

@@ -33,9 +33,6 @@ enum {
   PAGES_A_QUERY = 1024,
 };
 
-/* From MUZZ_LASTING_START, all this is the runtime's: its tables, and the snapshot's copies. */
-#define OWN_BYTES (8UL << 40)
-
 /* The runtime's own variables. Its object file has these sections in place of .data and .bss. */
 extern char __start_muzz_data[], __stop_muzz_data[], __start_muzz_bss[], __stop_muzz_bss[];
 
@@ -78,7 +75,7 @@ static uint64_t hash_mapping(uintptr_t start, uintptr_t end) {
       {(uintptr_t)program->counters, (uintptr_t)(program->counters + program->edges)},
       {(uintptr_t)muzz_shared, (uintptr_t)(muzz_shared + 1)},
       {MUZZ_SHADOW_START, muzz_stacks_top},
-      {MUZZ_HEAP_START + muzz_heap_bytes(), MUZZ_LASTING_START + OWN_BYTES},
+      {MUZZ_HEAP_START + muzz_heap_bytes(), MUZZ_OWN_END},
   };
   if (start >= end) return 0;
   for (size_t i = 0; i < MUZZ_COUNT(ours); i++)

@@ -6,30 +6,13 @@
 
 /* ---- Accesses ---- */
 
-/* The pass checks inline and calls the first of these when it sees poison. In a very large function
- * it leaves the check to the second. Both return where the poison is stale. */
-#define ACCESS(verb, size, writes)                                                                 \
-  void __asan_report_##verb##size##_noabort(uintptr_t address) {                                   \
-    muzz_examine_access(address, size, size, writes);                                              \
-  }                                                                                                \
-  void __asan_##verb##size##_noabort(const void *address) {                                        \
-    muzz_check_range(address, size, writes);                                                       \
-  }
-/* For any other size, the pass reports the first byte or the last, whichever is poisoned. */
-#define ACCESSES(verb, writes)                                                                     \
-  ACCESS(verb, 1, writes)                                                                          \
-  ACCESS(verb, 2, writes)                                                                          \
-  ACCESS(verb, 4, writes)                                                                          \
-  ACCESS(verb, 8, writes)                                                                          \
-  ACCESS(verb, 16, writes)                                                                         \
-  void __asan_report_##verb##_n_noabort(uintptr_t address, size_t size) {                          \
-    muzz_examine_access(address, 1, size, writes);                                                 \
-  }                                                                                                \
-  void __asan_##verb##N_noabort(const void *address, size_t size) {                                \
-    muzz_check_range(address, size, writes);                                                       \
-  }
-ACCESSES(load, false)
-ACCESSES(store, true)
+/* instrument/checks.py puts inline tests in the place of the pass's calls, but for odd sizes. */
+void __asan_loadN_noabort(const void *address, size_t size) {
+  muzz_check_range(address, size, false);
+}
+void __asan_storeN_noabort(const void *address, size_t size) {
+  muzz_check_range(address, size, true);
+}
 
 #define SET_SHADOW(value)                                                                          \
   void __asan_set_shadow_##value(void *shadow, size_t size) {                                      \

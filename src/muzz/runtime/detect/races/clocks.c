@@ -37,8 +37,7 @@ struct muzz_head {
 };
 
 struct muzz_view muzz_view;
-uint8_t __muzz_watching;
-uint64_t __muzz_recent_key;
+uint32_t __muzz_watching;
 uint8_t __muzz_unseen;
 
 static struct lane *const lanes = (struct lane *)LANES_START;
@@ -96,8 +95,7 @@ static void look_from(const struct muzz_thread *thread) {
   muzz_view.lane = thread->lane;
   muzz_view.stamp = lane->stamp;
   muzz_view.clock = &lane->now;
-  muzz_view.touched = NULL;
-  __muzz_recent_key = muzz_mix(lane->stamp, muzz_view.generation);
+  muzz_revoke_grants();
   muzz_view.ticket = proving || thread->unchecked ? UINT32_MAX : lane->stamp >> STAMP_SHIFT;
 }
 
@@ -146,7 +144,7 @@ static void begin_watching(void) {
     widen(&lanes[i].now, i + 1);
   }
   look_from(muzz_current);
-  __muzz_watching = true;
+  __muzz_watching = MUZZ_GRANTED;
 }
 
 static void acquire(const struct muzz_channel *channel) {
@@ -170,7 +168,10 @@ static struct muzz_channel *channel_at(const void *address, uint32_t size);
 __attribute__((noinline)) static void catch_up(void) {
   const void *mutex = put_off;
   put_off = NULL;
-  if (mutex) release(channel_at(mutex, 1));
+  if (mutex) {
+    __muzz_watching = MUZZ_GRANTED;
+    release(channel_at(mutex, 1));
+  }
   if (!proving || !__muzz_unseen) return;
   acquire(&unseen_code);
   release(&unseen_code);
@@ -230,7 +231,8 @@ void muzz_order_join(struct muzz_thread *thread) {
   if (muzz_live_count > 1) return;
   for (uint32_t i = 0; i < lane_count; i++)
     if (i != muzz_view.lane && !is_past(i)) return;
-  __muzz_watching = false;
+  muzz_revoke_grants();
+  __muzz_watching = 0;
 }
 
 void muzz_order_switch(const struct muzz_thread *next) {
@@ -247,7 +249,6 @@ void muzz_order_switch(const struct muzz_thread *next) {
 void muzz_race_ignore(int change) {
   if (__muzz_watching) muzz_catch_up();
   muzz_current->unchecked += change;
-  muzz_forget_recent();
   if (__muzz_watching) look_from(muzz_current);
 }
 
@@ -303,14 +304,14 @@ __attribute__((always_inline)) void muzz_release_mutex(const void *mutex) {
   put_off = mutex;
   ticket_before = muzz_view.ticket;
   muzz_view.ticket = UINT32_MAX;
-  __muzz_recent_key = ~__muzz_recent_key;
+  __muzz_watching = MUZZ_SUSPENDED;
 }
 
 __attribute__((always_inline)) bool muzz_retake_mutex(const void *mutex) {
   if (put_off != mutex || muzz_view.touched != mutex || (proving && __muzz_unseen)) return false;
   put_off = NULL;
   muzz_view.ticket = ticket_before;
-  __muzz_recent_key = ~__muzz_recent_key;
+  __muzz_watching = MUZZ_GRANTED;
   return true;
 }
 
@@ -427,7 +428,8 @@ void muzz_begin_races(void) {
 
 void muzz_end_races(void) {
   muzz_result->cost += muzz_view.work;
-  muzz_result->flags |= MUZZ_RESULT_RACE_CHECKED;
+  if (!muzz_is_in_doubt()) muzz_result->flags |= MUZZ_RESULT_RACE_CHECKED;
+  muzz_revoke_grants();
   if (muzz_likely(muzz_view.bytes <= KEPT_BYTES)) return;
   muzz_syscall(SYS_madvise, MUZZ_RACES_START, MUZZ_RACES_BYTES, MADV_DONTNEED);
   muzz_shared->control.detector_bytes = 0;

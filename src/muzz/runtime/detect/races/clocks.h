@@ -15,15 +15,17 @@
 #define STAMP_SHIFT 33
 #define BELOW_STAMP ((1UL << STAMP_SHIFT) - 1)
 
-/* Parts of the detector's address space, after MUZZ_RECENT. Only touched pages take memory. */
-#define RACES_PART(index) (MUZZ_RACES_START + ((uintptr_t)(index) << 39) + 16 * MUZZ_PAGE)
-#define PAGES_START RACES_PART(0) /* two parts long */
-#define BLOCKS_START RACES_PART(2)
-#define GRANULES_START RACES_PART(3)
-#define PAGE_LIST_START RACES_PART(4)
-#define SEGMENTS_START RACES_PART(5)
-#define LANES_START RACES_PART(6)
-#define POOL_START RACES_PART(7)
+/* Parts of the detector's address space, after the grants. Only touched pages take memory. */
+#define RACES_PART(index) (MUZZ_GRANTS(2) + ((uintptr_t)(index) << 39))
+#define PAGES_START RACES_PART(0) /* eight parts long */
+#define BLOCKS_START RACES_PART(8)
+#define GRANULES_START RACES_PART(9)
+#define PAGE_LIST_START RACES_PART(10)
+#define SEGMENTS_START RACES_PART(11)
+#define LANES_START RACES_PART(12)
+#define POOL_START RACES_PART(13)
+#define GRANT_LIST_START RACES_PART(14)
+#define HEAT_START RACES_PART(15)
 
 struct muzz_clock {
   uint64_t *times;
@@ -48,8 +50,7 @@ extern struct muzz_view {
   uint64_t stamp;
   uint32_t ticket; /* its segment's number, or one that no page admits if accesses need more care */
   uint32_t lane;
-  uint32_t first;      /* the oldest segment that can still race */
-  uint32_t generation; /* of MUZZ_RECENT */
+  uint32_t first; /* the oldest segment that can still race */
   struct muzz_clock *clock;
   const void *touched; /* a lock whose use this segment has noted already */
   uint64_t work;       /* that the checks have added to the run's cost, in about nanoseconds */
@@ -77,11 +78,9 @@ static inline bool muzz_is_before(uint64_t stamped) {
   return lane < muzz_view.clock->width && (stamped & ~BELOW_STAMP) <= muzz_view.clock->times[lane];
 }
 
-/* Has every thread's next accesses checked, even those that repeat earlier ones. */
-static inline void muzz_forget_recent(void) {
-  muzz_view.touched = NULL;
-  __muzz_recent_key = muzz_mix(muzz_view.stamp, ++muzz_view.generation);
-}
+/* grants.c */
+/* Has the next accesses checked, even those that repeat earlier ones. */
+void muzz_revoke_grants(void);
 
 /* clocks.c */
 /* Allows for unseen code, and for an unlock that was put off. It comes before any use of clocks. */

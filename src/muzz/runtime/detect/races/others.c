@@ -6,12 +6,13 @@
 
 #pragma clang diagnostic ignored "-Wunused-parameter"
 
-uint8_t __muzz_watching;
+uint32_t __muzz_watching;
 uint8_t __muzz_unseen;
 
 void muzz_prepare_races(void) {}
 void muzz_begin_races(void) {}
 void muzz_end_races(void) {}
+bool muzz_is_in_doubt(void) { return false; }
 void muzz_order_switch(const struct muzz_thread *next) {}
 void muzz_race_forget(const void *start, size_t size) {}
 void muzz_race_ignore(int change) {}

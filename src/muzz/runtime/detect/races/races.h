@@ -5,17 +5,19 @@
  * library may order it in ways that we cannot see. It becomes a race once a run has witnessed it
  * (witness.c). The other variants have no detector: others.c tells ThreadSanitizer of the order. */
 #pragma once
-#include "scheduler/scheduler.h"
+#include "core.h"
 
 /* The detector's own memory, which the reset between runs leaves alone. */
-#define MUZZ_RACES_START ((uintptr_t)MUZZ_RECENT)
-#define MUZZ_RACES_BYTES (4UL << 40)
+#define MUZZ_RACES_START MUZZ_GRANTS(false)
+#define MUZZ_RACES_BYTES (MUZZ_OWN_END - MUZZ_RACES_START)
 
 #pragma GCC visibility push(hidden)
 
 void muzz_prepare_races(void);
 void muzz_begin_races(void);
 void muzz_end_races(void);
+/* The run has to be made again to tell whether it has a race: see grants.c. */
+bool muzz_is_in_doubt(void);
 
 /* The current thread has created `child`, begins, ends, has joined `thread`, or hands over. */
 void muzz_order_creation(struct muzz_thread *child);

@@ -2,7 +2,8 @@
  *
  * As in FastTrack, an access replaces those that happen before it, since whatever races with them
  * races with it too. Nothing else is ever dropped. Most granules of eight bytes then need one write
- * and one read, which have a cell to themselves. The rest go in a list.
+ * and one read, which have a cell to themselves. The rest go in a list. An access to whole lines of
+ * 32 bytes needs no cells: it is one span in the list of its page.
  *
  * This header has the common cases, to be inlined into the hooks. */
 #pragma once
@@ -14,15 +15,18 @@ enum {
   IS_ATOMIC = 1 << 8,
   IS_WRITE = 1 << 9,
   HAS_LIST = 1 << 10, /* in a cell's write: the granule has further accesses */
+  IS_WIDE = 1 << 10,  /* in a span: it covers more than was accessed, as grants.c explains */
   SITE_SHIFT = 11,
 };
 _Static_assert(MUZZ_MAX_SITES == 1UL << (STAMP_SHIFT - SITE_SHIFT), "sites fill their field");
 
-enum { GRANULE = 8, GRANULES = MUZZ_PAGE / GRANULE };
+/* No line holds bytes of two heap blocks or globals, as their redzones are at least as long. A page
+ * is as many lines as a word has bits, and so is half of one of the kernel's. */
+enum { GRANULE = 8, LINE = 32, LINES = 64, PAGE = LINES * LINE, GRANULES = PAGE / GRANULE };
 /* The bits for the bytes of an access this long fit in one word, wherever it begins. */
 enum { SHORT = 56 };
-/* What has been reported of a site, in `seen.roles`. */
-enum { EARLIER = 1, LATER = 2 };
+/* In `seen.roles`: what has been reported of a site, and above that how often it was narrowed. */
+enum { EARLIER = 1, LATER = 2, NARROWED = 4 };
 
 struct cell {
   uint64_t write, read;
@@ -40,15 +44,22 @@ struct entry {
   uint32_t thread, step;
 };
 
-struct page {
-  /* The segment that may read or write its cells with no regard for the rest of this struct. */
-  uint32_t reader, writer;
-  uint32_t latest;      /* segment to touch the page. If that is stale, so is all else here. */
-  bool is_shared;       /* some access to the page may not happen before `latest` */
-  bool is_forgotten;    /* the block has to be cleared before it is used again */
-  struct block *block;  /* null until an access has touched only part of the page */
-  struct entry *wholes; /* accesses to the whole page, so that a long memset needs no cells */
+struct span {
+  struct entry entry; /* for a wide one, `step` is how narrow its site must be if it is in doubt */
+  uint64_t lines;
 };
+
+struct page {
+  uint32_t latest;     /* segment to touch the page. If that is stale, so is all else here. */
+  uint32_t admitted;   /* the segment that may use the cells with no regard for the spans, */
+  uint64_t closed[2];  /* but for these lines, when it reads and when it writes */
+  uint64_t used;       /* the lines whose cells may hold something */
+  uint64_t special;    /* the lines with a lock, an atomic or a race, which only cells can follow */
+  struct block *block; /* null until a cell is needed */
+  struct entry *spans;
+  bool is_shared; /* some access to the page may not happen before `latest` */
+};
+_Static_assert(sizeof(struct page) == 64, "the table of pages fills its parts");
 
 /* The access that is being checked. */
 struct muzz_attempt {
@@ -64,6 +75,14 @@ struct muzz_attempt {
 void muzz_check_access(const struct muzz_attempt *attempt);
 /* Checks an access against earlier ones, and leaves no trace for later ones. */
 void muzz_compare_access(const struct muzz_attempt *attempt);
+/* Notes an access as one to as many of the `wanted` lines around its `own` as it can have with no
+ * race, and returns those. Returns 0, and has noted nothing, if it cannot have its own. */
+uint64_t muzz_claim_lines(const struct muzz_attempt *attempt, uint64_t own, uint64_t wanted,
+                          uint32_t narrowing);
+
+/* grants.c */
+/* A wide span of this site may have raced, so from now on the site is narrowed that much. */
+void muzz_doubt(uint32_t site, uint32_t narrowing);
 
 /* witness.c */
 /* The clocks do not order `earlier`, in the granule or page at `base`, before the attempt. */
@@ -74,7 +93,14 @@ void muzz_look_for_witness(const struct muzz_attempt *attempt);
 #pragma GCC visibility pop
 
 static inline struct page *page_entry(uintptr_t address) {
-  return (struct page *)PAGES_START + (address & ((1UL << 47) - 1)) / MUZZ_PAGE;
+  return (struct page *)PAGES_START + (address & ((1UL << 47) - 1)) / PAGE;
+}
+
+static inline uint64_t line_at(uintptr_t address) { return 1UL << address / LINE % LINES; }
+
+/* The lines that a range within one page touches. */
+static inline uint64_t lines_of(uintptr_t start, uintptr_t end) {
+  return 2 * line_at(end - 1) - line_at(start);
 }
 
 static inline uint32_t site_of(uint64_t access) { return (access & BELOW_STAMP) >> SITE_SHIFT; }
@@ -138,27 +164,23 @@ static inline __attribute__((always_inline)) bool extend_cell(struct cell *cell,
   return true;
 }
 
-static inline bool is_admitted(const struct page *page, bool writes) {
-  return (writes ? page->writer : page->reader) == muzz_view.ticket;
+/* Whether an access to these lines has only their cells to mind. If so, they count as used. */
+static inline bool enter_lines(struct page *page, uint64_t lines, bool writes) {
+  if (page->admitted != muzz_view.ticket || page->closed[writes] & lines) return false;
+  page->used |= lines;
+  return true;
 }
 
 static inline struct cell *cell_at(const struct page *page, uintptr_t address) {
-  return &page->block->cells[address % MUZZ_PAGE / GRANULE];
+  return &page->block->cells[address % PAGE / GRANULE];
 }
 
-/* Does the whole check of most plain accesses. If it returns false, it has done nothing. */
-static inline __attribute__((always_inline)) bool check_quickly(uint32_t site, uintptr_t address,
-                                                                uint64_t size, bool writes) {
-  const struct page *page = page_entry(address);
-  if (!is_admitted(page, writes) || size > GRANULE - address % GRANULE) return false;
-  return extend_cell(cell_at(page, address), site, ((1U << size) - 1) << address % GRANULE, writes);
-}
-
-/* Does the whole check of most others that are short. Checking part of one twice does no harm. */
+/* Does the whole check of most short accesses. Checking part of one twice does no harm. */
 static inline __attribute__((always_inline)) bool check_short(uint32_t site, uintptr_t address,
                                                               uint64_t size, bool writes) {
-  const struct page *page = page_entry(address);
-  if (!is_admitted(page, writes) || size > SHORT || size > MUZZ_PAGE - address % MUZZ_PAGE)
+  struct page *page = page_entry(address);
+  if (size > SHORT || size > PAGE - address % PAGE ||
+      !enter_lines(page, lines_of(address, address + size), writes))
     return false;
   struct cell *cell = cell_at(page, address);
   for (uint64_t bytes = ((1UL << size) - 1) << address % GRANULE; bytes; bytes >>= GRANULE)

@@ -1,5 +1,6 @@
 /* Decides whether a run keeps its files in memory, and sends each call there or to the kernel. */
 #include "memory_files.h"
+#include "detect/races/races.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -42,6 +43,7 @@ void os_end_memory_files(void) {
   for (uint32_t fd = 3; fd < os.descriptor_end; fd++)
     if (!os.descriptors[fd].kind) muzz_syscall(SYS_close, fd);
   muzz_syscall(SYS_close_range, os.descriptor_end, MUZZ_FIRST_FD - 1);
+  if (muzz_is_in_doubt()) return;
   os_ledger->setbacks += os_ledger->setbacks < MAX_SETBACKS;
   os_ledger->real_file_runs = (1U << os_ledger->setbacks) - 2;
 }
