@@ -21,7 +21,7 @@ from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import Identity
 from muzz.findings.symbols.code import Code
 from muzz.runtime.protocol import Level, Outcome, ResultFlag, RunFlag, Threading
-from muzz.schedule.record import Schedule
+from muzz.schedule.record import MEMORY_MODELS, Schedule
 
 CHEAP_COST = 2_000_000
 """Up to this `cost`, a run can afford a scheduling point at every access."""
@@ -63,6 +63,8 @@ class Setup:
     """Keep a thread from making a suspect access for as long as the others can go on."""
     stack_steps: tuple[int, ...] = ()
     """The steps, in order, whose stacks a traced run is to keep."""
+    stronger: tuple[tuple[int, int], ...] = ()
+    """Sites of atomic operations, each with `AtomicFlag`s to add to its own."""
 
     def adding(self, flags: int) -> "Setup":
         """The same with more `RunFlag`s."""
@@ -265,6 +267,7 @@ class ExecutorPool:
             runs["input_size"] = len(data)
             runs["flags"] = RunFlag.QUIET | points.run_flags
             runs["plan"] = plans
+            executor.control["memory_model"] = MEMORY_MODELS.index(points.memory_model)
             results = executor.results[: executor.run_batch(len(plans))].copy()
             executor.set_levels(np.array(sites, np.uint32), Level.OFF)
             self.runs += len(results)
@@ -301,6 +304,9 @@ class ExecutorPool:
         executor.control["patience"] = _LITTLE_PATIENCE if setup.hasty else PATIENCE
         executor.control["stack_step_count"] = len(setup.stack_steps)
         executor.control["stack_steps"][: len(setup.stack_steps)] = setup.stack_steps
+        executor.control["stronger_count"] = len(setup.stronger)
+        executor.control["stronger"][: len(setup.stronger)] = list(setup.stronger)
+        executor.control["memory_model"] = MEMORY_MODELS.index(self.target.memory_model)
         if setup.hold:
             executor.control["hold"] = setup.hold
         return executor

@@ -110,6 +110,19 @@ class Switch(msgspec.Struct, frozen=True, kw_only=True):
     place: Frame
 
 
+class WeakMemory(msgspec.Struct, frozen=True, kw_only=True):
+    """What a bug needs beyond sequential consistency."""
+
+    reorderings: tuple[str, ...]
+    """A sentence for each stale read, or store that is overtaken."""
+    changes: tuple[str, ...] = ()
+    """The orders and fences that together forbid it: "release order on the store to ..."."""
+    clean_runs: int = 0
+    """How many other runs with those changes were tried, if none showed the bug."""
+    on_x86: bool | None = None
+    """Whether a run under x86's rules showed it. None if that was not tried."""
+
+
 class Consequence(msgspec.Struct, frozen=True):
     """Another finding, which a race causes."""
 
@@ -174,6 +187,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     waits: tuple[Wait, ...] = ()
     """Culprits first."""
     switch: Switch | None = None
+    weak_memory: WeakMemory | None = None
     calm: bool = False
     """The bug shows when each thread just runs for as long as it can."""
     always: int | None = None
@@ -205,10 +219,11 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
         return None if self.schedule is None else self.schedule.preemptions
 
     @property
-    def complexity(self) -> tuple[bool, int, int, int]:
+    def complexity(self) -> tuple[bool, bool, int, int, int]:
         """Of two findings of one bug, the one for which this is lower is the one to keep."""
         decisions = len(self.schedule.decisions) if self.schedule else 0
-        return self.schedule is None, self.preemptions or 0, len(self.input), decisions
+        is_weak = self.weak_memory is not None
+        return self.schedule is None, is_weak, self.preemptions or 0, len(self.input), decisions
 
     def source_line(self, frame: Frame) -> str:
         """The text of a frame's line, or nothing if the file could not be read."""

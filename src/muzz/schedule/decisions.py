@@ -157,5 +157,8 @@ KINDS = {
 INJECTED = tuple(name for name, kind in KINDS.items() if kind.injected)
 """What `--inject` takes."""
 
+REORDERINGS = ("stale", "overtaken")
+"""The kinds that take a run beyond sequential consistency."""
+
 SWITCHES = ("forced", "preempt")
 """The kinds that choose the thread that runs next."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 import msgspec
 
 from muzz.runtime.protocol import RunFlag
-from muzz.schedule.decisions import INJECTED, KINDS
+from muzz.schedule.decisions import INJECTED, KINDS, REORDERINGS
 
 FORMAT = 2
 """Under format 1 work took no time, and calls into libraries and assembly were no scheduling
@@ -75,6 +75,11 @@ class Schedule(msgspec.Struct, frozen=True, kw_only=True):
             | RunFlag.LEAKS * self.find_leaks
             | RunFlag.FORMAT_1 * (self.format == 1)
         )
+
+    @property
+    def reorderings(self) -> int:
+        """How many of its atomic operations pass over the latest store."""
+        return sum(decision.kind in REORDERINGS for decision in self.decisions)
 
     @property
     def preemptions(self) -> int:

@@ -20,6 +20,7 @@ from muzz.findings.detect.symptom import Symptom, Trace
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Trial
 from muzz.findings.explain.critical import calm_case, find_critical
 from muzz.findings.explain.timeline import Timeline
+from muzz.findings.explain.weak_memory import with_weak_memory
 from muzz.findings.exploring import Explorer
 from muzz.findings.model import (
     MAX_OUTPUT_CHARACTERS,
@@ -125,7 +126,8 @@ def describe(
         sources=frames.sources,
         output=seen.output[-MAX_OUTPUT_CHARACTERS:].decode(errors="replace"),
     )
-    return _numbered(finding)
+    run = dataclasses.replace(traced, seen=seen)
+    return with_weak_memory(pool, _numbered(finding), run, thorough)
 
 
 def _numbered(finding: Finding) -> Finding:

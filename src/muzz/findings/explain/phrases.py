@@ -27,6 +27,12 @@ _CALL = re.compile(r"\w+\s*\(")
 _STACKLESS = frozenset({Op.START, Op.END, Op.EXIT, Op.DRAIN})
 
 
+def shown_value(value: int) -> str:
+    """A value in memory as a small integer, or "" if it is none."""
+    signed = (value, value - 2**32, value - 2**64)
+    return next((str(each) for each in signed if abs(each) < _LARGEST_SHOWN_VALUE), "")
+
+
 class Act(NamedTuple):
     """Something that a thread does or is about to do."""
 
@@ -141,10 +147,10 @@ class Phrases:
         inside = op == Op.READ and (
             not place.own or self._in(act) or _CALL.match(line, place.column - 1)
         )
-        signed = [v for v in (value, value - 2**32, value - 2**64) if abs(v) < _LARGEST_SHOWN_VALUE]
-        if inside or not signed or op not in (*READS, Op.ATOMIC_UPDATE):
+        shown = shown_value(value)
+        if inside or not shown or op not in (*READS, Op.ATOMIC_UPDATE):
             return ""
-        return f" ({'' if op in READS else 'was '}{signed[0]})"
+        return f" ({'' if op in READS else 'was '}{shown})"
 
     def _format(self, wording: str, intervention: Intervention, comma: str) -> str:
         place = self.place_of(intervention)

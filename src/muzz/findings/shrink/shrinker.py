@@ -224,7 +224,7 @@ class Shrinker:
         if trial.seen.schedule is None:
             return False
         new, old = _complexity(trial), _complexity(self.best)
-        if (new[:3] <= old[:3] if or_equal else new < old) and self._really_shows(trial):
+        if (new[:4] <= old[:4] if or_equal else new < old) and self._really_shows(trial):
             self.best = trial
             # A run records only the points that it came to.
             self._points = tuple({*self._points, *trial.seen.schedule.sites})
@@ -250,4 +250,5 @@ def _complexity(trial: Trial) -> tuple[int, ...]:
     assert schedule
     unusual = sum(each.kind != "forced" for each in schedule.decisions)
     values = sum(each.value for each in schedule.decisions)
-    return schedule.preemptions, len(trial.seen.input), unusual, len(schedule.decisions), values
+    sizes = schedule.preemptions, len(trial.seen.input), unusual, len(schedule.decisions), values
+    return bool(schedule.reorderings), *sizes

@@ -8,6 +8,7 @@ from muzz.findings.confirm.rerun import Case, Dismissal, confirm
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import ExecutorPool, Trial, setup_for
 from muzz.findings.model import Finding
+from muzz.findings.shrink.sequential import sequential_run
 from muzz.findings.shrink.shrinker import Shrinker
 from muzz.findings.symbols.symbolizer import bare_name
 from muzz.runtime.protocol import Outcome, Threading
@@ -21,6 +22,8 @@ _MIN_RUNS = 60
 _MAX_WORK_FACTOR = 3
 # `Shrinker.settle` gets a budget of its own, since shrinking usually spends all that it is given.
 _SETTLING_SHARE = 0.15
+# A bug that needs weak memory spends all of this share on finding that out.
+_SEQUENTIAL_SHARE = 0.08
 
 
 def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
@@ -41,7 +44,9 @@ def shrink_case(pool: ExecutorPool, finding: Finding, work: int) -> Case | None:
             return None  # Within the time limit, a run that is merely slow looks just the same.
         model = min(symptoms, key=lambda each: each.summary != finding.summary)
         budget = min(max(work, start.work * _MIN_RUNS), work * _MAX_WORK_FACTOR)
-        shrinker = Shrinker(pool, start, partial(_shows, model), pool.work + budget)
+        shows, end = partial(_shows, model), pool.work + budget
+        first = sequential_run(pool, start, shows, functions, budget * _SEQUENTIAL_SHARE)
+        shrinker = Shrinker(pool, first, shows, end)
         # To witness a race, one thread has to be stopped just before its access.
         shrinker.shrink(
             functions,

@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import msgspec
+
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.model import Finding
 from muzz.report import overview
@@ -70,6 +72,8 @@ def _entry(finding: Finding, path: Path) -> dict[str, object]:
     if finding.kind == "race":
         entry["leads_to"] = [each.id for each in finding.consequences]
         entry["suppression"] = finding.suppression or None
+    if finding.weak_memory:
+        entry["weak_memory"] = msgspec.to_builtins(finding.weak_memory)
     if finding.test:
         entry["test"] = finding.test
     if finding.always is not None:

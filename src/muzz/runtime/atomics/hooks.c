@@ -83,10 +83,11 @@ MUZZ_ALIGNS_STACK uint32_t __muzz_compared(uint32_t swapped) {
 }
 
 MUZZ_ALIGNS_STACK void __muzz_fence(uint32_t site, uint32_t flags) {
+  (void)site;
   if (!muzz_scheduling) return;
   leave_unseen_code();
   muzz_race_fence(flags);
-  if (muzz_history.count) muzz_weak_fence(strengthened(site, flags));
+  muzz_weak_fence(flags);
 }
 
 /* An access that is no atomic operation of the program's, but can order threads like one. */
