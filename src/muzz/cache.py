@@ -12,7 +12,7 @@ from threading import get_native_id
 
 CHECKSUMS = "checksums.json"
 PIECES = "pieces"
-"""The folder of the files that `cached` keeps."""
+"""The folder of the files that `keep` writes."""
 _BLOCK_BYTES = 1 << 20
 
 
@@ -36,20 +36,32 @@ def digest_of(parts: Iterable[bytes | memoryview]) -> str:
 
 def cached(kind: str, key: Iterable[bytes | memoryview], make: Callable[[], bytes]) -> bytes:
     """What `make` returns, now or earlier. `key` must hold all that the result depends on."""
-    file = cache_directory() / PIECES / f"{kind}-{digest_of(key)}"
+    name = digest_of(key)
+    if (content := recall(kind, name)) is None:
+        keep(kind, name, content := make())
+    return content
+
+
+def recall(kind: str, name: str) -> bytes | None:
+    """What `keep` was given, if that is there and undamaged."""
+    file = cache_directory() / PIECES / f"{kind}-{name}"
     with suppress(OSError):
         checksum, _, content = file.read_bytes().partition(b"\n")
         if checksum == b"%d" % zlib.crc32(content):
             with suppress(OSError):  # A cache may be read-only.
                 os.utime(file)
             return content
-    content = make()
+    return None
+
+
+def keep(kind: str, name: str, content: bytes) -> None:
+    """Puts a file in the cache, if that can be written to."""
+    file = cache_directory() / PIECES / f"{kind}-{name}"
     with suppress(OSError):
         file.parent.mkdir(parents=True, exist_ok=True)
         draft = file.with_suffix(f".{get_native_id()}")
         draft.write_bytes(b"%d\n%b" % (zlib.crc32(content), content))
         draft.replace(file)
-    return content
 
 
 def seal(folder: Path) -> None:

@@ -163,7 +163,7 @@ int main(int size, char **) {
   { int local = size; gone = &local; }
   switch (count()) { case 2: done += std::to_string(size).size(); break; case 1000: return 1; }
   std::atomic_thread_fence(std::memory_order_acquire);
-  return *gone;
+  return *gone - size;
 }
 """
     write({"main.cpp": main})

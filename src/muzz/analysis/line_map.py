@@ -6,19 +6,18 @@ implications too. So line coverage needs no instrumentation of its own.
 """
 
 import re
+import struct
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from muzz.analysis.externals import Role, model_of
 from muzz.llvm.ir import Block, Module, Value
-from muzz.llvm.kinds import Opcode
 from muzz.llvm.metadata import Node
 from muzz.llvm.places import Places
 
@@ -54,6 +53,11 @@ class LineMap(msgspec.Struct, kw_only=True):
     """The kind, block and index into `lines` of each call that starts a thread, locks or waits."""
 
 
+def pack(line_map: LineMap) -> bytes:
+    """A map in the form in which it is stored."""
+    return zlib.compress(msgspec.msgpack.encode(line_map), level=1)
+
+
 def unpack(packed: bytes) -> LineMap:
     """Reads a stored map. Raises `zlib.error` or `ValueError` if it is damaged."""
     return msgspec.msgpack.decode(zlib.decompress(packed), type=LineMap)
@@ -62,7 +66,9 @@ def unpack(packed: bytes) -> LineMap:
 class LineMapper:
     """Builds a `LineMap`."""
 
-    def __init__(self) -> None:
+    def __init__(self, threading: Mapping[str, CallKind]) -> None:
+        """`threading` names the functions that `threading_functions` finds."""
+        self._threading = threading
         self._edges = 0
         self._files: dict[tuple[str, bool], int] = {}
         self._functions: dict[tuple[int, int, str], int] = {}
@@ -70,7 +76,6 @@ class LineMapper:
         self._contents = array("I")
         self._implications = array("I")
         self._calls: list[tuple[CallKind, int, int]] = []
-        self._symbols: set[str] = set()
 
     def add_counted(self, module: Module, counted: list[Block]) -> None:
         """Adds the functions that have counters, given the block of each counter."""
@@ -83,19 +88,33 @@ class LineMapper:
                 numbers.setdefault(block, len(numbers) + 1)
             for cause, effect in _implications(module, blocks, counters):
                 self._implications.extend((numbers[cause], numbers[effect]))
-        self._symbols.update(map(module.name, module.functions()))
         self._add_blocks(module, numbers)
 
-    def add_removed(self, libllvm: Path, bitcode: Path) -> None:
-        """Adds the functions of the whole program that were removed, as nothing can call them."""
-        with Module(libllvm, bitcode.read_bytes()) as whole:
-            removed = (each for each in whole.functions() if whole.name(each) not in self._symbols)
-            blocks = (block for function in removed for block in whole.blocks(function))
-            self._add_blocks(whole, dict.fromkeys(blocks, self._edges))
+    def add_unreachable(self, module: Module, functions: Iterable[Value]) -> None:
+        """Adds functions that are left out of the program, as nothing can call them."""
+        blocks = (block for function in functions for block in module.blocks(function))
+        self._add_blocks(module, dict.fromkeys(blocks, self._edges))
 
-    def packed(self) -> bytes:
-        """The map of all that was added, as `unpack` reads it."""
-        line_map = LineMap(
+    def add_maps(self, maps: list[LineMap]) -> None:
+        """Adds the maps of a program's parts, whose counters follow each other in this order."""
+        self._edges = sum(each.edges for each in maps)
+        counted, uncounted = 0, self._edges + 1
+        for each in maps:
+            contents, implications = array("I", each.contents), array("I", each.implications)
+            others = max(each.edges, *contents[::2], *implications, 0) - each.edges
+            blocks = [*range(counted, counted + each.edges), self._edges]
+            blocks += range(uncounted, uncounted + others)
+            counted, uncounted = counted + each.edges, uncounted + others
+            lines = self._add_lines(each)
+            contents[::2] = array("I", map(blocks.__getitem__, contents[::2]))
+            contents[1::2] = array("I", map(lines.__getitem__, contents[1::2]))
+            self._contents += contents
+            self._implications.extend(map(blocks.__getitem__, implications))
+            self._calls += ((kind, blocks[block], lines[line]) for kind, block, line in each.calls)
+
+    def finished(self) -> LineMap:
+        """The map of all that was added."""
+        return LineMap(
             edges=self._edges,
             files=[(_encoded(file), system) for file, system in self._files],
             functions=[(file, line, _encoded(name)) for file, line, name in self._functions],
@@ -104,7 +123,18 @@ class LineMapper:
             implications=self._implications.tobytes(),
             calls=self._calls,
         )
-        return zlib.compress(msgspec.msgpack.encode(line_map), level=1)
+
+    def _add_lines(self, other: LineMap) -> list[int]:
+        """Returns the index here of each line of another map."""
+        files = [_index(self._files, (_decoded(path), system)) for path, system in other.files]
+        functions = [
+            _index(self._functions, (files[file], line, _decoded(name)))
+            for file, line, name in other.functions
+        ]
+        return [
+            _index(self._lines, (files[file], number, functions[function]))
+            for file, number, function in struct.iter_unpack("3I", other.lines)
+        ]
 
     def _add_blocks(self, module: Module, numbers: dict[Block, int]) -> None:
         places = Places(module)
@@ -138,21 +168,10 @@ class LineMapper:
             for line in {line for location in locations for line in lines_at(location)[0]}:
                 self._contents.extend((number, line))
 
-        pending = list(_threading_functions(module))
-        seen = set(pending)
-        while pending:
-            function, kind = pending.pop()
-            for call in module.users(function):
-                if module.opcode(call) not in (Opcode.CALL, Opcode.INVOKE):
-                    continue
+        for name, kind in self._threading.items():
+            for call in module.calls_of(module.function(name)) if module.function(name) else ():
                 block = module.block_of(call)
-                if (own := lines_at(location_of(call))[1]) is None:
-                    # A system header's function, such as std::thread's constructor, makes the call.
-                    wrapper = module.function_of(block), kind
-                    if wrapper not in seen and places.is_system_function(wrapper[0]):
-                        seen.add(wrapper)
-                        pending.append(wrapper)
-                elif block in numbers:
+                if block in numbers and (own := lines_at(location_of(call))[1]) is not None:
                     self._calls.append((kind, numbers[block], own))
 
 
@@ -179,16 +198,35 @@ def _implications(
             yield from ((cause, block) for cause in (*after, *before))
 
 
-def _threading_functions(module: Module) -> Iterator[tuple[Value, CallKind]]:
-    for function in filter(module.is_declaration, module.functions()):
-        name = module.name(function)
+def threading_functions(program: Module) -> dict[Value, CallKind]:
+    """The functions that start a thread, lock or wait.
+
+    These are a library's, and those of system headers that call one, such as std::thread's
+    constructor.
+    """
+    found: dict[Value, CallKind] = {}
+    for function in filter(program.is_declaration, program.functions()):
+        name = program.name(function)
         model = model_of(name)
         if kind := "wait" if _WAITS.fullmatch(name) else model and _ROLES.get(model.role):
-            yield function, kind
+            found[function] = kind
+    places, pending = Places(program), list(found)
+    for function in pending:
+        for call in program.calls_of(function):
+            caller = program.function_of(program.block_of(call))
+            is_wrapper = places.is_system_function(caller) and places.is_all_system_code(call)
+            if is_wrapper and caller not in found:
+                found[caller] = found[function]
+                pending.append(caller)
+    return found
 
 
 def _index(table: dict[Any, int], key: object) -> int:
     return table.setdefault(key, len(table))
+
+
+def _decoded(text: bytes) -> str:
+    return text.decode(errors="surrogateescape")
 
 
 def _encoded(text: str) -> bytes:

@@ -38,10 +38,10 @@ class Candidates:
 
     def __init__(self, module: Module, exported: Collection[str] = ()) -> None:
         facts = analyze_pointers(module, exported)
-        self._private = {access.instruction for access in facts.accesses} - conflicting(facts)
+        self.private = {access.instruction for access in facts.accesses} - conflicting(facts)
 
     def __contains__(self, instruction: object) -> bool:
-        return instruction not in self._private
+        return instruction not in self.private
 
 
 def conflicting(facts: Facts) -> set[Value]:

@@ -24,7 +24,7 @@ MANIFEST = "manifest.msgpack"
 SITES = "sites.msgpack"
 DEBUG_FACTS = "debug.msgpack"
 LINKED = "linked.bc"  # The whole program, optimised.
-MARKED = "marked.bc"  # The same with its sites.
+PARTS = "parts.pickle"  # What it takes from each unit, with the sites.
 OBJECTS = "objects"  # Machine code that has no bitcode.
 LIBRARIES = "lib"
 # In a variant's folder. Beside them, a folder for each runtime holds the executable.
@@ -86,7 +86,7 @@ def is_bundled(library: Library) -> bool:
 
 def program_digest(build: str) -> str:
     """Covers all that a program's folder is made from: the user's build, and muzz's own code."""
-    return digest_of([_builder_digest().encode(), build.encode()])
+    return digest_of([builder_digest().encode(), build.encode()])
 
 
 def build_digest(images: Images) -> str:
@@ -167,7 +167,8 @@ def _remove(path: Path) -> None:
 
 
 @cache
-def _builder_digest() -> str:
+def builder_digest() -> str:
+    """Covers muzz's own code that prepares programs."""
     folders = (PACKAGE / name for name in ("llvm", "analysis", "instrument", "build"))
     files = [file for folder in folders for file in folder.rglob("*.*") if file.suffix != ".pyc"]
     others = ("paper", "runtime")

@@ -24,6 +24,9 @@ class ToolError(MuzzError):
         first = f"{Path(tool).name} failed while preparing the program. {advice}"
         super().__init__("\n".join([first, *printed.splitlines()[:_SHOWN_LINES]]))
 
+    def __reduce__(self) -> tuple[type[MuzzError], tuple[str]]:
+        return MuzzError, (str(self),)
+
 
 def run(*command: Path | str, stdin: bytes = b"", cwd: Path | None = None) -> bytes:
     """Runs a tool and returns its standard output. Its messages are in English, for parsing."""

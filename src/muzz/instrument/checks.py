@@ -6,7 +6,9 @@ each. An access that may race has the call of its site's guard just before that.
 
 import re
 from collections.abc import Iterator
+from functools import cache
 
+from muzz.instrument.marking.points import FIRST_SITE
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Opcode, ValueKind
@@ -28,12 +30,19 @@ _ON_FUNCTION = -1  # LLVMAttributeFunctionIndex
 def fuse_checks(module: EditableModule) -> None:
     """Replaces both kinds of call by calls of the guard that guards.c has for short accesses."""
     api = module.bind(_DECLARATIONS)
-    guard = module.declare("__muzz_guard_access", module.i32, module.i32, module.i64)
+    guard = module.declare(
+        "__muzz_guard_access", module.i32, module.i32, module.i64, module.pointer
+    )
     no_site = module.constant(0)
+
+    @cache
+    def first(fields: int) -> Value:
+        name = f"{FIRST_SITE}+{fields * AccessField.UNIT}"
+        return module.element(module.declare_array(name, module.i8), 0)
 
     def replace(call: Value, site: Value, fields: int, address: Value) -> None:
         module.before(call)
-        module.call(guard, [site, module.constant(fields), address])
+        module.call(guard, [site, module.constant(fields), address, first(fields)])
         module.api.LLVMInstructionEraseFromParent(call)
 
     memory_checks = dict(_memory_checks(module))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cache
 from itertools import count
+from zlib import crc32
 
 from muzz.instrument import libc
 from muzz.instrument.marking.pointers import Pointers
@@ -37,7 +38,9 @@ class Comparisons:
         self._api = module.bind(_DECLARATIONS)
         self._pointers = Pointers(module)
         self._name = cache(module.name)
-        self._ids = count(1)
+        # Each unit counts from somewhere else, so that few comparisons share a number.
+        first = next(map(module.name, module.definitions()), "")
+        self._ids = count(crc32(ascii(first).encode()) // 2)
 
     def constants(self) -> list[bytes]:
         """Compared strings, then compared numbers that mutation would hardly hit by chance."""

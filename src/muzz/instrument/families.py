@@ -19,18 +19,18 @@ _RELEASES = {
 _SIZED = ("_ZdlPvm", "_ZdaPvm")
 
 
+def has_families(program: EditableModule) -> bool:
+    """False for C, and for a program with its own allocator, which may mix the families."""
+    functions = _functions(program)
+    is_cxx = any(name.startswith("_Z") for name in functions)
+    return is_cxx and all(map(program.is_declaration, functions.values()))
+
+
 def insert_family_hooks(module: EditableModule) -> None:
-    """Does nothing for C, and for a program with its own allocator, which may mix the families."""
-    functions = {
-        name: found for name in _ALLOCATIONS | _RELEASES if (found := module.function(name))
-    }
-    if not any(name.startswith("_Z") for name in functions):
-        return
-    if not all(map(module.is_declaration, functions.values())):
-        return
+    """Adds a call after each allocation, and before each release."""
     allocated = module.declare("__muzz_allocated", module.pointer, module.i32)
     releasing = module.declare("__muzz_releasing", module.pointer, module.i32, module.i64)
-    for name, function in functions.items():
+    for name, function in _functions(module).items():
         for call in module.calls_of(function):
             pointer, *rest = module.arguments(call) or [call]
             if name in _RELEASES and module.is_address(pointer):
@@ -43,6 +43,10 @@ def insert_family_hooks(module: EditableModule) -> None:
                 module.call(
                     allocated, [module.as_pointer(call), module.constant(_ALLOCATIONS[name])]
                 )
+
+
+def _functions(module: EditableModule) -> dict[str, Value]:
+    return {name: found for name in _ALLOCATIONS | _RELEASES if (found := module.function(name))}
 
 
 def _after(module: EditableModule, call: Value) -> Value:

@@ -5,17 +5,23 @@
 #define GUARD __attribute__((always_inline)) void
 #define RARELY(condition) __builtin_expect((condition) != 0, 0)
 
+/* A site is its number within this part of the program, plus a base that the linker supplies as an
+ * address. The difference becomes a constant when a guard is inlined. */
+extern __attribute__((visibility("hidden"))) uint8_t __muzz_first_site[], __muzz_own_levels[];
+#define OWN_NUMBER(site) ((site) - (uint32_t)(uintptr_t)__muzz_first_site)
+#define LEVEL(site) __muzz_own_levels[OWN_NUMBER(site)]
+
 /* For a cold call, LLVM works out the address on the cold path and spares the hot one a register.
  */
 __attribute__((cold)) __typeof__(__muzz_read) __muzz_read, __muzz_write;
 __attribute__((cold)) __typeof__(__muzz_load) __muzz_load, __muzz_store;
 
 GUARD __muzz_guard_read(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site] | (uint8_t)__muzz_watching)) __muzz_read(site, address, size);
+  if (RARELY(LEVEL(site) | (uint8_t)__muzz_watching)) __muzz_read(site, address, size);
 }
 
 GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
-  if (RARELY(__muzz_levels[site] | (uint8_t)__muzz_watching)) __muzz_write(site, address, size);
+  if (RARELY(LEVEL(site) | (uint8_t)__muzz_watching)) __muzz_write(site, address, size);
 }
 
 /* Defines a function that is not 0 if an access needs a hook, by as many granules from `address` on
@@ -33,10 +39,11 @@ DEFINE_TEST(test_one, uint8_t)
 DEFINE_TEST(test_two, uint16_t)
 DEFINE_TEST(test_four, uint32_t)
 
-/* `fields` is constant, so inlining leaves a few instructions and one branch of all this. */
-GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address) {
+/* `fields` is constant, so inlining leaves a few instructions and one branch of all this. `first`
+ * is the part's first site plus the fields: LLVM would compute that sum ahead, in the hot path. */
+GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address, uint8_t *first) {
   uint32_t may_race = fields & MUZZ_ACCESS_RACE, size = fields & MUZZ_ACCESS_SIZE;
-  uint8_t level = may_race ? __muzz_levels[site] : 0;
+  uint8_t level = may_race ? LEVEL(site) : 0;
   uint32_t needs_hook;
   if (fields & MUZZ_ACCESS_ALIGNED)
     /* Programs do break that promise, and then an access may race in a second granule. */
@@ -47,8 +54,9 @@ GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address) {
                   : size <= 16 ? test_two(fields, address, 0)
                                : test_four(fields, address, 0));
   if (RARELY(needs_hook))
-    (fields & MUZZ_ACCESS_WRITES ? __muzz_store : __muzz_load)(site + fields * MUZZ_ACCESS_UNIT,
-                                                               address);
+    (fields & MUZZ_ACCESS_WRITES ? __muzz_store : __muzz_load)(
+        may_race ? (uint32_t)(uintptr_t)&first[OWN_NUMBER(site)] : fields * MUZZ_ACCESS_UNIT,
+        address);
 }
 
 /* Volatile, because the callee may be declared to read no memory. */
@@ -66,7 +74,7 @@ GUARD __muzz_guard_locks(uint32_t site, uint32_t locks) {
 }
 
 GUARD __muzz_guard_free(uint32_t site, const void *address) {
-  if (RARELY(__muzz_levels[site])) __muzz_free(site, address);
+  if (RARELY(LEVEL(site))) __muzz_free(site, address);
   __muzz_guard_call(site);
 }
 

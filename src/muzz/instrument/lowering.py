@@ -5,8 +5,8 @@ from muzz.instrument import libc
 from muzz.instrument.checks import free_arithmetic, fuse_checks
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.coverage import insert_counters
-from muzz.instrument.families import insert_family_hooks
 from muzz.llvm.editing import EditableModule
+from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage, Opcode
 
 _GUARD = "__muzz_guard_"
@@ -28,14 +28,12 @@ def for_speed(module: EditableModule, lines: LineMapper) -> list[int]:
     for function in unoptimised:
         module.remove_attribute(function, "optnone")
     if unoptimised:
-        # Locals move into registers. Every access that has a site stays as it is.
-        module.run_passes("function(mem2reg)")
+        _move_locals_to_registers(module, unoptimised)
     return insert_counters(module, lines)
 
 
 def check_memory(module: EditableModule, version: int) -> None:
     """Adds AddressSanitizer's checks, in the form that runtime/detect/memory serves."""
-    insert_family_hooks(module)
     _keep_callers(module)
     _run_address_pass(module, version, *_FOR_OUR_RUNTIME)
     fuse_checks(module)
@@ -72,12 +70,26 @@ def stub_sanitizer_interface(module: EditableModule) -> None:
     """Lets annotated code link without a sanitizer. Where there is one, its definitions win."""
     for function in module.functions():
         if (
-            module.is_declaration(function)
+            module.is_prebuilt(function)
             and module.linkage(function) == Linkage.EXTERNAL
             and libc.SANITIZER_INTERFACE.match(module.name(function))
         ):
             module.return_zero(function)
             module.api.LLVMSetLinkage(function, Linkage.WEAK)
+
+
+def _move_locals_to_registers(module: EditableModule, functions: list[Value]) -> None:
+    """A pointer to a local stays in memory, or a use out of its scope would go unchecked."""
+    hold = module.declare("__muzz_hold", module.pointer)
+    for function in functions:
+        for local in module.instructions(module.blocks(function)[0]):
+            for user in module.users(local) if module.opcode(local) == Opcode.ALLOCA else ():
+                if module.opcode(user) == Opcode.STORE and module.operand(user, 0) == local:
+                    module.before(user)
+                    module.call(hold, [module.as_pointer(module.operand(user, 1))])
+    module.run_passes("function(mem2reg)")
+    for call in module.users(hold):
+        module.api.LLVMInstructionEraseFromParent(call)
 
 
 def _run_address_pass(module: EditableModule, version: int, *options: str) -> None:
@@ -103,7 +115,7 @@ def _keep_callers(module: EditableModule) -> None:
                 continue
             caller = module.function_of(module.block_of(call))
             if module.value_type(caller) != module.value_type(function) or (
-                module.is_declaration(function) and "musttail " not in module.describe(call)
+                module.is_prebuilt(function) and "musttail " not in module.describe(call)
             ):
                 api.LLVMSetTailCall(call, False)
 

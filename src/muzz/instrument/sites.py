@@ -1,9 +1,12 @@
 """Sites: the places in a program at which the runtime learns what a thread is about to do."""
 
+import re
 from array import array
-from collections import Counter
-from functools import cached_property
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache, cached_property
 from hashlib import blake2b
+from itertools import groupby
 from pathlib import Path
 from typing import Literal, NamedTuple, Self, TypeAlias, get_args
 
@@ -17,6 +20,8 @@ UNKNOWN_KEY = "unknown"
 _KEY_BYTES = 8
 # A row holds: kind, volatile, file, line, column, function, name. Text is an index into `strings`.
 _ROW = 7
+# The linker and the optimiser tell functions of one name apart by a number that is not stable.
+_SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
 
 
 class Site(NamedTuple):
@@ -126,41 +131,79 @@ class SiteTable:
         return self._strings[index].decode(errors="replace")
 
 
-class SiteWriter:
-    """Numbers sites as they are found."""
+class Subject(NamedTuple):
+    """Memory, as far as one unit can tell. Naming it takes the types of the whole program."""
 
-    def __init__(self) -> None:
-        self._keys = bytearray(_KEY_BYTES)
+    variable: str | None
+    """The symbol, if it is a global."""
+    candidates: tuple[tuple[str, int], ...]
+    """The offset in that variable, or else the structs that it may lie in, each with the offset."""
+    size: int
+
+
+class Found(NamedTuple):
+    """A site as its unit knows it."""
+
+    symbol: str
+    """That of its function."""
+    series: str
+    """A key counts the like sites before it. Those of a series are counted apart, so that a new
+    sort of site leaves the keys in stored schedules as they were."""
+    kind: Kind
+    place: tuple[str, int, int, str]
+    name: str | Subject
+    volatile: bool
+
+
+class UnitSites(NamedTuple):
+    """The sites of one unit, which numbers them from 1."""
+
+    found: list[Found]
+    contexts: dict[int, Context]
+
+
+class SiteWriter:
+    """Joins the sites of a program's units into one table."""
+
+    def __init__(self, functions: list[int]) -> None:
+        """`functions` are those of the merged program, in whose order like sites are counted."""
+        self._positions = {function: position for position, function in enumerate(functions)}
+        self._likenesses: dict[int, list[tuple[int, tuple[str, ...]]]] = defaultdict(list)
         self._rows = array("I", [KINDS.index("call"), *[0] * (_ROW - 1)])
         self._strings = {"": 0}
-        self._alike: Counter[tuple[str, ...]] = Counter()
         self._contexts: dict[int, Context] = {}
-        self.libraries: list[str] = []
 
     def add(
-        self, symbol: str, kind: Kind, place: tuple[str, int, int, str], name: str, volatile: bool
-    ) -> int:
-        """The number of a new site in the function `symbol`."""
-        file, line, column, function = place
-        likeness = (symbol, function, kind, name)
-        self._alike[likeness] += 1
-        identity = ascii((likeness, self._alike[likeness])).encode()
-        self._keys += blake2b(identity, digest_size=_KEY_BYTES).digest()
-        index = self._index
-        self._rows.extend(
-            (KINDS.index(kind), volatile, index(file), line, column, index(function), index(name))
-        )
-        return len(self._rows) // _ROW - 1
+        self, sites: UnitSites, symbol_of: Callable[[str], int], name_of: Callable[[Subject], str]
+    ) -> None:
+        """Appends a unit's sites. `symbol_of` finds one of its functions in the merged program."""
+        base = len(self._rows) // _ROW - 1
+        index, name_of = cache(self._index), cache(name_of)
+        for symbol, group in groupby(enumerate(sites.found, base + 1), lambda row: row[1].symbol):
+            stem = _SUFFIX.sub("", symbol)
+            alike = self._likenesses[self._positions.get(symbol_of(symbol), len(self._positions))]
+            for site, (_, series, kind, (file, line, column, function), name, volatile) in group:
+                text = name if isinstance(name, str) else name_of(name)
+                alike.append((site, (stem + series, function, kind, text)))
+                place = (index(file), line, column, index(function))
+                self._rows.extend((KINDS.index(kind), volatile, *place, index(text)))
+        for site, (section, update, is_tested, tests, may_race) in sites.contexts.items():
+            moved = tuple([test + base for test in tests])
+            context = Context(section + base, update and update + base, is_tested, moved, may_race)
+            self._contexts[site + base] = context
 
-    def set_context(self, site: int, context: Context) -> None:
-        """Says what code is around a plain access."""
-        self._contexts[site] = context
-
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, libraries: list[str]) -> None:
         """Writes what `SiteTable.load` reads."""
+        keys = [bytes(_KEY_BYTES)] * (len(self._rows) // _ROW)
+        ranks: dict[tuple[str, ...], int] = {}
+        for position in sorted(self._likenesses):
+            for site, likeness in self._likenesses[position]:
+                rank = ranks[likeness] = ranks.get(likeness, 0) + 1
+                identity = ascii((likeness, rank)).encode()
+                keys[site] = blake2b(identity, digest_size=_KEY_BYTES).digest()
         strings = [text.encode(errors="surrogateescape") for text in self._strings]
         contexts = msgspec.Raw(msgspec.msgpack.encode(self._contexts))
-        stored = _Stored(bytes(self._keys), self._rows.tobytes(), strings, contexts, self.libraries)
+        stored = _Stored(b"".join(keys), self._rows.tobytes(), strings, contexts, libraries)
         path.write_bytes(msgspec.msgpack.encode(stored))
 
     def _index(self, text: str) -> int:

@@ -1,8 +1,10 @@
 """Editing LLVM IR and running passes on it."""
 
+import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from muzz.errors import MuzzError
 from muzz.llvm.ir import Module, Type, Value
@@ -20,8 +22,8 @@ unsigned LLVMGetIntTypeWidth(LLVMTypeRef), LLVMGetPointerAddressSpace(LLVMTypeRe
     LLVMGetEnumAttributeKindForName(const char *, size_t);
 LLVMValueRef LLVMConstInt(LLVMTypeRef, unsigned long long, LLVMBool), LLVMConstNull(LLVMTypeRef),
     LLVMConstArray(LLVMTypeRef, LLVMValueRef *, unsigned),
-    LLVMConstBitCast(LLVMValueRef, LLVMTypeRef),
-    LLVMConstInBoundsGEP2(LLVMTypeRef, LLVMValueRef, LLVMValueRef *, unsigned),
+    LLVMConstBitCast(LLVMValueRef, LLVMTypeRef), LLVMConstPtrToInt(LLVMValueRef, LLVMTypeRef),
+    LLVMConstGEP2(LLVMTypeRef, LLVMValueRef, LLVMValueRef *, unsigned),
     LLVMAddFunction(LLVMModuleRef, const char *, LLVMTypeRef),
     LLVMAddGlobal(LLVMModuleRef, LLVMTypeRef, const char *),
     LLVMGetFirstGlobalAlias(LLVMModuleRef), LLVMGetNextGlobalAlias(LLVMValueRef),
@@ -49,7 +51,8 @@ void LLVMPositionBuilderAtEnd(LLVMBuilderRef, LLVMBasicBlockRef),
 LLVMMetadataRef LLVMInstructionGetDebugLoc(LLVMValueRef);
 int LLVMGetVisibility(LLVMValueRef);
 LLVMAttributeRef LLVMCreateEnumAttribute(LLVMContextRef, unsigned, uint64_t),
-    LLVMGetEnumAttributeAtIndex(LLVMValueRef, int, unsigned);
+    LLVMGetEnumAttributeAtIndex(LLVMValueRef, int, unsigned),
+    LLVMGetStringAttributeAtIndex(LLVMValueRef, int, const char *, unsigned);
 LLVMPassBuilderOptionsRef LLVMCreatePassBuilderOptions(void);
 void LLVMDisposePassBuilderOptions(LLVMPassBuilderOptionsRef);
 LLVMErrorRef LLVMRunPasses(LLVMModuleRef, const char *, LLVMTargetMachineRef,
@@ -62,6 +65,15 @@ void LLVMParseCommandLineOptions(int, char **, const char *);
 """
 _ON_FUNCTION = -1  # LLVMAttributeFunctionIndex
 _HIDDEN = 1  # LLVMHiddenVisibility
+_ELSEWHERE = "muzz-elsewhere"
+
+
+@cache
+def _set_option(api: Any, option: str) -> None:
+    """LLVM accepts each option only once."""
+    api.LLVMParseCommandLineOptions(
+        2, [ffi.new("char[]", os.fsencode(w)) for w in ("", option)], b""
+    )
 
 
 class EditableModule(Module):
@@ -86,6 +98,23 @@ class EditableModule(Module):
     def definitions(self) -> list[Value]:
         """The functions that have a body."""
         return [function for function in self.functions() if not self.is_declaration(function)]
+
+    def is_static(self, symbol: Value) -> bool:
+        """Whether other modules cannot refer to a symbol."""
+        return self.linkage(symbol) in (Linkage.INTERNAL, Linkage.PRIVATE)
+
+    def is_prebuilt(self, function: Value) -> bool:
+        """Whether no unit of the program has a function's body."""
+        return bool(self.is_declaration(function)) and not self.api.LLVMGetStringAttributeAtIndex(
+            function, _ON_FUNCTION, _ELSEWHERE.encode(), len(_ELSEWHERE)
+        )
+
+    def expect_from_another_unit(self, symbol: Value) -> None:
+        """Notes that the executable itself defines a declared symbol, and has its bitcode."""
+        self.api.LLVMSetLinkage(symbol, Linkage.EXTERNAL)
+        self.bind_locally(symbol)
+        if self.kind(symbol) == ValueKind.FUNCTION:
+            self.add_attribute(symbol, _ELSEWHERE, "")
 
     def resolvers(self) -> set[Value]:
         """The functions that choose what an indirect function stands for, as the program loads."""
@@ -121,11 +150,15 @@ class EditableModule(Module):
     def element(self, array: Value, index: int) -> Value:
         """The address of an element of a global array."""
         indices = [self.constant(0), self.constant(index)]
-        return int(self.api.LLVMConstInBoundsGEP2(self.value_type(array), array, indices, 2))
+        return int(self.api.LLVMConstGEP2(self.value_type(array), array, indices, 2))
 
     def constant(self, number: int, of: Type = 0) -> Value:
         """An integer constant, of 32 bits unless a type is given."""
         return int(self.api.LLVMConstInt(of or self.i32, number, False))
+
+    def relative(self, base: Value, number: int) -> Value:
+        """A 32-bit constant to which the linker adds the address of `base`, an array of bytes."""
+        return int(self.api.LLVMConstPtrToInt(self.element(base, number), self.i32))
 
     def bits(self, value: Value) -> int:
         """The width of an integer; 0 for any other value."""
@@ -240,12 +273,11 @@ class EditableModule(Module):
     def run_passes(self, pipeline: str, *options: str) -> None:
         """Runs a pipeline as `opt -passes` would.
 
-        `options` hold for the rest of the process, and LLVM accepts each only once.
+        `options` hold for the rest of the process.
         """
         api = self.api
-        if options:
-            words = [ffi.new("char[]", word.encode()) for word in ("muzz", *options)]
-            api.LLVMParseCommandLineOptions(len(words), words, b"")
+        for option in options:
+            _set_option(api, option)
         settings = api.LLVMCreatePassBuilderOptions()
         error = api.LLVMRunPasses(self.handle, pipeline.encode(), 0, settings)
         api.LLVMDisposePassBuilderOptions(settings)

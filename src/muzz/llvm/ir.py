@@ -197,6 +197,10 @@ class Module:
         """A block's instructions in order. The list is a copy, so the block may be edited."""
         return _chain(self._api.LLVMGetFirstInstruction(block), self._api.LLVMGetNextInstruction)
 
+    def body(self, function: Value) -> list[Value]:
+        """All of a function's instructions, in the order of their layout."""
+        return [each for block in self.blocks(function) for each in self.instructions(block)]
+
     def successors(self, block: Block) -> list[Block]:
         """Where a block's terminator may go, one entry an edge."""
         end, successor = self.terminator(block), self._api.LLVMGetSuccessor

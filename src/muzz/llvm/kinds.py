@@ -41,8 +41,8 @@ class Linkage:
     """`LLVMLinkage`."""
 
     EXTERNAL, AVAILABLE_EXTERNALLY = 0, 1
-    LINK_ONCE = 2
-    WEAK, APPENDING, INTERNAL, PRIVATE = 5, 7, 8, 9
+    LINK_ONCE, LINK_ONCE_ODR = 2, 3
+    WEAK, WEAK_ODR, APPENDING, INTERNAL, PRIVATE = 5, 6, 7, 8, 9
 
 
 class Ordering:

@@ -63,6 +63,10 @@ class Places:
         location = self._api.LLVMInstructionGetDebugLoc(instruction)
         return bool(location) and self.in_system_header(self._api.LLVMDILocationGetScope(location))
 
+    def is_all_system_code(self, instruction: Value) -> bool:
+        """Whether no code of the user's lies on the way by which an instruction was inlined."""
+        return not (file := self.of(instruction).file) or bool(_SYSTEM_HEADER.search(file))
+
     def is_system_function(self, function: Value) -> bool:
         """Whether a function is defined in a system header."""
         return self.in_system_header(self._api.LLVMGetSubprogram(function))

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from muzz.build.tools import in_parallel, run
+from muzz.cache import cache_directory
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
-from muzz.llvm.kinds import Linkage
 from muzz.llvm.toolchain import Toolchain
 
 _FLAGS = (
@@ -24,11 +24,10 @@ _FLAGS = (
 # have different addresses on different machines.
 _PART_BYTES = 2 << 20
 _MOST_PARTS = 8
-_STATIC = (Linkage.INTERNAL, Linkage.PRIVATE)
 
 
-def generate(toolchain: Toolchain, module: EditableModule, output: Path, hurry: bool) -> None:
-    """Writes an object file.
+def generate(toolchain: Toolchain, module: EditableModule, hurry: bool) -> bytes:
+    """An object file.
 
     With `hurry`, a large module is split and its parts are compiled in parallel. That ends sooner,
     but takes more processor time in all.
@@ -37,9 +36,9 @@ def generate(toolchain: Toolchain, module: EditableModule, output: Path, hurry: 
     parts = min(len(bitcode) // _PART_BYTES, _MOST_PARTS)
     command = (toolchain.clang, *_FLAGS, "-c", "-x", "ir")
     if not hurry or parts < 2 or module.assembly():
-        run(*command, "-", "-o", output, stdin=bitcode)
-        return
-    with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
+        return run(*command, "-", "-o", "-", stdin=bitcode)
+    with tempfile.TemporaryDirectory(dir=cache_directory()) as scratch:
+        output = Path(scratch, "whole.o")
         run(toolchain.tool("llvm-split"), f"-j{parts}", "-o", f"{scratch}/", "-", stdin=bitcode)
         files = [f"{scratch}/{part}" for part in range(parts)]
         objcopy = toolchain.tool("llvm-objcopy")
@@ -54,8 +53,9 @@ def generate(toolchain: Toolchain, module: EditableModule, output: Path, hurry: 
         in_parallel(compile_part, files)
         run(toolchain.clang, "-r", "-nostdlib", *(f"{file}.o" for file in files), "-o", output)
         # Splitting made static symbols global, where they could displace a library's.
-        static = (each for each in module.symbols() if module.linkage(each) in _STATIC)
+        static = filter(module.is_static, module.symbols())
         run(objcopy, f"--localize-symbols={_list(module, static, scratch)}", output)
+        return output.read_bytes()
 
 
 def _list(module: EditableModule, symbols: Iterable[Value], folder: str) -> Path:

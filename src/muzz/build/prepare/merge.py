@@ -1,14 +1,16 @@
 """Merges an executable and its shared libraries, binding symbols as the loader does."""
 
 from collections import Counter
+from itertools import islice
 from pathlib import Path
 from typing import cast
 
 from muzz.build.binary import records
 from muzz.build.binary.dynamic import exports
 from muzz.build.binary.records import Record
-from muzz.build.prepare.units import optimise
-from muzz.build.tools import ToolError, in_parallel, run
+from muzz.build.prepare.origins import Unit
+from muzz.build.prepare.units import optimised
+from muzz.build.tools import ToolError, run
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage
@@ -35,43 +37,37 @@ class Image:
         return [item for link in self.links for item in cast(list[str], link.fields[field])]
 
 
-def merge(toolchain: Toolchain, images: list[Image], scratch: Path) -> bytes:
-    """The optimised bitcode of images that are given in the loader's search order."""
+def merge(toolchain: Toolchain, images: list[Image], scratch: Path) -> tuple[bytes, list[Unit]]:
+    """The optimised bitcode of images that are given in the loader's search order.
+
+    Its units come with it, in the order in which they are to be linked.
+    """
     images = [image for image in images if image.units]
-    files = [
-        [scratch / f"{number}-{index}.bc" for index in range(len(image.units))]
-        for number, image in enumerate(images)
-    ]
-    jobs = [
-        (unit, image.listed("wrapped"), file)
-        for image, its_files in zip(images, files, strict=True)
-        for unit, file in zip(image.units, its_files, strict=True)
-    ]
-    jobs.sort(key=lambda job: -len(job[0].payload))
-    in_parallel(lambda job: optimise(toolchain, *job), jobs)
-    modules = [_link(toolchain, its_files) for its_files in files]
-    if len(images) == 1:
-        return modules[0]
-    separated = _resolve_clashes(toolchain, images, modules)
-    for its_files, bitcode in zip(files, separated, strict=True):
-        its_files[0].write_bytes(bitcode)
+    records = [(unit, image.listed("wrapped")) for image in images for unit in image.units]
+    remaining = iter(optimised(toolchain, records))
+    units = [list(islice(remaining, len(image.units))) for image in images]
+    modules = [_link(toolchain, [unit.bitcode for unit in own], scratch) for own in units]
+    if len(images) > 1:
+        modules = _resolve_clashes(toolchain, images, modules)
     # Constructors run in link order, and a library's come before those of its users.
-    return _link(toolchain, [its_files[0] for its_files in reversed(files)])
+    return _link(toolchain, modules[::-1], scratch), [unit for own in units[::-1] for unit in own]
 
 
-def _link(toolchain: Toolchain, files: list[Path]) -> bytes:
-    if len(files) == 1:
-        return files[0].read_bytes()
+def _link(toolchain: Toolchain, modules: list[bytes], scratch: Path) -> bytes:
+    if len(modules) == 1:
+        return modules[0]
+    names = [f"{number}.bc" for number in range(len(modules))]
+    for name, bitcode in zip(names, modules, strict=True):
+        (scratch / name).write_bytes(bitcode)
     command = (toolchain.tool("llvm-link"), "--suppress-warnings", "--disable-verify")
-    names = [file.name for file in files]
     try:
-        return run(*command, *names, cwd=files[0].parent)
+        return run(*command, *names, cwd=scratch)
     except ToolError as error:
         if "multiply defined" not in error.printed:
             raise
     # The user's linker was told to allow that, and took the first definition.
     overrides = [f"--override={name}" for name in reversed(names[:-1])]
-    return run(*command, names[-1], *overrides, cwd=files[0].parent)
+    return run(*command, names[-1], *overrides, cwd=scratch)
 
 
 def _resolve_clashes(

@@ -51,7 +51,8 @@ def merge_plugins(
     shared = exports(found.executable).union(*(exports(library.path) for library in found.own))
     plugins = []
     for number, path in enumerate(found.plugins):
-        with EditableModule(toolchain.libllvm, merge(toolchain, [Image(path)], scratch)) as own:
+        bitcode, _ = merge(toolchain, [Image(path)], scratch)
+        with EditableModule(toolchain.libllvm, bitcode) as own:
             plugins.append(_isolate(own, path, f".plugin{number}", shared))
             module.link(own.bitcode())
     return plugins

@@ -1,27 +1,34 @@
 """Fills a program's folder with all that its variants share."""
 
 import os
+import pickle
 import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import msgspec
 
 from muzz.analysis.debug_facts import debug_facts
-from muzz.analysis.sharing import Candidates
 from muzz.build import store
 from muzz.build.binary.dynamic import exports
 from muzz.build.binary.images import Images, find_images, framework_of
 from muzz.build.binary.plugins import with_plugins
+from muzz.build.prepare.division import Division
 from muzz.build.prepare.foreign_link import check_link
 from muzz.build.prepare.linking import gather
 from muzz.build.prepare.merge import Image, merge
+from muzz.build.prepare.parts import key_of, mark
 from muzz.build.prepare.plugins import link_stubs, merge_plugins
 from muzz.build.prepare.pruning import foreign_references, prune
+from muzz.build.prepare.reuse import reusing
 from muzz.errors import MuzzError
 from muzz.instrument.comparisons import Comparisons
-from muzz.instrument.marking.points import insert_points
+from muzz.instrument.marking.hidden_state import HiddenState
+from muzz.instrument.marking.names import Names
+from muzz.instrument.sites import SiteWriter
+from muzz.instrument.surroundings import Surroundings
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
 from muzz.llvm.toolchain import Toolchain, toolchain_of_version
@@ -42,7 +49,8 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     links = [link.fields for image in (*images, *opened) for link in image.links]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         check_link(toolchain, found, images, Path(scratch))
-        module = EditableModule(toolchain.libllvm, merge(toolchain, images, Path(scratch)))
+        bitcode, units = merge(toolchain, images, Path(scratch))
+        module = EditableModule(toolchain.libllvm, bitcode)
         plugins = merge_plugins(toolchain, module, found, Path(scratch))
     images += opened
     module.run_passes("globaldce")
@@ -52,6 +60,7 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     for symbol in defined.values():
         module.bind_locally(symbol)
     (folder / store.LINKED).write_bytes(module.bitcode())
+    division = Division(module, units, has_plugins=bool(plugins))
 
     run_driver = module.function("LLVMFuzzerRunDriver")
     driver = bool(run_driver and module.is_declaration(run_driver))
@@ -92,10 +101,30 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     )
     facts = debug_facts(module, toolchain.version)
     (folder / store.DEBUG_FACTS).write_bytes(msgspec.msgpack.encode(facts))
-    candidates = Candidates(module, exported)
-    insert_points(module, toolchain.version, candidates, _homes(found)).save(folder / store.SITES)
-    (folder / store.MARKED).write_bytes(module.bitcode())
+    state = HiddenState(_homes(found))
+    _write_parts(toolchain, module, division, division.surroundings(exported, state), state, folder)
     (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
+
+
+def _write_parts(
+    toolchain: Toolchain,
+    module: EditableModule,
+    division: Division,
+    surroundings: list[Surroundings],
+    state: HiddenState,
+    folder: Path,
+) -> None:
+    jobs = {
+        key_of(unit, its): partial(mark, toolchain, unit, its)
+        for unit, its in zip(division.units, surroundings, strict=True)
+    }
+    marked = reusing("part", jobs).values()
+    (folder / store.PARTS).write_bytes(pickle.dumps([each.part for each in marked]))
+    names, table = Names(module, toolchain.version), SiteWriter(module.functions())
+    for unit, each in zip(division.units, marked, strict=True):
+        symbol = partial(division.symbol, unit)
+        table.add(each.sites, symbol, partial(names.of, symbol=symbol))
+    table.save(folder / store.SITES, state.libraries)
 
 
 def _neighbours(module: EditableModule, entry: str) -> tuple[str, list[str]]:

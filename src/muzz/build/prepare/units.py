@@ -1,11 +1,15 @@
 """Optimises each translation unit as the user's own build did."""
 
-from pathlib import Path
+from functools import partial
 from typing import cast
 
+from muzz.build import store
 from muzz.build.binary.records import Record
 from muzz.build.compiler.sanitizers import ATTRIBUTES
+from muzz.build.prepare.origins import Unit, labelled
+from muzz.build.prepare.reuse import reusing
 from muzz.build.tools import run
+from muzz.cache import digest_of
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
 from muzz.llvm.toolchain import Toolchain
@@ -19,25 +23,40 @@ _SIMPLIFY = "cgscc(inline,function(sroa,early-cse,instsimplify,simplifycfg))"
 _SMALL_INSTRUCTIONS = 100
 
 
-def optimise(toolchain: Toolchain, unit: Record, wrapped: list[str], output: Path) -> None:
-    """Writes a unit's optimised bitcode. `wrapped` are the symbols of the linker's `--wrap`."""
-    bitcode, level = bytes(unit.payload), cast(str, unit.fields["level"])
+def optimised(toolchain: Toolchain, records: list[tuple[Record, list[str]]]) -> list[Unit]:
+    """The unit of each record. Each comes with the symbols of its image's `--wrap`."""
+    jobs: dict[str, partial[Unit]] = {}
+    for record, wrapped in records:
+        settings = (store.builder_digest(), toolchain.version, record.fields, wrapped)
+        key = digest_of([ascii(settings).encode(), record.payload])
+        while key in jobs:  # An object may be in the executable and in a library too.
+            key = digest_of([key.encode()])
+        jobs[key] = partial(
+            _optimise, toolchain, bytes(record.payload), record.fields, wrapped, key
+        )
+    return list(reusing("unit", jobs).values())
+
+
+def _optimise(
+    toolchain: Toolchain, bitcode: bytes, fields: dict[str, object], wrapped: list[str], key: str
+) -> Unit:
+    level = cast(str, fields["level"])
+    module = EditableModule(toolchain.libllvm, bitcode)
     # A unit without this field comes from a release whose front end added the attributes.
-    if "exempt" in unit.fields:
-        with EditableModule(toolchain.libllvm, bitcode) as module:
-            _mark_for_checks(module, cast(dict[str, list[str]], unit.fields["exempt"]))
+    if "exempt" in fields:
+        _mark_for_checks(module, cast(dict[str, list[str]], fields["exempt"]))
+    if level == "-O0":
+        _inline_system_functions(module)
+        module.run_passes("default<O0>")  # This does the inlining, and splits coroutines.
+    else:
+        with module:
             bitcode = module.bitcode()
-    if level != "-O0":
         options = (level, *_KEEP_LINES, "-w", "-emit-llvm", "-c", "-o", "-")
         bitcode = run(toolchain.clang, *options, "-x", "ir", "-", stdin=bitcode)
-    if level == "-O0" or wrapped:
-        with EditableModule(toolchain.libllvm, bitcode) as module:
-            if level == "-O0":
-                _inline_system_functions(module)
-                module.run_passes("default<O0>")  # This does the inlining, and splits coroutines.
-            _wrap(module, wrapped)
-            bitcode = module.bitcode()
-    output.write_bytes(bitcode)
+        module = EditableModule(toolchain.libllvm, bitcode)
+    with module:
+        _wrap(module, wrapped)
+        return labelled(module, key)
 
 
 def _mark_for_checks(module: EditableModule, exempt: dict[str, list[str]]) -> None:
@@ -70,8 +89,7 @@ def _inline_system_functions(module: EditableModule) -> None:
     if system:
         module.run_passes(_SIMPLIFY)
     for function in filter(places.is_system_function, module.definitions()):
-        size = sum(len(module.instructions(block)) for block in module.blocks(function))
-        if size <= _SMALL_INSTRUCTIONS:
+        if len(module.body(function)) <= _SMALL_INSTRUCTIONS:
             module.add_attribute(function, "alwaysinline")
 
 

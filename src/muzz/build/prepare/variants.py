@@ -1,24 +1,26 @@
 """Builds one variant of a prepared program."""
 
 import os
+import pickle
 import re
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from muzz.analysis.line_map import LineMapper
+from muzz.analysis.line_map import LineMapper, pack
 from muzz.build import store
 from muzz.build.binary import elf
-from muzz.build.prepare.codegen import generate
+from muzz.build.prepare.compiling import compile_for_paper, compile_part, guards_of, placement
 from muzz.build.prepare.linking import SONAME
-from muzz.build.prepare.runtime import bitcode_of, runtime_object
+from muzz.build.prepare.parts import Part
+from muzz.build.prepare.reuse import reusing
+from muzz.build.prepare.runtime import runtime_object
 from muzz.build.program import Program
 from muzz.build.tools import ToolError, run
 from muzz.build.variants import VARIANTS, VariantKind
+from muzz.cache import digest_of
 from muzz.errors import MuzzError
-from muzz.instrument import lowering
-from muzz.llvm.editing import EditableModule
 
 _INSTRUMENT = store.PACKAGE / "instrument"
 _LINK = (
@@ -44,55 +46,49 @@ def build_variant(program: Program, name: str, executable: Path) -> None:
         remedy = toolchain.install("libclang-rt-{}-dev")
         raise MuzzError(f"The sanitizer runtimes of {toolchain.clang} are missing. Run `{remedy}`.")
     code = store.variant_folder(program.folder, name) / store.CODE
-    with ThreadPoolExecutor(1) as pool:
-        runtime = pool.submit(runtime_object, toolchain, kind.macro)
-        with store.making(code) as new:
-            if new:
-                _compile(program, name, new)
+    with store.making(code) as new:
+        if new:
+            _compile(program, name, new)
     with store.making(executable.parent) as new:
         if new:
-            objects = [runtime.result(), *sorted(code.glob("*.o"))]
+            objects = [runtime_object(toolchain, kind.macro), *sorted(code.glob("*.o"))]
             _link(program, kind, objects, new / executable.name)
 
 
 def _compile(program: Program, name: str, folder: Path) -> None:
-    toolchain, paper = program.toolchain, VARIANTS[name].paper
-    source = program.folder / (store.LINKED if paper else store.MARKED)
-    module = EditableModule(toolchain.libllvm, source.read_bytes())
-    first_edges = [0]
-    if name == "fast":
-        lines = LineMapper()
-        first_edges = lowering.for_speed(module, lines)
-        lines.add_removed(toolchain.libllvm, program.bitcode)
-        (folder / store.LINE_MAP).write_bytes(lines.packed())
-        lowering.check_memory(module, toolchain.version)
-    elif name == "compare":
-        lowering.for_comparisons(module, toolchain.version)
-    elif name == "asan":
-        lowering.for_address_sanitizer(module, toolchain.version)
-    elif name == "tsan":
-        lowering.for_thread_sanitizer(module)
+    toolchain, first_edges, sites = program.toolchain, [0], 0
+    definitions: list[str] = []
+    if VARIANTS[name].paper:
+        compiled = [compile_for_paper(program, name)]
+        first_edges = compiled[0].first_edges
     else:
-        from muzz.instrument.paper import feedback
-
-        feedback.instrument(module, name, program.configuration, program.exported)
-        first_edges = [0, feedback.MAP_SIZE]
-    if not paper:
-        options = ("-O2", "-fno-pic", f"-D{VARIANTS[name].macro}")
-        lowering.inline_guards(module, bitcode_of(toolchain, _INSTRUMENT / "guards.c", *options))
-    lowering.stub_sanitizer_interface(module)
-    # The search waits for `fast`, while the others are built beside it.
-    generate(toolchain, module, folder / "code.o", hurry=name == "fast")
+        parts: list[Part] = pickle.loads((program.folder / store.PARTS).read_bytes())
+        kept = [part for part in parts if part.bitcode]
+        guards = guards_of(toolchain, name)
+        jobs = {part.key: partial(compile_part, toolchain, part, name, guards) for part in kept}
+        compiled = list(reusing(f"{name}-{digest_of([guards])}", jobs).values())
+        for part, code in zip(kept, compiled, strict=True):
+            edges = first_edges.pop()
+            definitions += placement(code, sites, len(first_edges), edges)
+            first_edges += (edges + each for each in code.first_edges)
+            sites += part.sites
+        if name == "fast":
+            lines = LineMapper({})
+            lines.add_maps([code.lines for code in compiled] + [part.unreachable for part in parts])
+            (folder / store.LINE_MAP).write_bytes(pack(lines.finished()))
+    for number, code in enumerate(compiled):
+        (folder / f"code{number:06}.o").write_bytes(code.object)
 
     layout = {
-        "SITES": 1 if paper else len(program.sites),
+        "SITES": sites + 1,
         "EDGES": first_edges[-1],
         "HARNESS": int(program.harness),
         "DRIVER": int(program.manifest.driver),
         "FIRST_EDGES": ",".join(map(str, first_edges)),
     }
-    text = "".join(f"#define {macro} {value}\n" for macro, value in layout.items()).encode()
-    text += (_INSTRUMENT / "layout.c").read_bytes()
+    lines_of_c = [f"#define {macro} {value}" for macro, value in layout.items()]
+    lines_of_c += (f'__asm__("{each}");' for each in definitions)
+    text = "\n".join([*lines_of_c, (_INSTRUMENT / "layout.c").read_text()]).encode()
     compile_c = (toolchain.clang, "-fno-pic", "-I", store.RUNTIME, "-c")
     run(*compile_c, "-x", "c", "-", "-o", folder / "layout.o", stdin=text)
     (folder / store.COVERAGE).write_bytes(msgspec.msgpack.encode(first_edges))

@@ -24,22 +24,32 @@ _BUILT_IN = re.compile(
 _CALLS = (Opcode.CALL, Opcode.INVOKE)
 
 
-def mark_boundaries(module: EditableModule, functions: list[Value], version: int) -> None:
+def callbacks_of(program: EditableModule) -> set[Value] | None:
+    """The functions of a whole program that a foreign library may call.
+
+    None means that it has no such library, so every pointer to a function leads to known code.
+    """
+    declared = [program.name(each) for each in program.functions() if program.is_declaration(each)]
+    if not any(map(is_foreign, declared)) and "dlsym" not in declared:
+        return None
+    return {each for each in program.definitions() if _may_be_called_from_outside(program, each)}
+
+
+def mark_boundaries(
+    module: EditableModule, functions: list[Value], version: int, callbacks: list[str] | None
+) -> None:
     """Adds the guards of guards.c to `functions`, at each call, entry and return that needs one."""
-    declared = {
-        each: module.name(each) for each in module.functions() if module.is_declaration(each)
-    }
-    foreign = {function for function, name in declared.items() if is_foreign(name)}
-    unseen = foreign | {each for each, name in declared.items() if _SYNCHRONISES.match(name)}
-    # Without a foreign library, every pointer to a function leads to code that we know.
-    by_pointer = bool(foreign) or "dlsym" in declared.values()
+    names = {each: module.name(each) for each in filter(module.is_prebuilt, module.functions())}
+    unseen = {each for each, name in names.items() if is_foreign(name) or _SYNCHRONISES.match(name)}
+    by_pointer = callbacks is not None
+    called_back = set(map(module.function, callbacks or ()))
     if not unseen and not by_pointer:
         return
     enter = module.declare("__muzz_guard_unseen")
     jump = module.declare("__muzz_guard_jump", module.pointer)
     callback = module.declare("__muzz_guard_callback")
     for function in functions:
-        is_callback = by_pointer and _may_be_called_from_outside(module, function)
+        is_callback = function in called_back
         blocks = module.blocks(function)
         for block in blocks:
             instructions = module.instructions(block)

@@ -8,7 +8,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from muzz.instrument.marking.pointers import Pointers
-from muzz.instrument.sites import Context, SiteWriter
+from muzz.instrument.sites import Context
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Block, Value
 from muzz.llvm.kinds import Opcode, ValueKind
@@ -43,10 +43,12 @@ _Region = tuple[int, tuple[tuple[_Branch, int], ...]]
 class Contexts:
     """Collects the plain accesses of one function, and gives each its `Context`."""
 
-    def __init__(self, module: EditableModule, pointers: Pointers, sites: SiteWriter) -> None:
+    def __init__(
+        self, module: EditableModule, pointers: Pointers, contexts: dict[int, Context]
+    ) -> None:
         self._module = module
         self._pointers = pointers
-        self._sites = sites
+        self._contexts = contexts
         self._by_block: dict[Block, list[_Access]] = defaultdict(list)
         self._loads: dict[Value, _Access] = {}
         self._section = 0
@@ -106,7 +108,7 @@ class Contexts:
             tests = tuple(branches.values())
             may_race = is_exempt or access.may_race
             context = Context(access.section, update, access.site in tested, tests, may_race)
-            self._sites.set_context(access.site, context)
+            self._contexts[access.site] = context
 
     def _tested_loads(self, block: Block) -> list[_Access]:
         """The loads on whose values it depends where a block goes next."""

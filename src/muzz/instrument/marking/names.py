@@ -3,9 +3,11 @@
 import ctypes
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cache, cached_property
 
 from muzz.instrument.marking.pointers import Pointers
+from muzz.instrument.sites import Subject
 from muzz.llvm.ir import Module, Value
 from muzz.llvm.kinds import ValueKind
 from muzz.llvm.metadata import Node, NodeKind
@@ -20,27 +22,43 @@ _IDENTIFIER = 4
 _STRUCT_NAME = re.compile(r"(\w+)(\.base)?(\.\d+)*$")
 
 
-class Names:
-    """Names accesses by the module's debug information."""
+class Subjects:
+    """Says what one unit knows of the memory that its instructions touch."""
 
-    def __init__(self, module: Module, places: Places, pointers: Pointers, version: int) -> None:
+    def __init__(self, module: Module, places: Places, pointers: Pointers) -> None:
+        self._module, self._metadata, self._pointers = module, places.metadata, pointers
+
+    def of(self, instruction: Value, pointer: Value, size: int) -> Subject:
+        """The `size` bytes at `pointer`."""
+        origin = self._pointers.origin(pointer)
+        if self._module.kind(origin.base) == ValueKind.GLOBAL:
+            return Subject(self._module.name(origin.base), (("", origin.offset),), size)
+        candidates = [self._metadata.accessed_type(instruction)]
+        if match := _STRUCT_NAME.search(origin.struct):
+            candidates.append((match[1], origin.offset_in_struct))
+        return Subject(None, tuple(candidates), size)
+
+
+class Names:
+    """Names memory by the debug information of the whole program."""
+
+    def __init__(self, module: Module, version: int) -> None:
         self._module = module
-        self._places = places
-        self._pointers = pointers
+        places = self._places = Places(module)
         self._metadata = places.metadata
         self._api = places.metadata.api
         self._reader = ShapeReader(module, places, version)
-        self._in_global = cache(self._name_in_global)
         self._in_struct = cache(self._name_in_struct)
 
-    def of(self, instruction: Value, pointer: Value, size: int) -> str:
-        """The variable or field that holds `size` bytes at `pointer`; empty if it is not known."""
-        origin = self._pointers.origin(pointer)
-        if self._module.kind(origin.base) == ValueKind.GLOBAL:
-            return self._in_global(origin.base, origin.offset, size)
-        struct, offset = self._metadata.accessed_type(instruction)
-        if struct not in self._structs and (match := _STRUCT_NAME.search(origin.struct)):
-            struct, offset = match[1], origin.offset_in_struct
+    def of(self, subject: Subject, symbol: Callable[[str], Value]) -> str:
+        """Its variable or field; empty if that is not known. `symbol` finds its unit's globals."""
+        variable, candidates, size = subject
+        if variable is not None:
+            found = symbol(variable)
+            while found and self._module.kind(found) != ValueKind.GLOBAL:  # It is an alias.
+                found = self._module.operand(found, 0)
+            return self._name_in_global(found, candidates[0][1], size) if found else ""
+        struct, offset = candidates[0 if candidates[0][0] in self._structs else -1]
         return self._in_struct(struct, offset, size)
 
     def _name_in_global(self, variable: Value, offset: int, size: int) -> str:

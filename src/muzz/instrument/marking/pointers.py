@@ -1,6 +1,7 @@
 """What a pointer is derived from, and whether another thread could have it."""
 
 import os
+from collections.abc import Container
 from functools import cache
 from typing import NamedTuple
 
@@ -31,8 +32,9 @@ class Origin(NamedTuple):
 class Pointers:
     """Local reasoning about the pointers of one module."""
 
-    def __init__(self, module: Module) -> None:
-        self._module = module
+    def __init__(self, module: Module, shared: Container[Value] = ()) -> None:
+        """`shared` are thread-locals whose address another unit passes on."""
+        self._module, self._shared = module, shared
         self._api = module.bind(_DECLARATIONS)
         self.origin = cache(self._origin)
         self._is_private = cache(self._base_is_private)
@@ -99,9 +101,9 @@ class Pointers:
         module = self._module
         if module.kind(base) != ValueKind.GLOBAL:
             return self._operation(base) == Opcode.ALLOCA and not self._escapes(base)
-        return bool(
-            module.is_constant(base) or (module.is_thread_local(base) and not self._escapes(base))
-        )
+        if module.is_thread_local(base) and base not in self._shared and not self._escapes(base):
+            return True
+        return bool(module.is_constant(base))
 
     def _escapes(self, base: Value) -> bool:
         module = self._module

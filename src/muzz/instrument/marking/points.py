@@ -4,19 +4,19 @@ Where a hook is guarded, the call goes to a function of guards.c. That is inline
 sanitizer has instrumented the code, so no sanitizer sees the guard's own loads and stores.
 """
 
-import re
-from collections.abc import Container, Mapping
 from functools import cache
+from itertools import compress
 
 from muzz.instrument import libc, x86_64
 from muzz.instrument.marking import atomics, vectors
 from muzz.instrument.marking.boundaries import mark_boundaries
 from muzz.instrument.marking.context import Contexts
-from muzz.instrument.marking.hidden_state import PROCESSOR, HiddenState, locks_taken_by
+from muzz.instrument.marking.hidden_state import PROCESSOR, locks_taken_by
 from muzz.instrument.marking.loops import RECURSION_WORK, loop_work
-from muzz.instrument.marking.names import Names, demangle
+from muzz.instrument.marking.names import Subjects, demangle
 from muzz.instrument.marking.pointers import Pointers
-from muzz.instrument.sites import Kind, SiteWriter
+from muzz.instrument.sites import Found, Kind, Subject, UnitSites
+from muzz.instrument.surroundings import Surroundings
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage, Opcode, ValueKind
@@ -33,11 +33,12 @@ _LIBATOMIC = {
     "load": atomics.LOAD | AtomicFlag.SEQUENTIAL,
     "store": atomics.STORE | AtomicFlag.SEQUENTIAL,
 }
-# The linker and the optimiser tell functions of one name apart by a number that is not stable.
-_SUFFIX = re.compile(r"\.\d+|(?<=\$_)\d+")
 # An instruction that lost its line borrows one from at most this far away, which is likely to be
 # the same statement.
 _NEARBY = 16
+
+FIRST_SITE = "__muzz_first_site"
+"""The address of this symbol is the number of sites in the parts before this one."""
 
 _OPENERS = (Opcode.PHI, Opcode.LANDING_PAD)
 _THREADING_CALLS = ("pthread_", "sem_", "mtx_", "cnd_", "thrd_")
@@ -53,40 +54,34 @@ def instrumentable(module: EditableModule) -> list[Value]:
     ]
 
 
-def insert_points(
-    module: EditableModule, version: int, candidates: Container[Value], homes: Mapping[str, str]
-) -> SiteWriter:
-    """Instruments a module of LLVM `version`. Plain accesses must be among the `candidates`.
-
-    `homes` gives the name of the shared library that defines each prebuilt function.
-    """
-    state = HiddenState(homes)
-    points = _Points(module, version, candidates, state)
+def insert_points(module: EditableModule, version: int, surroundings: Surroundings) -> UnitSites:
+    """Instruments one unit, of LLVM `version`."""
+    points = _Points(module, version, surroundings)
     functions = instrumentable(module)
     for function in functions:
         points.visit(function)
-    mark_boundaries(module, functions, version)
-    points.sites.libraries = state.libraries
+    mark_boundaries(module, functions, version, surroundings.callbacks)
     return points.sites
 
 
 class _Points:
-    def __init__(
-        self, module: EditableModule, version: int, candidates: Container[Value], state: HiddenState
-    ) -> None:
-        self.sites = SiteWriter()
+    def __init__(self, module: EditableModule, version: int, surroundings: Surroundings) -> None:
+        self.sites = UnitSites([], {})
         self._module = module
         self._version = version
-        self._candidates = candidates
+        self._surroundings = surroundings
+        self._first_site = module.declare_array(FIRST_SITE, module.i8)
         self._api = module.bind(_DECLARATIONS)
         self._places = Places(module)
-        self._pointers = Pointers(module)
-        self._names = Names(module, self._places, self._pointers, version)
-        self._shared_by = cache(state.shared_by)
+        self._pointers = Pointers(
+            module, set(map(module.symbol, surroundings.shared_thread_locals))
+        )
+        self._names = Subjects(module, self._places, self._pointers)
         self._locks_taken_by = cache(locks_taken_by)
         self._callee_name = cache(module.name)
         self._function: Value = 0
-        self._symbol = ""
+        self._symbol = self._series = ""
+        self._private: set[Value] = set()
         self._block: list[Value] = []
         self._index = 0
         self._atomics = atomics.Atomics(
@@ -108,8 +103,10 @@ class _Points:
 
     def visit(self, function: Value) -> None:
         module = self._module
-        self._symbol = _SUFFIX.sub("", module.name(function))
-        self._contexts = Contexts(module, self._pointers, self.sites)
+        self._symbol = module.name(function)
+        mask = self._surroundings.private.get(self._symbol, b"")
+        self._private = set(compress(module.body(function), mask))
+        self._contexts = Contexts(module, self._pointers, self.sites.contexts)
         handlers = {
             Opcode.LOAD: self._load,
             Opcode.STORE: self._store,
@@ -142,26 +139,24 @@ class _Points:
         self,
         instruction: Value,
         kind: Kind,
-        name: str = "",
+        name: str | Subject = "",
         volatile: bool = False,
         series: str = "",
     ) -> Value:
-        """Numbers a site, and moves the builder to it.
-
-        A key counts the like sites before it. Those of a `series` are counted apart, so that a new
-        sort of site leaves the keys in stored schedules as they were.
-        """
+        """Numbers a site, and moves the builder to it."""
         if not self._module.line(instruction):
             block, index = self._block, self._index
             nearby = block[index : index + _NEARBY] + block[max(index - _NEARBY, 0) : index][::-1]
             self._places.lend_line(instruction, nearby)
-        if kind in ("atomic", "fence") or (kind == "call" and name.startswith(_THREADING_CALLS)):
+        if kind in ("atomic", "fence") or (
+            kind == "call" and str(name).startswith(_THREADING_CALLS)
+        ):
             self._contexts.synchronise()
         self._module.before(instruction)
         place = self._places.of(instruction)
-        return self._module.constant(
-            self.sites.add(self._symbol + series, kind, place, name, volatile)
-        )
+        found = Found(self._symbol, self._series + series, kind, place, name, volatile)
+        self.sites.found.append(found)
+        return self._module.relative(self._first_site, len(self.sites.found))
 
     def _work(self, instruction: Value, amount: int) -> None:
         site = self._site(instruction, "loop")
@@ -208,7 +203,7 @@ class _Points:
 
     def _is_chosen(self, instruction: Value, pointer: Value) -> bool:
         return (
-            instruction in self._candidates
+            instruction not in self._private
             and self._module.is_address(pointer)
             and self._pointers.may_be_shared(pointer)
         )
@@ -229,7 +224,7 @@ class _Points:
             size = module.select(condition, size, module.constant(0, module.i64))
         module.call(self._hooks[kind], [site, module.as_pointer(pointer), module.as_i64(size)])
         may_race = volatile and self._is_home_made_atomic(instruction)
-        number = module.integer(site)
+        number = len(self.sites.found)
         self._contexts.add(number, instruction, pointer, writes=kind == "write", may_race=may_race)
 
     def _is_home_made_atomic(self, access: Value) -> bool:
@@ -260,7 +255,7 @@ class _Points:
             self._announce(call, "call")
         elif (name := self._callee_name(callee)).startswith("llvm."):
             self._intrinsic(call, name)
-        elif module.is_declaration(callee) and not name.startswith("__muzz_guard_"):
+        elif module.is_prebuilt(callee) and not name.startswith("__muzz_guard_"):
             self._library_call(call, name)
         elif callee == self._function:
             self._work(call, RECURSION_WORK)
@@ -313,7 +308,7 @@ class _Points:
     def _enter_library(self, call: Value, name: str) -> None:
         module = self._module
         site = self._site(call, "call", demangle(name))
-        sharing = None if self._prints(call) else self._shared_by(name)
+        sharing = None if self._prints(call) else self._surroundings.sharing.get(name)
         if sharing:
             module.call(self._hooks["shares"], [site, module.constant(sharing.state)])
         module.call(self._hooks["call"], [site])
@@ -375,9 +370,9 @@ class _Points:
 
     def _assembly_accesses(self, call: Value, assembly: x86_64.Assembly) -> None:
         """On x86 a load acquires and a store releases, but an update with no lock is no atomic."""
-        module, symbol = self._module, self._symbol
+        module = self._module
         # These are counted apart, which keeps the keys that schedules of format 1 give other sites.
-        self._symbol += " asm"
+        self._series = " asm"
         for pointer, size, reads, writes in assembly.accesses():
             if not self._pointers.may_be_shared(pointer):
                 continue
@@ -386,4 +381,4 @@ class _Points:
             else:
                 flags = (atomics.STORE if writes else atomics.LOAD) | AtomicFlag.ASSEMBLY
                 self._atomics.opaque(call, pointer, size, flags)
-        self._symbol = symbol
+        self._series = ""
