@@ -1,6 +1,8 @@
 """Turns Ctrl-C and other requests to end into an orderly stop."""
 
 import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 
@@ -25,6 +27,17 @@ class Interrupts:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._earlier.items():
             signal.signal(number, handler)
+
+    @contextmanager
+    def at_once(self) -> Iterator[None]:
+        """Has even the first signal raise in the block, for work that takes long to finish."""
+        if self.requested:
+            raise KeyboardInterrupt
+        patient, self.patient = self.patient, False
+        try:
+            yield
+        finally:
+            self.patient = patient
 
     def _handle(self, *_: object) -> None:
         repeated, self.requested = self.requested, True

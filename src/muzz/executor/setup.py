@@ -55,3 +55,6 @@ def set_test(setup: Any, program: Program, target: Target) -> None:
         if len(words) > Limit.ARGUMENT_BYTES:
             raise MuzzError(f"A test's arguments can have at most {Limit.ARGUMENT_BYTES:,} bytes.")
         setup["arguments"], setup["argument_count"] = words, len(target.arguments)
+        framework = program.framework
+        is_one_case = framework and framework.chooses_one(target.arguments)
+        setup["passed_text"] = framework.passed if framework and is_one_case else b""

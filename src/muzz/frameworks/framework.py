@@ -47,6 +47,8 @@ class Framework(ABC):
     """Matches an argument that names a single case, as those of a discovered test do."""
     skipped: ClassVar[str] = "(?!)"
     """Matches the output of a run in which every case was skipped."""
+    passed: ClassVar[bytes] = b""
+    """How the line begins that it prints as soon as a case has passed, if it does."""
     nothing_ran: ClassVar[str]
     """Matches the output of a run whose arguments chose no case."""
 

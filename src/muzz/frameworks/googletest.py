@@ -27,6 +27,7 @@ class GoogleTest(Framework):
     reporters = r"--gtest_(?:output|brief)\b.*"
     one_case = r"--gtest_filter=[\w/.]+"
     skipped = r"(?m)^\[  PASSED  \] 0 tests\.\n\[  SKIPPED \] "
+    passed = b"[       OK ] "
     nothing_ran = r"(?m)^\[==========\] 0 tests from 0 test "
 
     def cases(self, listed: str) -> list[Case]:

@@ -122,6 +122,8 @@ struct muzz_setup {
   /* Further arguments for main, each ended by a zero byte. They and `judging` may change between
    * batches, so that a program starts up once for all its tests. */
   uint64_t argument_count;
+  char passed_text[32]; /* what a framework begins to print once the only case has passed, if known
+                         */
   char arguments[MUZZ_ARGUMENT_BYTES];
 };
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -112,6 +113,19 @@ def test_the_failure_of_a_first_run_is_kept_though_the_search_ends_before_it(pla
     assert verdicts(tmp_path / "out") == {"fails": "findings", "crashes": "inconclusive"}
     [kept] = tmp_path.glob("out/unconfirmed/crash-*")
     muzz("replay", kept, status=1)
+
+
+def test_one_signal_ends_the_search_of_a_test(plain, tmp_path):
+    list_tests(tmp_path, stuck=f"{plain} stalls")
+    command = ["muzz", "test", "-o", tmp_path / "out", "-t", "600000", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        next(line for line in process.stderr if line.startswith(b"Searching the tests"))
+        process.terminate()
+        try:
+            assert process.wait(60) == 3
+        finally:
+            process.kill()
+    assert len(list(tmp_path.glob("out/unconfirmed/deadlock-*"))) == 1
 
 
 def test_a_sleep_is_cut_short_only_where_the_work_during_it_does_not_matter(plain, tmp_path):

@@ -13,7 +13,10 @@ _FEWEST_RUNS, _MOST_RUNS, _SUITE_RUNS = 2000, 10_000, 100_000
 # In about nanoseconds: what a test may cost though it still yields, and all of them together.
 _LEAST_COST, _MOST_COST, _SUITE_COST = 2e9, 10e9, 60e9
 # What a test costs may not leave it with fewer schedules than a loop of reruns would give it.
-RUNS_AT_ANY_COST = 10
+ENOUGH_RUNS = 10
+# A stress test whose runs take seconds tries many interleavings in each. It gets fewer, once they
+# have cost twice its budget.
+_MOST_OVERRUN, _FEWEST_LONG_RUNS = 2, 2
 # New interleavings come ever more rarely, so the wait for one grows with the search so far.
 _WAIT_FACTOR = 2
 # A prebuilt framework's own work is not counted: it prints some lines, and passes over all the
@@ -58,4 +61,6 @@ class Budget:
     def is_spent(self, totals: Totals) -> bool:
         """Whether the runs have cost all that they may."""
         cost = totals.cost + totals.runs * self.run_overhead
-        return cost >= self.cost and totals.runs >= RUNS_AT_ANY_COST
+        if totals.runs < ENOUGH_RUNS:
+            return cost >= _MOST_OVERRUN * self.cost and totals.runs >= _FEWEST_LONG_RUNS
+        return cost >= self.cost

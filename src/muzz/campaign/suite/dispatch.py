@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from muzz.build.program import Program
 from muzz.campaign.events import Doubt, Totals
+from muzz.campaign.interrupts import Interrupts
 from muzz.campaign.suite.jobs import Job, JobResult
 from muzz.campaign.suite.listing.cases import SuiteTest
 from muzz.campaign.workers.coordinator import POLL_SECONDS
@@ -20,15 +21,18 @@ MakeJob = Callable[[SuiteTest, float], Job]
 class Dispatcher:
     """Keeps each worker with one program for as long as it can, since changing takes a start-up."""
 
-    def __init__(self, workers: Workers) -> None:
-        self._workers = workers
+    def __init__(self, workers: Workers, interrupts: Interrupts) -> None:
+        self._workers, self._interrupts = workers, interrupts
         self._programs: dict[int, Program | None] = {}
         self._busy: dict[int, SuiteTest] = {}
 
     def run(
         self, tests: Iterable[SuiteTest], make_job: MakeJob, stopping: Callable[[], bool]
     ) -> Iterator[tuple[SuiteTest, JobResult]]:
-        """Gives each test a job, and yields the results. Once `stopping`, it begins no more."""
+        """Gives each test a job, and yields the results. Once `stopping`, it begins no more.
+
+        A job can take minutes, so Ctrl-C does not wait for one.
+        """
         waiting: dict[Program | None, deque[SuiteTest]] = {}
         for test in tests:
             waiting.setdefault(test.program, deque()).append(test)
@@ -38,7 +42,9 @@ class Dispatcher:
                 if waiting and not stopping():
                     self._begin(worker, waiting, make_job)
             may_start = bool(waiting) and not stopping()
-            for worker, message in self._workers.receive(POLL_SECONDS, may_start=may_start):
+            with self._interrupts.at_once():
+                messages = self._workers.receive(POLL_SECONDS, may_start=may_start)
+            for worker, message in messages:
                 if isinstance(message, Joined):
                     self._programs[worker] = None
                 elif isinstance(message, JobResult):

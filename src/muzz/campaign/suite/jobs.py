@@ -1,5 +1,7 @@
 """What a worker of `muzz test` is asked to do, and what it answers. Each job is a single turn."""
 
+from typing import Literal
+
 import msgspec
 
 from muzz.build.program import Program
@@ -8,6 +10,9 @@ from muzz.campaign.events import Event
 from muzz.campaign.folder.layout import SharedLine
 from muzz.campaign.suite.budget import Budget
 from muzz.campaign.workers.messages import Turn, TurnResult
+
+Stop = Literal["stale", "spent", "time"]
+"""Why a search stopped: no more new interleavings came, or its cost or its time was used up."""
 
 
 class FirstRun(msgspec.Struct, frozen=True):
@@ -47,8 +52,7 @@ class JobResult(TurnResult, kw_only=True):
     """The test said so itself."""
     displaced: bool = False
     """On this machine of a cluster the first run ended otherwise, so nothing was searched."""
-    stale: bool = False
-    """The search stopped because new interleavings no longer came."""
+    stop: Stop = "stale"
     broken_off: bool = False
     """Its `seconds_left` ran out, so its events may hold failures that are not yet settled."""
     unconfirmed: list[Event] = msgspec.field(default_factory=list)

@@ -10,7 +10,6 @@ off. It is made again when the other tests have had their turn, with a share of 
 import dataclasses
 import math
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from msgspec.structs import replace
 from muzz.campaign.deadline import Deadlines
 from muzz.campaign.events import Totals
 from muzz.campaign.settings import Settings
-from muzz.campaign.suite.budget import RUNS_AT_ANY_COST, UNLIMITED, Budget
+from muzz.campaign.suite.budget import ENOUGH_RUNS, UNLIMITED, Budget
 from muzz.campaign.suite.dispatch import Dispatcher
 from muzz.campaign.suite.jobs import FirstRun, Job, JobResult
 from muzz.campaign.suite.listing.cases import SuiteTest, Tell
@@ -83,10 +82,9 @@ class Rounds:
         settings: Settings,
         limits: Limits,
         deadlines: Deadlines,
-        interrupted: Callable[[], bool],
     ) -> None:
         self._workforce, self._results, self._settings = workforce, results, settings
-        self._limits, self._deadlines, self._interrupted = limits, deadlines, interrupted
+        self._limits, self._deadlines = limits, deadlines
         self._searches: dict[SuiteTest, _Search] = {}
         self._end = math.inf
         self._overtime = (
@@ -107,10 +105,8 @@ class Rounds:
 
     def stopping(self) -> bool:
         """Whether to begin no more jobs."""
-        return (
-            self._interrupted()
-            or time.monotonic() >= self._deadlines.search
-            or (self._limits.stop_on_finding and self._results.found)
+        return time.monotonic() >= self._deadlines.search or (
+            self._limits.stop_on_finding and self._results.found
         )
 
     def _run_each_once(self, tests: list[SuiteTest], tell: Tell) -> None:
@@ -241,7 +237,7 @@ class Rounds:
                 return
         is_open = self._settle(test, result) and result.totals.threaded_runs > 0
         assert search.budget
-        search.budget = search.budget.next(stale=result.stale)
+        search.budget = search.budget.next(stale=result.stop == "stale")
         search.rounds += 1
         if limits.runs is not None:
             is_open &= self._results.runs(test) < limits.runs
@@ -258,8 +254,8 @@ class Rounds:
         is_open = results.take(test, result)
         results.dispel(test, search.doubt)
         search.suspect &= result.broken_off and not result.totals.runs
-        least = min(RUNS_AT_ANY_COST, self._limits.runs or UNLIMITED)
-        if is_open and not result.stale and results.runs(test) < least:
+        least = min(ENOUGH_RUNS, self._limits.runs or UNLIMITED)
+        if is_open and (result.broken_off or result.stop == "time") and results.runs(test) < least:
             results.doubt(test, search.doubt)
         return is_open
 

@@ -52,7 +52,7 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, listener: 
     entries = entries_of(request.command)
     with ExitStack() as stack:
         own = stack.enter_context(closing(OwnWorker()))
-        workforce = _workforce(request, own, listener, stack)
+        workforce = _workforce(request, own, listener, interrupts, stack)
         with progress("Listing the tests") as tell:
             lister = Lister(request.settings.target, request.wanted, own.worker.observe)
             tests = lister.tests(entries, tell)
@@ -71,9 +71,7 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, listener: 
                 until(deadlines.waiting),
             ):
                 interrupts.patient = True
-                rounds = Rounds(
-                    workforce, results, settings, limits, deadlines, lambda: interrupts.requested
-                )
+                rounds = Rounds(workforce, results, settings, limits, deadlines)
                 end = time.monotonic() + (math.inf if limits.seconds is None else limits.seconds)
                 _search(tests, rounds, results, folder, end, tell, listener)
         except BrokenPipeError:
@@ -114,19 +112,21 @@ def _search(
         left -= len(stage)
 
 
-def _workforce(request: Request, own: Workers, listener: Listener, stack: ExitStack) -> Workforce:
+def _workforce(
+    request: Request, own: Workers, listener: Listener, interrupts: Interrupts, stack: ExitStack
+) -> Workforce:
     if request.cluster is not None:
         from muzz.campaign.cluster.pool import connect
         from muzz.campaign.suite.cluster import SuiteCluster
 
         client = stack.enter_context(connect(request.cluster))
         cluster = stack.enter_context(closing(SuiteCluster(client, listener.notice)))
-        return Workforce(Dispatcher(own), Dispatcher(cluster))
+        return Workforce(Dispatcher(own, interrupts), Dispatcher(cluster, interrupts))
     if request.jobs > 1:
         from muzz.campaign.workers.processes import Processes
 
         own = stack.enter_context(closing(Processes(ForJobs(), request.jobs)))
-    return Workforce(Dispatcher(own))
+    return Workforce(Dispatcher(own, interrupts))
 
 
 def _check_searchable(request: Request, tests: list[SuiteTest]) -> None:

@@ -18,7 +18,7 @@ from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.loop.health import count_endings
 from muzz.campaign.settings import Settings
 from muzz.campaign.suite.budget import Budget
-from muzz.campaign.suite.jobs import FirstRun, Job, JobResult
+from muzz.campaign.suite.jobs import FirstRun, Job, JobResult, Stop
 from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Turn
 from muzz.campaign.workers.worker import install
 from muzz.errors import MuzzError
@@ -167,7 +167,7 @@ class SuiteWorker:
                     if job.repeats and not self._repeat_first_run(job.repeats, fuzzer, pool):
                         result.displaced = True
                         return
-                    result.stale = _advance(fuzzer, budget, job, result.events)
+                    result.stop = _advance(fuzzer, budget, job, result.events)
                     fuzzer.finish()
             except (OutOfTime, KeyboardInterrupt):
                 result.broken_off = True
@@ -199,8 +199,8 @@ def _first_run_of(seen: Observation) -> FirstRun:
     return FirstRun(int(seen.outcome), seen.code, bool(seen.result["threads"]))
 
 
-def _advance(fuzzer: Fuzzer, budget: Budget, job: Job, events: list[Event]) -> bool:
-    """Searches, and adds to `events` as it goes. Returns whether the search went stale."""
+def _advance(fuzzer: Fuzzer, budget: Budget, job: Job, events: list[Event]) -> Stop:
+    """Searches, and adds to `events` as it goes."""
     totals, end = fuzzer.totals, time.monotonic() + job.seconds
     last_news = 0
     while runs := budget.runs_left(totals, last_news):
@@ -212,10 +212,10 @@ def _advance(fuzzer: Fuzzer, budget: Budget, job: Job, events: list[Event]) -> b
         if (has_ended and not totals.threaded_runs) or any(
             isinstance(each, Doubt) and each.final for each in news
         ):
-            return True
+            return "stale"
         if totals.runs > job.least_runs and time.monotonic() >= end:
-            return False
-    return not budget.is_spent(totals)
+            return "time"
+    return "spent" if budget.is_spent(totals) else "stale"
 
 
 class OwnWorker:

@@ -12,10 +12,10 @@
 enum { LONGEST_EXTENSION = 3, NO_EXTENSION = UINT8_MAX };
 
 /* A framework that has registered some hundred cases takes longer to free them than a quick test
- * takes to run. */
-enum { LARGE_REGISTRY_BYTES = 256 << 10, RUNS_AN_EXIT = 16 };
+ * takes to run. So one run in 16 does that, and with more cases fewer still. */
+enum { LARGE_REGISTRY_BYTES = 256 << 10, BYTES_A_SKIPPED_EXIT = 16 << 10 };
 
-static bool has_long_exit;
+static uint32_t runs_an_exit = 1;
 
 /* A citation may come in several writes, as it does through an unbuffered stream. */
 static struct {
@@ -37,15 +37,24 @@ static bool is_test(void) {
 }
 
 void muzz_note_start_up(void) {
-  has_long_exit = muzz_shared->setup.generation && muzz_heap_bytes() > LARGE_REGISTRY_BYTES;
+  if (muzz_shared->setup.generation && muzz_heap_bytes() > LARGE_REGISTRY_BYTES)
+    runs_an_exit = muzz_heap_bytes() / BYTES_A_SKIPPED_EXIT;
 }
 
 /* With no other thread left, the exit is the same under every schedule that left the same state. So
  * it is enough for the runs that showed something new, and a sample of the others. */
 bool muzz_may_skip_exit(void) {
-  return has_long_exit && muzz_scheduling && muzz_live_count == 1 && !muzz_result->news &&
-         !(muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_QUIET)) &&
-         muzz_shared->setup.judging == MUZZ_JUDGING_STATUS && muzz_run->plan.seed % RUNS_AN_EXIT;
+  return muzz_scheduling && muzz_live_count == 1 && !muzz_result->news &&
+         !(muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_QUIET | MUZZ_RUN_LEAKS)) &&
+         muzz_shared->setup.judging == MUZZ_JUDGING_STATUS && muzz_run->plan.seed % runs_an_exit;
+}
+
+/* For its summary a framework goes through all its cases, so that counts as part of the exit. */
+static bool announces_pass(const char *text, size_t size) {
+  const char *wanted = muzz_shared->setup.passed_text;
+  size_t length = 0;
+  while (length < size && wanted[length] && wanted[length] == text[length]) length++;
+  return length && !wanted[length] && !muzz_os_forked && !muzz_in_prologue;
 }
 
 static void capture_stack(struct muzz_stack *stack) {
@@ -90,6 +99,7 @@ static void scan(char byte) {
 
 void muzz_scan_output(const char *text, size_t size) {
   if (muzz_starting || !is_test()) return;
+  if (announces_pass(text, size) && muzz_may_skip_exit()) muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
   muzz_result->cost += size;
   for (size_t i = 0; i < size; i++) scan(text[i]);
   if (muzz_shared->setup.judging != MUZZ_JUDGING_OUTPUT) return;
