@@ -171,7 +171,7 @@ static void *call_main(void *unused) {
   int status = __real_main(argument_count, arguments, environ);
   __muzz_site = 0;
   exit_stack_pointer = (uintptr_t)__builtin_frame_address(0);
-  if (!status && muzz_may_skip_exit()) muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
+  if (!status) muzz_note_success();
   muzz_exit(status);
 }
 

@@ -13,7 +13,9 @@ enum { LONGEST_EXTENSION = 3, NO_EXTENSION = UINT8_MAX };
 
 /* A framework that has registered some hundred cases takes longer to free them than a quick test
  * takes to run. So one run in 16 does that, and with more cases fewer still. */
-enum { LARGE_REGISTRY_BYTES = 256 << 10, BYTES_A_SKIPPED_EXIT = 16 << 10 };
+enum { LARGE_REGISTRY_BYTES = 256 << 10, BYTES_A_SKIPPED_EXIT = 16 << 10, NEWS_FACTOR = 16 };
+/* With this many runs between two exits, a new worker costs less than what it saves them. */
+enum { RUNS_A_WORKER = 48 };
 
 static uint32_t runs_an_exit = 1;
 
@@ -42,11 +44,19 @@ void muzz_note_start_up(void) {
 }
 
 /* With no other thread left, the exit is the same under every schedule that left the same state. So
- * it is enough for the runs that showed something new, and a sample of the others. */
-bool muzz_may_skip_exit(void) {
-  return muzz_scheduling && muzz_live_count == 1 && !muzz_result->news &&
+ * a sample of the runs is enough for it, and a far larger one of those that showed something new.
+ */
+static bool may_end_early(void) {
+  uint32_t runs = muzz_result->news ? runs_an_exit / NEWS_FACTOR : runs_an_exit;
+  return runs && muzz_run->plan.seed % runs && muzz_scheduling && muzz_live_count == 1 &&
          !(muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_QUIET | MUZZ_RUN_LEAKS)) &&
-         muzz_shared->setup.judging == MUZZ_JUDGING_STATUS && muzz_run->plan.seed % runs_an_exit;
+         muzz_shared->setup.judging == MUZZ_JUDGING_STATUS;
+}
+
+void muzz_note_success(void) {
+  if (may_end_early()) muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
+  /* Freeing the cases writes to all their pages, which each later reset would have to read. */
+  if (runs_an_exit > RUNS_A_WORKER && muzz_shared->setup.skip_prologue) muzz_taint();
 }
 
 /* For its summary a framework goes through all its cases, so that counts as part of the exit. */
@@ -99,7 +109,8 @@ static void scan(char byte) {
 
 void muzz_scan_output(const char *text, size_t size) {
   if (muzz_starting || !is_test()) return;
-  if (announces_pass(text, size) && muzz_may_skip_exit()) muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
+  if (announces_pass(text, size) && !muzz_result->news && may_end_early())
+    muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
   muzz_result->cost += size;
   for (size_t i = 0; i < size; i++) scan(text[i]);
   if (muzz_shared->setup.judging != MUZZ_JUDGING_OUTPUT) return;

@@ -5,8 +5,8 @@
 #pragma GCC visibility push(hidden)
 
 void muzz_note_start_up(void);
-/* Whether a run whose main has returned 0 can end there, without its exit handlers. */
-bool muzz_may_skip_exit(void);
+/* main has returned 0. The run may end here, without its exit handlers. */
+void muzz_note_success(void);
 /* The target has written this to its standard output or error. */
 void muzz_scan_output(const char *text, size_t size);
 /* As a run ends, with its result filled in. `locate` gives a signature of the current stack. */
