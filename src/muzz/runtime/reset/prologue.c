@@ -4,6 +4,7 @@
  * That is the same in every run, so the search makes it once, in the server, and each run goes on
  * from a snapshot of its end. Sanitizers and replays still start at main. */
 #include "core.h"
+#include "detect/memory/shadow.h"
 #include "os/os.h"
 
 /* The snapshot copies the prologue's heap, and both copies count against -m. So the prologue is
@@ -15,6 +16,7 @@ size_t muzz_prologue_heap;
 
 void muzz_leave_prologue(void) {
   muzz_in_prologue = false;
+  muzz_seal_quarantine();
   if (muzz_flags & MUZZ_RUN_PROLOGUE) {
     bool small = muzz_heap_bytes() < muzz_shared->setup.memory_bytes / SHARE_OF_MEMORY;
     muzz_end_run(small && muzz_os_is_as_started() ? MUZZ_OUTCOME_REJECTED : MUZZ_OUTCOME_OK, 0,

@@ -195,7 +195,16 @@ static void release(struct block *block) {
   unlock();
 }
 
-void muzz_begin_heap_checks(void) { early_end = muzz_heap_top; }
+void muzz_seal_quarantine(void) {
+  if (muzz_in_prologue || muzz_is_format_1()) return;
+  oldest = NULL;
+  quarantined = 0;
+}
+
+void muzz_begin_heap_checks(void) {
+  early_end = muzz_heap_top;
+  muzz_seal_quarantine();
+}
 
 struct muzz_object muzz_find_block(uintptr_t address) {
   if (address - MUZZ_HEAP_START >= poisoned_end - MUZZ_HEAP_START) return (struct muzz_object){0};

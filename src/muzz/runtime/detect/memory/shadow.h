@@ -62,6 +62,8 @@ void muzz_memory_error(const char *name, uintptr_t address, struct muzz_object o
 
 /* heap.c */
 void muzz_begin_heap_checks(void);
+/* What start-up and the prologue have freed is never reused, or each run would write to it all. */
+void muzz_seal_quarantine(void);
 /* The block that an address lies in or next to. Its start is 0 if there is none. */
 struct muzz_object muzz_find_block(uintptr_t address);
 /* The call that allocated the live block around `address`, or 0. Only recorded runs may ask. */
@@ -121,6 +123,7 @@ void muzz_check_call(long number, const long *arguments, long result);
 static inline void muzz_prepare_memory_checks(void) {}
 static inline void muzz_begin_memory_checks(void) {}
 static inline bool muzz_end_memory_checks(enum muzz_outcome outcome, int code) { return false; }
+static inline void muzz_seal_quarantine(void) {}
 static inline void muzz_report_early_error(void) {}
 static inline void muzz_find_lost_blocks(uintptr_t stack_pointer) {}
 static inline void muzz_revive_stack(void) {}
