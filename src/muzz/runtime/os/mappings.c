@@ -17,16 +17,16 @@ struct range {
 
 static struct {
   uint32_t count;
-  bool any_shared;
   uint64_t bytes;
   struct range ranges[MAX_RANGES];
 } mapped;
+bool muzz_os_any_shared;
 
 static void add(struct range range) {
   os.touched |= OS_TOUCHED_MAPPINGS;
   if (mapped.count == MAX_RANGES) return muzz_taint();
   mapped.ranges[mapped.count++] = range;
-  mapped.any_shared |= range.shared;
+  muzz_os_any_shared |= range.shared;
   if (range.counted) mapped.bytes += range.end - range.start;
 }
 
@@ -133,8 +133,7 @@ static long move_break(struct call *call) {
   return call->a[0] ? os_pass_and_taint(call) : os_pass(call);
 }
 
-bool muzz_os_is_shared(const void *address) {
-  if (muzz_likely(!mapped.any_shared)) return false;
+bool muzz_os_maps_shared(const void *address) {
   const struct range *range = range_at((uintptr_t)address);
   return range && range->shared;
 }

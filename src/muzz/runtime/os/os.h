@@ -65,7 +65,11 @@ extern int64_t muzz_os_alarm;
 void muzz_os_ring(void);
 
 /* Whether the address is in memory that the program has mapped as shared. */
-bool muzz_os_is_shared(const void *address);
+extern bool muzz_os_any_shared;
+bool muzz_os_maps_shared(const void *address);
+static inline bool muzz_os_is_shared(const void *address) {
+  return muzz_unlikely(muzz_os_any_shared) && muzz_os_maps_shared(address);
+}
 
 /* The virtual deadline for an absolute time on `clock`. */
 int64_t muzz_os_deadline(clockid_t clock, const struct timespec *time);

@@ -13,6 +13,19 @@ struct table {
 static struct table occurrences, script;
 static const struct muzz_decision *script_decisions;
 
+/* A long run cannot afford to search the tables at every step. */
+enum { COUNTERS = 64, FILTER_WORDS = 1 << 12 };
+static struct shortcuts {
+  /* Places in `occurrences`, for the latest sites. They are void once that has moved. */
+  struct counter {
+    uint64_t thread;
+    uint32_t site, room;
+    uint32_t *count;
+  } counters[COUNTERS];
+  uint64_t filter[FILTER_WORDS]; /* a bit for the site and occurrence of each scripted decision */
+} *shortcuts;
+static uint32_t script_count;
+
 static struct entry *slot_for(const struct table *table, uint64_t key) {
   uint32_t i = key & (table->room - 1);
   while (table->entries[i].key && table->entries[i].key != key) i = (i + 1) & (table->room - 1);
@@ -44,8 +57,8 @@ void muzz_load_script(void) {
   const struct muzz_plan *plan = &muzz_run->plan;
   script_decisions =
       plan->script_count ? muzz_shared->kept_scripts + plan->script_start : muzz_shared->script;
-  for (uint32_t i = 0, count = plan->script_count ?: muzz_shared->control.script_count; i < count;
-       i++) {
+  script_count = plan->script_count ?: muzz_shared->control.script_count;
+  for (uint32_t i = 0; i < script_count; i++) {
     const struct muzz_decision *d = &script_decisions[i];
     *value_for(&script, key_of(d->thread, d->site, d->kind, d->occurrence)) = i;
   }
@@ -76,6 +89,34 @@ static void record(uint32_t site, enum muzz_decision_kind kind, uint32_t occurre
 
 uint32_t muzz_count_occurrence(enum muzz_decision_kind kind) {
   return count_occurrence(muzz_current->site, kind);
+}
+
+static uint32_t filter_bit(uint32_t site, uint32_t occurrence) {
+  return (site * 0x9e3779b1 + occurrence) % (FILTER_WORDS * 64);
+}
+
+__attribute__((noinline)) static void make_shortcuts(void) {
+  shortcuts = muzz_allocate(sizeof *shortcuts);
+  for (uint32_t i = 0; i < script_count; i++) {
+    uint32_t bit = filter_bit(script_decisions[i].site, script_decisions[i].occurrence);
+    shortcuts->filter[bit / 64] |= 1UL << bit % 64;
+  }
+}
+
+__attribute__((noinline)) bool muzz_count_unscripted(void) {
+  struct muzz_thread *self = muzz_current;
+  if (muzz_unlikely(!shortcuts)) make_shortcuts();
+  struct counter *counter = &shortcuts->counters[self->site % COUNTERS];
+  if (muzz_unlikely(counter->thread != self->key || counter->site != self->site ||
+                    counter->room != occurrences.room)) {
+    uint32_t *count =
+        value_for(&occurrences, key_of(self->key, self->site, MUZZ_DECISION_FORCED, 0));
+    *counter = (struct counter){self->key, self->site, occurrences.room, count};
+  }
+  uint32_t bit = filter_bit(self->site, *counter->count);
+  if (shortcuts->filter[bit / 64] >> bit % 64 & 1) return false;
+  self->occurrence = (*counter->count)++;
+  return true;
 }
 
 struct muzz_thread *muzz_scripted_thread(enum muzz_decision_kind kind, uint32_t occurrence) {

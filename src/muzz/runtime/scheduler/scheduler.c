@@ -8,6 +8,7 @@
 #include "detect/races/races.h"
 #include "libraries.h"
 #include "os/os.h"
+#include "waking.h"
 #include "work.h"
 
 enum {
@@ -42,19 +43,27 @@ void muzz_add_thread(struct muzz_thread *thread) {
   muzz_progress();
 }
 
+/* The first thread after `self`, in order of creation and round again, that can run. */
+static struct muzz_thread *next_in_turn(const struct muzz_thread *self, bool passes_over) {
+  struct muzz_thread *first = NULL;
+  for (uint32_t i = 0; i < muzz_live_count; i++) {
+    struct muzz_thread *thread = muzz_live[i];
+    if (thread->state != MUZZ_RUNNABLE || (passes_over && muzz_is_set_aside(thread))) continue;
+    if (thread->number > self->number) return thread;
+    if (!first) first = thread;
+  }
+  return first;
+}
+
 static struct muzz_thread *calm_choice(struct muzz_thread *self) {
   /* Threads that back off from each other in strict turns could do so for ever. So once they are
    * polling, a yield gives way only half of the time. */
   bool gives_way = self->yielding && (muzz_idleness < POLLING || muzz_mix(muzz_steps, 3) & 1);
   if (self->state == MUZZ_RUNNABLE && !gives_way) return self;
-  struct muzz_thread *first = NULL;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
-    if (thread->state != MUZZ_RUNNABLE) continue;
-    if (thread->number > self->number) return thread;
-    if (!first) first = thread;
-  }
-  return first;
+  /* Any other yield is only the end of a time slice. */
+  bool spins =
+      self->yielding && (self->spins > 1 || self->op == MUZZ_OP_YIELD || self->op == MUZZ_OP_WORK);
+  return next_in_turn(self, !spins) ?: next_in_turn(self, false);
 }
 
 static struct muzz_thread *highest_priority(uint32_t *runnable) {
@@ -91,8 +100,8 @@ static bool records_calm_switches(void) {
 }
 
 /* With `stays`, the step is no choice for the strategy, though a script may still switch there. */
-static struct muzz_thread *choose(struct muzz_thread *self, bool stays) {
-  bool could_go_on = self->state == MUZZ_RUNNABLE && !self->yielding;
+static struct muzz_thread *choose(struct muzz_thread *self, bool stays, bool could_go_on) {
+  muzz_wake_owed();
   bool logged = muzz_unlikely(muzz_flags & MUZZ_LOGGED);
   /* Occurrences count from the first new thread on, so that they are the same whether or not the
    * run skips the prologue. */
@@ -135,13 +144,15 @@ enum weight { ALONE, ROUTINE, NOTABLE };
 
 static void count_step(const struct muzz_thread *self) {
   muzz_steps++;
-  muzz_order = muzz_mix(muzz_order + self->number, self->site);
+  /* Each step waits for the hash of the one before, so this is a quicker one than muzz_mix. */
+  muzz_order =
+      (__builtin_rotateleft64(muzz_order, 29) + self->key) * 0x9e3779b97f4a7c15 + self->site;
 }
 
 static inline __attribute__((always_inline)) void take_step(struct muzz_thread *self,
                                                             enum weight weight) {
-  if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE) &&
-      (weight != ROUTINE || muzz_flags & MUZZ_RUN_RECORD))
+  bool is_profiled = weight == NOTABLE || (weight == ALONE && muzz_steps < MUZZ_PROFILE_STEPS / 8);
+  if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE) && (is_profiled || muzz_flags & MUZZ_RUN_RECORD))
     muzz_record_step(self);
   if (weight == ALONE)
     muzz_steps++;
@@ -157,7 +168,9 @@ static inline __attribute__((always_inline)) void take_step(struct muzz_thread *
   __muzz_libc_locks = 0;
 }
 
-static void leave_for(struct muzz_thread *next) {
+static void leave_for(struct muzz_thread *next, bool preempts) {
+  if (muzz_is_long_run()) muzz_note_long_switch(next, preempts);
+  muzz_settled_lock = NULL;
   muzz_order_switch(next);
   muzz_weak_switch(next);
   muzz_current = next;
@@ -166,15 +179,17 @@ static void leave_for(struct muzz_thread *next) {
 }
 
 static void await_turn(struct muzz_thread *self, bool stays) {
-  struct muzz_thread *next = choose(self, stays);
+  bool could_go_on = self->state == MUZZ_RUNNABLE && !self->yielding;
+  struct muzz_thread *next = choose(self, stays, could_go_on);
   if (next == self) return;
   uint32_t libc_locks = __muzz_libc_locks;
-  leave_for(next);
+  leave_for(next, could_go_on);
   muzz_switch(self, next);
   __muzz_libc_locks = libc_locks;
 }
 
 __attribute__((noinline)) static void decide_step(struct muzz_thread *self, enum muzz_op before) {
+  muzz_wake_owed();
   if (muzz_live_count == 1 && !self->yielding && muzz_now < muzz_os_alarm)
     return take_step(self, ALONE);
   /* If no step was taken under a lock, a switch before the unlock shows little that a switch before
@@ -196,15 +211,17 @@ __attribute__((noinline)) static void decide_step(struct muzz_thread *self, enum
 }
 
 /* Whether decide_step would only count the step, as it does nearly all of a long run's. */
-static bool decides_nothing(const struct muzz_thread *self) {
-  return muzz_unlikely(muzz_rests) && muzz_rests[self->site].left && muzz_live_count > 1 &&
-         slice_used < TIME_SLICE && muzz_steps < muzz_drain_end && muzz_now < muzz_next_deadline &&
-         muzz_now < muzz_os_alarm && !(self->yielding | self->attention | self->cancel_at_once);
-}
-
-__attribute__((noinline)) static void take_logged_step(struct muzz_thread *self) {
-  await_turn(self, true);
-  take_step(self, ROUTINE);
+static inline __attribute__((always_inline)) bool decides_nothing(struct muzz_thread *self) {
+  if (muzz_likely(!muzz_rests)) return false;
+  const struct muzz_rest *rest = &muzz_rests[self->site];
+  if (rest->count >= rest->due || self->yielding || self->attention || self->cancel_at_once)
+    return false;
+  if (slice_used >= TIME_SLICE || muzz_steps >= muzz_drain_end || muzz_live_count == 1)
+    return false;
+  if (muzz_now >= muzz_next_deadline || muzz_now >= muzz_os_alarm) return false;
+  if (muzz_owed_lock && muzz_owed_lock != self->object) return false;
+  return muzz_likely(!(muzz_flags & MUZZ_LOGGED)) ||
+         (!(muzz_flags & (MUZZ_RUN_HOLD | MUZZ_RUN_TRACE)) && muzz_count_unscripted());
 }
 
 void muzz_point(enum muzz_op op, const void *object) {
@@ -215,10 +232,9 @@ void muzz_point(enum muzz_op op, const void *object) {
   self->site = __muzz_site;
   self->depth = (uintptr_t)__builtin_frame_address(0);
   if (!decides_nothing(self)) return decide_step(self, before);
-  muzz_rests[self->site].left--;
+  muzz_rests[self->site].count++;
   muzz_resting = true;
   slice_used++;
-  if (muzz_flags & MUZZ_LOGGED) return take_logged_step(self);
   count_step(self);
   __muzz_libc_locks = 0;
 }
@@ -285,73 +301,7 @@ void muzz_last_step(void) {
   for (muzz_live_count--; i < muzz_live_count; i++) muzz_live[i] = muzz_live[i + 1];
   muzz_progress();
   muzz_rest_site(0);
-  struct muzz_thread *next = choose(self, false);
-  leave_for(next);
+  struct muzz_thread *next = choose(self, false, false);
+  leave_for(next, false);
   muzz_switch_for_good(self, next);
-}
-
-void muzz_wake(struct muzz_thread *thread, enum muzz_wake why) {
-  if (thread->state != MUZZ_WAITING) return;
-  if (why == MUZZ_WOKEN && thread->op != MUZZ_OP_LOCK) muzz_progress();
-  thread->state = MUZZ_RUNNABLE;
-  thread->wake = why;
-  /* A hot lock wakes its contenders at every turn. They keep the ranks that they have. */
-  if (!muzz_resting || !thread->is_ranked) muzz_rank(thread);
-}
-
-static bool waits_for(const struct muzz_thread *thread, enum muzz_op op, const void *object) {
-  return thread->object == object && thread->state == MUZZ_WAITING && thread->op == op;
-}
-
-uint32_t muzz_wake_all(enum muzz_op op, const void *object) {
-  uint32_t count = 0;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    if (!waits_for(muzz_live[i], op, object)) continue;
-    muzz_wake(muzz_live[i], MUZZ_WOKEN);
-    count++;
-  }
-  return count;
-}
-
-void muzz_wake_contenders(const void *lock) {
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
-    if (!waits_for(thread, MUZZ_OP_LOCK, lock) && !waits_for(thread, MUZZ_OP_TRY_LOCK, lock))
-      continue;
-    muzz_wake(thread, MUZZ_WOKEN);
-  }
-}
-
-/* The threads that were about to take `lock` now wait for it, without a step to find that out. */
-void muzz_suspend_contenders(const void *lock, bool *any) {
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
-    if (thread->object != lock || thread->op != MUZZ_OP_LOCK || thread == muzz_current) continue;
-    *any = true;
-    if (thread->state != MUZZ_RUNNABLE || thread->attention || thread->cancelled) continue;
-    thread->state = MUZZ_WAITING;
-    thread->deadline = MUZZ_NEVER;
-    thread->interruptible = true;
-    thread->is_ranked = !thread->yielding;
-    thread->yielding = false;
-  }
-}
-
-struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object) {
-  struct muzz_thread *longest = NULL, *drawn = NULL;
-  uint32_t count = 0;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
-    if (!waits_for(thread, op, object)) continue;
-    if (!longest || thread->ticket < longest->ticket) longest = thread;
-    if (!count++ || (muzz_planning() && !muzz_random_below(count))) drawn = thread;
-  }
-  if (!muzz_planning()) drawn = longest;
-  if (count < 2 || !(muzz_flags & MUZZ_LOGGED)) return drawn;
-  uint32_t occurrence = muzz_count_occurrence(MUZZ_DECISION_WAITER);
-  struct muzz_thread *scripted =
-      muzz_following() ? muzz_scripted_thread(MUZZ_DECISION_WAITER, occurrence) : NULL;
-  if (scripted && waits_for(scripted, op, object)) drawn = scripted;
-  if (drawn != longest) muzz_record_thread(MUZZ_DECISION_WAITER, occurrence, drawn);
-  return drawn;
 }

@@ -27,6 +27,7 @@ struct muzz_thread {
   bool detached;
   bool joining;   /* some thread is joining it */
   bool is_ranked; /* it waits for a lock, with the priority that it had while that was free */
+  bool is_aside;  /* see strategies/long_runs.h */
   uint64_t key;
   int64_t busy;          /* the virtual processor time that it has used */
   uint64_t ticket;       /* orders threads by when they began to wait */
@@ -123,7 +124,8 @@ void muzz_observe(const void *object, uint64_t value);
 void muzz_wake(struct muzz_thread *thread, enum muzz_wake why);
 /* Wakes every thread that waits to do `op` on `object`, and says how many there were. */
 uint32_t muzz_wake_all(enum muzz_op op, const void *object);
-/* The same for those that wait to lock it, with a deadline or without. */
+/* The same for those that wait to lock it, with a deadline or without. In a long run that may be
+ * put off until the next step, and is not done at all if that takes the same lock again. */
 void muzz_wake_contenders(const void *lock);
 /* Chooses, without waking it, one of those threads; or null. The choice is part of the schedule. */
 struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object);

@@ -9,8 +9,6 @@ enum { FAIR_FACTOR = 4, SHORT_MARGIN = 128, LONG_MARGIN = 4096, STUBBORN = 8 };
 
 const struct muzz_strategy_calls *muzz_strategy;
 uint64_t muzz_random_state;
-struct muzz_rest *muzz_rests;
-bool muzz_resting;
 
 /* The last two are counts of choices. An event is a fork, or the change to a random walk. */
 static uint32_t next_fork, next_event, fair_from;
@@ -35,6 +33,8 @@ static void find_next_event(void) {
 
 void muzz_begin_strategy(void) {
   const struct muzz_plan *plan = &muzz_run->plan;
+  muzz_rests = NULL; /* start-up may have been a long run of its own */
+  muzz_resting = false;
   muzz_strategy = strategies[plan->strategy];
   if (!muzz_strategy) return;
   muzz_random_state = muzz_mix(plan->seed, 1);
@@ -91,23 +91,6 @@ bool muzz_is_routine(uint32_t site) {
   uint32_t count = ++recent[slot].count;
   return count > OFTEN && (count + seed) % SELDOM && (seed >> 16) % THOROUGH &&
          !muzz_rules_hold(site);
-}
-
-/* The nth step at a site is a choice with odds of ALWAYS in n. So the number of decisions grows
- * only with the logarithm of a run's length, and code that runs seldom, as at shutdown, keeps them
- * all. */
-void muzz_rest_site(uint32_t site) {
-  enum { ALWAYS = 16 };
-  if (!muzz_is_long_run()) return;
-  if (!muzz_rests) muzz_rests = muzz_allocate(__muzz_program.sites * sizeof *muzz_rests);
-  struct muzz_rest *rest = &muzz_rests[site];
-  if (!muzz_strategy) rest->left = UINT32_MAX;
-  muzz_resting = rest->left;
-  rest->left -= muzz_resting;
-  if (muzz_resting || ++rest->count < ALWAYS) return;
-  uint32_t draw = muzz_mix(muzz_run->plan.seed, (uint64_t)rest->count << 32 | site);
-  rest->left = (uint64_t)draw * (rest->count / (ALWAYS / 2)) >> 32;
-  rest->count += rest->left;
 }
 
 /* A write may be what the spinning threads are waiting for, so they get ordinary ranks again. */

@@ -3,7 +3,7 @@
  * A strategy may use only the plan, muzz_random and the steps of this run, so that the same plan
  * gives the same run in another process and in another variant. */
 #pragma once
-#include "core.h"
+#include "long_runs.h"
 
 /* A priority has a tier in its top bits and the strategy's rank below. Rules and spinning set the
  * tier, so they overrule any strategy. */
@@ -31,18 +31,6 @@ void muzz_begin_strategy(void);
 void muzz_rank(struct muzz_thread *thread);
 void muzz_strategy_step(struct muzz_thread *thread);
 bool muzz_is_routine(uint32_t site);
-
-/* Runs of the bug suite, and of most harnesses, are far shorter, and are searched in full. */
-static inline bool muzz_is_long_run(void) { return muzz_unlikely(muzz_steps >= 1 << 15); }
-
-/* In a long run, most steps at a site that has run often rest: they are left to the calm rule. */
-extern struct muzz_rest {
-  uint32_t left;  /* steps that are to rest before the next choice */
-  uint32_t count; /* of steps, those included */
-} *muzz_rests;
-/* Whether the current thread's step is one of them. */
-extern bool muzz_resting;
-void muzz_rest_site(uint32_t site);
 
 /* Ranks anew the threads whose next steps conflict with the one that `thread` is taking. */
 void muzz_rank_conflicting(struct muzz_thread *thread);

@@ -39,9 +39,18 @@ static inline __attribute__((always_inline)) bool check_usable(const struct mute
   return mutex->kind != DESTROYED;
 }
 
-static int take(struct mutex *mutex, enum muzz_op op, int64_t deadline) {
+static inline __attribute__((always_inline)) void claim(struct mutex *mutex, enum muzz_op op) {
+  mutex->locked = 1;
+  mutex->depth = 1;
+  mutex->owner = own_mark();
+  mutex->site = __muzz_site;
+  muzz_suspend_contenders(mutex, &mutex->contended);
+  muzz_note_locked(mutex, &mutex->serial, op);
+}
+
+__attribute__((noinline)) static int wait_and_take(struct mutex *mutex, enum muzz_op op,
+                                                   int64_t deadline) {
   int status = 0;
-  bool is_retaken = !mutex->locked && !mutex->unrecoverable && muzz_retake_mutex(mutex);
   for (;;) {
     if (!check_usable(mutex)) return EINVAL;
     if (mutex->unrecoverable) return ENOTRECOVERABLE;
@@ -56,14 +65,18 @@ static int take(struct mutex *mutex, enum muzz_op op, int64_t deadline) {
     int error = muzz_await(op, mutex, deadline);
     if (error) return error;
   }
-  mutex->locked = 1;
-  mutex->depth = 1;
-  mutex->owner = own_mark();
-  mutex->site = __muzz_site;
-  muzz_suspend_contenders(mutex, &mutex->contended);
-  if (!is_retaken) muzz_acquire(mutex);
-  muzz_note_locked(mutex, &mutex->serial, op);
+  muzz_acquire(mutex);
+  claim(mutex, op);
   return status;
+}
+
+static inline __attribute__((always_inline)) int take(struct mutex *mutex, enum muzz_op op,
+                                                      int64_t deadline) {
+  if (mutex->locked || mutex->unrecoverable || !muzz_retake_mutex(mutex))
+    return wait_and_take(mutex, op, deadline);
+  if (!check_usable(mutex)) return EINVAL;
+  claim(mutex, op);
+  return 0;
 }
 
 void muzz_abandon_mutexes(void) {
@@ -73,7 +86,7 @@ void muzz_abandon_mutexes(void) {
       muzz_wake(muzz_live[i], MUZZ_WOKEN);
 }
 
-static int lock(pthread_mutex_t *object, int64_t deadline) {
+static inline __attribute__((always_inline)) int lock(pthread_mutex_t *object, int64_t deadline) {
   struct mutex *mutex = (struct mutex *)object;
   enum muzz_op op = deadline == MUZZ_NEVER ? MUZZ_OP_LOCK : MUZZ_OP_TRY_LOCK;
   if (mutex->locked && mutex->owner == own_mark()) {

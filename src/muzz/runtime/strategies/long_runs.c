@@ -1,0 +1,49 @@
+/* Which steps of a long run are choices, and how long a preemption lasts there. */
+#include "long_runs.h"
+#include "strategy.h"
+
+/* A site is rare for this many steps. */
+enum { RARE = 16 };
+/* Setting threads aside makes a run at most this many times as long, even if the others only poll.
+ */
+enum { LONGEST_FACTOR = 4 };
+
+struct muzz_rest *muzz_rests;
+bool muzz_resting;
+
+static uint32_t aside_count;
+/* In steps: since when some thread has been aside, until when any may be, and the sum before. */
+static uint64_t aside_since, aside_until, aside_before;
+
+/* The nth step at a site is a choice with odds of RARE in n. So the number of decisions grows only
+ * with the logarithm of a run's length, and code that runs seldom, as at shutdown, keeps them all.
+ */
+void muzz_count_long_step(uint32_t site) {
+  if (!muzz_rests) muzz_rests = muzz_allocate(__muzz_program.sites * sizeof *muzz_rests);
+  struct muzz_rest *rest = &muzz_rests[site];
+  if (!muzz_strategy) rest->due = UINT32_MAX;
+  muzz_resting = rest->count++ < rest->due;
+  if (muzz_resting || rest->count < RARE) return;
+  uint32_t draw = muzz_mix(muzz_run->plan.seed, (uint64_t)rest->count << 32 | site);
+  rest->due = rest->count + ((uint64_t)draw * (rest->count / (RARE / 2)) >> 32);
+}
+
+/* The step that another thread is to take first may be millions of steps away. If each time slice
+ * ended the preemption, the schedule would need a decision for every one, and could not be shrunk.
+ * So a thread that is preempted at a rare site is set aside. */
+void muzz_note_long_switch(struct muzz_thread *next, bool preempts) {
+  if (next->is_aside && !--aside_count)
+    aside_before += (muzz_steps < aside_until ? muzz_steps : aside_until) - aside_since;
+  next->is_aside = false;
+  if (!preempts || !muzz_rests || muzz_rests[muzz_current->site].count > RARE || muzz_is_format_1())
+    return;
+  muzz_current->is_aside = true;
+  if (aside_count++) return;
+  aside_since = muzz_steps;
+  aside_until = LONGEST_FACTOR * (muzz_steps - aside_before);
+  if (aside_until < aside_since) aside_until = aside_since;
+}
+
+bool muzz_is_set_aside(const struct muzz_thread *thread) {
+  return muzz_unlikely(thread->is_aside) && muzz_steps < aside_until;
+}

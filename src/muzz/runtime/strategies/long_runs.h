@@ -1,0 +1,30 @@
+/* Long runs, such as a stress test's. Nearly all their steps are at a few hot sites, and those
+ * rest: they are left to the calm rule, at a few nanoseconds each. The search aims at the rest. */
+#pragma once
+#include "core.h"
+
+/* Runs of the bug suite, and of most harnesses, are far shorter, and are searched in full. */
+enum { MUZZ_LONG_RUN = 1 << 15 };
+static inline bool muzz_is_long_run(void) { return muzz_unlikely(muzz_steps >= MUZZ_LONG_RUN); }
+
+#pragma GCC visibility push(hidden)
+
+/* By site, or null until the run is long. */
+extern struct muzz_rest {
+  uint32_t count; /* of its steps since the run became long */
+  uint32_t due;   /* until the count is this, its steps rest */
+} *muzz_rests;
+/* Whether the current thread's step rests. */
+extern bool muzz_resting;
+/* Counts a step of a long run, and sets muzz_resting. */
+void muzz_count_long_step(uint32_t site);
+static inline void muzz_rest_site(uint32_t site) {
+  if (muzz_is_long_run()) muzz_count_long_step(site);
+}
+
+/* The current thread hands over in a long run, by a preemption or otherwise. */
+void muzz_note_long_switch(struct muzz_thread *next, bool preempts);
+/* The calm rule passes over such a thread, unless no other can run or one asks to yield. */
+bool muzz_is_set_aside(const struct muzz_thread *thread);
+
+#pragma GCC visibility pop
