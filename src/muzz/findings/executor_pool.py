@@ -27,7 +27,7 @@ CHEAP_COST = 2_000_000
 """Up to this `cost`, a run can afford a scheduling point at every access."""
 
 # A budget's unit is a recorded run of a small program on fibers, which takes about this long.
-_UNIT_NS = 250_000
+UNIT_NS = 250_000
 _UNITS_A_DECISION = 0.02
 _UNITS_A_THREAD = 0.05
 _UNITS_A_FAILURE = 0.2
@@ -183,11 +183,11 @@ class ExecutorPool:
         fixed, slowness = 1.0, 1
         if setup.threading != Threading.FIBERS:
             kind = VARIANTS[setup.variant]
-            fixed, slowness = kind.start_cost / _UNIT_NS, kind.slowdown
+            fixed, slowness = kind.start_cost / UNIT_NS, kind.slowdown
         self.runs += 1
         before = self.work
         self.work += fixed * (1 + max(len(seen.threads) - 8, 0) * _UNITS_A_THREAD)
-        self.work += self._nanoseconds(setup, seen.result, slowness) / _UNIT_NS
+        self.work += self._nanoseconds(setup, seen.result, slowness) / UNIT_NS
         if seen.outcome != Outcome.TIMEOUT:
             self.work += len(seen.decision_steps) * _UNITS_A_DECISION
         seconds = self.executor(setup).longest_seconds
@@ -208,7 +208,7 @@ class ExecutorPool:
         self._products.target = self.target  # Slow runs may have raised the time limit.
         products = self._products.products(data, schedule)
         self.runs += 1
-        self.work += 1 + self._nanoseconds(FIBERS, products.seen.result, 1) / _UNIT_NS
+        self.work += 1 + self._nanoseconds(FIBERS, products.seen.result, 1) / UNIT_NS
         return products
 
     def can_exit_with_zero(self, data: bytes, points: Schedule, plans: Records) -> bool:
@@ -272,9 +272,9 @@ class ExecutorPool:
             executor.set_levels(np.array(sites, np.uint32), Level.OFF)
             self.runs += len(results)
             timed_out = results["outcome"] == Outcome.TIMEOUT
-            self.work += int(results["cost"][~timed_out].sum()) * _BATCH_SLOWNESS / _UNIT_NS
+            self.work += int(results["cost"][~timed_out].sum()) * _BATCH_SLOWNESS / UNIT_NS
             self.work += 1
-            self.work += int(timed_out.sum()) * self.target.timeout_ms * 1e6 / _UNIT_NS
+            self.work += int(timed_out.sum()) * self.target.timeout_ms * 1e6 / UNIT_NS
             yield plans[: len(results)], results
             plans = plans[max(len(results), 1) :]
 

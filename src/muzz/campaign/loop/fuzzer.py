@@ -241,29 +241,34 @@ class Fuzzer:
     def _run_schedules(self) -> None:
         runner, schedules, executor = self._runner, self._schedules, self._runner.executor
         exploration = schedules.select()
-        data, profiling = exploration.entry.data, schedules.needs_profile(exploration)
+        entry, profiling = exploration.entry, schedules.needs_profile(exploration)
         limit = min(runner.runs_left, len(executor.runs))
-        plans = schedules.plans(exploration, limit, profiling=profiling)
-        if exploration.profile:
-            weights = exploration.profile.variables.ravel()
+        turn = schedules.turn(exploration, limit, profiling=profiling)
+        if turn.view.profile:
+            weights = turn.view.profile.variables.ravel()
             executor.weights[: len(weights)] = weights
-        runs = executor.runs[: len(plans)]
-        executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
-        runs["input_offset"], runs["input_size"] = 0, len(data)
-        _copy_plans(runs, plans)
+        runs = executor.runs[: len(turn.plans)]
+        sizes = np.array([len(data) for data in turn.inputs])
+        executor.inputs[: sizes.sum()] = np.frombuffer(b"".join(turn.inputs), np.uint8)
+        which = np.arange(len(runs)) % len(sizes)
+        runs["input_offset"], runs["input_size"] = (sizes.cumsum() - sizes)[which], sizes[which]
+        _copy_plans(runs, turn.plans)
         self._set_flags(runs)
         runs["flags"][0] |= int(RunFlag.TRACE) * profiling
         version = runner.sharing.version
-        results = runner.batch(len(plans))
-        plans = runs["plan"]  # The runner has added to them.
-        schedules.observe(exploration, plans, results)
-        for index, kind in self._differences.suspects(data, runs[: len(results)], results):
-            runner.followup.compare(executor, data, runs[index], kind)
+        results = runner.batch(len(runs), hidden=turn.view.hidden)
+        plans, news = runs["plan"], results["news"]  # The runner has added to the plans.
+        schedules.observe(exploration, turn._replace(plans=plans), results)
         if profiling:
             schedules.set_profile(exploration, runner.steps, int(results["choices"][0]), version)
-        news = results["news"]
+        if turn.inputs == [entry.data]:
+            for index, kind in self._differences.suspects(entry.data, runs[: len(news)], results):
+                runner.followup.compare(executor, entry.data, runs[index], kind)
         for index in np.flatnonzero(news & News.EDGE).tolist():
-            self._keep_schedule(exploration.entry, plans[index], results[index])
+            if (data := turn.inputs[which[index]]) == entry.data:
+                self._keep_schedule(entry, plans[index], results[index])
+            else:
+                self._keep(data, plans[index], results[index], entry)
         self._account("schedules", results, int(np.count_nonzero(news & (News.PAIR | News.EDGE))))
 
     def _run_again(self) -> None:
@@ -288,7 +293,17 @@ class Fuzzer:
             data, plan = runner.input_of(runs[index]), runs["plan"][index]
             finds += self._keep(data, plan, results[index], inputs.parent(index))
         self._account("inputs", results, finds)
+        self._collect_siblings(runs, results)
         inputs.observe(results)
+
+    def _collect_siblings(self, runs: Records, results: Records) -> None:
+        usable = np.flatnonzero((results["threads"] > 0) & (results["outcome"] == Outcome.OK))
+        for entry, start, stop in self._inputs.spans if len(usable) else ():
+            if (siblings := self._schedules.siblings_of(entry)) is not None:
+                own = usable[slice(*np.searchsorted(usable, [start, stop]))]
+                own = own[results["cost"][own] <= 2 * entry.cost]
+                mutants = (self._runner.input_of(runs[index]) for index in own.tolist())
+                siblings.add(mutants, solved=start < self._inputs.pinned)
 
     def _plan_mutants(self, runs: Records) -> None:
         self._pool_runs -= len(runs)

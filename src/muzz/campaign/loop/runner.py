@@ -23,11 +23,12 @@ from muzz.executor.executor import PATIENCE, Executor
 from muzz.executor.isolation.command import refusal
 from muzz.executor.observation import Observation, Records
 from muzz.executor.target import MEGABYTE_COST
-from muzz.findings.executor_pool import ExecutorPool
+from muzz.findings.executor_pool import UNIT_NS, ExecutorPool
 from muzz.runtime.hooks import States
-from muzz.runtime.protocol import News, Outcome, PairKind, ResultFlag, RunFlag, Threading
+from muzz.runtime.protocol import Level, News, Outcome, PairKind, ResultFlag, RunFlag, Threading
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.inputs.library import build_library
+from muzz.search.schedules.ageing import Ageing
 from muzz.search.schedules.sharing import Sharing
 
 _RARELY = 20
@@ -71,6 +72,7 @@ class Runner:
         self._begun = False
         self._batch_began: float | None = None
         self._timeouts = Timeouts()
+        self._ageing = Ageing()
         self.leaves_scheduler = False
         """The next `begin` hands the scheduling to the kernel."""
         self.executor = self._open(None)
@@ -117,10 +119,16 @@ class Runner:
         start = int(run["input_offset"])
         return bytes(self.executor.inputs[start : start + int(run["input_size"])])
 
-    def batch(self, count: int, *, patient: bool = False) -> Records:
-        """Makes the executor's first `count` runs, or fewer, and returns their results."""
+    def batch(self, count: int, *, patient: bool = False, hidden: Records | None = None) -> Records:
+        """Makes the executor's first `count` runs, or fewer, and returns their results.
+
+        The `hidden` sites are no scheduling points in these runs.
+        """
         executor = self.executor
         self._set_levels()
+        if hidden is not None and len(hidden):
+            executor.set_levels(hidden, Level.OFF)
+            self._levels_version = 0
         if "lock-order" in self._settings.detect:
             executor.runs["flags"][:count] |= int(RunFlag.LOCK_ORDER)
         count = self._choices.complete(executor, count, self.totals, calm=patient)
@@ -173,14 +181,16 @@ class Runner:
         if overdue is None:
             return False
         followup, executor = self.followup, self.executor
+        pool = followup.triage.pool
         aside, events = followup.seconds, len(followup.events)
+        runs, work = pool.runs, pool.work
         executor.set_levels(slice(None), overdue.levels)
         executor.weights[:], self._levels_version = overdue.weights, 0
         pairs = followup.follow_up(
             executor, overdue.data, overdue.run, overdue.result, overdue.pairs
         )
         if followup.triage.was_slow:
-            seconds = followup.triage.pool.longest_seconds
+            seconds = pool.longest_seconds
             self._allow(seconds, starting=overdue.data in self.starting)
             if seconds * 1000 > self._limit.target.timeout_ms:
                 followup.tell(_SLOW)
@@ -188,7 +198,9 @@ class Runner:
             self._allow(executor.longest_seconds, starting=False)
         if len(followup.events) == events and not (pairs["kind"] == PairKind.RACE).any():
             # Waiting for a slow input is a cost of the search.
-            self._timeouts.charge(followup.seconds - aside)
+            # Prebuilt code has no cost, so each run counts for at least the time limit.
+            least = int(overdue.result["cost"]) * (1 + pool.runs - runs)
+            self._timeouts.charge(max(least, (pool.work - work) * UNIT_NS))
             followup.seconds = aside
         self._learn(pairs)
         self._set_levels()
@@ -325,7 +337,9 @@ class Runner:
         self._timeouts.earn(work)
         # Only on fibers is a run spared a new process.
         self._sample.earn(work + len(results) * (not self.scheduled) * VARIANTS["fast"].start_cost)
-        totals.interleavings += int(np.count_nonzero(results["news"] & News.INTERLEAVING))
+        if new := int(np.count_nonzero(results["news"] & News.INTERLEAVING)):
+            totals.interleavings += new
+            self._ageing.make_room(self.executor.seen["interleavings"])
         if results["outcome"][0] == Outcome.OK:
             self._limit.note_cost(int(costs[0]))
         if event := self.health.note(results):

@@ -75,9 +75,9 @@ class Timeouts:
         """The inputs of the runs that wait."""
         return [each.data for each in self._waiting]
 
-    def charge(self, seconds: float) -> None:
-        """A follow-up took this long, and showed nothing new."""
-        self._debt += seconds * 1e9
+    def charge(self, cost: float) -> None:
+        """A follow-up had this cost, and showed nothing new."""
+        self._debt += cost
 
     def earn(self, cost: int) -> None:
         """The search's runs have cost this much."""

@@ -3,18 +3,21 @@
 import heapq
 from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from muzz.executor.observation import Records
-from muzz.runtime.protocol import PLAN, RULE, News, Outcome
+from muzz.runtime.protocol import RULE, News, Outcome
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Entry
 from muzz.search.cost import BATCH_OVERHEAD
 from muzz.search.schedules.portfolio import Portfolio
 from muzz.search.schedules.rules import Rule, simple_rules
 from muzz.search.schedules.sharing import Sharing
-from muzz.search.schedules.trace_profile import TraceProfile, profile_of
+from muzz.search.schedules.siblings import Siblings
+from muzz.search.schedules.trace_profile import tally_of
+from muzz.search.schedules.views import View, Views
 
 _TURN_COST = 10_000_000
 """The most that one input's turn costs: 20 times `BATCH_OVERHEAD`, which then hardly counts."""
@@ -26,6 +29,8 @@ _AGENDA_BATCH = 4
 """Most bugs show under the first few rules, and a batch is not cut short by a new interleaving."""
 _REMEMBERED = 256
 """So many inputs keep their profile and plans between turns, which bounds a campaign's memory."""
+_PLAIN_RUNS = 48
+"""An input gets this many runs with every point, before other views and siblings get any."""
 _INTERESTING = News.INTERLEAVING | News.EDGE | News.PAIR
 
 
@@ -39,18 +44,28 @@ class Exploration:
     """How many of the runs came from the agenda."""
     fruitless_cost: int = 0
     """The cost of the runs since the last that showed anything new."""
-    profile: TraceProfile | None = None
+    views: Views | None = None
+    """With the profile of its latest traced run."""
     profiled_at: tuple[int, int] = (0, 0)
     """The version of the scheduling points, and the runs made, when the profile was made."""
     unseen_code: bool = False
     """A run has reached new code since then."""
     agenda: deque[Rule] = field(default_factory=deque)
     """The simple rules that are still to be tried, each once."""
-    kept: Plans = field(default_factory=lambda: np.zeros(0, PLAN))
+    siblings: Siblings = field(default_factory=Siblings)
+
+
+class Turn(NamedTuple):
+    """What one batch is to run."""
+
+    plans: Plans
+    inputs: list[bytes]
+    """The runs take these in turn."""
+    view: View
 
 
 class ScheduleSearch:
-    """A turn is `select`, `plans` and `observe`; and then `set_profile`, if it needed one."""
+    """A turn is `select`, `turn` and `observe`; and then `set_profile`, if it needed one."""
 
     def __init__(self, rng: np.random.Generator, sharing: Sharing, strategy: str | None) -> None:
         self.portfolio = Portfolio(rng, strategy)
@@ -61,9 +76,10 @@ class ScheduleSearch:
         self._now = 0.0
         self._runs = 0
         self._last_waiting = 0.0
-        self._recent: dict[Exploration, None] = {}
+        self._recent: dict[bytes, Exploration] = {}
         self._tried: set[Rule] = set()
         self._arms: Records | None = None
+        self._payer: View | Siblings | None = None
 
     def __bool__(self) -> bool:
         return bool(self._queue)
@@ -76,23 +92,29 @@ class ScheduleSearch:
             due = self._last_waiting = max(due, self._last_waiting) + BATCH_OVERHEAD / 4
         due += entry.costly * entry.cost / 4
         heapq.heappush(self._queue, (due, entry.index, exploration))
+        if len(self._recent) < _REMEMBERED:
+            self._recent[entry.data] = exploration
         return exploration
 
     def select(self) -> Exploration:
         """The input whose turn it is."""
         self._now, _, exploration = self._queue[0]
-        self._recent.pop(exploration, None)
-        self._recent[exploration] = None
+        self._recent.pop(exploration.entry.data, None)
+        self._recent[exploration.entry.data] = exploration
         if len(self._recent) > _REMEMBERED:
-            oldest = next(iter(self._recent))
-            del self._recent[oldest]
-            oldest.profile, oldest.kept = None, oldest.kept[:0].copy()
+            oldest = self._recent.pop(next(iter(self._recent)))
+            oldest.views, oldest.siblings = None, Siblings()
         return exploration
+
+    def siblings_of(self, entry: Entry) -> Siblings | None:
+        """Where mutants of this entry go to get more schedules, if they can."""
+        exploration = self._recent.get(entry.data)
+        return exploration.siblings if exploration else None
 
     def needs_profile(self, exploration: Exploration) -> bool:
         """Whether its next run should be traced."""
         version, runs = exploration.profiled_at
-        if exploration.profile is None:
+        if exploration.views is None:
             return True
         changed = version != self._sharing.version or exploration.unseen_code
         return exploration.runs >= (runs + runs // 8 if changed else 4 * runs + 64)
@@ -101,7 +123,8 @@ class ScheduleSearch:
         self, exploration: Exploration, steps: Records, choices: int, version: int
     ) -> None:
         """Makes the profile from a traced run that had the scheduling points of `version`."""
-        profile = exploration.profile = profile_of(steps, choices, self._sharing)
+        exploration.views = exploration.views or Views(self._rng, self._sharing)
+        profile = exploration.views.set_tally(tally_of(steps), choices)
         exploration.profiled_at = version, exploration.runs
         exploration.unseen_code = False
         # The mean is geometric. A spinning run makes as many choices as its plan allows, and would
@@ -111,29 +134,41 @@ class ScheduleSearch:
             untried = [rule for rule in simple_rules(profile) if rule not in self._tried]
             exploration.agenda = deque(untried[:_LONGEST_AGENDA])
 
-    def plans(self, exploration: Exploration, limit: int, *, profiling: bool) -> Plans:
-        """From 1 to `limit` plans. While there is news, batches are small, to build on it."""
-        profile, cost = exploration.profile, max(exploration.entry.cost, 1)
-        wanted = 4 + exploration.runs // 2 + exploration.fruitless_cost // 2000
+    def turn(self, exploration: Exploration, limit: int, *, profiling: bool) -> Turn:
+        """From 1 to `limit` runs. While there is news, batches are small, to build on it."""
+        views, entry = exploration.views, exploration.entry
+        payers: list[View | Siblings] = [*views.useful()] if views else []
+        payers += [exploration.siblings] if views and exploration.siblings else []
+        payers = payers[: 1 if profiling or exploration.runs < _PLAIN_RUNS else None]
+        cost = max(entry.cost, 1)
+        wanted = 4 + (exploration.runs // 2 + exploration.fruitless_cost // 2000) // (
+            len(payers) or 1
+        )
         # Once the campaign is under way, the runs of a batch should cost more than filling it.
         least = min(self._runs // 32, 4 * BATCH_OVERHEAD // cost)
         count = min(limit, 1 + _TURN_COST // cost, max(1 if profiling else wanted, least))
-        self._arms = None
-        if profile is None:
-            return self.portfolio.plain(count, self.usual_choices)
+        self._arms = self._payer = None
+        if not (views and views.whole.profile):
+            return Turn(self.portfolio.plain(count, self.usual_choices), [entry.data], View(0))
         # Holding each site in turn finds most bugs. After that the agenda gets a third of the runs.
+        profile = views.whole.profile
         if exploration.agenda and exploration.ruled <= profile.contested + exploration.runs // 3:
             most = min(count, max(least, _AGENDA_BATCH + exploration.runs // 4))
             rules = np.array(list(exploration.agenda)[:most], RULE)
-            return self.portfolio.ruled(rules, profile.choices)
-        plans, self._arms = self.portfolio.plans(count, profile, exploration.kept)
-        if count < 64:  # Shuffle, so that the strategies listed first are not always tried first.
+            return Turn(self.portfolio.ruled(rules, profile.choices), [entry.data], views.whole)
+        payer = self._payer = min(payers, key=lambda each: each.spent / each.share)
+        view = payer if isinstance(payer, View) else views.whole
+        views.prepare(view)
+        assert view.profile
+        plans, self._arms = self.portfolio.plans(count, view.profile, view.kept)
+        if count < 64 or view is not payer:
+            # Shuffle, so that the strategies listed first are not always tried first.
             order = self._rng.permutation(count)
             plans, self._arms = plans[order], self._arms[order]
-        return plans
+        return Turn(plans, payer.next(count) if isinstance(payer, Siblings) else [entry.data], view)
 
-    def observe(self, exploration: Exploration, plans: Plans, results: Records) -> None:
-        """Takes the results of the first of the latest plans."""
+    def observe(self, exploration: Exploration, turn: Turn, results: Records) -> None:
+        """Takes the results of the first runs of the latest turn."""
         made = len(results)
         found = ((results["news"] & _INTERESTING) != 0) & (results["outcome"] == Outcome.OK)
         if self._arms is not None:
@@ -148,9 +183,10 @@ class ScheduleSearch:
         if found.any():
             exploration.fruitless_cost = 0
             exploration.unseen_code |= bool((results["news"] & News.EDGE).any())
-            exploration.kept = np.concatenate([exploration.kept, plans[:made][found]])[
-                -_KEPT_PLANS:
-            ]
+            view = turn.view
+            view.kept = np.concatenate([view.kept, turn.plans[:made][found]])[-_KEPT_PLANS:]
+        if self._payer is not None:
+            self._payer.spent += cost + BATCH_OVERHEAD
         self._charge(exploration, cost + BATCH_OVERHEAD)
 
     def _charge(self, exploration: Exploration, cost: int) -> None:

@@ -4,6 +4,8 @@ A program without races can only be told apart by the order of its synchronisati
 access becomes a scheduling point only once it has been seen to race.
 """
 
+from collections.abc import Container
+
 import numpy as np
 
 from muzz.executor.observation import Records
@@ -22,6 +24,7 @@ class Sharing:
         self.levels = np.zeros(len(sites), np.uint8)
         # Volatile accesses are often meant to synchronise, as in a spin loop.
         self.levels[sites.volatile()] = Level.POINT
+        self._volatile = frozenset(np.flatnonzero(self.levels).tolist())
         self._sites = sites
         self.version = 1
         """Changes when `levels` does."""
@@ -48,12 +51,28 @@ class Sharing:
                         self.levels[site] = Level.POINT
                         self.version += 1
 
+    def racing_variables(self, among: Container[int]) -> list[list[int]]:
+        """Those of the sites that are points only since they race, grouped by racing together."""
+        groups: dict[int, list[int]] = {}
+        for pair in self.races:
+            sites = [site for site in pair if site in among and self._is_optional(site)]
+            for site in sites:
+                groups.setdefault(site, [site])
+            if sites and groups[sites[0]] is not groups[sites[-1]]:
+                smaller, larger = sorted((groups[site] for site in sites), key=len)
+                larger += smaller
+                groups.update(dict.fromkeys(smaller, larger))
+        return list({group[0]: group for group in groups.values()}.values())
+
     def shared_sites(self) -> dict[int, bool]:
         """Each site that communicates, and whether it has run both before and after a rival."""
         seen = self.orders | self._shared | self.races.keys()
         earlier, later = {first for first, _ in seen}, {second for _, second in seen}
         earlier |= {site for site in later if self._is_updated_by(site, earlier)}
         return {site: site in earlier and site in later for site in sorted(earlier | later) if site}
+
+    def _is_optional(self, site: int) -> bool:
+        return site not in self._volatile and self._sites[site].kind in ("read", "write")
 
     def _is_updated_by(self, read: int, writes: set[int]) -> bool:
         """Whether one of `writes` goes on to change the variable that a site has read.

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 import numpy.typing as npt
@@ -27,6 +28,19 @@ _UNLOCK, _WRITE, _CREATE, _START, _END = map(
 Numbers = npt.NDArray[np.int64]
 
 
+class Steps(NamedTuple):
+    """So many alike steps of a run."""
+
+    object: int
+    thread: int
+    site: int
+    op: int
+    times: int
+
+
+Tally = list[Steps]
+
+
 @dataclass(frozen=True)
 class TraceProfile:
     """Sites are listed with the most promising places to hold a thread first."""
@@ -43,20 +57,22 @@ class TraceProfile:
     """Rows for the shared `weights`."""
 
 
-def profile_of(steps: Records, choices: int, sharing: Sharing) -> TraceProfile:
-    """The profile of a run, from its `muzz_step`s and the number of choices that it made."""
+def tally_of(steps: Records) -> Tally:
+    """Counts a run's `muzz_step`s from its first thread on, in order of their first coming."""
+    threaded = (steps["op"] >= _CREATE) | (steps["thread"] > 0)
+    steps = steps[np.logical_or.accumulate(threaded) & (steps["op"] != _END)]
+    counts = Counter(steps[["object", "thread", "site", "op"]].tolist())
+    return [Steps._make((*alike, times)) for alike, times in counts.items()]
+
+
+def profile_of(tally: Tally, choices: int, sharing: Sharing) -> TraceProfile:
+    """The profile of a run, from its steps and the number of choices that it made."""
     counts: Counter[int] = Counter()
     visits: defaultdict[int, Counter[tuple[int, int]]] = defaultdict(Counter)
     writers: set[int] = set()
-    threaded = False
     begun: set[int] = set()
     inner: set[int] = set()
-    for (place, thread, site, op), count in Counter(
-        steps[["object", "thread", "site", "op"]].tolist()
-    ).items():
-        threaded |= op >= _CREATE or thread > 0
-        if op == _END or not threaded:
-            continue
+    for place, thread, site, op, count in tally:
         counts[site | START if op == _START else site] += count
         if op < _CREATE and op != _UNLOCK:
             visits[place][site, thread] += count
