@@ -138,8 +138,10 @@ static void *poll_then_release(void *number) {
   return NULL;
 }
 
+static void (*volatile complain)(const char *) = grumble;
+
 __attribute__((noinline)) static void acquire(const char *why, pthread_mutex_t *mutex) {
-  if (pthread_mutex_lock(mutex)) puts(why);
+  if (pthread_mutex_lock(mutex) && !stop) complain(why);
 }
 
 static void take_fork(long seat) { pthread_mutex_lock(&rented[seat].fork); }
@@ -209,6 +211,13 @@ static void share(struct seat *seat, int serving) {
   pthread_join(thread, NULL);
 }
 
+__attribute__((noinline)) static int is_due(void) { return head; }
+
+static void *poll_for_ever(void *unused) {
+  while (!is_due()) {}
+  return unused;
+}
+
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
 int main(int argc, char **argv) {
@@ -262,6 +271,7 @@ int main(int argc, char **argv) {
     rented = calloc(1 + i, sizeof *rented);
     share(rented, i);
   }
+  if (is(name, "polling")) together(2, poll_for_ever, await_stop);
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {
     pthread_create(&thread, NULL, await_stop, NULL);

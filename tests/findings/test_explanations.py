@@ -189,6 +189,11 @@ def test_a_stack_that_was_cut_says_so_and_replay_shows_all_that_was_kept(found, 
     assert "(deeper frames were not recorded)" in replayed
 
 
+def test_a_hang_is_in_the_function_that_loops(found):
+    [hang] = found("polling", "-t", 100, runs=1)
+    assert hang.summary == "T1 runs without end in poll_for_ever."
+
+
 def test_an_error_exit_is_no_thread_leak(found):
     assert found("error-exit", runs=300) == []
 

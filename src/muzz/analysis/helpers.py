@@ -30,6 +30,8 @@ _MAX_FATAL_BLOCKS = 16
 _MAX_INSTRUCTIONS = 500
 # Enough to get from a branch to the load behind it, even in unoptimised code.
 _CONDITION_DEPTH = 8
+_DECLARATIONS = "int LLVMGetICmpPredicate(LLVMValueRef);"
+_EQUAL, _NOT_EQUAL = 32, 33
 _FATAL = re.compile(r"raise|llvm\.(debug)?trap")
 _READS = (Opcode.LOAD, Opcode.ATOMIC_RMW, Opcode.CMPXCHG)
 
@@ -64,9 +66,11 @@ class _Helpers:
         self._module = module
         self._places = Places(module)
         self._api = self._places.metadata.api
+        self._predicate = module.bind(_DECLARATIONS).LLVMGetICmpPredicate
         self._frames = cache(self._read_frames)
         self._copies = cache(self._read_copies)
         self._exits = cache(self._read_exits)
+        self._entries = cache(self._read_entries)
         self._job = cache(self._read_job)
         self._calls_of = cache(self._read_calls)
         # Without optimisation, LLVM does not work out that a function never returns.
@@ -89,6 +93,8 @@ class _Helpers:
                 function = module.function_of(module.block_of(call))
                 frames = self._frames(self._api.LLVMInstructionGetDebugLoc(call))
                 for frame, caller in zip(frames, (*frames[1:], None), strict=False):
+                    if job is _Job.FATAL and not caller and not self._calls_of(function):
+                        break  # This copy is only pointed to. Any that are inlined decide.
                     if not frame.system:
                         helps = self._helps(function, call, job, frame, caller)
                         verdicts[frame.line] = helps and verdicts.get(frame.line, True)
@@ -107,7 +113,8 @@ class _Helpers:
         if job is _Job.MEMORY and frame.name.rpartition("::")[2].startswith("~"):
             return True  # Whoever destroys an object decides when its parts are freed.
         # The caller of a callback is a thread pool or the like, which knows nothing of the bug.
-        if caller.system if caller else not self._is_only_called(function):
+        # But a function that aborts is often both called and installed as a handler.
+        if caller.system if caller else not (job is _Job.FATAL or self._is_only_called(function)):
             return False
         own = self._copies(function)[frame.copy]
         if len(own) > _MAX_INSTRUCTIONS:
@@ -117,6 +124,9 @@ class _Helpers:
         if job is _Job.FATAL and all(exits[each] == {module.block_of(call)} for each in blocks):
             return len(blocks) <= _MAX_FATAL_BLOCKS
         passing = {each for each in own if 0 in exits[module.block_of(each)]} or set(own)
+        if job is _Job.THREADING:
+            failing = self._failing_blocks(function, call)
+            passing = {each for each in passing if module.block_of(each) not in failing}
         if len(set(map(module.line, passing))) > _MAX_LINES:
             return False
         work = [each for each in passing if self._is_work(each, job)]
@@ -133,6 +143,39 @@ class _Helpers:
         return len(work) <= 1 and not any(
             self._is_own_decision(each, passing, _CONDITION_DEPTH) for each in conditions
         )
+
+    def _failing_blocks(self, function: Value, call: Value) -> set[Block]:
+        """The blocks that run only if a call returns an error. A wrapper may do anything there."""
+        module = self._module
+        if not module.is_declaration(module.callee(call)):
+            return set()  # Only the C library is known to return 0 for success.
+        failing: set[Block] = set()
+        for test in self._zero_tests(call, _CONDITION_DEPTH):
+            is_equal = self._predicate(test) == _EQUAL
+            for branch in (each for each in module.users(test) if module.opcode(each) == Opcode.BR):
+                failing.add(module.successors(module.block_of(branch))[is_equal])
+        entries = self._entries(function)
+        failing = {each for each in failing if len(entries[each]) == 1}
+        pending = list(failing)
+        for block in pending:
+            for each in module.successors(block):
+                if each not in failing and entries[each] <= failing:
+                    failing.add(each)
+                    pending.append(each)
+        return failing
+
+    def _zero_tests(self, value: Value, depth: int) -> Iterator[Value]:
+        """The comparisons of a value with 0, also after unoptimised code has stored it."""
+        module = self._module
+        for user in module.users(value) if depth else ():
+            opcode, last = module.opcode(user), module.operands(user)[-1]
+            if opcode == Opcode.ICMP and self._predicate(user) in (_EQUAL, _NOT_EQUAL):
+                if module.kind(last) == ValueKind.CONSTANT_INT and not module.integer(last):
+                    yield user
+            elif opcode == Opcode.STORE and last != value and not self._touches_memory(user):
+                yield from self._zero_tests(last, depth - 1)
+            elif opcode == Opcode.LOAD:
+                yield from self._zero_tests(user, depth - 1)
 
     def _is_work(self, instruction: Value, job: _Job) -> bool:
         """Whether this is a call that a helper makes only one of."""
@@ -232,6 +275,14 @@ class _Helpers:
     def _instructions(self, function: Value) -> Iterator[Value]:
         for block in self._module.blocks(function):
             yield from self._module.instructions(block)
+
+    def _read_entries(self, function: Value) -> dict[Block, set[Block]]:
+        """For each block, those that lead straight to it."""
+        entries = defaultdict(set)
+        for block in self._module.blocks(function):
+            for each in self._module.successors(block):
+                entries[each].add(block)
+        return entries
 
     def _read_exits(self, function: Value) -> dict[Block, set[Block]]:
         """For each block, up to two of the blocks in which the program can stop after it.

@@ -5,7 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import groupby, pairwise
+from itertools import groupby
 from pathlib import Path
 
 from muzz.findings.kinds import KINDS, Kind
@@ -129,7 +129,8 @@ def conditions(finding: Finding) -> Iterator[str]:
         if (finding.preemptions or 0) > 1:
             yield f"Its schedule has {finding.preemptions:,} preemptions in all."
     elif not finding.threaded:
-        yield "It needs no thread" + (": the input alone causes it." if finding.input else ".")
+        alone = finding.input and not (finding.schedule and finding.schedule.decisions)
+        yield "It needs no thread" + (": the input alone causes it." if alone else ".")
     elif finding.calm and not finding.always:
         yield "It needs no special schedule: it shows when each thread runs for as long as it can."
     if finding.stall_ns:
@@ -162,8 +163,8 @@ def fold(stack: Stack) -> Iterator[Frame | int]:
     """
     # Of a stripped library's frames, all but the first say nothing.
     hidden = [
-        frame.folded or (frame == inner and not frame.function)
-        for inner, frame in pairwise((None, *stack.frames))
+        frame.folded or (not frame.function and index > 0 and frame == stack.frames[index - 1])
+        for index, frame in enumerate(stack.frames)
     ]
     own = [index for index, is_hidden in enumerate(hidden) if not is_hidden]
     if not own:

@@ -1,5 +1,6 @@
 """Deadlocks and hangs: which threads are to blame, and which only wait for those."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -71,12 +72,29 @@ class Standstill:
             busy = [s for s in self._threads.values() if s.thread == self._seen.failing_thread]
         busy.sort(key=lambda survivor: survivor.waiting)
         places = [self._place(survivor) for survivor in busy]
-        functions = list(map(self._function_key, busy))
-        names = _listed(thread_label(survivor.thread) for survivor in busy) or "The program"
-        verb = "run" if len(busy) > 1 else "runs"
-        text = f"{names} {verb} {_ENDLESSLY}{within(places[0]) if places else ''}"
-        identity = identify("hang", functions, functions, places)
-        return self._symptom("hang", identity, busy, text)
+        loops = list(map(self._loop, busy))
+        keys = [self._function_key(*each) for each in zip(busy, loops, strict=True)]
+        marks = [*keys, *(self._function_key(each, self._place(each)) for each in busy)]
+        # A thread that only times out again and again is waiting for the ones that run.
+        running = [each for each in busy if not each.waiting or each.op == Op.SLEEP] or busy
+        by_loop = defaultdict(list)
+        for each in running:
+            by_loop[within(self._loop(each))].append(thread_label(each.thread))
+        (where, first), *others = by_loop.items() or [("", ["The program"])]
+        text = f"{_listed(first)} {'run' if len(first) > 1 else 'runs'} {_ENDLESSLY}{where}"
+        for where, names in others[: _MAX_NAMED_IN_SUMMARY - 1]:
+            text += f", as {'do' if len(names) > 1 else 'does'} {_listed(names)}{where}"
+        symptom = self._symptom("hang", identify("hang", keys, marks, places), busy, text)
+        return replace(symptom, place=loops[0]) if loops else symptom
+
+    def _loop(self, survivor: Survivor) -> Location:
+        """A thread's innermost frame that has a loop. Those inside it come and go."""
+        code = self._code
+        for frame in self._frames(survivor):
+            sites = code.sites_in([frame.name]) if frame.own and not frame.helper else ()
+            if any(code.program.sites[each].kind == "loop" for each in sites):
+                return frame
+        return self._place(survivor)
 
     def _cyclic(self, cycle: list[Survivor]) -> Symptom:
         lockers = [survivor for survivor in cycle if _wants_lock(survivor)]
@@ -134,9 +152,9 @@ class Standstill:
         origin = self._code.site(self._seen.threads[survivor.thread].created_at)
         return f"{place.module}:{awaiting(survivor.op, 0, '') * survivor.waiting}:{anchor(origin)}"
 
-    def _function_key(self, survivor: Survivor) -> str:
+    def _function_key(self, survivor: Survivor, place: Location) -> str:
         """Names a thread's function: by its first line, if others have the same bare name."""
-        code, place = self._code, self._place(survivor)
+        code = self._code
         if not place.own:
             return self._anchor(survivor)
         namesakes = {code.site(each).function for each in code.sites_in([place.name])}

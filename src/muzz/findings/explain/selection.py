@@ -236,9 +236,8 @@ class Selection:
             reads[: np.flatnonzero(own)[-_RECENT_STEPS:].min(initial=len(steps))] = False
         shared = reads & np.isin(steps["object"], changed) & self._informative()[: self.end]
         # A wait may turn on something that nobody changed, when somebody should have.
-        chosen = (
-            reads & self._started()[: self.end] if symptom.stuck and not shared.any() else shared
-        )
+        reads &= self._started()[: self.end]
+        chosen = reads if symptom.stuck and not shared.any() else shared
         found: dict[int, int] = {}
         for index in np.flatnonzero(chosen)[:-20:-1].tolist():
             found.setdefault(int(steps[index]["object"]), index)

@@ -82,9 +82,8 @@ class Timeline:
         text = f"The run {'avoids this bug' if without.symptoms else 'passes'} unless {cause}."
         if self._symptom.kind == "race" and (suspects := self._suspects(without.seen)):
             text, others = f"The two accesses meet when {cause}.", []
-            text += " Without that, they are still unordered." * (
-                set(self._symptom.sites) in suspects
-            )
+            if set(self._symptom.sites) in suspects:
+                text += " Without that, they are still unordered."
         return Switch(
             text=text,
             others=tuple(f"It also needs this: {each}." for each in others),

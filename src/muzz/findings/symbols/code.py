@@ -108,8 +108,10 @@ class Code:
         if not folders:
             return ""
         # Files that share only a folder such as /home are no one project.
-        shared = Path(os.path.commonpath(folders))
-        root = shared if shared.parts[3:] else folders[0]
+        root = folders[0]
+        for folder in folders:
+            shared = Path(os.path.commonpath([root, folder]))
+            root = shared if shared.parts[3:] else root
         # A file that has a namesake keeps the folders that tell the two apart.
         for file in filter(self._namesakes, files):
             top = file.removesuffix(self.short_name(file))
