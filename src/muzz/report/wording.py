@@ -10,6 +10,7 @@ from pathlib import Path
 
 from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import Finding, Frame, Stack, Step, Wait, thread_label
+from muzz.report import weak_memory
 
 # With its location, a longer name would not fit on a line of the terminal.
 _LONG_FUNCTION = 60
@@ -133,6 +134,7 @@ def conditions(finding: Finding) -> Iterator[str]:
         yield "It needs no thread" + (": the input alone causes it." if alone else ".")
     elif finding.calm and not finding.always:
         yield "It needs no special schedule: it shows when each thread runs for as long as it can."
+    yield from weak_memory.sentences(finding.weak_memory)
     if finding.stall_ns:
         stall = duration(finding.stall_ns / 1e9)
         yield f"It needs a thread to stall for {stall}, as it might on a busy machine."
