@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support import run
 
 from muzz.runtime.protocol import RUN
+from muzz.search.compiled.library import MUTATORS, build_library
 from muzz.search.inputs.havoc import CACHED_BYTES, Batch, Havoc, packed
-from muzz.search.inputs.library import build_library
 
 CANARY = 0xA5
 parents = st.binary(max_size=300) | st.from_regex(
@@ -46,7 +46,7 @@ def test_mutants_stay_within_their_capacity(parent, capacity, tokens, donors, se
 
 @given(parents, st.integers(0, 40), strings, seeds)
 def test_the_harness_entry_point_stays_within_its_capacity(parent, spare, tokens, seed):
-    mutate = ctypes.CDLL(str(build_library())).muzz_mutate
+    mutate = ctypes.CDLL(str(build_library(MUTATORS))).muzz_mutate
     mutate.argtypes = [*[ctypes.c_int64] * 4, ctypes.c_char_p]
     size, capacity = len(parent), len(parent) + spare + 1
     memory = np.full(capacity + 1024, CANARY, np.uint8)
@@ -100,7 +100,7 @@ def test_a_batch_of_long_inputs_ends_when_the_cache_is_full():
 
 
 def test_a_cached_library_needs_neither_numba_nor_clang():
-    build_library()
+    build_library(MUTATORS)
     script = (
         "import sys; from muzz.search.inputs.search import Havoc; Havoc([], []); "
         "print('numba' in sys.modules)"

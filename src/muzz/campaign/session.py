@@ -23,13 +23,14 @@ from muzz.campaign.interrupts import Interrupts
 from muzz.campaign.settings import Settings
 from muzz.campaign.workers.coordinator import Coordinator, Limits, vary_seed
 from muzz.campaign.workers.messages import Workers
+from muzz.campaign.workers.proving import Proving, may_exhaust
 from muzz.campaign.workers.recorder import Listener, Recorder
 from muzz.campaign.workers.worker import OwnProcess
 from muzz.errors import MuzzError
 from muzz.executor.target import INPUT_MARK, MAX_INPUT_BYTES
 from muzz.findings.kinds import DEFAULT_KINDS, KINDS
 from muzz.findings.model import Finding
-from muzz.search.inputs.library import build_library
+from muzz.search.compiled.library import EXPLORER, MUTATORS, build_library
 from muzz.search.inputs.seeds import load_seeds
 
 Tell = Callable[[str], None]
@@ -105,7 +106,14 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
                 closing(recorder),
                 closing(_workers(request, program, recorder, client)) as workers,
             ):
-                _search(request, folder, recorder, workers, interrupts, deadlines)
+                proving = Proving(
+                    program,
+                    request.settings,
+                    folder,
+                    recorder.starts.inputs(),
+                    in_place=isinstance(workers, OwnProcess),
+                )
+                _search(request, folder, recorder, proving, workers, interrupts, deadlines)
         except BrokenPipeError:
             raise  # Whoever read our output has gone.
         except OSError as error:
@@ -132,8 +140,9 @@ def _prepare(request: Request, tell: Tell) -> Program:
     # With a seed, wait for all of them: when a build ends must not decide what the search does.
     needs_all = request.settings.reproducible or request.cluster is not None
     needed = request.variants if needs_all else request.variants[:1]
-    with ThreadPoolExecutor(1) as pool:
-        mutators = pool.submit(build_library)
+    with ThreadPoolExecutor(2) as pool:
+        packages = [MUTATORS, EXPLORER][: 1 + may_exhaust(program, request.settings)]
+        libraries = pool.map(build_library, packages)
         for name in needed:
             program.start(name)
         for name in needed:
@@ -142,7 +151,7 @@ def _prepare(request: Request, tell: Tell) -> Program:
             program.variant(name)
         for name in request.variants:
             program.start(name)
-        mutators.result()
+        list(libraries)
     return program
 
 
@@ -199,6 +208,7 @@ def _search(
     request: Request,
     folder: Folder,
     recorder: Recorder,
+    proving: Proving,
     workers: Workers,
     interrupts: Interrupts,
     deadlines: Deadlines,
@@ -210,6 +220,8 @@ def _search(
     neighbours = Neighbours(
         folder.instance, request.foreign, settings.max_length or MAX_INPUT_BYTES
     )
-    coordinator = Coordinator(workers, recorder, neighbours, settings, request.limits, deadlines)
+    coordinator = Coordinator(
+        workers, recorder, proving, neighbours, settings, request.limits, deadlines
+    )
     interrupts.patient = True
     coordinator.run(lambda: interrupts.requested)

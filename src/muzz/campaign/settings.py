@@ -17,6 +17,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     """One of the paper's modes, or None for muzz's own search."""
     strategy: str | None = None
     """The only schedule strategy to use, or None for the portfolio."""
+    exhaustive: bool = False
+    """Run every execution of each starting input, in place of the usual search."""
     detect: frozenset[str] = DEFAULT_KINDS
     """The kinds of finding to report."""
     inject: tuple[str, ...] = ()

@@ -9,9 +9,10 @@ from muzz.campaign.doubts import Doubts
 from muzz.campaign.events import Ending, Totals
 from muzz.findings.kinds import KINDS
 from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
+from muzz.search.exhaustive.claim import Claim
 
-Name = Literal["clean", "findings", "inconclusive"]
-STATUS: dict[Name, int] = {"clean": 0, "findings": 1, "inconclusive": 3}
+Name = Literal["clean", "exhausted", "findings", "inconclusive"]
+STATUS: dict[Name, int] = {"clean": 0, "exhausted": 0, "findings": 1, "inconclusive": 3}
 
 _MOST_NAMED = 3
 """How many inputs one reason names. A folder of bad inputs would otherwise fill the screen."""
@@ -59,6 +60,7 @@ def judge(
     *,
     ignored: Sequence[Finding] = (),
     needs_threads: bool = True,
+    claim: Claim | None = None,
 ) -> Verdict:
     """The verdict on one build. `findings` and `unconfirmed` leave out what is `ignored`."""
     if findings:
@@ -80,7 +82,9 @@ def judge(
         )
     if not totals.runs and not reasons:
         reasons.append("No run of this build was completed. Allow more with -V or -E.")
-    return Verdict("inconclusive", tuple(reasons)) if reasons else Verdict("clean")
+    if reasons:
+        return Verdict("inconclusive", tuple(reasons))
+    return Verdict("exhausted" if claim and claim.is_complete and not ignored else "clean")
 
 
 def not_rechecked(name: str) -> str:

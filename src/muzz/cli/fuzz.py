@@ -11,6 +11,7 @@ from muzz.cli import ignoring, running, searching
 
 EXAMPLES = """
 muzz fuzz -V 60 -- ./unit_test                       # no input: a minute of schedules
+muzz fuzz --exhaustive -- ./unit_test                # every execution, if there are few enough
 muzz fuzz -i samples -j 4 -- ./decoder --threads 4 @@
 muzz fuzz -s 1 -E 1000000 --stop-on-finding -- ./harness    # the same every time, for CI
 muzz fuzz -o afl-out -S muzz -- ./decoder @@         # beside a running afl-fuzz
@@ -40,6 +41,7 @@ def command(
         int | None, Option("-E", "--runs", metavar="RUNS", help="Stop after this many more runs.")
     ] = None,
     stop_on_finding: searching.StopOnFinding = False,
+    exhaustive: searching.Exhaustive = False,
     seed: Annotated[
         int | None,
         Option("-s", "--seed", metavar="SEED", help="With -E and one worker, fixes the campaign."),
@@ -103,12 +105,14 @@ def command(
         searching.check_exclusive({"-M": main, "-S": secondary})
         searching.check_exclusive({"--mode": mode, "--strategy": strategy})
         searching.check_exclusive({"--mode": mode, "--inject": inject})
+        searching.check_exclusive({"--mode": mode, "--exhaustive": exhaustive or None})
         target = running.target_of(program, timeout, memory, extension, stall, model)
         settings = replace(
             searching.settings_of(target, seed, strategy, detect, suppressions, ignore, inject),
             mode=mode and mode.value,
             dictionary=_tokens(dictionaries or []),
             max_length=max_length,
+            exhaustive=exhaustive,
         )
         request = session.Request(
             program=program[0],

@@ -26,6 +26,9 @@ Out = Annotated[
     Option("-o", "--output", "--out", metavar="DIR", help="The campaign's folder. It resumes."),
 ]
 StopOnFinding = Annotated[bool, Option("--stop-on-finding", help="Stop at the first new finding.")]
+Exhaustive = Annotated[
+    bool, Option("--exhaustive", help="Run every execution of each starting input, and stop.")
+]
 Detect = Annotated[
     list[str] | None,
     Option(

@@ -83,6 +83,7 @@ class Executor:
         self.inputs = block["inputs"][:_OWN_INPUT]
         self.levels = block["levels"][: len(program.sites)]
         self.edges, self.weights = block["edges"], block["weights"]
+        self.exploration = block["exploration"]
         input_path = self._scratch.path / f"input{target.extension}"
         started = replace(target, arguments=()) if self._runs_tests else target
         self._launch = describe_launch(built, program.path, started, input_path, block.descriptor)

@@ -90,6 +90,7 @@ GUARD __muzz_guard_unseen(void) {
 }
 
 GUARD __muzz_guard_jump(const void *code) {
+  *(volatile uint8_t *)&__muzz_has_jumped |= muzz_is_unseen(code);
   if (muzz_is_unseen(code)) __muzz_guard_unseen();
 }
 

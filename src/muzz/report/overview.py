@@ -9,6 +9,7 @@ from muzz.campaign.folder.finding_store import Filed
 from muzz.campaign.folder.reader import Campaign
 from muzz.findings.kinds import KINDS, gravity
 from muzz.findings.model import Finding
+from muzz.report import claims
 from muzz.report.tests import tally_tests
 from muzz.report.wording import counted, duration, share, tally
 
@@ -64,6 +65,8 @@ def result(campaign: Campaign) -> str:
     text += f", and {len(campaign.ignored):,} ignored." if campaign.ignored else "."
     if campaign.tests is not None:
         text = f"{tally_tests(campaign.tests)}. {text}"
+    elif campaign.verdict.name == "exhausted" and campaign.state.claim:
+        text = f"Exhausted: muzz ran {claims.extent(campaign.state.claim)}. {text}"
     return f"Inconclusive. {text}" if campaign.verdict.name == "inconclusive" else text
 
 
@@ -89,6 +92,7 @@ def figures(campaign: Campaign) -> dict[str, object]:
         "reasons": list(campaign.verdict.reasons),
         "outcomes": outcomes(campaign),
         "checked_runs": checked_runs(campaign),
+        **claims.as_json(campaign.state.claim),
         "unwitnessed_races": campaign.totals.unwitnessed_races,
         "prebuilt_libraries": list(campaign.totals.libraries),
     }
@@ -144,6 +148,7 @@ def suppressions(campaign: Campaign) -> list[str]:
 def caveats(campaign: Campaign) -> Iterator[str]:
     """Reasons not to take the result at face value."""
     state = campaign.state
+    yield from claims.remarks(state.claim, is_exhausted=campaign.verdict.name == "exhausted")
     if state.turned_off:
         yield f"--detect turned these kinds of finding off: {', '.join(state.turned_off)}."
     if state.mode:

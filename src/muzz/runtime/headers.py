@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from muzz.cache import cached
 
@@ -41,6 +42,29 @@ class Header(msgspec.Struct):
         """`enum muzz_<name>`, with `MUZZ_<prefix>` cut from its members' names."""
         members = self.enums[f"enum muzz_{name}"]
         return enum.IntEnum(name, {k.removeprefix(f"MUZZ_{prefix}"): v for k, v in members.items()})
+
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """The NumPy type of `struct muzz_<name>`."""
+        layout = self.structs[f"struct muzz_{name}"]
+        return np.dtype(
+            {
+                "names": [field.name for field in layout.fields],
+                "formats": [self._dtype_of(field) for field in layout.fields],
+                "offsets": [field.offset for field in layout.fields],
+                "itemsize": layout.size,
+            }
+        )
+
+    def _dtype_of(self, field: Field) -> np.dtype[Any]:
+        shape = field.shape
+        dtype: np.dtype[Any]
+        if field.type == "char":
+            dtype, shape = np.dtype(f"S{shape[-1]}"), shape[:-1]
+        elif field.type in self.structs:
+            dtype = self.dtype(field.type.removeprefix("struct muzz_"))
+        else:
+            dtype = np.dtype(field.type.removesuffix("_t"))
+        return np.dtype((dtype, tuple(shape))) if shape else dtype
 
 
 def read_header(name: str) -> Header:

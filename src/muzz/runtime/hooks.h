@@ -96,6 +96,8 @@ extern uint32_t __muzz_range_site;
  * end of a callback. The runtime clears it, and keeps a copy of this and the above for each thread.
  */
 extern uint8_t __muzz_unseen;
+/* Set where it passes into or out of prebuilt code through a pointer, which is no point. */
+extern uint8_t __muzz_has_jumped;
 /* The same for weak memory, which clears it at other times than the race detector does. */
 extern uint8_t __muzz_crossed;
 /* The linker puts the runtime and the instrumented code between these, and archives after them. */

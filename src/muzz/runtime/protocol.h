@@ -34,6 +34,7 @@ enum muzz_limits {
   MUZZ_MAX_COMPARISONS = 16384,
   MUZZ_MAX_WEIGHTS = 65536,
   MUZZ_SEEN_SLOTS = 65536,
+  MUZZ_EXPLORATION_WORDS = 1441792, /* for struct muzz_exploration, of explore/trace.h */
   MUZZ_FORKS = 3,
   MUZZ_RULES = 3,
   MUZZ_MAX_DECISION_KINDS = 18,
@@ -170,6 +171,7 @@ enum muzz_run_flags {
   MUZZ_RUN_HURRIED = 131072,  /* skip to any deadline or timer that threads work or spin towards */
   MUZZ_RUN_FORMAT_1 = 262144, /* keep to the rules under which schedules of format 1 were made */
   MUZZ_RUN_SURVIVORS = 16777216, /* record the live threads even if the run ends well */
+  MUZZ_RUN_EXPLORE = 1073741824, /* follow a path of the exhaustive search: see explore/explore.h */
   MUZZ_RUN_LENIENT = 2097152,    /* let invalid reads pass */
   MUZZ_RUN_LEAKS = 4194304,      /* look for lost heap blocks at the end */
 };
@@ -732,5 +734,6 @@ struct muzz_shared {
   struct muzz_decision script[MUZZ_MAX_DECISIONS];
   struct muzz_decision kept_scripts[MUZZ_MAX_DECISIONS];
   struct muzz_record record;
+  uint64_t exploration[MUZZ_EXPLORATION_WORDS];
   uint8_t inputs[MUZZ_INPUT_BYTES];
 };

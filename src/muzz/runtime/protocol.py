@@ -1,38 +1,9 @@
 """Python's view of `protocol.h`: its constants, and its structs as NumPy types."""
 
-from typing import Any
-
-import numpy as np
-
-from muzz.runtime.headers import Field, read_header
+from muzz.runtime.headers import read_header
 
 _header = read_header("protocol.h")
-constants = _header.constants
-
-
-def _dtype(field: Field) -> np.dtype[Any]:
-    shape = field.shape
-    dtype: np.dtype[Any]
-    if field.type == "char":
-        dtype, shape = np.dtype(f"S{shape[-1]}"), shape[:-1]
-    elif field.type in _header.structs:
-        dtype = struct(field.type.removeprefix("struct muzz_"))
-    else:
-        dtype = np.dtype(field.type.removesuffix("_t"))
-    return np.dtype((dtype, tuple(shape))) if shape else dtype
-
-
-def struct(name: str) -> np.dtype[Any]:
-    """The NumPy type of `struct muzz_<name>`."""
-    layout = _header.structs[f"struct muzz_{name}"]
-    return np.dtype(
-        {
-            "names": [field.name for field in layout.fields],
-            "formats": [_dtype(field) for field in layout.fields],
-            "offsets": [field.offset for field in layout.fields],
-            "itemsize": layout.size,
-        }
-    )
+constants, struct = _header.constants, _header.dtype
 
 
 Limit = constants("limits", "")

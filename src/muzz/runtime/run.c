@@ -5,6 +5,7 @@
 #include "detect/exits.h"
 #include "detect/memory/shadow.h"
 #include "detect/races/races.h"
+#include "explore/explore.h"
 #include "os/os.h"
 #include "os/processes/deaths.h"
 #include "strategies/strategy.h"
@@ -94,6 +95,7 @@ void muzz_begin_run(uint32_t index) {
   muzz_begin_faults();
   muzz_begin_waiting();
   muzz_begin_strategy();
+  if (muzz_flags & MUZZ_RUN_EXPLORE) muzz_begin_exploring();
   muzz_begin_atomics();
 #ifdef MUZZ_PLAIN
   muzz_paper_begin();
@@ -212,6 +214,7 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_OUT_OF_MEMORY)
     keep_message(message);
   if (muzz_starting) muzz_leave_run();
+  if (muzz_flags & MUZZ_RUN_EXPLORE) muzz_end_exploring();
   bool describes = outcome > MUZZ_OUTCOME_REJECTED || muzz_flags & MUZZ_RUN_SURVIVORS;
   if (describes && outcome != MUZZ_OUTCOME_RESTART) describe_failure(pc, death);
   muzz_judge_ending(stack_signature);

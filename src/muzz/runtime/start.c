@@ -2,6 +2,7 @@
 #include "core.h"
 #include "detect/exits.h"
 #include "detect/memory/shadow.h"
+#include "explore/explore.h"
 #include "os/os.h"
 #include "os/text.h"
 
@@ -121,6 +122,7 @@ static void finish(int status, void *unused) {
   for (void (*const *entry)(void) = __fini_array_end; entry != __fini_array_start;) (*--entry)();
   if (muzz_flags & MUZZ_RUN_RECORD) fflush(NULL);
   if (muzz_scheduling) {
+    MUZZ_EXPLORE(exit());
     muzz_point(MUZZ_OP_EXIT, NULL);
     /* A program that gives up with an error has no reason to join its threads first. */
     if (!status) muzz_report_leaks();

@@ -18,7 +18,7 @@ from muzz.build.program import Program
 from muzz.cache import cache_directory
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
-from muzz.search.inputs.library import build_library
+from muzz.search.compiled.library import EXPLORER, MUTATORS, build_library
 
 MAX_NAMED_BYTES = 1 << 30
 """The bundle is held in memory, by the coordinator and by every worker."""
@@ -44,7 +44,9 @@ def pack(
 ) -> tuple[Bundle, dict[str, Path]]:
     """The bundle, and for each of the program's files in it the path of the original."""
     files = dict(_program_files(program, variants))
-    for file in build_library().parent.iterdir():
+    for file in (
+        file for each in (MUTATORS, EXPLORER) for file in build_library(each).parent.iterdir()
+    ):
         files[f"{_CACHE}/{file.relative_to(cache_directory())}"] = file
     named: dict[str, Path] = {}
     arguments = tuple(_pack_argument(word, target, named) for word in target.arguments)

@@ -19,6 +19,7 @@ from muzz.campaign.doubts import Doubts
 from muzz.campaign.events import Totals
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
+from muzz.search.exhaustive.claim import Claim
 
 FORMAT = 1
 MARKER = "muzz.json"
@@ -37,6 +38,7 @@ SHARING = "muzz/sharing.json"
 EDGES = "muzz/edges"
 LINE_MAP = "muzz/lines"
 PAIRS = "muzz/pairs"
+PROOFS = "muzz/proofs"
 PROGRAMS = "muzz/programs"
 """After `muzz test`: a folder for each program, by digest, that holds its coverage."""
 RESERVE = "muzz/reserve"
@@ -79,6 +81,7 @@ class TestState(msgspec.Struct, kw_only=True):
     """The executable's name, without its folder."""
     totals: Totals = msgspec.field(default_factory=Totals)
     doubts: Doubts = msgspec.field(default_factory=Doubts)
+    claim: Claim | None = None
     failures: list[str] = []
     """The ids of the findings and unconfirmed failures that it showed."""
     skipped: str = ""
@@ -118,6 +121,8 @@ class State(msgspec.Struct, kw_only=True):
     history: list[Sample] = []
     notices: list[str] = []
     doubts: Doubts = msgspec.field(default_factory=Doubts)
+    claim: Claim | None = None
+    """What the exhaustive search has covered, if the last session had one."""
     tests: list[TestState] | None = None
     """Given by `muzz test`. Then `program` is what the user named, and `digest` is empty."""
 

@@ -122,6 +122,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
             [each.item for each in findings],
             [each.item for each in unconfirmed],
             ignored=[each.item for each in ignored],
+            claim=last.claim,
         ),
         findings=findings,
         unconfirmed=unconfirmed,

@@ -8,6 +8,7 @@ import numpy as np
 from muzz.build.program import Program
 from muzz.campaign.events import Event, Kept, SharedSite
 from muzz.campaign.loop.differences import Differences
+from muzz.campaign.loop.exhausting import run_task
 from muzz.campaign.loop.rare_schedules import plan_that_reaches
 from muzz.campaign.loop.runner import Runner
 from muzz.campaign.settings import Settings
@@ -27,6 +28,7 @@ from muzz.runtime.protocol import (
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.cost import BATCH_OVERHEAD
+from muzz.search.exhaustive.proof import Task
 from muzz.search.inputs.search import InputSearch
 from muzz.search.schedules.search import ScheduleSearch
 
@@ -53,7 +55,7 @@ class Fuzzer:
         self, program: Program, settings: Settings, pool: ExecutorPool | None = None
     ) -> None:
         """`pool` lends it processes that are started already."""
-        self._program = program
+        self._program, self._settings = program, settings
         self._rng = rng = np.random.default_rng(settings.seed)
         self._runner = runner = Runner(program, settings, pool)
         self.totals = runner.totals
@@ -94,6 +96,11 @@ class Fuzzer:
         """How many offered inputs have yet to be run."""
         return len(self._offered)
 
+    @property
+    def reads_input(self) -> bool:
+        """Whether any run has asked for its input."""
+        return bool(self._reads_input)
+
     def offer(self, data: bytes, *, keep: bool) -> None:
         """An input from elsewhere. Unless `keep`, it is kept only if it reaches something new."""
         self._offered.append((data, keep))
@@ -119,8 +126,8 @@ class Fuzzer:
         """Looks for findings in a run that was made outside the search."""
         self._runner.followup.examine(seen)
 
-    def advance(self, max_runs: int) -> list[Event]:
-        """Searches for some milliseconds."""
+    def advance(self, max_runs: int, task: Task | None = None) -> list[Event]:
+        """Searches for some milliseconds, by the paths of `task` if there is one."""
         runner = self._runner
         # A test's search is short, so its findings can wait for `finish`.
         if not self._is_test and runner.followup.shrink_next():
@@ -132,6 +139,8 @@ class Fuzzer:
             pass
         elif self._offered and self._offered_are_due():
             self._run_offered()
+        elif task:
+            self._note_input(run_task(task, runner, self._settings, self._differences))
         elif self._schedules and runner.scheduled and self._schedules_are_due():
             self._run_schedules()
         elif self._is_test:
@@ -182,7 +191,8 @@ class Fuzzer:
         return starting or not self._schedules or self._schedules_lead >= 0
 
     def _schedules_are_due(self) -> bool:
-        return self._schedules_lead < 0 or self._is_test or not self._reads_input
+        keeps_input = self._is_test or self._settings.exhaustive or not self._reads_input
+        return self._schedules_lead < 0 or keeps_input
 
     def _account(self, side: str, results: Records, finds: int) -> None:
         """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
@@ -195,6 +205,9 @@ class Fuzzer:
         self._schedules_lead += int(cost * (1 - share) if side == "schedules" else -cost * share)
         if not self._schedules:
             self._schedules_lead = max(self._schedules_lead, -_FIRST_SCHEDULES_COST)
+        self._note_input(results)
+
+    def _note_input(self, results: Records) -> None:
         if not self._reads_input:
             self._reads_input = bool((results["flags"] & ResultFlag.READ_INPUT).any())
 
@@ -236,7 +249,7 @@ class Fuzzer:
                 self._keep(data, runs["plan"][index], result, None)
             if data in starting and result["threads"] and result["outcome"] <= Outcome.REJECTED:
                 runner.ensure_race_check(data, runs["plan"][index])
-        self._reads_input |= bool((results["flags"] & ResultFlag.READ_INPUT).any())
+        self._note_input(results)
 
     def _run_schedules(self) -> None:
         runner, schedules, executor = self._runner, self._schedules, self._runner.executor

@@ -14,6 +14,7 @@ from muzz.campaign.settings import Settings
 from muzz.runtime.protocol import News, Outcome
 from muzz.schedule.plan import random_plans
 from muzz.search.corpus import Entry
+from muzz.search.exhaustive.proof import Task
 from muzz.search.paper import (
     FavouredSelection,
     Novelty,
@@ -54,9 +55,9 @@ class PaperFuzzer(Fuzzer):
             self.corpus.selection = self._thread_aware
             self._runner.followup.tell(describe_intervention())
 
-    def advance(self, max_runs: int) -> list[Event]:
+    def advance(self, max_runs: int, task: Task | None = None) -> list[Event]:
         """See `Fuzzer.advance`."""
-        return super().advance(min(max_runs, _BATCH))
+        return super().advance(min(max_runs, _BATCH), task)
 
     def _run_mutants(self) -> None:
         if self._calibrations:

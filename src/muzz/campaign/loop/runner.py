@@ -26,8 +26,8 @@ from muzz.executor.target import MEGABYTE_COST
 from muzz.findings.executor_pool import UNIT_NS, ExecutorPool
 from muzz.runtime.hooks import States
 from muzz.runtime.protocol import Level, News, Outcome, PairKind, ResultFlag, RunFlag, Threading
+from muzz.search.compiled.library import MUTATORS, build_library
 from muzz.search.corpus import Corpus, Entry
-from muzz.search.inputs.library import build_library
 from muzz.search.schedules.ageing import Ageing
 from muzz.search.schedules.sharing import Sharing
 
@@ -131,7 +131,8 @@ class Runner:
             self._levels_version = 0
         if "lock-order" in self._settings.detect:
             executor.runs["flags"][:count] |= int(RunFlag.LOCK_ORDER)
-        count = self._choices.complete(executor, count, self.totals, calm=patient)
+        if not executor.runs["flags"][0] & RunFlag.EXPLORE:
+            count = self._choices.complete(executor, count, self.totals, calm=patient)
         timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
         self._batch_began = began
@@ -298,7 +299,7 @@ class Runner:
             self._settings.mode or "fast", threading
         )
         if program.custom_mutator or program.custom_crossover:
-            executor.setup["mutator_path"] = bytes(build_library())
+            executor.setup["mutator_path"] = bytes(build_library(MUTATORS))
         executor.start()
         return executor
 

@@ -27,7 +27,7 @@ from muzz.campaign.workers.coordinator import Limits
 from muzz.campaign.workers.messages import ForJobs, Workers
 from muzz.errors import MuzzError
 from muzz.findings.kinds import DEFAULT_KINDS, KINDS
-from muzz.search.inputs.library import build_library
+from muzz.search.compiled.library import MUTATORS, build_library
 
 Progress = Callable[[str], AbstractContextManager[Tell]]
 
@@ -57,7 +57,7 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, listener: 
             lister = Lister(request.settings.target, request.wanted, own.worker.observe)
             tests = lister.tests(entries, tell)
             _check_searchable(request, tests)
-            build_library()
+            build_library(MUTATORS)
         if request.jobs > 1:
             own.close()
         deadlines = Deadlines.after(request.limits.seconds)

@@ -13,6 +13,7 @@ from muzz.campaign.deadline import Deadlines, OutOfTime, until
 from muzz.campaign.events import Doubt, Totals
 from muzz.campaign.settings import Settings
 from muzz.campaign.workers.messages import Joined, Lost, Turn, TurnResult, Workers
+from muzz.campaign.workers.proving import Proving
 from muzz.campaign.workers.recorder import Recorder
 from muzz.campaign.workers.sync_log import MAX_INPUTS_A_TURN, Cursor, Offer
 from muzz.errors import MuzzError
@@ -62,6 +63,7 @@ class Coordinator:
         self,
         workers: Workers,
         recorder: Recorder,
+        proving: Proving,
         neighbours: Neighbours,
         settings: Settings,
         limits: Limits,
@@ -69,6 +71,7 @@ class Coordinator:
     ) -> None:
         self._workers = workers
         self._recorder = recorder
+        self._proving = proving
         self._neighbours = neighbours
         self._settings = settings
         self._limits = limits
@@ -92,6 +95,7 @@ class Coordinator:
         except (OutOfTime, KeyboardInterrupt):
             if any(state.started for state in self._states.values()):
                 self._recorder.doubt(Doubt(_BROKEN_OFF))
+        self._proving.save()
 
     def _run(self, interrupted: Callable[[], bool]) -> None:
         sync_log = self._recorder.sync_log
@@ -121,11 +125,12 @@ class Coordinator:
             or (limits.seconds is not None and self._clock >= limits.seconds)
             or time.monotonic() >= self._deadlines.search
             or self._recorder.hopeless
+            or self._proving.is_over(has_limit=(limits.runs, limits.seconds) != (None, None))
             or (limits.stop_on_finding and self._recorder.found)
         )
 
     def _give_turn(self, number: int, stopping: bool) -> bool:
-        """Returns False if the worker must wait, because the runs left are promised to others."""
+        """Returns False if the worker must wait, because the work left is promised to others."""
         state = self._states[number]
         if stopping and not state.started:
             del self._states[number]
@@ -151,7 +156,9 @@ class Coordinator:
         room = self._workers.turn_bytes if state.pending < MAX_INPUTS_A_TURN else 0
         self._recorder.sync_log.hand_over(state.cursor, turn, room)
         turn.seconds = min(turn.seconds, (self._limits.seconds or math.inf) - state.clock)
-        return turn
+        is_free = state.totals.runs > 0 and not state.pending
+        worker, workers = state.cursor.worker, len(self._states)
+        return turn if self._proving.assign(turn, worker, workers, is_free=is_free) else None
 
     def _settings_of(self, worker: int) -> Settings:
         seed = self._settings.seed
@@ -172,12 +179,15 @@ class Coordinator:
         else:
             self._idle.append(number)
         self._recorder.record(result, before, state.cursor)
+        if news := self._proving.take(number, result):
+            self._recorder.notice(news, lasting=False)
 
     def _lose(self, number: int, reason: str) -> None:
         state = self._states.pop(number)
         if number in self._idle:
             self._idle.remove(number)
         self._end_turn(state)
+        self._proving.take(number, None)
         self._recorder.notice(f"Worker {number} was lost ({reason}).", lasting=False)
         self._failed_starts += not state.totals.runs
         if self._failed_starts >= MAX_FAILED_STARTS + len(self._states):

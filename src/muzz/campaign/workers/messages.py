@@ -11,6 +11,7 @@ import msgspec
 from muzz.campaign.events import Event, SharedSite, Totals
 from muzz.campaign.settings import Settings
 from muzz.findings.model import Finding
+from muzz.search.exhaustive.proof import Task
 
 TURN_BYTES = 8 << 20
 """How many bytes of inputs go with one turn, so that a large corpus is never all in memory."""
@@ -27,6 +28,8 @@ class Turn(msgspec.Struct, kw_only=True):
     """Each input, and whether to keep it even if it reaches nothing new."""
     pairs: bytes = b""
     findings: list[Finding] = []
+    task: Task | None = None
+    """Paths of the exhaustive search, to be run in place of the usual search."""
     runs: int = 0
     """The most runs to make."""
     seconds: float = 0.0
@@ -49,6 +52,9 @@ class TurnResult(msgspec.Struct, kw_only=True):
     """The worker has finished or broken off, and takes no further turn."""
     pending: int = 0
     """How many inputs the worker was given and has not yet run."""
+    task: Task | None = None
+    """What has become of the turn's."""
+    reads_input: bool = False
     edges: bytes = b""
     """A byte of `Reached` flags for each edge, or nothing if none has changed."""
     shared_sites: list[SharedSite] = []

@@ -67,10 +67,10 @@ class Recorder:
         self.hopeless = False
         """Whether a worker has said that searching on is of no use."""
         self._ignored = folder.state.left_out
-        self._starts = Starts(folder, seeds)
+        self.starts = Starts(folder, seeds)
 
         self.sync_log = SyncLog()
-        self.sync_log.inputs += self._starts.offers
+        self.sync_log.inputs += self.starts.offers
         self.sync_log.findings += [(each, None) for each in folder.store.findings.values()]
         self.sync_log.add_pairs(folder.read_pairs())
         self._count_corpus()
@@ -103,7 +103,7 @@ class Recorder:
         if doubt.data is not None:
             self._folder.queue.add_unless_known(doubt.data, self._folder.state.totals.runs)
             self._count_corpus()
-            self._starts.suspect_again(doubt.data)
+            self.starts.suspect_again(doubt.data)
         self._folder.state.doubts.note(doubt)
         self.hopeless |= doubt.final
         self.notice(doubt.text, lasting=False)
@@ -166,8 +166,8 @@ class Recorder:
                 case Doubt():
                     self.doubt(event)
                 case Started():
-                    if self._starts.note(event):
-                        self._listener.started(event, len(self._starts))
+                    if self.starts.note(event):
+                        self._listener.started(event, len(self.starts))
 
     def _save_failures(self, unsaved: list[Finding | Unconfirmed], cursor: Cursor) -> None:
         """Saves failures. Each leaves `unsaved` once saved, so that an error can be retried."""

@@ -1,6 +1,6 @@
 """Chooses a session's starting inputs, and keeps count of how far they have got."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from muzz.campaign.doubts import Doubts
@@ -24,6 +24,7 @@ class Starts:
         starting = _starting_inputs(seeds, stored)
         suspects = {key: stored[key] for key in earlier.inputs if key in stored}
         chosen = {key: (str(entry.path), entry) for key, entry in suspects.items()} | starting
+        self._sources = [source for _, source in starting.values()]
         self._names = {key: storable(name) for key, (name, _) in chosen.items()}
         self.offers = [Offer(source, keep=True, starting=True) for _, source in chosen.values()]
         self.offers += [Offer(each, keep=True) for key, each in stored.items() if key not in chosen]
@@ -43,6 +44,12 @@ class Starts:
 
     def __len__(self) -> int:
         return len(self._names)
+
+    def inputs(self) -> Iterator[bytes]:
+        """The starting inputs. Those of an earlier session are read from their files."""
+        return (
+            each if isinstance(each, bytes) else each.path.read_bytes() for each in self._sources
+        )
 
     def note(self, started: Started) -> bool:
         """Takes a run of any worker, and names its input. Returns whether it is the first."""

@@ -69,6 +69,7 @@ class Worker:
         result = TurnResult(
             events=events, totals=fuzzer.totals.copy(), last=last, pending=fuzzer.pending
         )
+        result.task, result.reads_input = turn.task, fuzzer.reads_input
         if last or time.monotonic() > self._coverage_sent + COVERAGE_SECONDS:
             self._add_coverage(result)
         return result
@@ -83,9 +84,11 @@ class Worker:
         last_run = fuzzer.totals.runs + turn.runs
         end = time.monotonic() + turn.seconds
         while fuzzer.totals.runs < last_run:
-            news = fuzzer.advance(last_run - fuzzer.totals.runs)
+            news = fuzzer.advance(last_run - fuzzer.totals.runs, turn.task)
             events += _with_pair_features(news)
             if time.monotonic() >= end or any(isinstance(each, Found | Doubt) for each in news):
+                break
+            if turn.task and not turn.task.has_work:
                 break
 
     def _add_coverage(self, result: TurnResult) -> None:

@@ -1,6 +1,7 @@
 /* The hooks for atomic operations and fences. */
 #include "choices/choices.h"
 #include "detect/accesses.h"
+#include "explore/explore.h"
 #include "history.h"
 
 /* No other thread runs between an operation's two hooks, so one of each of these is enough. */
@@ -77,6 +78,7 @@ MUZZ_ALIGNS_STACK void __muzz_written(void) {
 
 MUZZ_ALIGNS_STACK uint32_t __muzz_compared(uint32_t swapped) {
   if (!muzz_scheduling) return swapped;
+  if (!swapped || !(operation.flags & MUZZ_ATOMIC_WRITES)) MUZZ_EXPLORE(failed_exchange());
   finish(swapped ? operation.flags : failed(operation.flags));
   __muzz_written();
   return swapped && operation.flags & MUZZ_ATOMIC_WRITES;

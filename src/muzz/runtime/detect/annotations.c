@@ -5,6 +5,7 @@
  * variants take the same steps. */
 #if defined(MUZZ_FAST) || defined(MUZZ_ASAN)
 #include "core.h"
+#include "explore/explore.h"
 #include "races/races.h"
 
 #define ANNOTATION __attribute__((weak))
@@ -15,6 +16,7 @@ ANNOTATION void __tsan_acquire(const void *object) {
 }
 
 ANNOTATION void __tsan_release(const void *object) {
+  muzz_escape(MUZZ_ESCAPE_ANNOTATION);
   if (muzz_scheduling) muzz_release(object);
 }
 
@@ -27,6 +29,7 @@ ANNOTATION void AnnotateHappensBefore(const char *file, int line, const void *ob
 }
 
 ANNOTATION void AnnotateIgnoreWritesBegin(const char *file, int line) {
+  muzz_escape(MUZZ_ESCAPE_ANNOTATION);
   if (muzz_scheduling) muzz_race_ignore(1);
 }
 
@@ -36,12 +39,13 @@ ANNOTATION void AnnotateIgnoreWritesEnd(const char *file, int line) {
 
 ANNOTATION void AnnotateBenignRaceSized(const char *file, int line, const void *start, size_t size,
                                         const char *description) {
+  muzz_escape(MUZZ_ESCAPE_ANNOTATION);
   muzz_race_allow(start, size);
 }
 
 ANNOTATION void AnnotateBenignRace(const char *file, int line, const void *start,
                                    const char *description) {
-  muzz_race_allow(start, 1);
+  AnnotateBenignRaceSized(file, line, start, 1, description);
 }
 
 ANNOTATION void AnnotateIgnoreReadsBegin(const char *file, int line) {

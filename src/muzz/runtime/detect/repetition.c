@@ -40,7 +40,7 @@ static uint64_t *seen, outside, streak_ticket;
 static int64_t credit = -(int64_t)FIRST_TICK * BYTES_A_TICK;
 static uint32_t memory_samples, streak, streak_number = 1;
 
-static uint64_t hash_words(uintptr_t start, uintptr_t end) {
+uint64_t muzz_hash_words(uintptr_t start, uintptr_t end) {
   uint64_t hash = 0;
   for (uintptr_t at = MUZZ_ROUND_UP(start, 8); at + 8 <= end; at += 8)
     if (*(const uint64_t *)at) hash += muzz_mix(at, *(const uint64_t *)at);
@@ -59,8 +59,8 @@ static uint64_t hash_resident(uintptr_t start, uintptr_t end) {
     credit -= MUZZ_PAGE;
     for (size_t i = 0; i < count; i++, page += MUZZ_PAGE)
       if (resident[i] & 1)
-        hash += hash_words(page < start ? start : page,
-                           page + MUZZ_PAGE > end ? end : page + MUZZ_PAGE);
+        hash += muzz_hash_words(page < start ? start : page,
+                                page + MUZZ_PAGE > end ? end : page + MUZZ_PAGE);
   }
   return hash;
 }
@@ -82,6 +82,12 @@ static uint64_t hash_mapping(uintptr_t start, uintptr_t end) {
     if (ours[i][0] < end && ours[i][1] > start && ours[i][0] < ours[i][1])
       return hash_mapping(start, ours[i][0]) + hash_mapping(ours[i][1], end);
   return hash_resident(start, end);
+}
+
+uint64_t muzz_hash_variables(void) {
+  extern char __data_start[], _end[];
+  return hash_mapping((uintptr_t)__data_start, (uintptr_t)_end) +
+         hash_mapping(MUZZ_HEAP_START, MUZZ_HEAP_START + muzz_heap_bytes());
 }
 
 static uintptr_t read_hex(const char **text) {
@@ -125,7 +131,7 @@ static bool repeats(const struct muzz_thread *self, uintptr_t frames) {
   outside = news;
   uintptr_t end = (uintptr_t)self->stack + self->stack_bytes;
   if (had_news || frames < MUZZ_STACKS_START || end > muzz_stacks_top) return false;
-  uint64_t hash = muzz_mix(news, hash_words(frames, end));
+  uint64_t hash = muzz_mix(news, muzz_hash_words(frames, end));
   /* Above a small stack lie the thread-local variables, and then glibc's record of the thread. */
   if (self->number && self->handle > end) hash += hash_resident(end, self->handle);
   return was_seen(hash) && was_seen(muzz_mix(hash, hash_memory()));

@@ -1,5 +1,6 @@
 /* Futexes, for C++'s atomic waits and futures, for OpenMP, and for libc's own locks. */
 #include "atomics/atomics.h"
+#include "explore/explore.h"
 #include "layer.h"
 
 #include <limits.h>
@@ -70,6 +71,7 @@ static long release_waiters(const void *word, int most, uint32_t bits, const voi
 
 static long wake(const void *word, int most, uint32_t bits) {
   bool shared = muzz_os_is_shared(word);
+  MUZZ_EXPLORE(futex(word));
   /* A wake with no waiter is not a scheduling point. libc makes such calls when it initialises
    * itself, which it does at other times under a sanitizer, and variants must take the same steps.
    */
@@ -86,6 +88,7 @@ static long requeue(struct call *call, bool compare) {
   const uint32_t *word = (uint32_t *)call->a[0], *other = (uint32_t *)call->a[4];
   if ((int)call->a[2] < 0 || (int)call->a[3] < 0) return -EINVAL;
   muzz_point(MUZZ_OP_FUTEX_WAKE, word);
+  MUZZ_EXPLORE(futex(other));
   if (compare && *word != (uint32_t)call->a[5]) return -EAGAIN;
   muzz_release(word);
   long woken = release_waiters(word, call->a[2], FUTEX_BITSET_MATCH_ANY, NULL);

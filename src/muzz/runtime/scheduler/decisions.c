@@ -140,6 +140,7 @@ static uint32_t taken[MUZZ_MAX_DECISION_KINDS];
 
 /* The plan's value: now and then one that is not calm, with each of those equally likely. */
 static uint32_t planned(enum muzz_decision_kind kind, uint32_t choices) {
+  if (muzz_unlikely(muzz_exploring)) return muzz_explore_value(kind, choices);
   if (!muzz_planning() || taken[kind] >= muzz_run->plan.most[kind] || !muzz_draw_odds(kind))
     return 0;
   return choices == 2 ? 1 : 1 + muzz_random_below(choices - 1);

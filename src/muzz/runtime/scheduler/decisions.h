@@ -4,6 +4,7 @@
  * calm value. Whatever the source, a recorded run lists the decisions that repeat it. A decision is
  * found by its thread, site and kind, and by how often that thread had made such a one before. */
 #pragma once
+#include "explore/explore.h"
 #include "strategies/strategy.h"
 
 /* The runs in which occurrences have to be counted. */

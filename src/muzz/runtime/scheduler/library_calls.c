@@ -4,6 +4,7 @@
  * lies between a thread's previous step and this one, so the signal could as well have come during
  * any call in between. If the handler then needs a lock that such a call takes, it can deadlock. */
 #include "core.h"
+#include "explore/explore.h"
 #include "libraries.h"
 #include "os/os.h"
 #include "work.h"
@@ -25,6 +26,7 @@ MUZZ_ALIGNS_STACK void __muzz_call(uint32_t site, uint32_t state) {
   if (state < MUZZ_STATES_LIBRARIES && !(muzz_result->libraries >> state & 1))
     muzz_result->libraries |= 1U << state;
   step_on(MUZZ_OP_CALL, site, state);
+  MUZZ_EXPLORE(call(state));
 }
 
 MUZZ_ALIGNS_STACK void __muzz_result(uint32_t site, uint32_t state) {

@@ -39,6 +39,7 @@ void muzz_add_thread(struct muzz_thread *thread) {
     muzz_live = larger;
   }
   muzz_live[muzz_live_count++] = thread;
+  MUZZ_EXPLORE(birth(thread));
   muzz_rank(thread);
   muzz_progress();
 }
@@ -99,6 +100,14 @@ static bool records_calm_switches(void) {
          (muzz_shared->record.decision_count < LONG_SCHEDULE || muzz_is_format_1());
 }
 
+static struct muzz_thread *record_choice(struct muzz_thread *self, struct muzz_thread *next,
+                                         bool could_go_on) {
+  if (next != calm_choice(self) || (next != self && records_calm_switches()))
+    muzz_record_thread(could_go_on ? MUZZ_DECISION_PREEMPT : MUZZ_DECISION_FORCED, self->occurrence,
+                       next);
+  return next;
+}
+
 /* With `stays`, the step is no choice for the strategy, though a script may still switch there. */
 static struct muzz_thread *choose(struct muzz_thread *self, bool stays, bool could_go_on) {
   muzz_wake_owed();
@@ -110,8 +119,10 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays, bool cou
   if (muzz_unlikely(self->yielding)) muzz_note_spin();
   if (muzz_unlikely(muzz_now >= muzz_next_deadline || muzz_now >= muzz_os_alarm))
     muzz_expire_deadlines();
+  struct muzz_thread *next = muzz_unlikely(muzz_exploring) ? muzz_explore_choice(self) : NULL;
+  if (next) return logged ? record_choice(self, next, could_go_on) : next;
   uint32_t runnable = 1;
-  struct muzz_thread *next = self;
+  next = self;
   while (!stays && !(next = highest_priority(&runnable))) muzz_pass_time();
   if (muzz_next_deadline != MUZZ_NEVER && (!stays || muzz_following()) &&
       consider_timeout(self, next))
@@ -127,10 +138,7 @@ static struct muzz_thread *choose(struct muzz_thread *self, bool stays, bool cou
       muzz_following() ? muzz_scripted_thread(MUZZ_DECISION_FORCED, self->occurrence) : NULL;
   if (scripted && scripted->state == MUZZ_RUNNABLE) next = scripted;
   if (muzz_flags & MUZZ_RUN_HOLD) next = muzz_hold(next);
-  if (next != calm_choice(self) || (next != self && records_calm_switches()))
-    muzz_record_thread(could_go_on ? MUZZ_DECISION_PREEMPT : MUZZ_DECISION_FORCED, self->occurrence,
-                       next);
-  return next;
+  return record_choice(self, next, could_go_on);
 }
 
 __attribute__((noinline)) static void attend(struct muzz_thread *self) {
@@ -154,6 +162,7 @@ static inline __attribute__((always_inline)) void take_step(struct muzz_thread *
   bool is_profiled = weight == NOTABLE || (weight == ALONE && muzz_steps < MUZZ_PROFILE_STEPS / 8);
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE) && (is_profiled || muzz_flags & MUZZ_RUN_RECORD))
     muzz_record_step(self);
+  MUZZ_EXPLORE(step(self));
   if (weight == ALONE)
     muzz_steps++;
   else

@@ -6,6 +6,7 @@
  * A run whose threads only spin or time out is given up once `control.patience` is spent. That is
  * only a suspicion, which keeps the search fast. Python settles it with a MUZZ_RUN_PATIENT run. */
 #include "core.h"
+#include "explore/explore.h"
 #include "os/os.h"
 #include "work.h"
 
@@ -64,6 +65,7 @@ void muzz_begin_waiting(void) {
 int64_t muzz_read_clock(void) {
   muzz_charge_work();
   muzz_clock_reads++;
+  MUZZ_EXPLORE(clock());
   int64_t step = ++clock_polls > CLOCK_POLLS ? 10 * MICROSECOND : MICROSECOND;
   /* A thread that spins and watches the clock will give up at some time, and then park. */
   if (muzz_current->spins >= SPINS_BEFORE_STALL && !muzz_is_format_1()) {

@@ -7,6 +7,7 @@ const void *muzz_settled_lock, *muzz_owed_lock;
 void muzz_wake(struct muzz_thread *thread, enum muzz_wake why) {
   muzz_wake_owed();
   if (thread->state != MUZZ_WAITING) return;
+  MUZZ_EXPLORE(wake(thread, why));
   muzz_settled_lock = NULL;
   if (why == MUZZ_WOKEN && thread->op != MUZZ_OP_LOCK) muzz_progress();
   thread->state = MUZZ_RUNNABLE;
@@ -85,6 +86,7 @@ struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object) {
     if (!count++ || (muzz_planning() && !muzz_random_below(count))) drawn = thread;
   }
   if (!muzz_planning()) drawn = longest;
+  if (muzz_unlikely(muzz_exploring) && count > 1) drawn = muzz_explore_waiter(op, object, count);
   if (count < 2 || !(muzz_flags & MUZZ_LOGGED)) return drawn;
   uint32_t occurrence = muzz_count_occurrence(MUZZ_DECISION_WAITER);
   struct muzz_thread *scripted =

@@ -5,6 +5,7 @@
  * it comes at the same place in every run and every variant. */
 #include "work.h"
 #include "core.h"
+#include "explore/explore.h"
 #include "os/os.h"
 
 enum {
@@ -106,6 +107,7 @@ __attribute__((noinline)) static void tick(uint32_t site) {
 void __muzz_tick(uint32_t site) {
   /* The program's own malloc may have been called on our behalf, where no switch may happen. */
   if (!muzz_scheduling || muzz_allocating_for_us) return add_fuel(TICK);
+  if (muzz_flags & MUZZ_RUN_EXPLORE && muzz_explore_turn(site)) return;
   bool is_tick = __muzz_fuel + borrowed < 0;
   muzz_sample_state(is_tick);
   if (is_tick) tick(site);

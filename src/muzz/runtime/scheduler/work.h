@@ -27,5 +27,8 @@ extern uint64_t muzz_clock_reads;
 void muzz_earn_sample(uint32_t steps);
 /* On a turn of a loop. `is_tick` is false for muzz_sample_every_turn. */
 void muzz_sample_state(bool is_tick);
+/* Hashes that are sums over words: of a range, and of the program's own variables and heap. */
+uint64_t muzz_hash_words(uintptr_t start, uintptr_t end);
+uint64_t muzz_hash_variables(void);
 
 #pragma GCC visibility pop

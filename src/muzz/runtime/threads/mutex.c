@@ -197,6 +197,7 @@ int muzz_give_up_mutex(pthread_mutex_t *object) {
 void muzz_queue_for_mutex(struct muzz_thread *thread) {
   struct mutex *mutex = thread->mutex;
   muzz_progress();
+  MUZZ_EXPLORE(signalled(thread));
   thread->op = MUZZ_OP_LOCK;
   thread->object = mutex;
   thread->deadline = MUZZ_NEVER;

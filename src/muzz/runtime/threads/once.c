@@ -20,6 +20,7 @@ __attribute__((used)) _Unwind_Reason_Code muzz_once_personality(int version,
   (void)version;
   if (!(actions & _UA_CLEANUP_PHASE)) return _URC_CONTINUE_UNWIND;
   *innermost->once = 0;
+  MUZZ_EXPLORE(once(innermost->once, true));
   muzz_release(innermost->once);
   muzz_wake_all(MUZZ_OP_ONCE, innermost->once);
   innermost = innermost->outer;
@@ -35,6 +36,7 @@ int pthread_once(pthread_once_t *once, void (*routine)(void)) {
   if (!muzz_scheduling && __atomic_load_n(once, __ATOMIC_ACQUIRE) == DONE) return 0;
   PASS_ON(pthread_once, once, routine);
   if (*once != DONE) muzz_point(MUZZ_OP_ONCE, once);
+  MUZZ_EXPLORE(once(once, false));
   while (*once & RUNNING) {
     muzz_current->argument = (*once >> OWNER_SHIFT) + 1;
     muzz_block(MUZZ_OP_ONCE, once, MUZZ_NEVER, true);
@@ -47,6 +49,7 @@ int pthread_once(pthread_once_t *once, void (*routine)(void)) {
   muzz_attempt(NULL, routine);
   innermost = attempt.outer;
   *once = DONE;
+  MUZZ_EXPLORE(once(once, true));
   muzz_release(once);
   muzz_wake_all(MUZZ_OP_ONCE, once);
   return 0;
@@ -59,6 +62,7 @@ struct guard {
 };
 
 static void leave_guard(struct guard *guard) {
+  MUZZ_EXPLORE(once(guard, true));
   __atomic_store_n(&guard->owner, 0, __ATOMIC_RELEASE);
   if (muzz_scheduling)
     muzz_wake_all(MUZZ_OP_ONCE, guard);

@@ -45,6 +45,8 @@ size_t muzz_measure_storage(void) {
   return MUZZ_ROUND_UP(survey.bytes, MUZZ_PAGE);
 }
 
+size_t muzz_storage_bytes(void) { return first_bytes; }
+
 static bool is_same(const char *one, const char *other, size_t size) {
   char difference = 0;
   for (size_t i = 0; i < size; i++) difference |= one[i] ^ other[i];

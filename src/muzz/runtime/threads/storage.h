@@ -13,6 +13,8 @@ struct muzz_storage {
 
 /* Call this first. Returns the bytes that the storage takes of each thread's stack. */
 size_t muzz_measure_storage(void);
+/* How much of it lies just below a pthread_t. */
+size_t muzz_storage_bytes(void);
 void muzz_keep_storage(struct muzz_storage *storage, pthread_t handle, char *end);
 /* Makes it ready for the next thread. */
 void muzz_renew_storage(const struct muzz_storage *storage);

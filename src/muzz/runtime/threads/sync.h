@@ -6,6 +6,7 @@
 #include "core.h"
 #include "detect/lock_order.h"
 #include "detect/races/races.h"
+#include "explore/explore.h"
 #include "os/os.h"
 
 #include <errno.h>
@@ -56,6 +57,7 @@ static inline int muzz_await(enum muzz_op op, const void *object, int64_t deadli
 static inline void muzz_note_locked(const void *lock, uint32_t *serial, enum muzz_op op) {
   struct muzz_thread *self = muzz_current;
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_LOCK_ORDER)) muzz_note_acquisition(lock, serial, op);
+  MUZZ_EXPLORE(lock(lock, op));
   if (self->locks_held++ && muzz_flags & MUZZ_RUN_CHECK && muzz_thread_count > 1)
     muzz_note_pair(MUZZ_PAIR_NESTED, self->lock_site, __muzz_site);
   self->lock_site = __muzz_site;
@@ -63,6 +65,7 @@ static inline void muzz_note_locked(const void *lock, uint32_t *serial, enum muz
 
 static inline void muzz_note_unlocked(const void *lock) {
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_LOCK_ORDER)) muzz_note_release(lock);
+  MUZZ_EXPLORE(unlock(lock));
   muzz_current->locks_held -= muzz_current->locks_held > 0;
 }
 

@@ -185,6 +185,7 @@ static int join(pthread_t handle, void **value, int64_t deadline) {
   thread->joining = true;
   if (thread->state == MUZZ_ENDED || deadline != MUZZ_NEVER)
     muzz_point(MUZZ_OP_JOIN, as_object(thread));
+  if (deadline != MUZZ_NEVER) MUZZ_EXPLORE(attempt_join(thread));
   while (thread->state != MUZZ_ENDED && !error) {
     error = muzz_await(MUZZ_OP_JOIN, as_object(thread), deadline);
     thread->joining = false;
@@ -193,6 +194,7 @@ static int join(pthread_t handle, void **value, int64_t deadline) {
   }
   if (error) return error;
   muzz_order_join(thread);
+  MUZZ_EXPLORE(join(thread));
   muzz_weak_join(thread);
   if (value) *value = thread->value;
   reap(thread);
@@ -227,7 +229,7 @@ int pthread_detach(pthread_t handle) {
     muzz_misused(MUZZ_MISUSE_DETACH_INVALID, NULL);
     return thread ? EINVAL : ESRCH;
   }
-  if (thread->joining) return 0;
+  if (thread->joining) return muzz_escape(MUZZ_ESCAPE_CANCEL), 0;
   thread->detached = true;
   muzz_detach_context(thread);
   if (thread->state == MUZZ_ENDED) reap(thread);

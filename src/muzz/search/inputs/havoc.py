@@ -7,8 +7,8 @@ import numpy as np
 import numpy.typing as npt
 
 from muzz.executor.observation import Records
+from muzz.search.compiled.library import MUTATORS, build_library
 from muzz.search.inputs import layout
-from muzz.search.inputs.library import build_library
 
 Arena = npt.NDArray[np.uint8]
 
@@ -100,7 +100,7 @@ class Havoc:
         self.dictionary = Strings(self._tables[layout.DICTIONARY], dictionary)
         self.constants = Strings(self._tables[layout.CONSTANTS], constants)
         self.operands = Strings(self._tables[layout.OPERANDS], ())
-        self._havoc = ctypes.CDLL(str(build_library())).muzz_havoc
+        self._havoc = ctypes.CDLL(str(build_library(MUTATORS))).muzz_havoc
         word = ctypes.c_int64
         self._havoc.argtypes = (word, word, word, ctypes.c_char_p, word, word, word)
         self._havoc.restype = word

@@ -4,7 +4,7 @@ A program without races can only be told apart by the order of its synchronisati
 access becomes a scheduling point only once it has been seen to race.
 """
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 import numpy as np
 
@@ -46,10 +46,23 @@ class Sharing:
                 self._shared.add((first, second))
             elif kind == PairKind.RACE:
                 self.races[first, second] = None
-                for site in (first, second):
-                    if self.levels[site] != Level.POINT:
-                        self.levels[site] = Level.POINT
-                        self.version += 1
+                self.add_points((first, second))
+
+    def add_points(self, sites: Iterable[int]) -> None:
+        """Makes these sites scheduling points."""
+        for site in sites:
+            if self.levels[site] != Level.POINT:
+                self.levels[site] = Level.POINT
+                self.version += 1
+
+    def points(self) -> tuple[int, ...]:
+        """The sites that have been made so."""
+        return tuple(np.flatnonzero(self.levels).tolist())
+
+    def has_race_without_point(self) -> bool:
+        """Whether some race is with a site that has no guard, as a call into the kernel has not."""
+        kinds = {self._sites[site].kind for pair in self.races for site in pair}
+        return not kinds <= {"read", "write", "atomic", "free"}
 
     def racing_variables(self, among: Container[int]) -> list[list[int]]:
         """Those of the sites that are points only since they race, grouped by racing together."""

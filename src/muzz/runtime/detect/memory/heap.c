@@ -7,6 +7,7 @@
 #include "block.h"
 #include "choices/choices.h"
 #include "detect/races/races.h"
+#include "explore/explore.h"
 
 #include <errno.h>
 #include <malloc.h>
@@ -123,6 +124,7 @@ static inline __attribute__((always_inline)) void *allocate(size_t size, size_t 
   *block = (struct block){0};
   set_size(block, size, room, clean);
   if (is_watched(block)) note_event(&allocated);
+  MUZZ_EXPLORE(allocation(class, false));
   if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LEAKS | MUZZ_RUN_RECORD)))
     block->origin = muzz_flags & MUZZ_RUN_LEAKS ? muzz_block_origin() : __muzz_site;
   return block + 1;
@@ -178,7 +180,8 @@ static void release_oldest(void) {
 static void release(struct block *block) {
   size_t size = block->size, room;
   uintptr_t start = start_of(block);
-  classify(size, &room);
+  unsigned class = classify(size, &room);
+  MUZZ_EXPLORE(allocation(class, true));
   muzz_race_free(block + 1, size);
   muzz_weak_forget(block + 1, size);
   if (is_watched(block)) note_event(&freed);

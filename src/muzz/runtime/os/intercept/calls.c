@@ -1,6 +1,7 @@
 /* Sends each of the target's system calls to its handler. */
 #include "atomics/atomics.h"
 #include "detect/memory/shadow.h"
+#include "explore/explore.h"
 #include "os/confinement.h"
 #include "os/faults.h"
 #include "scheduler/stacks.h"
@@ -141,6 +142,8 @@ long os_emulate(struct call *call) {
   muzz_check_call(call->number, call->a, result);
   __muzz_range_site = range_site;
   if (muzz_os_forked) return result;
+  MUZZ_EXPLORE(system_call(call->number,
+                           rule->flags & OS_FD && os_descriptor(call->a[0])->kind == OS_OUTPUT));
   muzz_weak_system_call(call->number);
   if (muzz_current->os && muzz_current->os->kept.fd) os_close_kept();
   if (muzz_current->attention) muzz_os_attend();

@@ -2,6 +2,7 @@
  *
  * A child runs under the kernel's scheduler. Until it calls exec it is still trapped, for the sake
  * of its paths and sockets; from then on only the namespaces confine it. */
+#include "explore/explore.h"
 #include "os/confinement.h"
 #include "os/files/paths.h"
 #include "os/network/network.h"
@@ -192,6 +193,7 @@ static long leave(struct call *call) {
     return os_pass(call);
   }
   muzz_os_check_fault();
+  MUZZ_EXPLORE(exit());
   muzz_point(MUZZ_OP_EXIT, NULL);
   muzz_end_run(MUZZ_OUTCOME_OK, call->a[0] & 255, NULL);
 }

@@ -1,11 +1,11 @@
 """What the mutation operators are made of: random choices, fields and gaps."""
 
+from typing import Annotated, Any
+
 import numpy as np
 
-from muzz.search.inputs.layout import SPAN, TABLE, TABLES
-from muzz.search.inputs.native.machine import (
+from muzz.search.compiled.machine import (
     Bytes,
-    Mutant,
     array_at,
     compiled,
     copy,
@@ -13,6 +13,9 @@ from muzz.search.inputs.native.machine import (
     inlined,
     wrapping_add,
 )
+from muzz.search.inputs.layout import MUTANT, SPAN, TABLE, TABLES
+
+Mutant = Annotated[Any, MUTANT]
 
 # Any two odd numbers with well-mixed bits would do.
 _RANDOM_STEP, _RANDOM_MASK = 0x2D358DCCAA6C78A5, -0x61C8864680B583EB

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from muzz.search.compiled.machine import array_at, compiled, copy, inlined, stack_space
 from muzz.search.inputs.layout import DICTIONARY, MUTANT, OUTPUT, TABLE, TABLES
-from muzz.search.inputs.native.editing import below, block_size, contents, randomise
-from muzz.search.inputs.native.machine import Mutant, array_at, compiled, copy, inlined, stack_space
+from muzz.search.inputs.native.editing import Mutant, below, block_size, contents, randomise
 from muzz.search.inputs.native.operators import OPERATORS
 
 _LOTS = np.repeat(np.arange(len(OPERATORS)), [weight for _, weight in OPERATORS])

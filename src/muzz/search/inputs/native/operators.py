@@ -6,8 +6,10 @@ several choices, each of which takes its own bits of the result.
 
 import numpy as np
 
+from muzz.search.compiled.machine import Bytes, compiled, copy, wrapping_add
 from muzz.search.inputs.layout import DICTIONARY, DONORS, OPERANDS, TABLES
 from muzz.search.inputs.native.editing import (
+    Mutant,
     below,
     block_size,
     contents,
@@ -23,7 +25,6 @@ from muzz.search.inputs.native.editing import (
     resize,
     write_field,
 )
-from muzz.search.inputs.native.machine import Bytes, Mutant, compiled, copy, wrapping_add
 
 _ZERO, _NINE, _LOWER_A, _UPPER_A, _MINUS = b"09aA-"
 _SEPARATORS = np.frombuffer(b"\n\n\n  ,;\0", np.uint8).copy()

@@ -1,19 +1,20 @@
-"""Compiles the mutators for a generic processor, into the object file that the argument names."""
+"""Compiles the `EXPORTS` of a module for a generic processor, into an object file."""
 
+import importlib
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import llvmlite.binding as llvm
 import numba
 
-from muzz.search.inputs.native.exports import EXPORTS
-from muzz.search.inputs.native.machine import OPTIONS
+from muzz.search.compiled.machine import OPTIONS
 
 
-def _object_code() -> bytes:
+def _object_code(exports: Sequence[Callable[..., int]]) -> bytes:
     module = llvm.parse_assembly("")
     module.triple = llvm.get_process_triple()
-    for function in EXPORTS:
+    for function in exports:
         signature = numba.int64(*[numba.int64] * function.__code__.co_argcount)
         callback = numba.cfunc(signature, **OPTIONS)(function)
         part = llvm.parse_assembly(callback.inspect_llvm())
@@ -22,7 +23,7 @@ def _object_code() -> bytes:
 
     # Once all else is private, the optimiser sees that nothing raises, and drops Numba's calls
     # into Python for reporting exceptions.
-    public = {function.__name__ for function in EXPORTS}
+    public = {function.__name__ for function in exports}
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name not in public:
             value.linkage = "internal"
@@ -35,4 +36,4 @@ def _object_code() -> bytes:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[1]).write_bytes(_object_code())
+    Path(sys.argv[2]).write_bytes(_object_code(importlib.import_module(sys.argv[1]).EXPORTS))

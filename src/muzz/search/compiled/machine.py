@@ -12,11 +12,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from muzz.search.inputs.layout import MUTANT
-
 Bytes = npt.NDArray[np.uint8]
-Mutant = Any
-"""A `MUTANT` record, by reference."""
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -24,20 +20,24 @@ OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy"}
 """No reference counting, and no exception on a division by zero."""
 
 
+signed: Callable[[Any], int] = cast(Any, np.int64)
+"""Numba's `int` leaves a number unsigned, and mixes that with a signed one as a float."""
+
 _TYPES = {
     int: types.int64,
     bool: types.boolean,
     Bytes: types.uint8[::1],
-    Mutant: numba.from_dtype(MUTANT),
 }
 
 
 def compiled(function: _F) -> _F:
-    """Makes a function callable from compiled code."""
+    """Makes a function callable from compiled code.
+
+    A parameter that is `Annotated` with a NumPy type is a record of that type, by reference.
+    """
     # Without a signature, Numba would compile it again for each constant that it is called with.
-    signature = tuple(
-        _TYPES[each.annotation] for each in inspect.signature(function).parameters.values()
-    )
+    notes = [each.annotation for each in inspect.signature(function).parameters.values()]
+    signature = tuple(_TYPES.get(each) or numba.from_dtype(each.__metadata__[0]) for each in notes)
     options: dict[str, Any] = OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(_F, numba.njit(signature, **options)(function))
 
@@ -92,13 +92,13 @@ def fold_product(_context: Any, _left: Any, _right: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
-_memmove: Any = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
+move_bytes: Any = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
 
 
 @compiled
 def copy(destination: Bytes, source: Bytes) -> None:
     """Copies as much of `source` as fits. NumPy would allocate a buffer if the two overlap."""
-    _memmove(destination.ctypes.data, source.ctypes.data, min(len(destination), len(source)))
+    move_bytes(destination.ctypes.data, source.ctypes.data, min(len(destination), len(source)))
 
 
 @compiled

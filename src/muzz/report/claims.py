@@ -1,0 +1,55 @@
+"""Words for what the exhaustive search has covered."""
+
+from collections.abc import Iterator
+
+from muzz.report.wording import counted
+from muzz.search.exhaustive.claim import Claim
+
+
+def as_json(claim: Claim | None) -> dict[str, object]:
+    """For the formats that scripts read."""
+    if not claim:
+        return {"executions": 0, "exhaustive": None}
+    return {
+        "executions": claim.executions,
+        "exhaustive": {
+            "complete": claim.is_complete,
+            "inputs": claim.inputs,
+            "complete_inputs": claim.complete_inputs,
+            "complete_preemptions": claim.preemptions,
+            "estimated_executions": None if claim.obstacles else round(claim.estimate),
+            "conditions": list(claim.conditions),
+            "obstacles": list(claim.obstacles),
+        },
+    }
+
+
+def extent(claim: Claim) -> str:
+    """Such as "all 12 executions of 2 starting inputs"."""
+    executions = (
+        "the 1 execution" if claim.executions == 1 else f"all {claim.executions:,} executions"
+    )
+    return executions + (f" of {claim.inputs:,} starting inputs" if claim.inputs > 1 else "")
+
+
+def remarks(claim: Claim | None, *, is_exhausted: bool) -> Iterator[str]:
+    """What a complete claim rests on, or how far one that was asked for has got."""
+    if not claim or not (is_exhausted or claim.asked):
+        return
+    if claim.obstacles:
+        yield f"Not every execution could be run, since {', and '.join(claim.obstacles)}."
+        return
+    if not claim.is_complete:
+        yield _progress(claim)
+    yield f"What is covered rests on this. {' '.join(claim.conditions)}"
+
+
+def _progress(claim: Claim) -> str:
+    estimate = f"{claim.estimate:,.0f}" if claim.estimate < 1e12 else f"{claim.estimate:.0e}"
+    text = f"{counted(claim.executions, 'execution')} covered, of an estimated {estimate} or more."
+    if claim.complete_inputs:
+        text += f" {claim.complete_inputs:,} of {claim.inputs:,} starting inputs are complete."
+    if claim.preemptions is not None:
+        most = f"up to {counted(claim.preemptions, 'preemption')}"
+        text += f" All with {most if claim.preemptions else 'no preemption'} have been run."
+    return f"{text} The same command goes on from there."

@@ -1,0 +1,116 @@
+"""What the exhaustive search can say: how far it got, and what that rests on."""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from muzz.executor.target import Target
+from muzz.runtime.protocol import DecisionKind
+from muzz.search.exhaustive.layout import Bound, Escape, Met
+from muzz.search.exhaustive.proof import PROCESSORS, Proof
+
+_ANY = int(Bound.NO_LIMIT)
+
+# For each kind of decision that a run makes as it goes: how many values other than the calm one
+# each thread may have, and the words for that.
+ALLOWANCES: dict[int, tuple[int, str]] = {
+    DecisionKind.WAITER: (_ANY, ""),
+    DecisionKind.STALE: (_ANY, ""),
+    DecisionKind.OVERTAKEN: (_ANY, ""),
+    DecisionKind.SPURIOUS: (1, "Each thread wakes spuriously at most once."),
+    DecisionKind.TIMEOUT: (3, "After a thread's third timeout, its next ones wait for all others."),
+    DecisionKind.EXCHANGE: (1, "Each thread has at most one compare-exchange fail spuriously."),
+    DecisionKind.THREADS: (1, "Each thread fails to start another at most once."),
+    DecisionKind.MEMORY: (1, "Each thread fails to get memory at most once."),
+    DecisionKind.IO: (1, "Each thread has at most one call of I/O fail or come up short."),
+}
+
+RANDOM = 1 << DecisionKind.RANDOM | 1 << DecisionKind.EARLY_RANDOM
+"""Among the `Met` bits."""
+
+_COUNTS = sorted(count or 4 for count in PROCESSORS)
+_CONDITIONS = {
+    **{1 << kind: words for kind, (_, words) in ALLOWANCES.items() if words},
+    Met.SPIN: "A turn of a loop that changes nothing is not repeated.",
+    Met.REUSE: "Freed memory is used again never or at once, in the order that each run met it.",
+    1 << DecisionKind.PROCESSORS: (
+        f"The machine has {', '.join(map(str, _COUNTS[:-1]))} or {_COUNTS[-1]} processors."
+    ),
+    1 << DecisionKind.CLOCK: "The clock starts on a whole second, or just before one.",
+    RANDOM: "Random numbers come from one fixed stream.",
+}
+
+_ESCAPES = {
+    Escape.FAILED: "a run failed",
+    Escape.RACE: "there is a race with a call, at which threads cannot be switched",
+    Escape.LENGTH: f"a run has over {Bound.MAX_MOVES:,} steps, or a wait that counts its turns",
+    Escape.THREADS: f"a run starts more than {Bound.LANES - 2} threads",
+    Escape.LIBRARY: "a prebuilt library is called while there are threads",
+    Escape.POINTER: "prebuilt code is reached through a pointer while there are threads",
+    Escape.SIGNAL: "the program uses signals or timers",
+    Escape.PROCESS: "the program has child processes or shared mappings",
+    Escape.CANCEL: "a thread is cancelled, or detached while it is being joined",
+    Escape.ABANDONED: "a thread ends while it holds a lock",
+    Escape.ANNOTATION: "annotations hide accesses from the race detector",
+    Escape.STALL: "its timeouts take longer than --stall allows while threads could run",
+    Escape.ENDING: "a run ends while other threads are still at work",
+    Escape.STATUS: "the exit status depends on the schedule",
+    Escape.DIVERGED: "two runs under one schedule went differently",
+    Escape.UNFINISHED: "a run passed a limit, or left the scheduler's control",
+    Escape.OUTPUT: "the order of its output matters, and printing is no scheduling point",
+}
+
+
+class Claim(msgspec.Struct, frozen=True, kw_only=True):
+    """It is stored with the totals. Whether anything was found is for the verdict to say."""
+
+    is_complete: bool
+    """Every execution was run, and nothing escaped."""
+    executions: int
+    asked: bool = False
+    """By --exhaustive. Otherwise only a complete claim is worth telling."""
+    inputs: int = 1
+    complete_inputs: int = 0
+    preemptions: int | None = None
+    """For every input, all schedules with up to so many have been run."""
+    estimate: float = 0.0
+    conditions: tuple[str, ...] = ()
+    obstacles: tuple[str, ...] = ()
+    """What keeps it from ever being complete."""
+
+
+def obstacles_in(escapes: int) -> tuple[str, ...]:
+    """Words for some `Escape`s."""
+    return tuple(words for escape, words in _ESCAPES.items() if escapes & escape)
+
+
+def claim_of(proofs: Sequence[Proof], target: Target, *, asked: bool) -> Claim:
+    """For all the starting inputs together."""
+    escapes = met = 0
+    for proof in proofs:
+        escapes, met = escapes | proof.escapes, met | proof.met
+    complete = sum(not (each.is_open or each.escapes) for each in proofs)
+    preemptions = min((each.preemptions for each in proofs if each.is_open), default=-1)
+    return Claim(
+        is_complete=complete == len(proofs),
+        executions=sum(each.executions for each in proofs),
+        asked=asked,
+        inputs=len(proofs),
+        complete_inputs=complete,
+        preemptions=preemptions if preemptions >= 0 and not escapes else None,
+        estimate=float(sum(each.estimate for each in proofs)),
+        conditions=tuple(_conditions(met, target)),
+        obstacles=obstacles_in(escapes),
+    )
+
+
+def _conditions(met: int, target: Target) -> Iterator[str]:
+    window = ", in which a load misses only stores of the last 64 atomic operations and 1 ms"
+    yield f"The memory model is {target.memory_model}{window * (target.memory_model != 'sc')}."
+    if met & Met.TIME:
+        yield (
+            "Sleeps and timeouts end in the order of their deadlines, and those of over "
+            f"{target.stall_ns / 1e9:g} s only when no thread can run. Work takes a fixed time."
+        )
+    yield from (words for bits, words in _CONDITIONS.items() if met & bits)
+    yield "Nothing depends on where memory lies, or on what other threads do inside libc."

@@ -1,0 +1,1 @@
+"""The analysis of traces, in Python for Numba. See `muzz.search.compiled`."""

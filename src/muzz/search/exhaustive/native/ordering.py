@@ -1,0 +1,186 @@
+"""Works out which steps of a trace have to come before which, and where that could be otherwise.
+
+A *race* here is a pair of conflicting steps with nothing else to order them. A step's vector clock
+has, for each lane, the latest step that comes before it, or -1.
+"""
+
+import math
+
+from muzz.search.compiled.machine import compiled, inlined, signed
+from muzz.search.exhaustive.layout import MOST_RACES, Kind, Object
+from muzz.search.exhaustive.native.state import (
+    GLOBAL,
+    LOCKS,
+    PENDING,
+    ROOT_KEY,
+    TIMED,
+    TOO_LONG,
+    UNLOCKS,
+    WAITS,
+    WRITES,
+    Tree,
+    events_of,
+    mix,
+)
+
+STEP, VALUE, TOUCH, WAKE, JOIN = sorted(map(int, Kind))
+_CLOCK = int(Object.CLOCK)
+
+
+@compiled
+def read_trace(tree: Tree, count: int) -> None:
+    """Lists the moves and the steps, and links each touch to the earlier ones of its object."""
+    events, mask = events_of(tree), 63
+    while mask < count:
+        mask = 2 * mask + 1
+    for slot in range(mask + 1):
+        tree.objects[slot] = -1
+    key, check, length, step, taken, width = ROOT_KEY, 0, 0, -1, 0, 2
+    for index in range(count):
+        event = events[index]
+        if event.kind != VALUE and event.kind != TOUCH:
+            width = max(width, event.move + 1)
+        if event.kind == STEP:
+            step += 1
+            tree.first_event[step], tree.first_move[step] = index, length
+            tree.lane[step], tree.flags[step] = event.move, event.flags
+        tree.step_of[index] = step
+        if event.kind <= VALUE and not event.flags & PENDING:
+            tree.key[length], tree.check[length] = key, check
+            tree.move[length], tree.event_of_move[length] = event.move, index
+            key, check = mix(key, event.move), (check * 31 + event.site) & 0xFFFFFFFF
+            length, taken = length + 1, step + 1
+        elif event.kind == TOUCH and step >= 0:
+            word = signed(event.word)
+            tree.flags[step] |= event.flags | (TIMED if word == _CLOCK else 0)
+            slot = (word >> 3 ^ word >> 9) & mask
+            while tree.objects[slot] >= 0 and events[tree.objects[slot]].word != event.word:
+                slot = (slot + 1) & mask
+            earlier = tree.earlier[index] = tree.objects[slot]
+            is_read = earlier >= 0 and not events[earlier].flags & WRITES
+            tree.earlier_write[index] = tree.earlier_write[earlier] if is_read else earlier
+            tree.objects[slot] = index
+    tree.first_event[step + 1], tree.first_move[step + 1] = count, length
+    tree.length, tree.steps, tree.taken_steps, tree.width = length, step + 1, taken, width
+
+
+@compiled
+def is_before(tree: Tree, first: int, second: int) -> bool:
+    """Whether one step has to come before another, or is it."""
+    return bool(tree.clocks[second * tree.width + tree.lane[first]] >= first)
+
+
+@compiled
+def _follow(tree: Tree, step: int, earlier: int) -> None:
+    if earlier < 0:
+        return
+    tree.cause[step] = max(tree.cause[step], earlier)
+    own, other, clocks = step * tree.width, earlier * tree.width, tree.clocks
+    for lane in range(tree.width):
+        clocks[own + lane] = max(clocks[own + lane], clocks[other + lane])
+
+
+@inlined
+def _add_rival(tree: Tree, step: int) -> None:
+    tree.rival[tree.lane[step]] = max(tree.rival[tree.lane[step]], step)
+
+
+@compiled
+def _add_rivals_of(tree: Tree, touch: int) -> None:
+    """Goes back until a write has come for each byte, as that write follows all earlier touches."""
+    events = events_of(tree)
+    chain = tree.earlier if events[touch].flags & WRITES else tree.earlier_write
+    left, other = signed(events[touch].bytes), chain[touch]
+    while other >= 0 and left:
+        if events[other].bytes & left:
+            if tree.step_of[other] != tree.step_of[touch]:
+                _add_rival(tree, tree.step_of[other])
+            if events[other].flags & WRITES:
+                left &= ~signed(events[other].bytes)
+        other = chain[other]
+
+
+@compiled
+def _count_orders(tree: Tree, touch: int) -> None:
+    """For the estimate: a step could go before any of its rivals."""
+    events, step, places = events_of(tree), tree.step_of[touch], 1
+    own = events[touch]
+    chain = tree.earlier if own.flags & WRITES else tree.earlier_write
+    other = chain[touch]
+    while other >= 0 and not own.flags & (LOCKS | UNLOCKS):
+        rival = tree.step_of[other]
+        counts = events[other].flags & LOCKS or not own.flags & WAITS
+        if counts and events[other].bytes & own.bytes and rival != step:
+            if not is_before(tree, rival, step):
+                places += 1
+            elif events[other].flags & WRITES:
+                break
+        other = chain[other]
+    tree.orders += math.log2(places)
+
+
+@compiled
+def _add_race(tree: Tree, first: int, second: int) -> None:
+    if tree.race_count == MOST_RACES:
+        tree.escapes |= TOO_LONG
+        return
+    tree.races[2 * tree.race_count], tree.races[2 * tree.race_count + 1] = first, second
+    tree.race_count += 1
+
+
+@compiled
+def _find_races(tree: Tree, step: int) -> None:
+    """While the step's clock has only what enables it."""
+    rivals, unlocking = tree.rival, -1
+    if tree.flags[step] & WAITS:  # Its race is with the step that took the mutex instead.
+        other = tree.earlier_write[tree.first_event[step] + 1]
+        if other >= 0 and events_of(tree)[other].flags & UNLOCKS:
+            unlocking = tree.step_of[other]
+    for lane in range(tree.width):
+        rival = rivals[lane]
+        is_race = rival >= 0 and rival != unlocking and not is_before(tree, rival, step)
+        for other in range(tree.width if is_race else 0):
+            if rivals[other] > rival and is_before(tree, rival, rivals[other]):
+                is_race = False
+        if is_race:
+            _add_race(tree, rival, step)
+
+
+@compiled
+def order_steps(tree: Tree, first_new: int) -> None:
+    """Sets the clocks, and lists the races whose second step is `first_new` or later."""
+    events, last_global = events_of(tree), -1
+    for lane in range(tree.width):
+        tree.latest[lane] = tree.waker[lane] = -1
+    tree.race_count = 0
+    for step in range(tree.steps):
+        lane, is_global = tree.lane[step], tree.flags[step] & GLOBAL
+        start, end = tree.first_event[step] + 1, tree.first_event[step + 1]
+        for each in range(tree.width):
+            tree.clocks[step * tree.width + each] = -1
+            tree.rival[each] = tree.latest[each] if is_global else -1
+        tree.cause[step] = -1
+        tree.previous[step], tree.enabler[step] = tree.latest[lane], tree.waker[lane]
+        _follow(tree, step, tree.previous[step])
+        _follow(tree, step, tree.enabler[step])
+        tree.waker[lane] = -1
+        for index in range(start, end):
+            if events[index].kind == JOIN:
+                _follow(tree, step, tree.latest[events[index].move])
+            elif events[index].kind == WAKE:
+                tree.waker[events[index].move] = step
+            elif events[index].kind == TOUCH:
+                _add_rivals_of(tree, index)
+                if tree.is_estimating:
+                    _count_orders(tree, index)
+            elif tree.is_estimating:
+                tree.orders += math.log2(events[index].word)
+        if last_global >= 0:
+            _add_rival(tree, last_global)
+        if step >= first_new and not tree.flags[step] & PENDING:
+            _find_races(tree, step)
+        for each in range(tree.width):
+            if tree.rival[each] > tree.clocks[step * tree.width + each]:
+                _follow(tree, step, tree.rival[each])
+        tree.clocks[step * tree.width + lane] = tree.latest[lane] = step
+        last_global = step if is_global else last_global
