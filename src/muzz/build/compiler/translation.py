@@ -1,6 +1,7 @@
 """Turns the sources of a command into unoptimised bitcode that every variant can derive from."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -35,6 +36,8 @@ _FOR_BITCODE = (
 )
 # A precompiled header was made without the options above.
 _QUIETLY = ("-w", "-Xclang", "-fno-validate-pch")
+# GCC defines these as full barriers, but their bitcode is that of C11's seq_cst updates.
+_SYNC_BUILTIN = re.compile(rb"__sync_(fetch_and_|[a-z]+_and_fetch|(bool|val)_compare_and_swap)")
 
 
 class Translator:
@@ -87,25 +90,29 @@ class Translator:
         """The front end's job, and the record of its bitcode if it succeeds."""
         common = (*_FOR_BITCODE, *sanitizers.options(self._command))
         front = self._start(source, *common, *options)
-        exempt = self._exemptions(source, *common, *_QUIETLY, "-g0")
+        facts = self._facts_in_text(source, *common, *_QUIETLY, "-g0")
         if front.wait():
             return front, None
-        fields = {"level": self._command.level, "exempt": exempt, **self._fields}
+        fields = {"level": self._command.level, **facts, **self._fields}
         return front, Record(records.BITCODE, front.output, **fields)
 
-    def _exemptions(self, source: Argument, *options: str) -> dict[str, list[str]]:
+    def _facts_in_text(self, source: Argument, *options: str) -> dict[str, object]:
+        """The fields of a record that only the preprocessed source can tell."""
+        facts: dict[str, object] = {"exempt": {}}
         for probe in sanitizers.PROBES:
             text = self._start(source, *options, *probe, "-E", "-P")
             if text.wait():
                 continue
+            facts["barriers"] = not text.output or bool(_SYNC_BUILTIN.search(text.output))
             # Clang prints nothing for a file that has been preprocessed already.
             may_exempt = not text.output or sanitizers.EXEMPTION.search(text.output)
             if not may_exempt and not self._command.has(sanitizers.IGNORE_LISTS):
                 break
             marked = self._start(source, *options, *probe)
             if not marked.wait():
-                return sanitizers.exempt_functions(find_toolchain(), marked.output, probe)
-        return {}
+                exempt = sanitizers.exempt_functions(find_toolchain(), marked.output, probe)
+                return facts | {"exempt": exempt}
+        return facts
 
     def _start(self, source: Argument, *options: str, stdin: bytes | None = None) -> Job:
         users = [

@@ -10,6 +10,7 @@ from muzz.build.prepare.origins import Unit, labelled
 from muzz.build.prepare.reuse import reusing
 from muzz.build.tools import run
 from muzz.cache import digest_of
+from muzz.instrument.marking.atomics import mark_barriers
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
 from muzz.llvm.toolchain import Toolchain
@@ -45,6 +46,8 @@ def _optimise(
     # A unit without this field comes from a release whose front end added the attributes.
     if "exempt" in fields:
         _mark_for_checks(module, cast(dict[str, list[str]], fields["exempt"]))
+    if fields.get("barriers"):
+        mark_barriers(module)
     if level == "-O0":
         _inline_system_functions(module)
         module.run_passes("default<O0>")  # This does the inlining, and splits coroutines.

@@ -149,6 +149,6 @@ def _is_strong(change: Change) -> bool:
 
 def _operations(trial: Trial) -> list[tuple[int, int]]:
     """The site and kind of each atomic operation that led up to a run's last stale read."""
-    steps = trial.seen.steps[: int(trial.seen.reorderings["step"].max(initial=0)) + 1]
+    steps = trial.seen.steps[: int(trial.seen.reorderings["step"][-1]) + 1]
     atomic = np.isin(steps["op"], (Op.ATOMIC_READ, Op.ATOMIC_WRITE, Op.ATOMIC_UPDATE))
     return list(dict.fromkeys(steps[atomic][["site", "op"]][-_LOOK_BACK:].tolist()))

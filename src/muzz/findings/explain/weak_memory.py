@@ -40,15 +40,15 @@ def with_weak_memory(pool: ExecutorPool, finding: Finding, run: Trial, thorough:
         clean_runs=remedy.clean_runs if remedy else 0,
         on_x86=on_x86,
     )
-    key = {int(each["step"]) for row in told for each in (row, row["seen"], row["missed"])}
-    for change in remedy.changes if remedy else ():
-        before = seen.steps["site"][: int(told["step"][-1]) + 1]
-        key.update(np.flatnonzero(before == change.site)[-1:].tolist())
+    key: set[int | None] = {
+        int(each["step"]) for row in told for each in (row, row["seen"], row["missed"])
+    }
+    key |= {words.step_at(each.site) for each in remedy.changes} if remedy else set()
     notes = {int(row["step"]): words.note(row) for row in seen.reorderings}
     return replace(finding, weak_memory=weak_memory, steps=tuple(_steps(finding, key, notes)))
 
 
-def _steps(finding: Finding, key: set[int], notes: dict[int, str]) -> Iterator[Step]:
+def _steps(finding: Finding, key: set[int | None], notes: dict[int, str]) -> Iterator[Step]:
     """A reordering is told on its operation's own line, and not on one for the decision."""
     decisions = {KINDS[kind].step for kind in REORDERINGS}
     noted = {step.index for step in finding.steps if step.role == "step"} & notes.keys()
@@ -66,23 +66,24 @@ class _Words:
     """Words for the `muzz_reordering`s of one run."""
 
     def __init__(self, seen: Observation, code: Code) -> None:
-        self.seen, self._code, self._phrases = seen, code, Phrases(seen, code)
+        self._seen, self._code, self._phrases = seen, code, Phrases(seen, code)
 
-    def operation(self, act: Act) -> str:
-        """Such as "load of head at queue.c:12"."""
-        return f"{_NOUNS[act.op]} {self._phrases.name(act) or 'memory'} at {self._cite(act)}"
+    def step_at(self, site: int) -> int | None:
+        """The last step at a site, up to the run's last reordering."""
+        steps = self._seen.steps[: int(self._seen.reorderings["step"][-1]) + 1]
+        return max(np.flatnonzero(steps["site"] == site).tolist(), default=None)
 
-    def act_at(self, site: int) -> Act | None:
-        """The run's last operation at a site."""
-        found = np.flatnonzero(self.seen.steps["site"] == site)
-        return self._phrases.act(int(found[-1])) if len(found) else None
+    def operation_at(self, site: int) -> str:
+        """Words for that step, or nothing if there is none."""
+        step = self.step_at(site)
+        return "" if step is None else self._operation(self._phrases.act(step))
 
     def sentence(self, row: Any) -> str:
         """Which operation saw which store, and which one it missed."""
         flags = int(row["flags"])
         reads, writes = flags & AtomicFlag.READS, flags & AtomicFlag.WRITES
         op = Op.ATOMIC_WRITE if not reads else Op.ATOMIC_UPDATE if writes else Op.ATOMIC_READ
-        subject = f"{thread_label(row['thread'])}'s {self.operation(self._act(row, op, row))}"
+        subject = f"{thread_label(row['thread'])}'s {self._operation(self._act(row, op, row))}"
         missed, value = self._store(row["missed"], row), shown_value(int(row["seen"]["value"]))
         if not reads:
             return f"{subject} is overwritten by {missed}, though that ran earlier."
@@ -98,12 +99,16 @@ class _Words:
         value = shown_value(int(row["missed"]["value"]))
         return f"though {other} has already stored {value or 'another value'}"
 
+    def _operation(self, act: Act) -> str:
+        """Such as "load of head at queue.c:12"."""
+        return f"{_NOUNS[act.op]} {self._phrases.name(act) or 'memory'} at {self._cite(act)}"
+
     def _store(self, store: Any, row: Any) -> str:
         value, act = shown_value(int(store["value"])), self._act(store, Op.ATOMIC_WRITE, row)
         return f"{thread_label(act.thread)}'s store{value and f' of {value}'} at {self._cite(act)}"
 
     def _act(self, made: Any, op: int, row: Any) -> Act:
-        stack = self.seen.step_stacks.get(int(made["step"]), ())
+        stack = self._seen.step_stacks.get(int(made["step"]), ())
         return Act(op, int(row["address"]), int(made["site"]), int(made["thread"]), stack)
 
     def _cite(self, act: Act) -> str:
@@ -115,8 +120,7 @@ def _changes(remedy: Remedy, words: _Words, code: Code) -> Iterator[str]:
     runs = [words, *(_Words(each.seen, code) for each in remedy.witnesses[1:])]
     by_operation: defaultdict[str, int] = defaultdict(int)
     for site, flags in remedy.changes:
-        run, act = next((run, act) for run in runs if (act := run.act_at(site)))
-        by_operation[run.operation(act)] |= flags
+        by_operation[next(filter(None, (run.operation_at(site) for run in runs)))] |= flags
     for operation, flags in by_operation.items():
         if flags & AtomicFlag.FENCE_BEFORE:
             yield f"a seq_cst fence before the {operation}"

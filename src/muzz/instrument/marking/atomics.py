@@ -8,14 +8,16 @@ from collections.abc import Callable
 
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
-from muzz.llvm.kinds import Ordering
+from muzz.llvm.kinds import Opcode, Ordering
+from muzz.llvm.places import Places
 from muzz.runtime.hooks import AtomicFlag
 
 _DECLARATIONS = """
 LLVMBool LLVMIsAtomicSingleThread(LLVMValueRef), LLVMGetWeak(LLVMValueRef);
 int LLVMGetCmpXchgSuccessOrdering(LLVMValueRef), LLVMGetCmpXchgFailureOrdering(LLVMValueRef);
 void LLVMSetOperand(LLVMValueRef, unsigned, LLVMValueRef);
-LLVMValueRef LLVMBuildExtractValue(LLVMBuilderRef, LLVMValueRef, unsigned, const char *),
+LLVMValueRef LLVMGetMetadata(LLVMValueRef, unsigned),
+    LLVMBuildExtractValue(LLVMBuilderRef, LLVMValueRef, unsigned, const char *),
     LLVMBuildInsertValue(LLVMBuilderRef, LLVMValueRef, LLVMValueRef, unsigned, const char *),
     LLVMBuildPtrToInt(LLVMBuilderRef, LLVMValueRef, LLVMTypeRef, const char *);
 """
@@ -40,6 +42,23 @@ STORE = _WRITES | _RELEASES | AtomicFlag.OPAQUE
 LOCKED = LOAD | STORE | AtomicFlag.SEQUENTIAL | _FENCED
 
 
+def mark_barriers(module: EditableModule) -> None:
+    """Makes full barriers of the seq_cst updates in a unit that uses the `__sync` builtins.
+
+    It must come before inlining, while the updates of `std::atomic` can still be told apart.
+    """
+    places, empty = Places(module), module.api.LLVMMDNodeInContext(module.context, [], 0)
+    for function in module.definitions():
+        for instruction in () if places.is_system_function(function) else module.body(function):
+            if module.opcode(instruction) in (Opcode.ATOMIC_RMW, Opcode.CMPXCHG):
+                module.api.LLVMSetMetadata(instruction, _barrier_mark(module), empty)
+
+
+def _barrier_mark(module: EditableModule) -> int:
+    name = b"muzz.barrier"
+    return int(module.api.LLVMGetMDKindIDInContext(module.context, name, len(name)))
+
+
 class Atomics:
     """Instruments one module's atomic operations.
 
@@ -57,6 +76,7 @@ class Atomics:
         self._module, self._version = module, version
         self._access_site, self._fence_site = access_site, fence_site
         self._api = module.bind(_DECLARATIONS)
+        self._mark = _barrier_mark(module)
         i32, i64, pointer = module.i32, module.i64, module.pointer
         self._before = module.declare("__muzz_atomic", i32, pointer, i32, i32, i64, result=pointer)
         self._written = module.declare("__muzz_written")
@@ -142,6 +162,8 @@ class Atomics:
         pointer = module.operand(instruction, index)
         if not module.is_address(pointer):
             return False
+        if flags & AtomicFlag.SEQUENTIAL and self._api.LLVMGetMetadata(instruction, self._mark):
+            flags |= _FENCED
         size = module.store_size(module.type_of(value))
         expected = value if flags & AtomicFlag.COMPARES else 0
         place = self._announce(instruction, pointer, size, flags, expected)
