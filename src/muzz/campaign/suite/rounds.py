@@ -31,10 +31,10 @@ _LEAST_SECONDS = 2.0
 _FIRST_RUNS_SHARE = 0.5
 _MORE_TIME = "Allow more with -V, or choose fewer tests with -R."
 _NOT_SEARCHED = (
-    f"It starts threads, but time ran out before its schedules were searched. {_MORE_TIME}"
+    f"It starts threads, but the search ended before it tried enough schedules. {_MORE_TIME}"
 )
 _NOT_EXAMINED = (
-    f"Its first run did not pass, and time ran out before that was looked into. {_MORE_TIME}"
+    f"Its first run did not pass, and the search ended before that was looked into. {_MORE_TIME}"
 )
 
 

@@ -149,7 +149,7 @@ class SuiteWorker:
 
         seen = run(replace(target, skips_sleeps=True))
         assert self._pool
-        if not seen.result["flags"] & ResultFlag.SKIPPED_SLEEP:
+        if not seen.result["flags"] & ResultFlag.SKIPPED_SLEEP or seen.outcome > Outcome.LIVELOCK:
             self._pool.target = target
         elif diagnose(seen, self._pool.code):
             seen = run(target)

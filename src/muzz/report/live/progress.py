@@ -1,5 +1,6 @@
 """Shows how a long step is getting on."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -7,6 +8,8 @@ from typing import Protocol
 
 from muzz.report.printable import one_line
 from muzz.report.terminal import console, show
+
+_LOG_SECONDS = 30
 
 
 class Tell(Protocol):
@@ -23,7 +26,7 @@ def progress(title: str) -> Iterator[Tell]:
             yield tell
     else:
         _say_once(title)
-        yield _plain
+        yield _Log()
 
 
 @contextmanager
@@ -49,8 +52,17 @@ def _bar(title: str) -> Iterator[Tell]:
         yield tell
 
 
-def _plain(text: str, done: int = 0, total: int | None = None) -> None:
-    _say_once(text)
+class _Log:
+    """Beside each new text it prints the count now and then, to show that the step goes on."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _LOG_SECONDS
+
+    def __call__(self, text: str, done: int = 0, total: int | None = None) -> None:
+        _say_once(text)
+        if done and total and time.monotonic() >= self._due:
+            self._due = time.monotonic() + _LOG_SECONDS
+            show([[f"  {done:,} of {total:,} done"]], stderr=True)
 
 
 @cache
