@@ -87,6 +87,14 @@ def rare(
 
 
 @app.command()
+def long(output: Output = None) -> None:
+    """What a run of ten million rounds costs, and a search for a bug at its end."""
+    from benchmarks.campaigns.long_runs import measure
+
+    _report(measure, output)
+
+
+@app.command()
 def profile(names: Names = None, seconds: Seconds = 10, output: Output = None) -> None:
     """Where muzz's processor time goes. It needs `perf`, and leave to sample the kernel."""
     from benchmarks.real.profiling import measure

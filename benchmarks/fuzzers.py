@@ -1,5 +1,6 @@
 """Runs each fuzzer's own command on a target for a fixed time."""
 
+import ctypes
 import json
 import os
 import re
@@ -37,6 +38,7 @@ _SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "abort_on_error=1:symbolize=0:detect_leaks=0:allocator_may_return_null=1",
     "TSAN_OPTIONS": "symbolize=0:exitcode=0:atexit_sleep_ms=0:allocator_may_return_null=1",
 }
+_PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,30 @@ def scratch_folder() -> Iterator[Path]:
     memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
     with tempfile.TemporaryDirectory(prefix="muzz-benchmark-", dir=memory) as folder:
         yield Path(folder)
+
+
+def usage_of(
+    command: Sequence[str | Path], status: int = 0, environment: dict[str, str] | None = None
+) -> tuple[float, int]:
+    """The processor time of all a command's processes, and the memory of the largest."""
+    # muzz kills the program's workers without waiting for them, so they have to come to us.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    with subprocess.Popen(
+        command,
+        env=os.environ | (environment or {}),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+    ) as process:
+        errors = process.stderr.read().decode(errors="replace")
+        _, ended, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(ended) != status:
+        raise MuzzError(f"{' '.join(map(str, command))} did not exit with {status}:\n{errors}")
+    usages = [usage]
+    with suppress(ChildProcessError):
+        while True:
+            usages.append(os.wait4(-1, 0)[2])
+    seconds = sum(each.ru_utime + each.ru_stime for each in usages)
+    return seconds, max(each.ru_maxrss for each in usages) << 10
 
 
 def peers_for(target: Target) -> list[str]:

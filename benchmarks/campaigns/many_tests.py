@@ -1,21 +1,16 @@
 """How `muzz test` grows with the number of tests."""
 
-import ctypes
-import os
 import subprocess
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from benchmarks.fuzzers import scratch_folder
+from benchmarks.fuzzers import scratch_folder, usage_of
 from benchmarks.results import Result
 from benchmarks.targets.compilers import tool
 from muzz.campaign.folder.reader import read_campaign
-from muzz.errors import MuzzError
 
 SOURCE = Path(__file__).parents[1] / "harnesses" / "many_tests.cpp"
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 def measure_tests(counts: Sequence[int]) -> Result:
@@ -42,21 +37,5 @@ def measure_tests(counts: Sequence[int]) -> Result:
 
 
 def _search(program: Path, count: int, out: Path) -> tuple[float, int]:
-    """The processor time of all its processes, and the memory of the largest."""
-    # muzz kills the program's workers without waiting for them, so they have to come to us.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     command = [tool("muzz", "muzz"), "test", "-o", out, "-s", "1", "--", program]
-    environment = os.environ | {"TESTS": str(count)}
-    with subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
-        errors = process.stderr.read().decode(errors="replace")
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise MuzzError(f"muzz test did not find the tests clean:\n{errors}")
-    usages = [usage]
-    with suppress(ChildProcessError):
-        while True:
-            usages.append(os.wait4(-1, 0)[2])
-    seconds = sum(each.ru_utime + each.ru_stime for each in usages)
-    return seconds, max(each.ru_maxrss for each in usages) << 10
+    return usage_of(command, environment={"TESTS": str(count)})

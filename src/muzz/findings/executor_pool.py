@@ -32,7 +32,7 @@ _UNITS_A_DECISION = 0.02
 _UNITS_A_THREAD = 0.05
 _UNITS_A_FAILURE = 0.2
 _BATCH_SLOWNESS = 3
-_STEP_NS = {Threading.FIBERS: 50, Threading.REAL: 2000}
+_STEP_NS = {Threading.FIBERS: 10, Threading.REAL: 2000}
 # At that rate, real threads take a second for this many steps.
 _MOST_REAL_STEPS = 10**9 // _STEP_NS[Threading.REAL]
 _LITTLE_PATIENCE = 16

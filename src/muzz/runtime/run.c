@@ -12,8 +12,8 @@
 
 #include <sys/prctl.h>
 
-/* What a run costs before it does anything, and what each step adds, in about nanoseconds. */
-enum { RUN_COST = 1000, STEP_COST = 40, THREAD_COST = 200, HEAP_BYTES_A_NANOSECOND = 128 };
+/* What a run costs before it does anything, and what each thread adds, in about nanoseconds. */
+enum { RUN_COST = 1000, THREAD_COST = 200, HEAP_BYTES_A_NANOSECOND = 128 };
 /* Unless a stack begins at a fault, up to OWN_FRAMES of the runtime lie above the target's. */
 enum { SIGNATURE_FRAMES = 6, OWN_FRAMES = 8 };
 
@@ -207,8 +207,7 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   muzz_result->steps = muzz_steps;
   muzz_result->choices = muzz_choices;
   muzz_result->order = muzz_order;
-  muzz_result->cost +=
-      RUN_COST + (uint64_t)muzz_steps * STEP_COST + (uint64_t)muzz_thread_count * THREAD_COST;
+  muzz_result->cost += RUN_COST + muzz_cost_of_steps() + (uint64_t)muzz_thread_count * THREAD_COST;
   muzz_result->cost += (muzz_heap_bytes() - muzz_prologue_heap) / HEAP_BYTES_A_NANOSECOND;
   if (muzz_flags & MUZZ_RUN_RECORD) muzz_shared->record.stall = muzz_stall;
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_OUT_OF_MEMORY)

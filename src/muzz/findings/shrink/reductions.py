@@ -20,6 +20,9 @@ _Items = TypeVar("_Items", bytes, Script)
 # Each site costs several long runs, and the loop of a stress test seldom has more than these.
 _TRANSPLANTED_SITES = 6
 
+# As in runtime/strategies/long_runs.c.
+_RARE_OCCURRENCES = 16
+
 
 def delete_spans(
     current: Callable[[], _Items], attempt: Callable[[int, int], bool], go_on: Callable[[], bool]
@@ -111,6 +114,18 @@ def earlier(script: Script) -> Iterator[Script]:
             replace(each, occurrence=each.occurrence - shift) if each.occurrence >= shift else each
             for each in script
         )
+
+
+def at_rare_sites(script: Script) -> Iterator[Script]:
+    """Only the last one, two or four preemptions at sites that their threads had seldom passed.
+
+    What a long run does in its loops seldom matters to a bug that comes after them.
+    """
+    rare = [each for each in script if each.occurrence < _RARE_OCCURRENCES]
+    preemptions = [index for index, each in enumerate(rare) if each.kind == "preempt"]
+    for count in (1, 2, 4):
+        if count <= len(preemptions):
+            yield tuple(rare[preemptions[-count] :])
 
 
 def transplants(

@@ -59,6 +59,8 @@ class Shrinker:
         A schedule with `enough` preemptions is not worth a search for one with fewer.
         """
         self._attempt(self._data, ())
+        if self.schedule.preemptions > _MANY_PREEMPTIONS and not self.best.is_cheap:
+            self._first_of(reductions.at_rare_sites(self.schedule.decisions))
         if self.schedule.preemptions > _MANY_PREEMPTIONS:
             self._cut_tail()
             self._transplant()

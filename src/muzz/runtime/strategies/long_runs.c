@@ -7,11 +7,13 @@ enum { RARE = 16 };
 /* Setting threads aside makes a run at most this many times as long, even if the others only poll.
  */
 enum { LONGEST_FACTOR = 4 };
+/* In about nanoseconds. A step that only counts is a quick one. */
+enum { STEP_COST = 40, QUICK_STEP_COST = 12 };
 
 struct muzz_rest *muzz_rests;
 bool muzz_resting;
 
-static uint32_t aside_count;
+static uint32_t slow_steps, aside_count;
 /* In steps: since when some thread has been aside, until when any may be, and the sum before. */
 static uint64_t aside_since, aside_until, aside_before;
 
@@ -20,12 +22,19 @@ static uint64_t aside_since, aside_until, aside_before;
  */
 void muzz_count_long_step(uint32_t site) {
   if (!muzz_rests) muzz_rests = muzz_allocate(__muzz_program.sites * sizeof *muzz_rests);
+  slow_steps++;
   struct muzz_rest *rest = &muzz_rests[site];
   if (!muzz_strategy) rest->due = UINT32_MAX;
   muzz_resting = rest->count++ < rest->due;
   if (muzz_resting || rest->count < RARE) return;
   uint32_t draw = muzz_mix(muzz_run->plan.seed, (uint64_t)rest->count << 32 | site);
   rest->due = rest->count + ((uint64_t)draw * (rest->count / (RARE / 2)) >> 32);
+}
+
+uint64_t muzz_cost_of_steps(void) {
+  if (!muzz_is_long_run()) return (uint64_t)muzz_steps * STEP_COST;
+  return (uint64_t)muzz_steps * QUICK_STEP_COST +
+         (uint64_t)(MUZZ_LONG_RUN + slow_steps) * (STEP_COST - QUICK_STEP_COST);
 }
 
 /* The step that another thread is to take first may be millions of steps away. If each time slice

@@ -22,6 +22,9 @@ static inline void muzz_rest_site(uint32_t site) {
   if (muzz_is_long_run()) muzz_count_long_step(site);
 }
 
+/* What the run's steps have cost, in about nanoseconds. */
+uint64_t muzz_cost_of_steps(void);
+
 /* The current thread hands over in a long run, by a preemption or otherwise. */
 void muzz_note_long_switch(struct muzz_thread *next, bool preempts);
 /* The calm rule passes over such a thread, unless no other can run or one asks to yield. */

@@ -21,6 +21,8 @@ _MOST_PAIRS = 4096
 """Pairs grow with the square of the sites, and rules are drawn from only the first of them."""
 _MOST_SITES_A_VARIABLE = 48
 """The runtime looks through a variable's sites at every step of a SURW run."""
+_HOT_STEPS = 256
+"""A trace lists so many of a site's steps, and then only a sample."""
 _UNLOCK, _WRITE, _CREATE, _START, _END = map(
     int, (Op.UNLOCK, Op.WRITE, Op.CREATE, Op.START, Op.END)
 )
@@ -104,8 +106,10 @@ def profile_of(tally: Tally, choices: int, sharing: Sharing) -> TraceProfile:
     )
     contested = {site for pair in (*pairs, *known) for site in pair}
     # A bug needs a thread to be stopped between two of its steps on shared state, so a site that
-    # comes after such a step goes first.
-    order = sorted(counts, key=lambda site: (site in contested, site in inner))[::-1]
+    # comes after such a step goes first. A hot site comes last, as every run tries it many ways.
+    order = sorted(
+        counts, key=lambda site: (site in contested, counts[site] < _HOT_STEPS, site in inner)
+    )[::-1]
     index = {site: i for i, site in enumerate(order)}
     return TraceProfile(
         choices=max(choices, 1),
