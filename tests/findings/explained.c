@@ -185,7 +185,12 @@ static void *use_first(void *unused) {
   return entry ? (void *)(long)*entry : unused;
 }
 
-static void *evict_first(void *unused) { return evict(&first), unused; }
+static void *evict_first(void *unused) {
+  evict(&first);
+  second = malloc(4); // This may be the same block.
+  *second = 1;
+  return unused;
+}
 
 static void *use_either(void *unused) {
   if (getchar() != 'b') return (void *)(long)*(volatile int *)first;

@@ -14,7 +14,7 @@ from muzz.findings.confirm.rerun import Case, Dismissal, confirm
 from muzz.findings.confirm.suppressions import Suppressions
 from muzz.findings.confirm.witness import Pair, Suspects
 from muzz.findings.detect.stuck import unproven
-from muzz.findings.detect.symptom import Symptom
+from muzz.findings.detect.symptom import Symptom, identify
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
 from muzz.findings.exploring import Explorer
@@ -161,17 +161,29 @@ class Triage:
     def _is_use_after_free(
         self, trial: Trial, race: Symptom, first_run: int, first_seconds: float
     ) -> bool:
-        """Whether a race with a free is a memory error too. Those are one bug, so one finding."""
+        """Whether a race is only another view of a use after free, which is then the finding."""
         error, schedule = race.other_order, trial.seen.schedule
-        if error is None or schedule is None or "memory" not in self._detect:
+        if race.kind != "race" or schedule is None or "memory" not in self._detect:
             return False
-        if not any(mark in self._ids for mark in error.marks):
-            explorer = Explorer(self.pool, FIBERS, trial.seen.input, self.pool.work + _TURNING_WORK)
-            for other in explorer.near(schedule, schedule.preemptions + 1):
-                if (symptom := other.showing(error)) and self._is_fair(other):
-                    self._examine(other, symptom, first_run, first_seconds)
-                    break
-        return any(mark in self._ids for mark in error.marks)
+        data, quarantined = trial.seen.input, replace(schedule, reuse_memory=False, lenient=False)
+        if error is None and schedule.reuse_memory:
+            # A stale pointer races with whoever was given its block next.
+            lines = [self.pool.code.sources.anchor(place) for place in race.places]
+            error = identify("memory", lines, lines, [])
+            others: Iterable[Trial] = [self.pool.run(FIBERS, data, quarantined)]
+        elif error is None:
+            return False
+        elif any(mark in self._ids for mark in error.marks):
+            return True
+        else:
+            explorer = Explorer(self.pool, FIBERS, data, self.pool.work + _TURNING_WORK)
+            others = explorer.near(quarantined, schedule.preemptions + 1)
+        for other in others:
+            symptom = other.showing(error)
+            if symptom and self._is_fair(other) and "freed" in (t.label for t in symptom.traces):
+                self._examine(other, symptom, first_run, first_seconds)
+                return self._known(symptom) is not None
+        return False
 
     def _is_fair(self, trial: Trial) -> bool:
         """Whether a run took no longer a stall than the search itself allows."""

@@ -109,11 +109,12 @@ def reach(campaign: Campaign) -> list[tuple[str, str, str]]:
     ]
     endings = f"of runs reached their end{'; ' if others else ''}{', '.join(others)}"
     checked = checked_runs(campaign)
-    checks = f"for memory errors, and {checked['race']:,} for races"
+    runs = "run" if checked["memory"] == 1 else "runs"
+    checks = f"{runs} for memory errors, and {checked['race']:,} for races"
     # A campaign of the first release has not counted these.
     counts = [
         ("Endings", share(finished, sum(totals.outcomes.values())), endings),
-        ("Checked", counted(checked["memory"], "run"), checks),
+        ("Checked", f"{checked['memory']:,}", checks),
     ]
     return [
         *(counts if any(totals.outcomes.values()) else ()),

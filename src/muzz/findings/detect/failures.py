@@ -41,8 +41,8 @@ _MISUSES = {
         "waits on {} with another mutex than its other waiters use",
         "a condition variable",
     ),
-    Misuse.JOIN_INVALID: ("joins {}, which cannot be joined", "a thread"),
-    Misuse.DETACH_INVALID: ("detaches {}, which is joined or detached already", "a thread"),
+    Misuse.JOIN_INVALID: ("joins {} that cannot be joined", "a thread"),
+    Misuse.DETACH_INVALID: ("detaches {} that is joined or detached already", "a thread"),
 }
 # In a call of pthread_cond_wait, the operation tells which of the arguments is misused.
 _MISUSED_BY = {Misuse.WAIT_UNLOCKED: Op.LOCK, Misuse.USE_DESTROYED: Op.LOCK}
