@@ -7,7 +7,14 @@ import numpy as np
 from muzz.executor.observation import Records
 from muzz.runtime.protocol import News, Outcome
 from muzz.search.corpus import Entry
-from muzz.search.inputs.comparison_stage import ComparisonStage, Round, colour, replace, trim
+from muzz.search.inputs.comparison_stage import (
+    ComparisonStage,
+    Round,
+    colour,
+    repairs,
+    replace,
+    trim,
+)
 from muzz.search.inputs.comparisons import Solver
 from muzz.search.inputs.havoc import Havoc
 
@@ -31,6 +38,9 @@ _SHARE = 0.2
 """Stages may spend this share of what havoc does, so one that solves nothing costs little."""
 _REWARD = 20_000_000
 """A round that reaches new code earns about the cost of one more step."""
+# Each repair takes a traced run, and most formats have no checksum. So repairs become rare, unless
+# they reach new code.
+_FIRST_REPAIRS, _REPAIRS_A_STAGE, _MOST_REPAIRED = 32, 0.25, 8
 
 
 class Running:
@@ -88,6 +98,7 @@ class ComparisonQueue:
         self._running: list[Running] = []
         self._waiting: list[Entry] = []
         self._credit: float = _FIRST_CREDIT
+        self._repair_credit: float = _FIRST_REPAIRS
 
     def admit(self, entry: Entry) -> None:
         """Takes a new entry. The newest favoured one reaches furthest, and so goes first."""
@@ -133,7 +144,7 @@ class ComparisonQueue:
 
     def _first_stage(self, entry: Entry, log: Records | None) -> ComparisonStage:
         if log is not None:
-            yield from replace(entry, entry.data, log, self._solver, self._learn, self._rng)
+            yield from self._solve(entry, entry.data, log)
         yield from trim(entry)
         # In an input of a few repeated bytes every operand matched nearly everywhere.
         data = entry.trimmed or entry.data
@@ -144,7 +155,21 @@ class ComparisonQueue:
         entry.colourings += 1
         data = yield from colour(entry, self._rng)
         if (log := self._traced(entry, data)) is not None:
-            yield from replace(entry, data, log, self._solver, self._learn, self._rng)
+            yield from self._solve(entry, data, log)
+
+    def _solve(self, entry: Entry, data: bytes, log: Records) -> ComparisonStage:
+        """An edit that breaks a checksum never gets to its own comparison, so some are repaired."""
+        spoiling = yield from replace(entry, data, log, self._solver, self._learn, self._rng)
+        self._repair_credit += _REPAIRS_A_STAGE
+        inputs: list[bytes] = []
+        for edit in spoiling[: min(int(self._repair_credit), _MOST_REPAIRED)]:
+            self._repair_credit -= 1
+            edited = edit.apply(data, self._rng)
+            if (after := self._traced(entry, edited)) is not None:
+                inputs += repairs(edited, edit, (log, after), self._solver, self._rng)
+        if inputs:
+            results = yield dict.fromkeys(inputs)
+            self._repair_credit += _FIRST_REPAIRS * bool((results["news"] & int(News.EDGE)).any())
 
     def _traced(self, entry: Entry, data: bytes) -> Records | None:
         log = self._trace(data, entry) if self._trace else None

@@ -17,7 +17,8 @@ import numpy.typing as npt
 from muzz.executor.observation import Records
 from muzz.runtime.protocol import News, Outcome
 from muzz.search.corpus import Entry
-from muzz.search.inputs.comparisons import Solver
+from muzz.search.inputs.comparisons import Solver, turning_points
+from muzz.search.inputs.edits import Edit
 
 Round = Iterable[bytes]
 ComparisonStage = Generator[Round, Records, None]
@@ -26,6 +27,8 @@ _Mask = npt.NDArray[np.bool_]
 
 _STEP_COST = 25_000_000
 """What each of a stage's steps may spend: about one full batch of havoc."""
+_MOST_REPAIRS = 32
+"""Of one broken comparison. Its stored value is mostly found in one place."""
 
 _TEXT = list(string.printable.encode())
 _TEXT_CLASSES = [
@@ -40,8 +43,12 @@ def replace(
     solver: Solver,
     learn: Callable[[bytes], None],
     rng: np.random.Generator,
-) -> ComparisonStage:
-    """Tries the solver's edits of `data`. What reaches new code is a token worth learning."""
+) -> Generator[Round, Records, list[Edit]]:
+    """Tries the solver's edits of `data`. What reaches new code is a token worth learning.
+
+    Returns the edits in place after which the run only took a shorter way, the likeliest first.
+    """
+    spoiling: list[Edit] = []
     edits = solver.edits(data, log, _affordable(entry, 32, 512), rng)
     while edits:
         results = yield (edit.apply(data, rng) for edit in edits)
@@ -50,7 +57,28 @@ def replace(
                 learn(edits[index].put)
         if results["outcome"][-1] >= Outcome.TIMEOUT:
             solver.avoid(edits[len(results) - 1])
+        sooner = (results["news"] == 0) & (results["path"] != entry.path)
+        sooner &= (results["cost"] <= entry.cost) & (results["outcome"] <= Outcome.REJECTED)
+        spoiling += (edits[index] for index in np.flatnonzero(sooner).tolist())
         edits = list(filter(solver.allows, edits[len(results) :]))
+    return [edit for edit in spoiling if edit.put and not edit.growth(len(data))]
+
+
+def repairs(
+    edited: bytes,
+    edit: Edit,
+    logs: tuple[Records, Records],
+    solver: Solver,
+    rng: np.random.Generator,
+) -> list[bytes]:
+    """Inputs that keep `edit`, and may restore a checksum or a keyword that it broke.
+
+    The `logs` are those from before and after the edit.
+    """
+    broken, kept = turning_points(*logs), slice(edit.offset, edit.offset + len(edit.put))
+    mends = solver.edits(edited, broken, _MOST_REPAIRS, rng) if len(broken) else []
+    mended = (each.apply(edited, rng) for each in mends)
+    return [data for data in mended if data[kept] == edit.put]
 
 
 def trim(entry: Entry) -> ComparisonStage:

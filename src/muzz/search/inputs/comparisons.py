@@ -120,6 +120,19 @@ class Solver:
                     yield rank * factor, slot, edit
 
 
+def turning_points(before: Records, after: Records) -> Records:
+    """The last few comparisons of `after` that had other operands `before`, until the logs part."""
+    size = min(len(before), len(after))
+    shared = int(np.append(before["id"][:size] != after["id"][:size], True).argmax())
+    before, after = before[:shared], after[:shared]
+    changed = np.zeros(shared, np.bool_)
+    for side in ("left", "right"):
+        used = np.arange(OPERAND_BYTES) < after[f"{side}_size"][:, None]
+        changed |= ((before[side] != after[side]) & used).any(1)
+    last: Records = after[changed][-max(_PARTNERS) :]
+    return last
+
+
 def _joint_edits(data: bytes, chosen: dict[Edit, int]) -> Iterator[Edit]:
     """Edits for neighbouring comparisons at once, likeliest first.
 

@@ -4,8 +4,9 @@ Each yields its edits in order of rank. A rank is roughly the odds against the e
 of the goal, times the number of places that match as well.
 """
 
+import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,12 +135,17 @@ def character_edits(data: bytes, goals: Goals) -> list[Ranked]:
 
 
 def byte_edits(data: bytes, goals: Goals) -> Iterator[Ranked]:
-    """For a byte plus any constant. It could be any byte of a short input, or the NUL after it."""
+    """For a byte plus, or exclusive-or, anything. It could be any of a short input, or its NUL."""
     padded = data[:_SHORT] + b"\0" * (len(data) < _SHORT)
-    for seen, wanted, _, slot, rank in _near_bytes(goals):
-        for offset in reversed(range(len(padded))):
-            put = bytes([(padded[offset] + wanted - seen) % 256])
-            yield rank * 2 * (len(data) + 1), slot, Edit(offset, 1, put)
+
+    def by(combine: Callable[[int, int, int], int], doubt: int) -> Iterator[Ranked]:
+        for seen, wanted, _, slot, rank in _near_bytes(goals):
+            for offset in reversed(range(len(padded))):
+                put = bytes([combine(padded[offset], seen, wanted) % 256])
+                yield rank * doubt * (len(data) + 1), slot, Edit(offset, 1, put)
+
+    sums = by(lambda byte, seen, wanted: byte + wanted - seen, 2)
+    return heapq.merge(sums, by(lambda byte, seen, wanted: byte ^ wanted ^ seen, 8))
 
 
 def _near_bytes(goals: Goals) -> Iterator[tuple[Any, ...]]:

@@ -3,6 +3,7 @@
 import heapq
 from collections import deque
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ _AGENDA_BATCH = 4
 """Most bugs show under the first few rules, and a batch is not cut short by a new interleaving."""
 _REMEMBERED = 256
 """So many inputs keep their profile and plans between turns, which bounds a campaign's memory."""
-_PLAIN_RUNS = 48
+_PLAIN_RUNS = 24
 """An input gets this many runs with every point, before other views and siblings get any."""
 _INTERESTING = News.INTERLEAVING | News.EDGE | News.PAIR
 
@@ -40,8 +41,6 @@ class Exploration:
 
     entry: Entry
     runs: int = 0
-    ruled: int = 0
-    """How many of the runs came from the agenda."""
     fruitless_cost: int = 0
     """The cost of the runs since the last that showed anything new."""
     views: Views | None = None
@@ -50,8 +49,6 @@ class Exploration:
     """The version of the scheduling points, and the runs made, when the profile was made."""
     unseen_code: bool = False
     """A run has reached new code since then."""
-    agenda: deque[Rule] = field(default_factory=deque)
-    """The simple rules that are still to be tried, each once."""
     siblings: Siblings = field(default_factory=Siblings)
 
 
@@ -77,7 +74,8 @@ class ScheduleSearch:
         self._runs = 0
         self._last_waiting = 0.0
         self._recent: dict[bytes, Exploration] = {}
-        self._tried: set[Rule] = set()
+        self._tried: set[tuple[int, Rule]] = set()
+        """The simple rules that have had their run, each with how many sites were hidden."""
         self._arms: Records | None = None
         self._payer: View | Siblings | None = None
 
@@ -130,9 +128,7 @@ class ScheduleSearch:
         # The mean is geometric. A spinning run makes as many choices as its plan allows, and would
         # keep raising an arithmetic one.
         self.usual_choices = round(self.usual_choices**0.75 * profile.choices**0.25)
-        if self.portfolio.uses_rules:
-            untried = [rule for rule in simple_rules(profile) if rule not in self._tried]
-            exploration.agenda = deque(untried[:_LONGEST_AGENDA])
+        self._set_agenda(exploration.views.whole)
 
     def turn(self, exploration: Exploration, limit: int, *, profiling: bool) -> Turn:
         """From 1 to `limit` runs. While there is news, batches are small, to build on it."""
@@ -150,16 +146,15 @@ class ScheduleSearch:
         self._arms = self._payer = None
         if not (views and views.whole.profile):
             return Turn(self.portfolio.plain(count, self.usual_choices), [entry.data], View(0))
-        # Holding each site in turn finds most bugs. After that the agenda gets a third of the runs.
-        profile = views.whole.profile
-        if exploration.agenda and exploration.ruled <= profile.contested + exploration.runs // 3:
-            most = min(count, max(least, _AGENDA_BATCH + exploration.runs // 4))
-            rules = np.array(list(exploration.agenda)[:most], RULE)
-            return Turn(self.portfolio.ruled(rules, profile.choices), [entry.data], views.whole)
         payer = self._payer = min(payers, key=lambda each: each.spent / each.share)
         view = payer if isinstance(payer, View) else views.whole
-        views.prepare(view)
+        if views.renew(view):
+            self._set_agenda(view)
         assert view.profile
+        if view is payer and view.agenda_is_due:
+            most = min(count, max(least, _AGENDA_BATCH + view.runs // 4))
+            rules = np.array(list(view.agenda)[:most], RULE)
+            return Turn(self.portfolio.ruled(rules, view.profile.choices), [entry.data], view)
         plans, self._arms = self.portfolio.plans(count, view.profile, view.kept)
         if count < 64 or view is not payer:
             # Shuffle, so that the strategies listed first are not always tried first.
@@ -169,13 +164,14 @@ class ScheduleSearch:
 
     def observe(self, exploration: Exploration, turn: Turn, results: Records) -> None:
         """Takes the results of the first runs of the latest turn."""
-        made = len(results)
+        made, view = len(results), turn.view
         found = ((results["news"] & _INTERESTING) != 0) & (results["outcome"] == Outcome.OK)
         if self._arms is not None:
             self.portfolio.reward(self._arms[:made], found)
-        for _ in range(min(made, len(exploration.agenda)) if self._arms is None else 0):
-            self._tried.add(exploration.agenda.popleft())
-            exploration.ruled += 1
+        for _ in range(min(made, len(view.agenda)) if self._arms is None else 0):
+            self._tried.add((len(view.hidden), view.agenda.popleft()))
+            view.ruled += 1
+        view.runs += made
         cost = int(results["cost"].sum())
         self._runs += made
         exploration.runs += made
@@ -183,11 +179,16 @@ class ScheduleSearch:
         if found.any():
             exploration.fruitless_cost = 0
             exploration.unseen_code |= bool((results["news"] & News.EDGE).any())
-            view = turn.view
             view.kept = np.concatenate([view.kept, turn.plans[:made][found]])[-_KEPT_PLANS:]
         if self._payer is not None:
             self._payer.spent += cost + BATCH_OVERHEAD
         self._charge(exploration, cost + BATCH_OVERHEAD)
+
+    def _set_agenda(self, view: View) -> None:
+        if self.portfolio.uses_rules and view.profile:
+            rules = simple_rules(view.profile)
+            untried = (rule for rule in rules if (len(view.hidden), rule) not in self._tried)
+            view.agenda = deque(islice(untried, _LONGEST_AGENDA))
 
     def _charge(self, exploration: Exploration, cost: int) -> None:
         entry = exploration.entry

@@ -8,10 +8,9 @@ from collections import deque
 from collections.abc import Iterable
 from itertools import islice
 
-_MOST = 32
-"""Of each sort."""
-_MOST_AT_ONCE = 4
-"""Of the random mutants of one batch. Copying more would slow the search for little."""
+_MOST_SOLVED, _MOST_RANDOM = 64, 32
+_SOLVED_AT_ONCE, _RANDOM_AT_ONCE = 16, 4
+"""From one batch. A stage has several rounds, and copying many mutants would slow the search."""
 _MOST_BYTES = 4096
 """One change in a longer input is unlikely to be the one that matters, and hundreds are kept."""
 
@@ -23,7 +22,7 @@ class Siblings:
         self.share, self.spent = 2.0, 0.0
         """As for a view."""
         self._solved: dict[bytes, None] = {}
-        self._random: deque[bytes] = deque(maxlen=_MOST)
+        self._random: deque[bytes] = deque(maxlen=_MOST_RANDOM)
         self._taken = 0
 
     def __bool__(self) -> bool:
@@ -31,7 +30,7 @@ class Siblings:
 
     def add(self, mutants: Iterable[bytes], *, solved: bool) -> None:
         """Those that the comparison stage has `solved` come likeliest first, and stay."""
-        room = _MOST - len(self._solved) if solved else _MOST_AT_ONCE
+        room = min(_SOLVED_AT_ONCE, _MOST_SOLVED - len(self._solved)) if solved else _RANDOM_AT_ONCE
         short = [data for data in islice(mutants, room) if len(data) <= _MOST_BYTES]
         if solved:
             self._solved.update(dict.fromkeys(short))

@@ -4,12 +4,14 @@ Each access that races becomes a point, and dilutes every later plan. A program'
 would thus bury a bug in its locking, or in one other variable. So some batches hide such accesses.
 """
 
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from muzz.runtime.protocol import PLAN
 from muzz.schedule.plan import Plans
+from muzz.search.schedules.rules import Rule
 from muzz.search.schedules.sharing import Sharing
 from muzz.search.schedules.trace_profile import Numbers, Tally, TraceProfile, profile_of
 
@@ -30,6 +32,17 @@ class View:
     kept: Plans = field(default_factory=lambda: np.zeros(0, PLAN))
     """The latest plans that showed something new."""
     spent: float = 0
+    runs: int = 0
+    agenda: deque[Rule] = field(default_factory=deque)
+    """The simple rules that are still to be tried, each once."""
+    ruled: int = 0
+    """How many of the runs came from the agenda."""
+
+    @property
+    def agenda_is_due(self) -> bool:
+        """Holding each site in turn finds most bugs. After that the agenda gets a third."""
+        contested = self.profile.contested if self.profile else 0
+        return bool(self.agenda) and self.ruled <= contested + self.runs // 3
 
 
 class Views:
@@ -59,11 +72,11 @@ class Views:
         self._choices = choices
         return profile
 
-    def prepare(self, view: View) -> None:
-        """Gives a view its profile. The narrow one turns to other variables now and then."""
+    def renew(self, view: View) -> bool:
+        """Gives a view a profile, if it needs one. The narrow one often gets other variables."""
         is_stale = view is self._narrow and view.spent >= self._narrow_until
         if view.profile and not is_stale:
-            return
+            return False
         shown: list[int] = []
         if view is self._narrow:
             shown = self._rng.integers(len(self._variables), size=self._rng.integers(1, 3)).tolist()
@@ -75,3 +88,4 @@ class Views:
         rows = [row for row in self._tally if row.site not in hidden]
         left = sum(row.times for row in rows) / sum(row.times for row in self._tally)
         view.profile = profile_of(rows, round(self._choices * left), self._sharing)
+        return True
