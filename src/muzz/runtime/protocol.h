@@ -705,6 +705,7 @@ struct muzz_seen {
   uint8_t buckets[MUZZ_MAX_EDGES]; /* of the runs that ended well */
   uint8_t reached[MUZZ_MAX_EDGES]; /* muzz_reached flags, from runs that failed too */
   uint8_t roles[MUZZ_MAX_SITES];   /* what has been reported of each site */
+  uint8_t settled[MUZZ_MAX_SITES]; /* Python says: a race between two such is no news */
   uint8_t interleavings[MUZZ_SEEN_SLOTS];
   uint8_t chances[MUZZ_SEEN_SLOTS];
   uint32_t pair_tags[MUZZ_SEEN_SLOTS];

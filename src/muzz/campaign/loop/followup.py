@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from muzz.build.program import Program
 from muzz.campaign.events import Doubt, Event, Found, Notice, Totals
 from muzz.campaign.settings import Settings
@@ -21,6 +23,7 @@ from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Thread
 # When a run that was given up proves to end, the search's runs get this many times the patience.
 _MORE_PATIENCE = 64
 _MOST_PATIENCE = 1 << 20
+_RACES = (PairKind.RACE, PairKind.WITNESS)
 _LEFT_OVER = (
     "The search ended while a run that failed, timed out or looked suspect was still to be looked "
     "into. Run the same command again, which takes that up first, or allow more with -V."
@@ -91,11 +94,13 @@ class Followup:
         self, executor: Executor, data: bytes, run: Any, result: Any, pairs: Records
     ) -> Records:
         """For a run of a batch, while the levels are as it had them. Returns any further pairs."""
+        races = pairs[np.isin(pairs["kind"], _RACES)]
+        for site in {*races["first"].tolist(), *races["second"].tolist()}:
+            executor.seen["settled"][site] = not self.triage.suspects.matters(frozenset([site]))
         suspects = [
             (kind, first, second)
             for first, second, kind, _ in pairs[pairs["kind"] >= PairKind.RACE].tolist()
-            if kind not in (PairKind.RACE, PairKind.WITNESS)
-            or self.triage.suspects.matters(frozenset((first, second)))
+            if kind not in _RACES or self.triage.suspects.matters(frozenset((first, second)))
         ]
         outcome = int(result["outcome"])
         if outcome == Outcome.LIMIT:

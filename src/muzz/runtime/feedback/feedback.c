@@ -124,7 +124,11 @@ void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second) {
   if (suspect ? !is_power_of_four(count) : count != 1) return;
   muzz_shared->pairs[control->pair_count++] =
       (struct muzz_pair){first, second, kind, (uint16_t)control->next};
-  if (suspect) muzz_result->news |= MUZZ_NEWS_SUSPECT;
+  /* Racy statistics make hundreds of pairs, and each would cut several batches short. */
+  const uint8_t *settled = muzz_shared->seen.settled;
+  bool is_race = kind == MUZZ_PAIR_RACE || kind == MUZZ_PAIR_WITNESS;
+  if (suspect && !(is_race && settled[first] && settled[second]))
+    muzz_result->news |= MUZZ_NEWS_SUSPECT;
   if (count == 1 && (kind <= MUZZ_PAIR_SHARED || kind == MUZZ_PAIR_RACE))
     muzz_result->news |= MUZZ_NEWS_PAIR;
 }

@@ -148,7 +148,7 @@ class ScheduleSearch:
             return Turn(self.portfolio.plain(count, self.usual_choices), [entry.data], View(0))
         payer = self._payer = min(payers, key=lambda each: each.spent / each.share)
         view = payer if isinstance(payer, View) else views.whole
-        if views.renew(view):
+        if views.renew(view) and view is views.bare:
             self._set_agenda(view)
         assert view.profile
         if view is payer and view.agenda_is_due:

@@ -49,7 +49,7 @@ class Views:
     """`whole` hides nothing, `bare` every racing access, and `narrow` all but a variable or two."""
 
     def __init__(self, rng: np.random.Generator, sharing: Sharing) -> None:
-        self.whole, self._bare, self._narrow = View(2), View(1), View(1)
+        self.whole, self.bare, self._narrow = View(2), View(1), View(1)
         self._rng, self._sharing = rng, sharing
         self._tally: Tally = []
         self._variables: list[list[int]] = []
@@ -58,12 +58,12 @@ class Views:
 
     def useful(self) -> list[View]:
         """The views that differ enough from each other."""
-        return [self.whole, self._bare, self._narrow][: 1 + min(len(self._variables), 2)]
+        return [self.whole, self.bare, self._narrow][: 1 + min(len(self._variables), 2)]
 
     def set_tally(self, tally: Tally, choices: int) -> TraceProfile:
         """Takes a traced run in which nothing was hidden, and returns its profile."""
         profile = self.whole.profile = profile_of(tally, choices, self._sharing)
-        self._bare.profile = self._narrow.profile = None
+        self.bare.profile = self._narrow.profile = None
         counts = dict(zip(profile.sites.tolist(), profile.counts.tolist(), strict=True))
         variables = self._sharing.racing_variables(counts)
         racing = sum(counts[site] for sites in variables for site in sites)
