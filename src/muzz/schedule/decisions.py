@@ -94,14 +94,12 @@ KINDS = {
         cause="{thread} reads a stale value{where}",
         # Half of all runs keep no history of stores, and so cost nothing more.
         odds=(0, 0, 0, 0, 16, 64, 128, 224),
-        most=32,
     ),
     "overtaken": Kind(
         number=DecisionKind.OVERTAKEN,
         step="has its store overwritten by one that ran earlier",
         cause="{thread}'s store{where} is overwritten by one that ran earlier",
         odds=(0, 32, 128, 224),
-        most=32,
     ),
     "processors": Kind(
         number=DecisionKind.PROCESSORS,

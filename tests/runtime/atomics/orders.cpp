@@ -4,6 +4,7 @@
 #include <cassert>
 #include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <cstdlib>
 #include <future>
 #include <linux/futex.h>
@@ -86,6 +87,16 @@ CASE(relaxed_flag_and_a_wake_up) {
 }
 
 // fails
+CASE(one_fence_after_many_harmless_stale_reads) {
+  static Cell counters[2];
+  static auto count = [](Cell &own, Cell &rival) {
+    for (int i = 0; i < 300; i++) set(own, i), get(rival);
+  };
+  together([] { count(counters[0], counters[1]); }, [] { count(counters[1], counters[0]); });
+  store_then_load(fence, nothing);
+}
+
+// fails
 CASE(one_fence) { store_then_load(fence, nothing); }
 
 // fails
@@ -112,6 +123,33 @@ CASE(semaphore) {
   static sem_t posted;
   sem_init(&posted, 0, 0);
   pass_message([] { sem_post(&posted); }, [] { return !sem_trywait(&posted); });
+}
+
+CASE(stream) {
+  static FILE *stream = fmemopen(nullptr, 8, "w");
+  pass_message([] { fputc('x', stream); }, [] { return ftell(stream) == 1; });
+}
+
+CASE(cancellation) {
+  struct Check {
+    ~Check() { assert(get(data)); }
+  };
+  pthread_t thread = start([] {
+    for (Check at_the_end;; sched_yield()) pthread_testcancel();
+  });
+  set(data);
+  pthread_cancel(thread);
+  pthread_join(thread, nullptr);
+}
+
+CASE(handler_during_an_exchange) {
+  static auto page = (Cell *)mmap(nullptr, 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  signal(SIGSEGV, [](int) { mprotect(page, 1, PROT_READ | PROT_WRITE), get(flag); });
+  together([] { set(data); },
+           [] {
+             int expected = 0;
+             assert(page->compare_exchange_strong(expected, 1) && get(*page) == 1);
+           });
 }
 
 CASE(barrier) {

@@ -10,8 +10,9 @@
 void muzz_prepare_atomics(void);
 void muzz_begin_atomics(void);
 
-/* The current thread has created `child`, has joined `thread`, or hands over to `next`. */
-void muzz_weak_creation(struct muzz_thread *child);
+/* The current thread creates, wakes or cancels `thread`, which then sees all that it has seen. */
+void muzz_weak_pass_on(struct muzz_thread *thread);
+/* It has joined `thread`, or hands over to `next`. */
 void muzz_weak_join(struct muzz_thread *thread);
 void muzz_weak_switch(const struct muzz_thread *next);
 

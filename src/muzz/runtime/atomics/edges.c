@@ -94,8 +94,9 @@ void muzz_weak_release(const void *object) {
 
 /* ---- Threads ---- */
 
-void muzz_weak_creation(struct muzz_thread *child) {
-  if (muzz_has_history()) views_of(child)->now = *drained(&muzz_own_views()->now);
+void muzz_weak_pass_on(struct muzz_thread *thread) {
+  if (!muzz_has_history()) return;
+  join_views(&views_of(thread)->now, drained(&muzz_own_views()->now));
 }
 
 void muzz_weak_join(struct muzz_thread *thread) {

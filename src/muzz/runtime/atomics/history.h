@@ -101,6 +101,7 @@ struct operation {
   const void *address;
   uint32_t site, size, flags;
   uint64_t expected;         /* by a compare-exchange */
+  uint64_t origin;           /* the history's, when the rest was filled in */
   struct location *location; /* null if the operation is left out of the history */
   struct store *store;       /* the one that it reads or follows */
   struct store *newer;       /* the next after that, or null */

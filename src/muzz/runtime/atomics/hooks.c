@@ -4,9 +4,11 @@
 #include "explore/explore.h"
 #include "history.h"
 
-/* No other thread runs between an operation's two hooks, so one of each of these is enough. */
+/* No other thread runs between an operation's two hooks, so one of each of these is enough. If the
+ * operation faults and a handler makes others meanwhile, its store is taken for a plain one. */
 static struct operation operation;
 static struct store *written;
+static bool is_comparing, fails_spuriously;
 /* What an operation works on when it does not take the newest store, or has to fail. */
 static _Alignas(16) uint64_t elsewhere[2];
 
@@ -26,9 +28,13 @@ static void leave_unseen_code(void) {
   __muzz_crossed = false;
 }
 
+static bool is_in_history(void) {
+  return operation.location && operation.origin == muzz_history.origin;
+}
+
 static void finish(uint32_t flags) {
   const struct operation *own = &operation;
-  written = own->location ? muzz_add_operation(own, flags) : NULL;
+  written = is_in_history() ? muzz_add_operation(own, flags) : NULL;
   if (muzz_unlikely(own->newer))
     muzz_race_older(own->site, own->address, own->size, flags, &own->store->order,
                     written ? &written->order : NULL);
@@ -53,35 +59,40 @@ MUZZ_ALIGNS_STACK const void *__muzz_atomic(uint32_t site, const void *address, 
     if (flags & MUZZ_ATOMIC_FENCE_BEFORE) muzz_weak_fence(MUZZ_ATOMIC_FULL_FENCE);
     muzz_place_operation(&operation, true);
   }
+  is_comparing = compares;
+  fails_spuriously = false;
   if (!compares) finish(flags);
   if (muzz_unlikely(operation.newer)) {
     elsewhere[0] = operation.store->origin.value;
     return elsewhere;
   }
-  /* The first half of a wider one is known to match, and a failure may always happen. */
+  /* Of a wider value, only the first half is compared here. A failure is allowed in any case. */
   if (!(flags & MUZZ_ATOMIC_MAY_FAIL) || !muzz_may_be_mapped(address) ||
       muzz_value_at(address, size) != expected || size > sizeof elsewhere ||
       !muzz_fails(MUZZ_DECISION_EXCHANGE))
     return address;
-  operation.flags = failed(flags);
+  fails_spuriously = true;
   muzz_copy(elsewhere, address, size);
   return elsewhere;
 }
 
 MUZZ_ALIGNS_STACK void __muzz_written(void) {
   if (!muzz_scheduling || !keeps_history()) return;
-  if (written)
+  if (written && is_in_history())
     written->origin.value =
         muzz_value_at(operation.newer ? elsewhere : operation.address, operation.size);
+  written = NULL;
   if (operation.flags & MUZZ_ATOMIC_FENCE_AFTER) muzz_weak_fence(MUZZ_ATOMIC_FULL_FENCE);
 }
 
 MUZZ_ALIGNS_STACK uint32_t __muzz_compared(uint32_t swapped) {
-  if (!muzz_scheduling) return swapped;
-  if (!swapped || !(operation.flags & MUZZ_ATOMIC_WRITES)) MUZZ_EXPLORE(failed_exchange());
+  if (!muzz_scheduling || !is_comparing) return swapped;
+  is_comparing = false;
+  if (fails_spuriously) swapped = false;
+  if (!swapped) MUZZ_EXPLORE(failed_exchange());
   finish(swapped ? operation.flags : failed(operation.flags));
   __muzz_written();
-  return swapped && operation.flags & MUZZ_ATOMIC_WRITES;
+  return swapped;
 }
 
 MUZZ_ALIGNS_STACK void __muzz_fence(uint32_t site, uint32_t flags) {

@@ -1,5 +1,6 @@
 /* Chooses the store that an atomic operation reads or follows, and adds the operation's event. */
 #include "history.h"
+#include "scheduler/decisions.h"
 
 enum {
   READS = MUZZ_ATOMIC_READS,
@@ -69,6 +70,21 @@ static uint32_t list_choices(const struct operation *operation, struct store **c
   return count;
 }
 
+/* The plan's value. Most chances come at a few sites where staleness is harmless, such as a queue's
+ * indices. So a site's odds fall once it has had several, and a rare site keeps its own. */
+static uint32_t aim(enum muzz_decision_kind kind, uint32_t site, uint32_t count) {
+  enum { SLOTS = 64, FULL_ODDS = 8 };
+  static struct {
+    uint32_t site, chances;
+  } slots[SLOTS];
+  if (!muzz_strategy || muzz_following()) return 0;
+  __typeof__(*slots) *slot = &slots[site % SLOTS];
+  slot->chances = slot->site == site ? slot->chances + 1 : 1;
+  slot->site = site;
+  if (muzz_random_below(slot->chances) >= FULL_ODDS || !muzz_draw_odds(kind)) return 0;
+  return 1 + muzz_random_below(count);
+}
+
 static void record_choice(const struct operation *operation) {
   struct muzz_record *record = &muzz_shared->record;
   const struct muzz_stored *seen = &operation->store->origin;
@@ -92,6 +108,7 @@ void muzz_place_operation(struct operation *operation, bool may_choose) {
     return;
   muzz_make_room();
   struct location *location = muzz_location_at(operation->address, operation->size, is_opaque);
+  operation->origin = muzz_history.origin;
   operation->location = location;
   operation->store = location->newest;
   if (!may_choose || location->is_opaque || !location->newest->older) return;
@@ -99,11 +116,13 @@ void muzz_place_operation(struct operation *operation, bool may_choose) {
   uint32_t count = list_choices(operation, choices);
   if (muzz_likely(!count)) return;
   __muzz_site = operation->site;
-  uint32_t chosen = muzz_decide(
-      operation->flags & READS ? MUZZ_DECISION_STALE : MUZZ_DECISION_OVERTAKEN, count + 1);
+  int kind = operation->flags & READS ? MUZZ_DECISION_STALE : MUZZ_DECISION_OVERTAKEN;
+  uint32_t chosen = muzz_decide_aimed(kind, count + 1, aim(kind, operation->site, count));
   if (!chosen) return;
   operation->newer = choices[chosen - 1];
   operation->store = operation->newer->older;
+  /* What the thread does next then counts as a new interleaving, and the search builds on it. */
+  muzz_current->history = muzz_mix(operation->newer->origin.site, operation->site);
   record_choice(operation);
 }
 

@@ -154,11 +154,15 @@ static uint32_t take(enum muzz_decision_kind kind, uint32_t occurrence, uint32_t
 }
 
 uint32_t muzz_decide(enum muzz_decision_kind kind, uint32_t choices) {
+  return muzz_decide_aimed(kind, choices, 0);
+}
+
+uint32_t muzz_decide_aimed(enum muzz_decision_kind kind, uint32_t choices, uint32_t aimed) {
   if (!muzz_scheduling || choices < 2) return 0;
   muzz_end_prologue();
   uint32_t occurrence = muzz_flags & MUZZ_LOGGED ? count_occurrence(__muzz_site, kind) : 0;
   uint64_t value =
-      muzz_following() ? scripted(__muzz_site, kind, occurrence) : planned(kind, choices);
+      muzz_following() ? scripted(__muzz_site, kind, occurrence) : aimed ?: planned(kind, choices);
   /* A script that was shrunk, or made for another build, may ask for more than there is. */
   return take(kind, occurrence, value < choices ? value : choices - 1);
 }

@@ -43,7 +43,9 @@ struct muzz_thread *muzz_scripted_thread(enum muzz_decision_kind kind, uint32_t 
 void muzz_record_thread(enum muzz_decision_kind kind, uint32_t occurrence,
                         const struct muzz_thread *chosen);
 
-/* As muzz_decide, among the values that have a bit in `allowed`. `aimed` stands for the plan's. */
+/* As muzz_decide. If `aimed` is not 0, it stands for the plan's value. */
+uint32_t muzz_decide_aimed(enum muzz_decision_kind kind, uint32_t choices, uint32_t aimed);
+/* The same, among the values that have a bit in `allowed`. */
 uint32_t muzz_decide_among(enum muzz_decision_kind kind, uint32_t allowed, uint32_t aimed);
 /* For a decision that is made once in a run. */
 void muzz_record_value(uint32_t site, enum muzz_decision_kind kind, uint32_t value);

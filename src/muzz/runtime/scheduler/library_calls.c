@@ -16,7 +16,11 @@ static void step_on(enum muzz_op op, uint32_t site, uint32_t state) {
   const uintptr_t first_state = 1UL << 62;
   if (!muzz_scheduling || muzz_live_count == 1 || muzz_is_format_1()) return;
   __muzz_site = site;
-  muzz_point(op, (void *)(first_state + state));
+  const void *object = (void *)(first_state + state);
+  muzz_point(op, object);
+  /* A lock may guard the state, as one does a stream. */
+  muzz_weak_acquire(object);
+  muzz_weak_release(object);
 }
 
 MUZZ_ALIGNS_STACK void __muzz_call(uint32_t site, uint32_t state) {

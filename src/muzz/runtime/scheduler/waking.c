@@ -1,5 +1,6 @@
 /* Makes waiting threads able to run, and a lock's contenders wait. */
 #include "waking.h"
+#include "atomics/atomics.h"
 #include "decisions.h"
 
 const void *muzz_settled_lock, *muzz_owed_lock;
@@ -9,7 +10,10 @@ void muzz_wake(struct muzz_thread *thread, enum muzz_wake why) {
   if (thread->state != MUZZ_WAITING) return;
   MUZZ_EXPLORE(wake(thread, why));
   muzz_settled_lock = NULL;
-  if (why == MUZZ_WOKEN && thread->op != MUZZ_OP_LOCK) muzz_progress();
+  if (why == MUZZ_WOKEN && thread->op != MUZZ_OP_LOCK) {
+    muzz_progress();
+    muzz_weak_pass_on(thread);
+  }
   thread->state = MUZZ_RUNNABLE;
   thread->wake = why;
   /* A hot lock wakes its contenders at every turn. They keep the ranks that they have. */

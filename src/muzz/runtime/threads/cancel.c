@@ -1,4 +1,5 @@
 /* Cancellation. glibc never hears of a request: we act on it ourselves, by pthread_exit. */
+#include "atomics/atomics.h"
 #include "sync.h"
 
 #include <unistd.h>
@@ -59,6 +60,7 @@ int pthread_cancel(pthread_t handle) {
   muzz_point(MUZZ_OP_CANCEL, as_object(thread));
   if (muzz_find_thread(handle) != thread) return ESRCH;
   thread->cancelled = true;
+  muzz_weak_pass_on(thread);
   if (thread == muzz_current && thread->cancel_at_once) muzz_test_cancel();
   if (thread->interruptible && !thread->cancel_disabled) muzz_wake(thread, MUZZ_INTERRUPTED);
   return 0;

@@ -121,7 +121,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
   if (attributes) set_policy(thread->handle, attributes);
   muzz_thread_count++;
   muzz_order_creation(thread);
-  muzz_weak_creation(thread);
+  muzz_weak_pass_on(thread);
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_RECORD) && !thread->detached) {
     thread->creation = muzz_allocate(sizeof *thread->creation);
     muzz_capture_aside(self, thread->creation);
