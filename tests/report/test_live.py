@@ -29,7 +29,16 @@ def on_a_terminal(*command):
 
 def test_a_terminal_gets_a_dashboard_and_keeps_its_cursor(tmp_path):
     shown = on_a_terminal(
-        "muzz", "fuzz", "-o", tmp_path, "-s", "1", "-V", "1", "--", build(PROGRAM, "-DFIXED")
+        "muzz",
+        "fuzz",
+        "-o",
+        tmp_path,
+        "--strategy",
+        "pos",
+        "-V",
+        "1",
+        "--",
+        build(PROGRAM, "-DFIXED"),
     )
     text = re.sub(r"\x1b\[[0-9;?]*[a-zA-Z]", "", shown)
     assert "muzz: opposite_transfers" in text
@@ -41,7 +50,9 @@ def test_a_terminal_gets_a_dashboard_and_keeps_its_cursor(tmp_path):
 
 
 def test_a_log_gets_plain_lines(tmp_path):
-    done = muzz("fuzz", "-o", tmp_path, "-s", 1, "-V", 1.5, "--", build(PROGRAM, "-DFIXED"))
+    done = muzz(
+        "fuzz", "-o", tmp_path, "--strategy", "pos", "-V", 1.5, "--", build(PROGRAM, "-DFIXED")
+    )
     assert re.search(r"runs, [\d,]+/s; \d+ of \d+ edges.* 100% threaded; no findings", done.stderr)
     assert "\x1b" not in done.stdout + done.stderr
 

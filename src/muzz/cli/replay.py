@@ -63,12 +63,21 @@ def command(
         pool = stack.enter_context(ExecutorPool(built, target))
         with progress("Replaying"):
             result = replay(pool, finding)
+            if result.case is None:
+                from muzz.campaign.fixes import prove_fix
+
+                claim = prove_fix(pool, finding, result)
         if result.case is None:
             from muzz.campaign.reaching import obstacle
 
             with progress("Replaying"):
                 why = obstacle(pool, finding, result)
             _tell_of_passing(finding, result, why)
+            if claim and not why:
+                from muzz.report import claims
+
+                proved = f"The fix is proved for that input: muzz ran {claims.extent(claim)}."
+                show([[(proved, "green")], [(claims.conditions(claim), "dim")]])
             raise typer.Exit(3 if why or result.others else 0)
         same = result.exact and built.digest == finding.origin.digest
         print_finding(finding if same else renewed(pool, finding, result.case))

@@ -45,6 +45,7 @@ def command(
         ),
     ] = None,
     stop_on_finding: searching.StopOnFinding = False,
+    exhaustive: searching.Exhaustive = False,
     seed: Annotated[
         int | None, Option("-s", "--seed", metavar="SEED", help="Without -V, fixes the search.")
     ] = None,
@@ -75,6 +76,8 @@ def command(
     from muzz.campaign.interrupts import Interrupts
 
     with Interrupts() as interrupts:
+        from msgspec.structs import replace
+
         from muzz.campaign.folder.reader import read_campaign
         from muzz.campaign.suite import session
         from muzz.campaign.workers.coordinator import Limits
@@ -84,12 +87,13 @@ def command(
 
         searching.check_limits(seconds, runs, jobs, cluster)
         target = running.target_of(tests, timeout, memory, "", stall, model)
+        settings = searching.settings_of(
+            target, seed, strategy, detect, suppressions, ignore, inject
+        )
         request = session.Request(
             command=tests,
             out=out,
-            settings=searching.settings_of(
-                target, seed, strategy, detect, suppressions, ignore, inject
-            ),
+            settings=replace(settings, exhaustive=exhaustive),
             limits=Limits(seconds, runs, stop_on_finding),
             wanted=_pattern(wanted),
             jobs=jobs or 1,

@@ -32,21 +32,39 @@ def extent(claim: Claim) -> str:
     return executions + (f" of {claim.inputs:,} starting inputs" if claim.inputs > 1 else "")
 
 
+def of_test(claim: Claim | None) -> list[str]:
+    """A few words for the table of tests."""
+    if claim and claim.is_complete:
+        return [f"({extent(claim)})"]
+    if claim and claim.asked:
+        return [f"({claim.obstacles[0] if claim.obstacles else _covered(claim)})"]
+    return []
+
+
 def remarks(claim: Claim | None, *, is_exhausted: bool) -> Iterator[str]:
     """What a complete claim rests on, or how far one that was asked for has got."""
     if not claim or not (is_exhausted or claim.asked):
         return
-    if claim.obstacles:
+    if claim.asked and claim.obstacles:
         yield f"Not every execution could be run, since {', and '.join(claim.obstacles)}."
-        return
-    if not claim.is_complete:
+    elif claim.asked and not claim.is_complete:
         yield _progress(claim)
-    yield f"What is covered rests on this. {' '.join(claim.conditions)}"
+    if is_exhausted or not claim.obstacles:
+        yield conditions(claim)
+
+
+def conditions(claim: Claim) -> str:
+    """All that it rests on."""
+    return f"The executions that are covered meet these conditions. {' '.join(claim.conditions)}"
+
+
+def _covered(claim: Claim) -> str:
+    estimate = f"{claim.estimate:,.0f}" if claim.estimate < 1e12 else f"{claim.estimate:.0e}"
+    return f"{counted(claim.executions, 'execution')} covered, of an estimated {estimate} or more"
 
 
 def _progress(claim: Claim) -> str:
-    estimate = f"{claim.estimate:,.0f}" if claim.estimate < 1e12 else f"{claim.estimate:.0e}"
-    text = f"{counted(claim.executions, 'execution')} covered, of an estimated {estimate} or more."
+    text = f"{_covered(claim)}."
     if claim.complete_inputs:
         text += f" {claim.complete_inputs:,} of {claim.inputs:,} starting inputs are complete."
     if claim.preemptions is not None:

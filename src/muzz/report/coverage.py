@@ -96,6 +96,7 @@ def next_step(campaign: Campaign) -> str:
     late = [each for each in campaign.history if each.runs * 2 >= totals.runs]
     if (
         campaign.tests is None
+        and campaign.verdict.name != "exhausted"
         and totals.threaded_runs
         and late
         and (late[0].edges, late[0].interleavings) < reached

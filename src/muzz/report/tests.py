@@ -4,12 +4,19 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from muzz.campaign.suite.verdicts import TestResult
+from muzz.report import claims
 from muzz.report.printable import one_line
 from muzz.report.terminal import Line
 from muzz.report.wording import counted
 
 # In the order of the table's summary, with each one's style.
-VERDICTS = {"findings": "bold red", "inconclusive": "yellow", "skipped": "dim", "clean": "green"}
+VERDICTS = {
+    "findings": "bold red",
+    "inconclusive": "yellow",
+    "skipped": "dim",
+    "clean": "green",
+    "exhausted": "green",
+}
 # A longer name would push the other columns off the screen for every test.
 _NAME_COLUMNS = 60
 # Up to this many tests fit a screen. Beyond that, the plain ones would bury the others.
@@ -34,7 +41,8 @@ def gravest_tests_first(tests: Sequence[TestResult]) -> list[TestResult]:
 def remarks(test: TestResult) -> list[str]:
     """What stands beside a test's verdict: its findings, or the reasons for it."""
     ignored = [f"{finding.id} (ignored)" for finding in test.ignored]
-    return [*(finding.id for finding in test.findings), *ignored, *test.reasons]
+    covered = claims.of_test(test.claim) if test.verdict in ("clean", "exhausted") else []
+    return [*(finding.id for finding in test.findings), *ignored, *test.reasons, *covered]
 
 
 def as_json(test: TestResult) -> dict[str, object]:
@@ -45,6 +53,7 @@ def as_json(test: TestResult) -> dict[str, object]:
         "verdict": test.verdict,
         "reasons": list(test.reasons),
         "runs": test.totals.runs,
+        **claims.as_json(test.claim),
         "threaded": bool(test.totals.threaded_runs),
         "interleavings": test.totals.interleavings,
         "seconds": test.totals.seconds,

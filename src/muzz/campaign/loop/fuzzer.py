@@ -29,6 +29,7 @@ from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
 from muzz.search.cost import BATCH_OVERHEAD
 from muzz.search.exhaustive.proof import Task
+from muzz.search.exhaustive.proofs import Proofs
 from muzz.search.inputs.search import InputSearch
 from muzz.search.schedules.search import ScheduleSearch
 
@@ -149,6 +150,16 @@ class Fuzzer:
             self._run_mutants()
         runner.read_clock()
         return self._events()
+
+    def advance_among(self, proofs: Proofs, max_runs: int) -> list[Event]:
+        """As `advance`, where no coordinator shares the work between `proofs` and sampling."""
+        due = proofs.next_task(self.totals.runs, self.totals.cost)
+        if not due:
+            return self.advance(max_runs)
+        proof, task, runs = due
+        events = self.advance(min(max_runs, runs), task)
+        proofs.review(proof, task)
+        return events
 
     def finish(self) -> None:
         """Follows up the timeouts that still wait, and shrinks every finding."""

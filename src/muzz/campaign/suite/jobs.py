@@ -10,9 +10,13 @@ from muzz.campaign.events import Event
 from muzz.campaign.folder.layout import SharedLine
 from muzz.campaign.suite.budget import Budget
 from muzz.campaign.workers.messages import Turn, TurnResult
+from muzz.search.exhaustive.claim import Claim
+from muzz.search.exhaustive.proof import Progress
 
-Stop = Literal["stale", "spent", "time"]
-"""Why a search stopped: no more new interleavings came, or its cost or its time was used up."""
+Stop = Literal["stale", "spent", "time", "done"]
+"""Why a search stopped: no more new interleavings came, its cost or its time was used up, or every
+execution has been run.
+"""
 
 
 class FirstRun(msgspec.Struct, frozen=True):
@@ -32,6 +36,8 @@ class Job(Turn, kw_only=True):
     """Without one, the job is the test's first run, which shows whether it needs a search."""
     repeats: FirstRun | None = None
     """The search begins by making the first run again, and looks into how it ends."""
+    progress: Progress | None = None
+    """Of the exhaustive search, if the test is to have one."""
     least_runs: int = 0
     """However long they take. They bring a search back to where it was broken off."""
 
@@ -53,6 +59,8 @@ class JobResult(TurnResult, kw_only=True):
     displaced: bool = False
     """On this machine of a cluster the first run ended otherwise, so nothing was searched."""
     stop: Stop = "stale"
+    progress: Progress | None = None
+    claim: Claim | None = None
     broken_off: bool = False
     """Its `seconds_left` ran out, so its events may hold failures that are not yet settled."""
     unconfirmed: list[Event] = msgspec.field(default_factory=list)

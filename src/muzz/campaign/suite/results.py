@@ -12,12 +12,16 @@ from muzz.campaign.events import Doubt, Found, Learned, Notice, Started, Totals
 from muzz.campaign.folder import layout
 from muzz.campaign.folder.coverage import Edges
 from muzz.campaign.folder.layout import SharedLine, TestState
+from muzz.campaign.folder.proofs import ProofStore
 from muzz.campaign.folder.writer import Folder
+from muzz.campaign.settings import Settings
 from muzz.campaign.suite.jobs import JobResult
 from muzz.campaign.suite.listing.cases import SuiteTest
 from muzz.campaign.workers.recorder import SAVE_SECONDS
 from muzz.findings.model import Finding
 from muzz.findings.store import finding_of
+from muzz.search.exhaustive.claim import combined
+from muzz.search.exhaustive.proof import Progress
 
 
 class Listener(Protocol):
@@ -33,8 +37,11 @@ class Listener(Protocol):
 class Results:
     """Keeps a `TestState` for each test, and the totals of all."""
 
-    def __init__(self, folder: Folder, tests: list[SuiteTest], listener: Listener) -> None:
+    def __init__(
+        self, folder: Folder, tests: list[SuiteTest], listener: Listener, settings: Settings
+    ) -> None:
         self._folder, self._listener = folder, listener
+        self._settings, self._proofs = settings, ProofStore(folder, settings)
         self._states = {test: _initial(test) for test in tests}
         self._pairs: dict[SuiteTest, bytes] = defaultdict(bytes)
         self._edges: dict[Program, Edges] = {}
@@ -66,6 +73,12 @@ class Results:
     def pairs(self, test: SuiteTest) -> bytes:
         """What its searches have learned of the sites at which its threads meet."""
         return self._pairs.get(test, b"")
+
+    def progress(self, test: SuiteTest) -> Progress | None:
+        """How far its exhaustive search has got. A strategy that the user chose leaves it none."""
+        if not test.program or (self._settings.strategy and not self._settings.exhaustive):
+            return None
+        return self._proofs.get(test.program, test.target, b"")
 
     def findings(self, test: SuiteTest) -> list[Finding]:
         """The confirmed failures of a test."""
@@ -111,6 +124,9 @@ class Results:
         state.totals.add_reach(result.totals)
         state.skipped = "It skipped itself." if result.skipped else ""
         self._lines += result.shared_lines
+        if result.progress and test.program:
+            state.claim = result.claim
+            self._proofs.put(test.program, test.target, result.progress)
         if result.edges and test.program:
             self._add_edges(test.program, result.edges)
         for event in result.events:
@@ -132,7 +148,11 @@ class Results:
     def close(self) -> None:
         """Brings every file up to date."""
         self._folder.release_reserve()
+        self._folder.state.claim = combined([s.claim for s in self._states.values() if s.claim])
         self.save(wait=True)
+        # Without --exhaustive each session judges the tests afresh.
+        if self._settings.exhaustive:
+            self._proofs.save()
         self._folder.add_shared_lines(self._lines)
         for program, edges in self._edges.items():
             edges.save(program.line_map)

@@ -204,6 +204,7 @@ class Rounds:
             ),
             budget=budget,
             repeats=first if is_remote or (is_over and search.suspect) else None,
+            progress=results.progress(test) if budget.runs else None,
             pairs=results.pairs(test),
             findings=results.findings(test),
             least_runs=search.unsettled.totals.runs if search.unsettled else 0,
@@ -236,6 +237,7 @@ class Rounds:
                 search.unsettled, search.is_postponed = result, True
                 return
         is_open = self._settle(test, result) and result.totals.threaded_runs > 0
+        is_open &= result.stop != "done"
         assert search.budget
         search.budget = search.budget.next(stale=result.stop == "stale")
         search.rounds += 1

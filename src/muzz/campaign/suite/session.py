@@ -27,7 +27,7 @@ from muzz.campaign.workers.coordinator import Limits
 from muzz.campaign.workers.messages import ForJobs, Workers
 from muzz.errors import MuzzError
 from muzz.findings.kinds import DEFAULT_KINDS, KINDS
-from muzz.search.compiled.library import MUTATORS, build_library
+from muzz.search.compiled.library import EXPLORER, MUTATORS, build_libraries
 
 Progress = Callable[[str], AbstractContextManager[Tell]]
 
@@ -57,7 +57,7 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, listener: 
             lister = Lister(request.settings.target, request.wanted, own.worker.observe)
             tests = lister.tests(entries, tell)
             _check_searchable(request, tests)
-            build_library(MUTATORS)
+            build_libraries(MUTATORS, EXPLORER)
         if request.jobs > 1:
             own.close()
         deadlines = Deadlines.after(request.limits.seconds)
@@ -65,7 +65,7 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, listener: 
         settings, limits = request.settings, request.limits
         try:
             with (
-                closing(Results(folder, tests, listener)) as results,
+                closing(Results(folder, tests, listener, settings)) as results,
                 progress(f"Searching {len(tests):,} of them") as tell,
                 suppress(OutOfTime, KeyboardInterrupt),
                 until(deadlines.waiting),

@@ -7,6 +7,7 @@ from muzz.campaign.events import Totals
 from muzz.campaign.folder.layout import TestState
 from muzz.campaign.verdict import Verdict, judge
 from muzz.findings.model import Finding, Unconfirmed
+from muzz.search.exhaustive.claim import Claim
 
 _MOST_REASONS = 20
 """The table of tests has them all."""
@@ -25,6 +26,7 @@ class TestResult:
     totals: Totals
     findings: tuple[Finding, ...]
     ignored: tuple[Finding, ...]
+    claim: Claim | None = None
 
 
 def judge_tests(
@@ -40,13 +42,21 @@ def judge_tests(
         accepted = tuple(ignored[name] for name in state.failures if name in ignored)
         open_ones = [unconfirmed[name] for name in state.failures if name in unconfirmed]
         verdict = judge(
-            state.totals, state.doubts, own, open_ones, ignored=accepted, needs_threads=False
+            state.totals,
+            state.doubts,
+            own,
+            open_ones,
+            ignored=accepted,
+            needs_threads=False,
+            claim=state.claim,
         )
         name, reasons = str(verdict.name), verdict.reasons
         if state.skipped and not own:
             name, reasons = "skipped", (state.skipped,)
         results.append(
-            TestResult(state.name, state.program, name, reasons, state.totals, own, accepted)
+            TestResult(
+                state.name, state.program, name, reasons, state.totals, own, accepted, state.claim
+            )
         )
     return results
 
@@ -65,4 +75,8 @@ def judge_suite(tests: Sequence[TestResult]) -> Verdict:
         f"{first}{f' and {len(more):,} more' if more else ''}: {reason}"
         for reason, (first, *more) in names.items()
     ]
-    return Verdict("inconclusive", tuple(reasons[:_MOST_REASONS])) if reasons else Verdict("clean")
+    if reasons:
+        return Verdict("inconclusive", tuple(reasons[:_MOST_REASONS]))
+    # A test that starts no thread has one execution, which it has had.
+    threaded = {t.verdict for t in tests if t.totals.threaded_runs or t.ignored} - {"skipped"}
+    return Verdict("exhausted" if threaded == {"exhausted"} else "clean")

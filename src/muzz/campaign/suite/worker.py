@@ -1,5 +1,6 @@
 """Carries out jobs. A program stays started from one of its tests to the next."""
 
+import dataclasses
 import re
 import time
 from contextlib import ExitStack, closing, suppress
@@ -17,7 +18,7 @@ from muzz.campaign.folder.layout import SharedLine
 from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.loop.health import count_endings
 from muzz.campaign.settings import Settings
-from muzz.campaign.suite.budget import Budget
+from muzz.campaign.suite.budget import UNLIMITED, Budget
 from muzz.campaign.suite.jobs import FirstRun, Job, JobResult, Stop
 from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Turn
 from muzz.campaign.workers.worker import install
@@ -35,6 +36,7 @@ from muzz.findings.model import OUT_OF_TIME, Unconfirmed
 from muzz.frameworks.framework import as_text
 from muzz.runtime.protocol import Outcome, ResultFlag
 from muzz.schedule.record import Schedule
+from muzz.search.exhaustive.proofs import Proofs
 
 # Most slow tests end within this, and then need no second run. Any other is left to the search,
 # which waits longer, and can tell a hang.
@@ -157,6 +159,7 @@ class SuiteWorker:
 
     def _search(self, job: Job, budget: Budget, settings: Settings, result: JobResult) -> None:
         pool = self._pool_for(settings.target)
+        proofs = Proofs([job.progress] if job.progress else [], asked=settings.exhaustive)
         with Fuzzer(pool.program, settings, pool) as fuzzer:
             fuzzer.learn(job.pairs)
             for finding in job.findings:
@@ -167,12 +170,14 @@ class SuiteWorker:
                     if job.repeats and not self._repeat_first_run(job.repeats, fuzzer, pool):
                         result.displaced = True
                         return
-                    result.stop = _advance(fuzzer, budget, job, result.events)
+                    result.stop = _advance(fuzzer, proofs, budget, job, result.events)
                     fuzzer.finish()
             except (OutOfTime, KeyboardInterrupt):
                 result.broken_off = True
             result.events += fuzzer.last_events()
             result.totals = fuzzer.totals.copy()
+            for proof in proofs.proofs:
+                result.progress, result.claim = proof.stored(), proofs.claim(settings.target)
             self._add_edges(np.frombuffer(fuzzer.edge_map(), np.uint8), result)
             sites = ((pool.program.sites[number], tried) for number, tried in fuzzer.shared_sites())
             result.shared_lines = [
@@ -199,13 +204,13 @@ def _first_run_of(seen: Observation) -> FirstRun:
     return FirstRun(int(seen.outcome), seen.code, bool(seen.result["threads"]))
 
 
-def _advance(fuzzer: Fuzzer, budget: Budget, job: Job, events: list[Event]) -> Stop:
+def _advance(fuzzer: Fuzzer, proofs: Proofs, budget: Budget, job: Job, events: list[Event]) -> Stop:
     """Searches, and adds to `events` as it goes."""
     totals, end = fuzzer.totals, time.monotonic() + job.seconds
     last_news = 0
-    while runs := budget.runs_left(totals, last_news):
+    while runs := _beside(proofs, budget, job).runs_left(totals, last_news):
         known = totals.interleavings
-        news = fuzzer.advance(runs)
+        news = fuzzer.advance_among(proofs, runs)
         events += news
         last_news = totals.runs if totals.interleavings > known else last_news
         has_ended = totals.runs > totals.outcomes["timed_out"] + totals.outcomes["stopped"]
@@ -213,9 +218,18 @@ def _advance(fuzzer: Fuzzer, budget: Budget, job: Job, events: list[Event]) -> S
             isinstance(each, Doubt) and each.final for each in news
         ):
             return "stale"
+        if proofs.proofs and proofs.is_over(totals.runs, totals.cost, has_limit=True):
+            return "done"
         if totals.runs > job.least_runs and time.monotonic() >= end:
             return "time"
     return "spent" if budget.is_spent(totals) else "stale"
+
+
+def _beside(proofs: Proofs, budget: Budget, job: Job) -> Budget:
+    """The runs of the exhaustive search do not use up the patience that sampling has."""
+    assert job.settings
+    more = UNLIMITED if proofs and job.settings.exhaustive else sum(e.runs for e in proofs.proofs)
+    return dataclasses.replace(budget, patience=budget.patience + more)
 
 
 class OwnWorker:

@@ -1,22 +1,16 @@
 """The coordinator's part in the exhaustive search: it hands work out, and stores what is left."""
 
-import hashlib
 import time
 from collections.abc import Iterable
-from contextlib import suppress
 
-import msgspec
-
-from muzz.build import store
 from muzz.build.program import Program
 from muzz.campaign.events import Totals
-from muzz.campaign.folder import disk, layout
+from muzz.campaign.folder.proofs import ProofStore
 from muzz.campaign.folder.writer import Folder
 from muzz.campaign.settings import Settings
 from muzz.campaign.workers.messages import Turn, TurnResult
 from muzz.executor.target import INPUT_MARK
-from muzz.search.compiled.library import EXPLORER, version_of
-from muzz.search.exhaustive.proof import Progress, Proof
+from muzz.search.exhaustive.proof import Proof
 from muzz.search.exhaustive.proofs import Proofs
 
 SAVE_SECONDS = 5.0
@@ -24,16 +18,12 @@ SAVE_SECONDS = 5.0
 
 # While a tree is too small to share out, turns are this short, so that the others get a part soon.
 _SHORT_TURN_SECONDS = 0.01
-_CHECKSUM_BYTES = 32
-_BY_DEFAULT = False
 
 
 def may_exhaust(program: Program, settings: Settings) -> bool:
     """Whether the search is asked for, or gets a share if the program proves to take no input."""
     has_input = program.harness or any(INPUT_MARK in each for each in settings.target.arguments)
-    return settings.exhaustive or (
-        _BY_DEFAULT and not (has_input or settings.mode or settings.strategy)
-    )
+    return settings.exhaustive or not (has_input or settings.mode or settings.strategy)
 
 
 class Proving:
@@ -49,13 +39,11 @@ class Proving:
         in_place: bool,
     ) -> None:
         self._folder, self._settings, self._in_place = folder, settings, in_place
-        target = msgspec.structs.replace(settings.target, timeout_ms=0)
-        basis = target, sorted(settings.detect), sorted(settings.inject), settings.exhaustive
-        self._basis = repr((program.digest, store.runtime_digest(), version_of(EXPLORER), basis))
-        stored = {each.data: each for each in self._load()}
+        self._program, self._store = program, ProofStore(folder, settings)
         wanted = inputs if settings.exhaustive else [b""] * may_exhaust(program, settings)
         self._proofs = Proofs(
-            (stored.get(data) or Progress(data=data) for data in wanted), asked=settings.exhaustive
+            (self._store.get(program, settings.target, data) for data in wanted),
+            asked=settings.exhaustive,
         )
         self._before = folder.state.totals.copy()
         self._in_hand: Proof | None = None
@@ -114,10 +102,9 @@ class Proving:
         """Stores what is left to do, and puts the claim in the folder's state."""
         self._save_due = time.monotonic() + SAVE_SECONDS
         self._note_claim()
-        if self._proofs.proofs:
-            content = msgspec.msgpack.encode([each.stored() for each in self._proofs.proofs])
-            file = self._folder.instance / layout.PROOFS
-            disk.publish(file, self._checksum(content) + content, self._folder.drafts)
+        for proof in self._proofs.proofs:
+            self._store.put(self._program, self._settings.target, proof.stored())
+        self._store.save()
 
     def _note_claim(self) -> None:
         proofs = self._proofs
@@ -126,17 +113,3 @@ class Proving:
     def _effort(self) -> tuple[int, int]:
         totals: Totals = self._folder.state.totals
         return totals.runs - self._before.runs, totals.cost - self._before.cost
-
-    def _checksum(self, content: bytes) -> bytes:
-        """It covers all that the paths depend on, so that any change of that starts them afresh."""
-        return hashlib.sha256(self._basis.encode(errors="backslashreplace") + content).digest()
-
-    def _load(self) -> list[Progress]:
-        with suppress(FileNotFoundError):
-            whole = (self._folder.instance / layout.PROOFS).read_bytes()
-            checksum, content = whole[:_CHECKSUM_BYTES], whole[_CHECKSUM_BYTES:]
-            if checksum == self._checksum(content):
-                stored = msgspec.msgpack.decode(content, type=list[Progress])
-                # What stood in the way may have been chance, or a limit that has been raised.
-                return [each for each in stored if not each.escapes]
-        return []

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from muzz.build import store
+from muzz.build.tools import in_parallel
 from muzz.cache import cache_directory
 from muzz.errors import MuzzError
 from muzz.llvm.toolchain import find_toolchain
@@ -44,6 +45,11 @@ def build_library(package: str) -> Path:
             _run(clang, "-shared", "-Wl,--no-undefined,-z,now", code, "-lm", "-o", new / path.name)
             code.unlink()
     return path
+
+
+def build_libraries(*packages: str) -> None:
+    """Builds several side by side."""
+    in_parallel(build_library, packages)
 
 
 def _run(*command: str | Path) -> None:

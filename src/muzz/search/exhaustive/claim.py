@@ -92,7 +92,7 @@ def claim_of(proofs: Sequence[Proof], target: Target, *, asked: bool) -> Claim:
     complete = sum(not (each.is_open or each.escapes) for each in proofs)
     preemptions = min((each.preemptions for each in proofs if each.is_open), default=-1)
     return Claim(
-        is_complete=complete == len(proofs),
+        is_complete=complete == len(proofs) and (asked or not met & RANDOM),
         executions=sum(each.executions for each in proofs),
         asked=asked,
         inputs=len(proofs),
@@ -114,3 +114,19 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
         )
     yield from (words for bits, words in _CONDITIONS.items() if met & bits)
     yield "Nothing depends on where memory lies, or on what other threads do inside libc."
+
+
+def combined(claims: Sequence[Claim]) -> Claim | None:
+    """For the tests of a suite together."""
+    if not claims:
+        return None
+    bounds = [-1 if c.preemptions is None else c.preemptions for c in claims if not c.is_complete]
+    return Claim(
+        is_complete=not bounds,
+        executions=sum(each.executions for each in claims),
+        asked=claims[0].asked,
+        preemptions=min(bounds) if min(bounds, default=-1) >= 0 else None,
+        estimate=sum(each.estimate for each in claims),
+        conditions=tuple(dict.fromkeys(words for each in claims for words in each.conditions)),
+        obstacles=tuple(dict.fromkeys(words for each in claims for words in each.obstacles)),
+    )

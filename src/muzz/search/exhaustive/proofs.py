@@ -15,6 +15,8 @@ _FIRST_RUNS, _FEWEST_FIRST_RUNS, _FIRST_COST = 500, 50, 100_000_000
 # By default a proof gets as much as sampling while it has at most this many times as many
 # executions as there have been runs. Otherwise it gets a small share, or beyond all hope none.
 _WITHIN_REACH, _SMALL_SHARE, _HOPELESS = 16, 1 / 32, 1e9
+# Once sampling has had the trusted runs, one that is within reach gets this many times as much.
+_LARGE_SHARE = 3
 # The estimate may be far too low, so it only vouches for this many times as many runs.
 _TRUST, _TRUSTED_RUNS = 8, 2000
 # Under --exhaustive, a proof that is far from its end gives shares to the search by preemptions,
@@ -118,5 +120,9 @@ def _default_share(proof: Proof, runs: int, cost: int) -> int:
         return 0
     estimate = proof.estimate
     is_near = estimate <= _WITHIN_REACH * runs and proof.runs < _TRUST * estimate + _TRUSTED_RUNS
-    share = 1 if is_near else _SMALL_SHARE * (estimate < _HOPELESS)
+    share = (
+        (1 if runs < _TRUSTED_RUNS else _LARGE_SHARE)
+        if is_near
+        else _SMALL_SHARE * (estimate < _HOPELESS)
+    )
     return int(share * runs - proof.runs) if proof.cost < share * cost else 0
