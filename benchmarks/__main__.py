@@ -76,6 +76,17 @@ def checked(
 
 
 @app.command()
+def models(
+    names: Names = None, seconds: Seconds = 2, trials: Trials = 3, output: Output = None
+) -> None:
+    """What weak memory costs, on the real targets and on lock-free code."""
+    from benchmarks.real.memory_models import measure
+
+    targets = _choose(names, TARGETS, REAL)
+    _report(lambda: [measure(targets, seconds, trials)], output)
+
+
+@app.command()
 def rare(
     names: Names = None, seconds: Seconds = 10, trials: Trials = 5, output: Output = None
 ) -> None:

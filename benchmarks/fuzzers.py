@@ -64,7 +64,9 @@ def scratch_folder() -> Iterator[Path]:
 
 
 def usage_of(
-    command: Sequence[str | Path], status: int = 0, environment: dict[str, str] | None = None
+    command: Sequence[str | Path],
+    status: int | tuple[int, ...] = 0,
+    environment: dict[str, str] | None = None,
 ) -> tuple[float, int]:
     """The processor time of all a command's processes, and the memory of the largest."""
     # muzz kills the program's workers without waiting for them, so they have to come to us.
@@ -77,7 +79,7 @@ def usage_of(
     ) as process:
         errors = process.stderr.read().decode(errors="replace")
         _, ended, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(ended) != status:
+    if os.waitstatus_to_exitcode(ended) not in (status if isinstance(status, tuple) else (status,)):
         raise MuzzError(f"{' '.join(map(str, command))} did not exit with {status}:\n{errors}")
     usages = [usage]
     with suppress(ChildProcessError):
