@@ -1,7 +1,7 @@
 // A deque's owner raises `bottom` without releasing the slot that it has filled, so a thief can
 // get a null task. It needs weak memory.
 // preemptions: 0
-// runs: 150
+// runs: 9
 #include <pthread.h>
 #include <stdatomic.h>
 

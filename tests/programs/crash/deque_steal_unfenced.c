@@ -1,7 +1,7 @@
 // A thief has no fence between reading a deque's `top` and `bottom`. After another thief's steal it
 // can see the new `top` with an old `bottom`, and get the owner's task. It needs weak memory.
-// preemptions: 0
-// runs: 150
+// preemptions: 1
+// runs: 19
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 // The owner of a work-stealing deque has no fence between lowering `bottom` and reading `top`, so
 // it and a thief can both get one task. It needs weak memory, and x86's is enough.
-// preemptions: 0
-// runs: 150
+// preemptions: 1
+// runs: 11
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

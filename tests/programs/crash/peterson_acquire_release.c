@@ -1,7 +1,7 @@
 // Peterson's lock with acquire and release only: each thread can miss the other's interest. It needs
 // weak memory, and x86's is enough.
-// preemptions: 0
-// runs: 150
+// preemptions: 1
+// runs: 17
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 // Producers swap a linked queue's tail with a relaxed exchange. One's clearing of its own `next`
 // can then land after the other's link, and a node is lost. It needs weak memory.
 // preemptions: 0
-// runs: 150
+// runs: 7
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 // In a bounded queue with a turn for each cell, the consumer hands a cell back without releasing
 // it. Its clearing of the cell can then wipe out the next lap's item. It needs weak memory.
 // preemptions: 0
-// runs: 150
+// runs: 6
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>

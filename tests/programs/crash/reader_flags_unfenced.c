@@ -1,7 +1,7 @@
 // In a lock with a flag for each reader, the writer has its fence and the readers have none, so one
 // can go in beside the writer. It needs weak memory, and x86's is enough.
-// preemptions: 0
-// runs: 150
+// preemptions: 1
+// runs: 21
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>

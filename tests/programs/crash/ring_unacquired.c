@@ -1,7 +1,7 @@
 // A ring's consumer reads the write index without acquiring it, and can then find a slot as it was
 // a lap before. It needs weak memory.
 // preemptions: 0
-// runs: 150
+// runs: 3
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 // A sequence lock's reader has no fence before it checks the count again, so it can accept half of
 // an update. It needs weak memory.
-// preemptions: 0
-// runs: 150
+// preemptions: 2
+// runs: 35
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 // A sequence lock's writer makes the count odd with release order, which does not keep the stores
 // after it from being seen first. It needs weak memory.
-// preemptions: 0
-// runs: 150
+// preemptions: 2
+// runs: 35
 #include <atomic>
 #include <cassert>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 // A ticket lock is passed on with a relaxed store, so the next holder can see the balance as it was
 // before, and a deposit is lost. It needs weak memory.
 // preemptions: 0
-// runs: 150
+// runs: 4
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>

@@ -1,7 +1,7 @@
 // A futex lock is freed with a release store, and its holder then looks for sleepers. It can miss
 // one that has just seen the lock held. It needs weak memory, and x86's is enough.
-// preemptions: 0
-// runs: 150
+// preemptions: 2
+// runs: 17
 #include <linux/futex.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 // A producer skips the signal if it sees no waiter, but has no fence between adding the work and
 // that look. It needs weak memory, and x86's is enough.
 // preemptions: 0
-// runs: 150
+// runs: 5
 #include <pthread.h>
 #include <stdatomic.h>
 

@@ -1,7 +1,7 @@
 // A reclaimer unlinks a node and then looks for readers in an older epoch, with no fence between
 // the two. It needs weak memory, and x86's is enough.
-// preemptions: 0
-// runs: 150
+// preemptions: 2
+// runs: 7
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 // A reader has no fence between setting its hazard pointer and checking the shared one again, so
 // the writer's scan can miss it. It needs weak memory, and x86's is enough.
-// preemptions: 0
-// runs: 150
+// preemptions: 2
+// runs: 13
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
