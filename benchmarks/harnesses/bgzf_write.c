@@ -1,9 +1,9 @@
 // Streams records through htslib's threaded writer, and gives up at the first error.
 // Input: a byte that says whether the disk is full, then the start of each record.
+// With NEVER_FULL no write fails by itself, which leaves that to --inject.
 #include <htslib/bgzf.h>
 #include <htslib/hts_log.h>
 #include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
 
 // A record is larger than the file's buffer, and there are more than the writer's queues hold,
@@ -16,8 +16,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   uint8_t record[RECORD_SIZE] = {0};
   memcpy(record, data + 1, size - 1);
 
+#ifdef NEVER_FULL
+  BGZF *stream = bgzf_open("/dev/null", "w0");
+#else
   BGZF *stream = bgzf_open(data[0] & 1 ? "/dev/full" : "/dev/null", "w0");
-  if (!stream) abort();
+#endif
+  if (!stream) return 0;
   if (bgzf_mt(stream, THREADS, 0) == 0) {
     for (int i = 0; i < RECORDS; i++) {
       if (bgzf_write(stream, record, sizeof record) < 0) break;

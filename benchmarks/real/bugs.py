@@ -23,6 +23,7 @@ class KnownBug:
     kind: str
     #: Tells this bug from others of its kind: a pattern for the functions and lines on its stacks.
     mark: str
+    options: tuple[str, ...] = ()
 
     def is_shown_by(self, finding: Finding) -> bool:
         frames = [frame for stack in finding.stacks for frame in stack.frames]
@@ -35,6 +36,14 @@ BUGS = {
     "A": KnownBug("A. c-blosc: race on first use", "blosc", _BLOSC, "race", "_implementation"),
     "B": KnownBug("B. c-blosc: mutex left locked", "blosc-global", _BLOSC, "deadlock", "_compress"),
     "C": KnownBug("C. htslib: failed write", "bgzf-write", _PYSAM, "deadlock", "tpool_dispatch"),
+    "C-injected": KnownBug(
+        "C, --inject io",
+        "bgzf-inject",
+        _PYSAM,
+        "deadlock",
+        "tpool_dispatch",
+        ("--inject", "io"),
+    ),
     "D": KnownBug("D. htslib: race on errcode", "bgzf-write", _PYSAM, "race", "fp->errcode"),
     "E": KnownBug("E. htslib: race on cache_size", "bgzf-cache", _PYSAM, "race", "cache_size"),
     "F": KnownBug("F. htslib: reader misses a command", "bgzf-rewind", _PYSAM, "hang", "mt_eof"),
@@ -69,7 +78,7 @@ def _search(bug: KnownBug, release: str, scratch: Path, seconds: int, seed: int)
     folder = scratch / f"{name}-{seed}"
     if not folder.exists():
         folder.mkdir()
-        run_muzz(TARGETS[name], folder, seconds, seed)
+        run_muzz(TARGETS[name], folder, seconds, seed, bug.options)
     shown = (each for each in read_campaign(folder / "out").findings if bug.is_shown_by(each.item))
     return min(shown, key=lambda each: each.item.first_run, default=None)
 

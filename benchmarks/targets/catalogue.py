@@ -82,6 +82,7 @@ HISTORIC = [
     *_releases("blosc", old_blosc, _BLOSC, seeds.blosc_context, "blosc_context.c"),
     *_releases("blosc-global", old_blosc, _BLOSC, seeds.blosc_global, "blosc_global.c"),
     *_releases("bgzf-write", htslib, _PYSAM, seeds.bgzf_records, "bgzf_write.c"),
+    *_releases("bgzf-inject", htslib, _PYSAM, seeds.bgzf_records, "bgzf_write.c", "-DNEVER_FULL"),
     *_releases("bgzf-cache", htslib, _PYSAM, seeds.bgzf, "bgzf_read.c", "-DSET_CACHE"),
     *_releases("bgzf-rewind", htslib, _PYSAM, seeds.bgzf, "bgzf_read.c", "-DREWIND"),
     *_releases("hts-pool", htslib, ("0.17.0", "0.18.0"), seeds.thread_pool, "hts_thread_pool.c"),

@@ -1,0 +1,35 @@
+"""The search of schedules keeps its aim among racy statistics, inputs and old interleavings."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from support import build, fuzz, kinds
+
+from muzz.search.schedules.ageing import Ageing
+
+SOURCE = Path(__file__).with_name("diluted.c")
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_racy_statistics_do_not_bury_a_bug_in_the_locking(tmp_path, seed):
+    options = "--strategy", "pos", "--detect", "crash", "--stop-on-finding"
+    found = fuzz(build(SOURCE), tmp_path, *options, arguments=["pool"], runs=600, seed=seed)
+    assert kinds(found) == ["crash"]
+
+
+def test_a_value_that_takes_no_new_edge_gets_schedules(tmp_path):
+    found = fuzz(build(SOURCE), tmp_path, "--stop-on-finding", arguments=["packet"], runs=10_000)
+    assert kinds(found) == ["crash"]
+
+
+def test_the_map_of_interleavings_never_fills():
+    rng, ageing = np.random.default_rng(1), Ageing()
+    interleavings = np.zeros(1 << 12, np.uint8)
+    for batch in range(400):
+        np.bitwise_or.at(interleavings, rng.integers(1 << 12, size=256), 1 << batch % 8)
+        before = interleavings.copy()
+        ageing.make_room(interleavings)
+        assert batch > 20 or (interleavings == before).all()
+        assert np.unpackbits(interleavings).mean() < 0.4
+    assert np.unpackbits(interleavings).mean() > 0.2
