@@ -20,6 +20,7 @@ class BoostTest(Framework):
     """Its cases lie in suites that may nest to any depth."""
 
     name = "Boost.Test"
+    namespace = "boost::unit_test"
     mark = b"BOOST_TEST_LIST_CONTENT"
     listing = ("--list_content",)
     filters = r"--run_test[=\n].*|-t\n.*"

@@ -23,6 +23,7 @@ class Catch2(Framework):
     """Version 2. Several test specifications must all match, so a choice can just be added."""
 
     name = "Catch2 2"
+    namespace = "Catch"
     mark = b"--list-test-names-only"
     listing: ClassVar[tuple[str, ...]] = ("--list-test-names-only",)
     reporters = r"(?:-r|--reporter|-o|--out)[\n=:].*"

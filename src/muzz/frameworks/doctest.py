@@ -18,6 +18,7 @@ class Doctest(Framework):
     """The options with `dt-` work in every configuration."""
 
     name = "doctest"
+    namespace = "doctest"
     mark = b"dt-list-test-cases"
     listing = ("--dt-list-test-cases", "--dt-reporters=xml")
     filters = r"--?(?:dt-)?(?:test-case|tc|test-suite|ts|first|f|last|l)=.*"

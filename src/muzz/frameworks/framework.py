@@ -34,6 +34,8 @@ class Framework(ABC):
     """Patterns over a command line see its arguments one a line."""
 
     name: ClassVar[str]
+    namespace: ClassVar[str]
+    """The C++ namespace of its own code."""
     mark: ClassVar[bytes]
     """Text that this framework's machine code holds, and that of the others does not."""
     separator: ClassVar[str] = "/"

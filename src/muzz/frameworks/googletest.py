@@ -20,6 +20,7 @@ class GoogleTest(Framework):
     """It never prints the failures that `EXPECT_FATAL_FAILURE` and its like expect."""
 
     name = "GoogleTest"
+    namespace = "testing"
     mark = b"--gtest_list_tests"
     separator = "."
     listing = ("--gtest_list_tests",)

@@ -8,15 +8,20 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from muzz.analysis.cold import unwinding_blocks
+from muzz.instrument.marking.pointers import Pointers
 from muzz.instrument.marking.points import FIRST_SITE
 from muzz.llvm.editing import EditableModule
-from muzz.llvm.ir import Value
+from muzz.llvm.ir import Block, Value
 from muzz.llvm.kinds import Opcode, ValueKind
 from muzz.runtime.hooks import AccessField
 
 _DECLARATIONS = """
 unsigned LLVMGetAlignment(LLVMValueRef), LLVMGetEnumAttributeKindForName(const char *, size_t);
-void LLVMRemoveCallSiteEnumAttribute(LLVMValueRef, int, unsigned);
+void LLVMRemoveCallSiteEnumAttribute(LLVMValueRef, int, unsigned),
+    LLVMSetFunctionCallConv(LLVMValueRef, unsigned),
+    LLVMSetInstructionCallConv(LLVMValueRef, unsigned);
+LLVMBool LLVMHasPersonalityFn(LLVMValueRef);
 """
 _GRANULE = 8
 # The test reads 1, 2 or 4 granules from the access's first on, and that of its last byte.
@@ -24,25 +29,38 @@ _SIZES = frozenset((*range(1, 2 * _GRANULE + 1), *range(3 * _GRANULE + 1, 4 * _G
 _WRITES, _MEMORY = int(AccessField.WRITES), int(AccessField.MEMORY)
 _RACE, _ALIGNED = int(AccessField.RACE), int(AccessField.ALIGNED)
 _ARITHMETIC = re.compile(r"(sqrt|fabs|copysign|fmin|fmax|floor|ceil|trunc|rint|nearbyint|round)f?$")
+_UNIT = int(AccessField.UNIT)
+_PRESERVE_MOST = 14  # LLVMPreserveMostCallConv
 _ON_FUNCTION = -1  # LLVMAttributeFunctionIndex
 
 
 def fuse_checks(module: EditableModule) -> None:
     """Replaces both kinds of call by calls of the guard that guards.c has for short accesses."""
     api = module.bind(_DECLARATIONS)
-    guard = module.declare(
-        "__muzz_guard_access", module.i32, module.i32, module.i64, module.pointer
-    )
+    i32, i64 = module.i32, module.i64
+    guard = module.declare("__muzz_guard_access", i32, i32, i64, i32)
     no_site = module.constant(0)
+
+    hooks = [module.declare(f"__muzz_{verb}", i32, i64) for verb in ("load", "store")]
+    for hook in hooks:
+        api.LLVMSetFunctionCallConv(hook, _PRESERVE_MOST)
+    pointers, cold = Pointers(module), _cold_blocks(module)
 
     @cache
     def first(fields: int) -> Value:
-        name = f"{FIRST_SITE}+{fields * AccessField.UNIT}"
-        return module.element(module.declare_array(name, module.i8), 0)
+        return module.declare_array(f"{FIRST_SITE}+{fields * _UNIT}", module.i8)
 
     def replace(call: Value, site: Value, fields: int, address: Value) -> None:
+        access = module.constant(fields * _UNIT)
+        if fields & _RACE:
+            # The linker adds site and fields, as LLVM would do that ahead, in the hot path.
+            access = module.relative(first(fields), pointers.origin(module.operand(site, 0)).offset)
         module.before(call)
-        module.call(guard, [site, module.constant(fields), address, first(fields)])
+        if module.block_of(call) in cold:
+            checking = module.call(hooks[bool(fields & _WRITES)], [access, address])
+            api.LLVMSetInstructionCallConv(checking, _PRESERVE_MOST)
+        else:
+            module.call(guard, [site, module.constant(fields), address, access])
         module.api.LLVMInstructionEraseFromParent(call)
 
     memory_checks = dict(_memory_checks(module))
@@ -68,6 +86,17 @@ def fuse_checks(module: EditableModule) -> None:
         replace(call, site, fields | _RACE, address)
     for call, fields in memory_checks.items():
         replace(call, no_site, fields, module.operand(call, 0))
+
+
+def _cold_blocks(module: EditableModule) -> set[Block]:
+    """Those whose accesses just call the runtime, which takes a fifth of the time to compile."""
+    api, cold = module.bind(_DECLARATIONS), set[Block]()
+    for function in module.definitions():
+        if module.has_attribute(function, "optnone"):
+            cold.update(module.blocks(function))
+        elif api.LLVMHasPersonalityFn(function):
+            cold |= unwinding_blocks(module, function)
+    return cold
 
 
 def _is_same_address(module: EditableModule, pointer: Value, integer: Value) -> bool:

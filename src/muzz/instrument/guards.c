@@ -8,8 +8,7 @@
 /* A site is its number within this part of the program, plus a base that the linker supplies as an
  * address. The difference becomes a constant when a guard is inlined. */
 extern __attribute__((visibility("hidden"))) uint8_t __muzz_first_site[], __muzz_own_levels[];
-#define OWN_NUMBER(site) ((site) - (uint32_t)(uintptr_t)__muzz_first_site)
-#define LEVEL(site) __muzz_own_levels[OWN_NUMBER(site)]
+#define LEVEL(site) __muzz_own_levels[(site) - (uint32_t)(uintptr_t)__muzz_first_site]
 
 /* For a cold call, LLVM works out the address on the cold path and spares the hot one a register.
  */
@@ -39,9 +38,8 @@ DEFINE_TEST(test_one, uint8_t)
 DEFINE_TEST(test_two, uint16_t)
 DEFINE_TEST(test_four, uint32_t)
 
-/* `fields` is constant, so inlining leaves a few instructions and one branch of all this. `first`
- * is the part's first site plus the fields: LLVM would compute that sum ahead, in the hot path. */
-GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address, uint8_t *first) {
+/* `fields` is constant, so inlining leaves a few instructions and one branch of all this. */
+GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address, uint32_t access) {
   uint32_t may_race = fields & MUZZ_ACCESS_RACE, size = fields & MUZZ_ACCESS_SIZE;
   uint8_t level = may_race ? LEVEL(site) : 0;
   uint32_t needs_hook;
@@ -54,9 +52,7 @@ GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address, uin
                   : size <= 16 ? test_two(fields, address, 0)
                                : test_four(fields, address, 0));
   if (RARELY(needs_hook))
-    (fields & MUZZ_ACCESS_WRITES ? __muzz_store : __muzz_load)(
-        may_race ? (uint32_t)(uintptr_t)&first[OWN_NUMBER(site)] : fields * MUZZ_ACCESS_UNIT,
-        address);
+    (fields & MUZZ_ACCESS_WRITES ? __muzz_store : __muzz_load)(access, address);
 }
 
 /* Volatile, because the callee may be declared to read no memory. */

@@ -3,6 +3,7 @@
 from muzz.analysis.line_map import LineMapper
 from muzz.instrument import libc
 from muzz.instrument.checks import free_arithmetic, fuse_checks
+from muzz.instrument.cold_code import check_without_frames, skip_optimisation
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.coverage import insert_counters
 from muzz.llvm.editing import EditableModule
@@ -22,19 +23,23 @@ _FOR_OUR_RUNTIME = (
 )
 
 
-def for_speed(module: EditableModule, lines: LineMapper) -> list[int]:
-    """Adds edge counters; returns what `insert_counters` does."""
+def for_speed(module: EditableModule, lines: LineMapper, cold: list[Value]) -> list[int]:
+    """Adds edge counters to all but the `cold` functions; returns what `insert_counters` does."""
     unoptimised = [each for each in module.definitions() if module.has_attribute(each, "optnone")]
     for function in unoptimised:
         module.remove_attribute(function, "optnone")
     if unoptimised:
         _move_locals_to_registers(module, unoptimised)
+    for function in cold:
+        module.add_attribute(function, "nosanitize_coverage")
+    skip_optimisation(module, cold)
     return insert_counters(module, lines)
 
 
-def check_memory(module: EditableModule, version: int) -> None:
+def check_memory(module: EditableModule, version: int, cold: list[Value]) -> None:
     """Adds AddressSanitizer's checks, in the form that runtime/detect/memory serves."""
     _keep_callers(module)
+    check_without_frames(module, cold)
     _run_address_pass(module, version, *_FOR_OUR_RUNTIME)
     fuse_checks(module)
     free_arithmetic(module)

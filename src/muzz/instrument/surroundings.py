@@ -30,5 +30,7 @@ class Surroundings:
     """The functions that a foreign library may call. None if the program has no such library."""
     threading: dict[str, CallKind]
     """The functions that start a thread, lock or wait."""
+    cold: list[str]
+    """The functions that seldom run."""
     has_families: bool
     """Whether `malloc`, `new` and `new[]` are to be told apart."""

@@ -34,6 +34,8 @@ class Places:
         self._api = self.metadata.api
         self._file = cache(self._read_file)
         self._place = cache(self._read_place)
+        self.file_of = cache(self._file_of)
+        """The path of a scope's file, and whether that is a system header."""
         self._name = cache(self._read_name)
 
     def of(self, instruction: Value) -> Place:
@@ -71,10 +73,6 @@ class Places:
         """Whether a function is defined in a system header."""
         return self.in_system_header(self._api.LLVMGetSubprogram(function))
 
-    def file_of(self, scope: Node) -> tuple[str, bool]:
-        """The path of a scope's file, and whether that is a system header."""
-        return self._file(self._api.LLVMDIScopeGetFile(scope))
-
     def subprogram(self, scope: Node) -> Node:
         """The description of the function that a scope lies in."""
         while self.metadata.kind(scope) != NodeKind.SUBPROGRAM:
@@ -90,13 +88,16 @@ class Places:
     def _read_place(self, location: Node) -> Place:
         api = self._api
         scope = api.LLVMDILocationGetScope(location)
-        while self.in_system_header(scope) and (outer := api.LLVMDILocationGetInlinedAt(location)):
-            location, scope = outer, api.LLVMDILocationGetScope(outer)
+        if self.in_system_header(scope) and (outer := api.LLVMDILocationGetInlinedAt(location)):
+            return self._place(outer)
         line = api.LLVMDILocationGetLine(location)
         if not line:
             return self.start_of(scope)
         file, _ = self.file_of(scope)
         return Place(file, line, api.LLVMDILocationGetColumn(location), self._name(scope))
+
+    def _file_of(self, scope: Node) -> tuple[str, bool]:
+        return self._file(self._api.LLVMDIScopeGetFile(scope))
 
     def _read_file(self, file: Node) -> tuple[str, bool]:
         if not file:

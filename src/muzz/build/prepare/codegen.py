@@ -15,6 +15,7 @@ _FLAGS = (
     *("-O2", "-fno-pic", "-w", "-Xclang", "-disable-llvm-passes"),
     # Merging the identical ends of two branches would leave them with no source line to report.
     *("-mllvm", "-enable-tail-merge=0"),
+    *("-mllvm", "-experimental-debug-variable-locations=0"),
     # Tracking where variables live through the largest functions takes a quarter of the time, so
     # those functions go without.
     *("-mllvm", "-livedebugvalues-input-bb-limit=200"),

@@ -11,6 +11,7 @@ from muzz.build.prepare.runtime import bitcode_of
 from muzz.build.program import Program
 from muzz.build.variants import VARIANTS
 from muzz.instrument import lowering
+from muzz.instrument.cold_code import skip_optimisation
 from muzz.instrument.families import insert_family_hooks
 from muzz.instrument.marking.points import FIRST_SITE
 from muzz.llvm.editing import EditableModule
@@ -24,6 +25,7 @@ _PLACES = {
     "__muzz_entered": "__muzz_entered + {functions}",
     "__muzz_counters": "__muzz_counters + 4 * {edges}",
 }
+_SELDOM_RUN = ("compare", "asan")
 
 
 class Code(NamedTuple):
@@ -48,16 +50,19 @@ def compile_part(toolchain: Toolchain, part: Part, variant: str, guards: bytes) 
     with EditableModule(toolchain.libllvm, part.bitcode) as module:
         first_edges, lines = [0], LineMapper(part.surroundings.threading)
         if variant == "fast":
-            first_edges = lowering.for_speed(module, lines)
+            cold = list(map(module.function, part.surroundings.cold))
+            first_edges = lowering.for_speed(module, lines, cold)
             if part.surroundings.has_families:
                 insert_family_hooks(module)
-            lowering.check_memory(module, toolchain.version)
+            lowering.check_memory(module, toolchain.version, cold)
         elif variant == "compare":
             lowering.for_comparisons(module, toolchain.version)
         elif variant == "asan":
             lowering.for_address_sanitizer(module, toolchain.version)
         else:
             lowering.for_thread_sanitizer(module)
+        if variant in _SELDOM_RUN:
+            skip_optimisation(module, module.definitions())
         lowering.inline_guards(module, guards)
         lowering.stub_sanitizer_interface(module)
         places = _own_places(module, part.key)

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
+from muzz.analysis.cold import framework_functions
 from muzz.analysis.line_map import threading_functions
 from muzz.analysis.sharing import Candidates
 from muzz.build.prepare.origins import Origin, Unit, labelled, origins_in
 from muzz.cache import digest_of
+from muzz.frameworks.framework import Framework
 from muzz.instrument.families import has_families
 from muzz.instrument.marking.boundaries import callbacks_of
 from muzz.instrument.marking.hidden_state import HiddenState
@@ -39,7 +41,9 @@ class Division:
         found = self._module.symbol(name)
         return 0 if not found or self._module.is_static(found) else found
 
-    def surroundings(self, exported: Collection[str], state: HiddenState) -> list[Surroundings]:
+    def surroundings(
+        self, exported: Collection[str], state: HiddenState, framework: Framework | None
+    ) -> list[Surroundings]:
         """Those of each unit. `exported` names the symbols that code without bitcode may use."""
         module = self._module
         live = set(module.symbols())
@@ -55,6 +59,7 @@ class Division:
         }
         callbacks, threading = callbacks_of(module), threading_functions(module)
         families = has_families(module)
+        cold = framework_functions(module, framework.namespace) if framework else set()
 
         def of(unit: Unit) -> Surroundings:
             definitions = self._definitions[unit.key]
@@ -78,6 +83,7 @@ class Division:
                 sharing={name: sharing[symbols[name]] for name in _named(symbols, sharing)},
                 callbacks=None if callbacks is None else sorted(_named(own, callbacks)),
                 threading={name: threading[symbols[name]] for name in _named(symbols, threading)},
+                cold=sorted(_named(own, cold)),
                 has_families=families,
             )
 

@@ -79,6 +79,7 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     )
     words = gather(toolchain, found, images, folder)
     words = [*link_stubs(toolchain, plugins, folder), *words]
+    framework = framework_of(found)
     manifest = store.Manifest(
         digest=digest,
         build=build,
@@ -91,7 +92,7 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
         custom_mutator="LLVMFuzzerCustomMutator" in defined,
         custom_crossover="LLVMFuzzerCustomCrossOver" in defined,
         openmp=any(name.startswith(("libomp", "libgomp", "libiomp")) for name in libraries),
-        framework=framework.name if (framework := framework_of(found)) else "",
+        framework=framework.name if framework else "",
         configuration=cast(str | None, next(filter(None, configurations), None)),
         constants=Comparisons(module, toolchain.version).constants(),
         exported=exported,
@@ -102,7 +103,8 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     facts = debug_facts(module, toolchain.version)
     (folder / store.DEBUG_FACTS).write_bytes(msgspec.msgpack.encode(facts))
     state = HiddenState(_homes(found))
-    _write_parts(toolchain, module, division, division.surroundings(exported, state), state, folder)
+    surroundings = division.surroundings(exported, state, framework)
+    _write_parts(toolchain, module, division, surroundings, state, folder)
     (folder / store.MANIFEST).write_bytes(msgspec.msgpack.encode(manifest))
 
 
