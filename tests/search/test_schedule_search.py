@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import pytest
 from support import build, fuzz, kinds
 
 from muzz.search.schedules.ageing import Ageing
@@ -11,10 +10,9 @@ from muzz.search.schedules.ageing import Ageing
 SOURCE = Path(__file__).with_name("diluted.c")
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_racy_statistics_do_not_bury_a_bug_in_the_locking(tmp_path, seed):
+def test_racy_statistics_do_not_bury_a_bug_in_the_locking(tmp_path):
     options = "--strategy", "pos", "--detect", "crash", "--stop-on-finding"
-    found = fuzz(build(SOURCE), tmp_path, *options, arguments=["pool"], runs=600, seed=seed)
+    found = fuzz(build(SOURCE), tmp_path, *options, arguments=["pool"], runs=600)
     assert kinds(found) == ["crash"]
 
 

@@ -104,7 +104,7 @@ KINDS = {
     "processors": Kind(
         number=DecisionKind.PROCESSORS,
         step="finds that the machine has {value}",
-        cause="the machine has {value}, which {thread} asks{where}",
+        cause="the machine has {value} when {thread} asks{where}",
         shown=lambda count: f"{count} processor{'s' * (count > 1)}",
     ),
     "clock": Kind(

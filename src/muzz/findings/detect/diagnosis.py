@@ -8,6 +8,7 @@ from muzz.findings.detect.failed_tests import failure_symptoms
 from muzz.findings.detect.failures import (
     crash_symptom,
     fault_symptom,
+    leaves_bad_alloc_uncaught,
 )
 from muzz.findings.detect.lock_order import lock_order_symptoms
 from muzz.findings.detect.memory import (
@@ -40,7 +41,10 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
         *filter(None, (_fault_symptom(fault, seen, code) for fault in seen.faults)),
     ]
     if seen.outcome == Outcome.CRASH:
-        symptoms.insert(0, crash_symptom(seen, code))
+        # A framework catches what a test throws on the main thread, so this one is its own.
+        in_framework = code.program.framework and not seen.failing_thread
+        if not (in_framework and leaves_bad_alloc_uncaught(seen)):
+            symptoms.insert(0, crash_symptom(seen, code))
     elif seen.invalid_use:
         symptoms.insert(0, memory_symptom(seen.invalid_use, seen, code))
     elif seen.outcome == Outcome.DEADLOCK:

@@ -48,6 +48,11 @@ _MISUSES = {
 _MISUSED_BY = {Misuse.WAIT_UNLOCKED: Op.LOCK, Misuse.USE_DESTROYED: Op.LOCK}
 
 
+def leaves_bad_alloc_uncaught(seen: Observation) -> bool:
+    """Whether that, after an injected fault, is why a run has crashed."""
+    return bool(seen.result["flags"] & ResultFlag.INJECTED) and "bad_alloc" in _signal_action(seen)
+
+
 def crash_symptom(seen: Observation, code: Code) -> Symptom:
     """The fatal signal that ended a run."""
     frames = failing_stack(seen, code)
@@ -69,7 +74,7 @@ def crash_symptom(seen: Observation, code: Code) -> Symptom:
         origin = code.site(seen.threads[seen.failing_thread].created_at if seen.threads else 0)
         key = ":".join((action, *islice(functions, _UNOWNED_FRAMES), code.sources.anchor(origin)))
         traces += [Trace("started here", seen.failing_thread, (origin,))] if origin.own else []
-    if seen.result["flags"] & ResultFlag.INJECTED and "std::bad_alloc" in action:
+    if leaves_bad_alloc_uncaught(seen):
         key = "std::bad_alloc"  # A program that does not catch it would have one for every `new`.
     if recursion := _recursion(seen, frames):
         place, key, action = recursion, f"recursion:{recursion.name}", "overflows its stack"
