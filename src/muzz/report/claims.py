@@ -60,7 +60,7 @@ def conditions(claim: Claim) -> str:
 
 def _covered(claim: Claim) -> str:
     estimate = f"{claim.estimate:,.0f}" if claim.estimate < 1e12 else f"{claim.estimate:.0e}"
-    return f"{counted(claim.executions, 'execution')} covered, of an estimated {estimate} or more"
+    return f"{counted(claim.executions, 'execution')} covered, of roughly {estimate}"
 
 
 def _progress(claim: Claim) -> str:

@@ -12,6 +12,8 @@
 
 /* A thread has been interrupted this often, about a second's work, without coming to a step. */
 enum { LONGEST_WORK = 4096 };
+/* More yields, or reads of one value, than it takes spins.c to see that a loop only waits. */
+enum { LONGEST_SPIN = 64 };
 
 static struct muzz_thread *threads[MUZZ_LANES];
 static uint32_t interruptions;
@@ -39,8 +41,11 @@ static uint64_t runnable_lanes(void) {
 }
 
 /* Beyond its path, a run preempts nothing if it can help it, and tries the timer last. */
-static uint32_t free_choice(uint64_t enabled, uint32_t own) {
+static uint32_t free_choice(uint64_t enabled, const struct muzz_thread *self) {
+  uint32_t own = muzz_lane(self);
   uint64_t awake = enabled & ~muzz_lanes.asleep ?: enabled;
+  /* A wait that counts its turns is never seen to repeat, and has to end all the same. */
+  if (self->yielding && self->spins > LONGEST_SPIN) awake = enabled & ~(1UL << own) ?: enabled;
   if (awake >> own & 1) return own;
   return __builtin_ctzl(awake & ~0UL << own ?: awake & ~TIMER_BIT ?: awake);
 }
@@ -57,7 +62,7 @@ static uint32_t begin_step(const struct muzz_thread *self, uint64_t able) {
     muzz_end_trace();
   }
   if (!muzz_exploring) return MUZZ_LANES;
-  if (lane == MUZZ_LANES) lane = free_choice(enabled, own);
+  if (lane == MUZZ_LANES) lane = free_choice(enabled, self);
   /* A path may come from a run that took longer to see that a thread spins. */
   muzz_lanes.spinning &= ~(1UL << lane);
   muzz_lanes.asleep &= ~(1UL << lane);

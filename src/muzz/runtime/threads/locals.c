@@ -31,6 +31,7 @@ const void *muzz_delayed_futures;
 #define CALL_REAL(name, argument) REAL(name)(argument)
 __attribute__((weak)) void DELAY_FUTURE(void *delay) {
   if (muzz_scheduling) muzz_current->delays_future = true;
+  muzz_escape(MUZZ_ESCAPE_LIBRARY);
   CALL_REAL(DELAY_FUTURE, delay);
 }
 

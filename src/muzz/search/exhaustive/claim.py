@@ -36,7 +36,8 @@ _CONDITIONS = {
     1 << DecisionKind.PROCESSORS: (
         f"The machine has {', '.join(map(str, _COUNTS[:-1]))} or {_COUNTS[-1]} processors."
     ),
-    1 << DecisionKind.CLOCK: "The clock starts on a whole second, or just before one.",
+    1
+    << DecisionKind.CLOCK: "The clock starts on a whole second or, if threads use it, just before.",
     RANDOM: "Random numbers come from one fixed stream.",
 }
 
@@ -113,7 +114,7 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
             f"{target.stall_ns / 1e9:g} s only when no thread can run. Work takes a fixed time."
         )
     yield from (words for bits, words in _CONDITIONS.items() if met & bits)
-    yield "Nothing depends on where memory lies, or on what other threads do inside libc."
+    yield "Nothing depends on where memory lies, or on a switch inside the C or C++ library."
 
 
 def combined(claims: Sequence[Claim]) -> Claim | None:

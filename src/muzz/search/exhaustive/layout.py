@@ -45,9 +45,11 @@ _NUMBERS = (
 TREE = np.dtype(
     [
         *((name, np.int64) for name in _NUMBERS),
-        ("orders", np.float64),  # Roughly how many orders its steps have, as a logarithm.
-        # For each lane: its latest step, the step that woke it, and the latest rival of this step.
-        *((name, np.int64, Bound.LANES) for name in ("latest", "waker", "rival")),
+        # Two guesses at log2 of how many orders its steps have.
+        *((name, np.float64) for name in ("orders", "most_shuffles")),
+        # For each lane: its latest step, the step that has just woken it, the latest that it has
+        # waited for, and its latest rival of the step in hand.
+        *((name, np.int64, Bound.LANES) for name in ("latest", "waker", "waited", "rival")),
         # For each move, and for the state before it.
         ("key", np.int64, MOST_STEPS),
         ("check", np.uint32, MOST_STEPS),
@@ -63,6 +65,7 @@ TREE = np.dtype(
         ("races", np.int32, 2 * MOST_RACES),
         # For each touch: its step, and the touch and the write of its object that came before.
         *((name, np.int32, Bound.MAX_EVENTS) for name in ("step_of", "earlier", "earlier_write")),
+        ("shuffles", np.float32, Bound.MAX_EVENTS),
         ("objects", np.int32, 2 * Bound.MAX_EVENTS),
     ],
     align=True,

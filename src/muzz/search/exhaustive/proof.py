@@ -20,7 +20,7 @@ PROCESSORS = (0, 1, 2, 3, 8)
 CLOCK_STARTS = (0, 999_999)
 """In microseconds. Any time that is added to the second one carries into the seconds."""
 
-GOES_ON = int(Escape.FAILED | Escape.RACE)
+GOES_ON = int(Escape.FAILED | Escape.RACE | Escape.STATUS)
 """After these there can be no claim, but the search can still find other bugs."""
 
 
@@ -114,16 +114,16 @@ class Proof:
 
     @property
     def executions(self) -> int:
-        """A run that only has other addresses on the heap is no further execution."""
+        """A run that only has other addresses or another time of day is no further execution."""
         main = self._main
-        is_counted = main and not main.setting.reuses_memory
+        is_counted = main and main.setting == Setting(main.setting.processors)
         return self._progress.executions + (
             main.tree.tally("executions") if main and is_counted else 0
         )
 
     @property
     def estimate(self) -> float:
-        """Of the executions in all. It is more often too low than too high."""
+        """Of the executions in all. It can be out by a factor of thousands."""
         waiting = len(self._main.tree) if self._main else 0
         guess = 2 ** min(self._progress.orders, 1000)
         return max(guess, self.executions + waiting) if self.is_open else self.executions
@@ -190,7 +190,7 @@ class Proof:
         met = self.met
         settings = itertools.product(
             PROCESSORS[: None if met >> DecisionKind.PROCESSORS & 1 else 1],
-            CLOCK_STARTS[: None if met >> DecisionKind.CLOCK & 1 else 1],
+            CLOCK_STARTS[: None if met >> DecisionKind.CLOCK & 1 and met & Met.TIME else 1],
             (False, True)[: None if met & Met.REUSE else 1],
         )
         return next(

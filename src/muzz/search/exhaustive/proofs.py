@@ -15,6 +15,8 @@ _FIRST_RUNS, _FEWEST_FIRST_RUNS, _FIRST_COST = 500, 50, 100_000_000
 # By default a proof gets as much as sampling while it has at most this many times as many
 # executions as there have been runs. Otherwise it gets a small share, or beyond all hope none.
 _WITHIN_REACH, _SMALL_SHARE, _HOPELESS = 16, 1 / 32, 1e9
+# The estimate may be far too high, so up to this one a proof gets as many runs as went first.
+_WORTH_A_TRY = 1e6
 # Once sampling has had the trusted runs, one that is within reach gets this many times as much.
 _LARGE_SHARE = 3
 # The estimate may be far too low, so it only vouches for this many times as many runs.
@@ -119,7 +121,8 @@ def _default_share(proof: Proof, runs: int, cost: int) -> int:
     if runs < (_FIRST_RUNS if cost < _FIRST_COST else _FEWEST_FIRST_RUNS):
         return 0
     estimate = proof.estimate
-    is_near = estimate <= _WITHIN_REACH * runs and proof.runs < _TRUST * estimate + _TRUSTED_RUNS
+    reach = max(_WITHIN_REACH * runs, _WORTH_A_TRY * (proof.runs < _FIRST_RUNS))
+    is_near = estimate <= reach and proof.runs < _TRUST * estimate + _TRUSTED_RUNS
     share = (
         (1 if runs < _TRUSTED_RUNS else _LARGE_SHARE)
         if is_near

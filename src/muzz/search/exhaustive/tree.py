@@ -108,7 +108,7 @@ class Tree:
         self._make_room(min(int(exploration["event_count"]), 2 * made * Bound.MAX_MOVES))
         arrays = (exploration[name] for name in ("paths", "moves", "traces", "events"))
         _call("analyse", self._state, count, *arrays, made)
-        return float(self._state["orders"])
+        return float(max(self._state["orders"], self._state["most_shuffles"]))
 
     def lend(self, holder: int, share: int) -> "Tree | None":
         """A tree with one in `share` of the paths. They stay here too, until it is taken back."""

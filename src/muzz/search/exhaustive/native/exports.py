@@ -63,7 +63,7 @@ def muzz_analyse(
     for index in range(made, count):
         paths_of(tree)[first + index - made] = paths_of(tree)[first + index]
     tree.path_count -= made
-    tree.orders = 0
+    tree.orders = tree.most_shuffles = 0
     for index in range(made):
         trace = array_at(traces, made, TRACE)[index]
         tree.escapes |= trace.escapes

@@ -15,6 +15,7 @@ from muzz.search.exhaustive.native.state import (
     ROOT_KEY,
     TIMED,
     TOO_LONG,
+    UNFORESEEN,
     UNLOCKS,
     WAITS,
     WRITES,
@@ -25,6 +26,8 @@ from muzz.search.exhaustive.native.state import (
 
 STEP, VALUE, TOUCH, WAKE, JOIN = sorted(map(int, Kind))
 _CLOCK = int(Object.CLOCK)
+_LOOK_BACK = 256
+"""Over so many touches of an object, for the estimate."""
 
 
 @compiled
@@ -102,21 +105,32 @@ def _add_rivals_of(tree: Tree, touch: int) -> None:
 
 @compiled
 def _count_orders(tree: Tree, touch: int) -> None:
-    """For the estimate: a step could go before any of its rivals."""
-    events, step, places = events_of(tree), tree.step_of[touch], 1
-    own = events[touch]
-    chain = tree.earlier if own.flags & WRITES else tree.earlier_write
-    other = chain[touch]
-    while other >= 0 and not own.flags & (LOCKS | UNLOCKS):
-        rival = tree.step_of[other]
-        counts = events[other].flags & LOCKS or not own.flags & WAITS
-        if counts and events[other].bytes & own.bytes and rival != step:
-            if not is_before(tree, rival, step):
-                places += 1
-            elif events[other].flags & WRITES:
-                break
-        other = chain[other]
-    tree.orders += math.log2(places)
+    """Makes two guesses at how many executions there are. Each is too low where the other is not.
+
+    A step could come before any rival that its thread has not yet met. And the threads' touches of
+    one object could be shuffled in any way, back to where a thread last waited for another.
+    """
+    events, step = events_of(tree), tree.step_of[touch]
+    own, waited, other = events[touch], tree.waited[tree.lane[step]], tree.earlier[touch]
+    tree.shuffles[touch] = tree.shuffles[other] if other >= 0 else 0
+    unmet, rivals, mine = 0, 0, 1
+    for _ in range(0 if own.flags & (LOCKS | UNLOCKS | UNFORESEEN) else _LOOK_BACK):
+        if other < 0:
+            break
+        event, rival = events[other], tree.step_of[other]
+        counts = event.flags & LOCKS if own.flags & WAITS else (event.flags | own.flags) & WRITES
+        if event.bytes & own.bytes and not (waited >= 0 and is_before(tree, rival, waited)):
+            if tree.lane[rival] == tree.lane[step]:
+                mine += event.flags & LOCKS != 0 or not own.flags & WAITS
+            elif counts:
+                rivals += 1
+                unmet += not is_before(tree, rival, step)
+        other = tree.earlier[other]
+    is_unlock = own.flags == WRITES and events[touch + 1].flags & UNLOCKS
+    if not is_unlock:
+        tree.orders += math.log2(1 + unmet)
+        tree.shuffles[touch] += math.log2(1 + rivals / mine)
+        tree.most_shuffles = max(tree.most_shuffles, tree.shuffles[touch])
 
 
 @compiled
@@ -151,7 +165,7 @@ def order_steps(tree: Tree, first_new: int) -> None:
     """Sets the clocks, and lists the races whose second step is `first_new` or later."""
     events, last_global = events_of(tree), -1
     for lane in range(tree.width):
-        tree.latest[lane] = tree.waker[lane] = -1
+        tree.latest[lane] = tree.waker[lane] = tree.waited[lane] = -1
     tree.race_count = 0
     for step in range(tree.steps):
         lane, is_global = tree.lane[step], tree.flags[step] & GLOBAL
@@ -163,10 +177,12 @@ def order_steps(tree: Tree, first_new: int) -> None:
         tree.previous[step], tree.enabler[step] = tree.latest[lane], tree.waker[lane]
         _follow(tree, step, tree.previous[step])
         _follow(tree, step, tree.enabler[step])
+        tree.waited[lane] = max(tree.waited[lane], tree.enabler[step])
         tree.waker[lane] = -1
         for index in range(start, end):
             if events[index].kind == JOIN:
                 _follow(tree, step, tree.latest[events[index].move])
+                tree.waited[lane] = step
             elif events[index].kind == WAKE:
                 tree.waker[events[index].move] = step
             elif events[index].kind == TOUCH:

@@ -1,0 +1,293 @@
+// Programs on which a careless search would claim too much. The argument picks one.
+//
+// A BUG has a failure that few executions show. An ESCAPE is correct, but does something that the
+// search cannot follow. A PROOF is correct, and can be exhausted.
+#define _GNU_SOURCE
+#include <assert.h>
+#include <errno.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define CASE(name)                                                                                 \
+  static void name(void);                                                                          \
+  __attribute__((constructor)) static void list_##name(void) {                                     \
+    cases[case_count++] = (struct named){#name, name};                                             \
+  }                                                                                                \
+  static void name(void)
+#define BUG CASE
+#define ESCAPE CASE
+#define PROOF CASE
+#define ROUTINE(name) static void *name(void *argument)
+
+void AnnotateBenignRace(const char *, int, const void *, const char *) __attribute__((weak));
+
+static struct named {
+  const char *name;
+  void (*run)(void);
+} cases[64];
+static int case_count;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static atomic_int flag, count;
+int plain;
+static __thread int own;
+
+static pthread_t start(void *(*routine)(void *), void *argument) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, routine, argument);
+  return thread;
+}
+
+static intptr_t join(pthread_t thread) {
+  void *result;
+  pthread_join(thread, &result);
+  return (intptr_t)result;
+}
+
+static void run_both(void *(*one)(void *), void *(*other)(void *)) {
+  pthread_t first = start(one, NULL), second = start(other, NULL);
+  join(first), join(second);
+}
+
+ROUTINE(raise_flag) { return flag = 1, argument; }
+ROUTINE(count_one) { return count++, argument; }
+
+// ---- A loop that counts its turns is no mere wait, wherever it keeps the count ----
+
+__attribute__((noinline)) static void count_quietly(int *turns) { ++*turns; }
+
+ROUTINE(count_turns) {
+  int *turns = argument ?: &own;
+  while (!flag) count_quietly(turns);
+  assert(*turns != 7);
+  return NULL;
+}
+
+static void count_beside_flag(int *turns) {
+  pthread_t raiser = start(raise_flag, NULL), counter = start(count_turns, turns);
+  join(raiser), join(counter);
+}
+
+BUG(turns_in_a_global) { count_beside_flag(&plain); }
+BUG(turns_on_the_heap) { count_beside_flag(calloc(1, sizeof(int))); }
+BUG(turns_on_another_stack) { count_beside_flag(&(int){0}); }
+BUG(turns_in_thread_storage) { count_beside_flag(NULL); }
+
+// ---- The end of the process ----
+
+static atomic_int is_torn_down;
+static void tear_down(void) { is_torn_down = 1; }
+ROUTINE(use_late) { return assert(!is_torn_down), argument; }
+
+BUG(runs_during_exit) {
+  atexit(tear_down);
+  pthread_detach(start(use_late, NULL));
+}
+
+ROUTINE(exit_with_error) { _exit(argument ? 0 : 3); }
+BUG(exits_first) { start(exit_with_error, NULL); }
+
+ROUTINE(idle) {
+  while (!flag) usleep(1000);
+  return argument;
+}
+PROOF(leaves_a_poller_behind) { pthread_detach(start(idle, NULL)); }
+
+// ---- What is seen without a step of its own ----
+
+BUG(tries_to_join) {
+  pthread_t thread = start(count_one, NULL);
+  int before = count;
+  assert(pthread_tryjoin_np(thread, NULL) == EBUSY && !before);
+  join(thread);
+}
+
+ROUTINE(draw) { return plain = rand(), argument; }
+BUG(shares_hidden_state) {
+  srand(1);
+  int first = rand();
+  srand(1);
+  pthread_detach(start(draw, NULL));
+  sched_yield();
+  assert(rand() == first);
+}
+
+ROUTINE(read_clock) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return (void *)(now.tv_sec * 1000000000 + now.tv_nsec + (intptr_t)argument);
+}
+BUG(compares_clocks) {
+  pthread_t first = start(read_clock, NULL), second = start(read_clock, NULL);
+  assert(join(first) < join(second));
+}
+
+ROUTINE(open_pipe) { return (void *)(intptr_t)(pipe(argument) ?: *(int *)argument); }
+BUG(compares_descriptors) {
+  int ends[2][2];
+  pthread_t first = start(open_pipe, ends[0]), second = start(open_pipe, ends[1]);
+  assert(join(first) < join(second));
+}
+
+// The two accesses become points only once a run has seen them race.
+ROUTINE(add_plainly) {
+  int before = plain;
+  __asm__ volatile("" ::: "memory");
+  plain = before + 1;
+  return argument;
+}
+BUG(loses_an_update) { run_both(add_plainly, add_plainly), assert(plain == 2); }
+
+// ---- Choices beside the order of steps ----
+
+ROUTINE(replace_block) {
+  pthread_mutex_lock(&lock);
+  void **block = argument;
+  uintptr_t old = (uintptr_t)*block;
+  free(*block);
+  *(void *volatile *)block = malloc(40);
+  assert((uintptr_t)*(void *volatile *)block != old);
+  pthread_mutex_unlock(&lock);
+  return NULL;
+}
+BUG(reuses_an_address) { join(start(replace_block, &(void *){malloc(40)})); }
+
+BUG(has_three_processors) {
+  join(start(count_one, NULL));
+  assert(sysconf(_SC_NPROCESSORS_ONLN) != 3);
+}
+
+ROUTINE(exchange_once) {
+  return assert(atomic_compare_exchange_weak(&flag, &(int){0}, 1)), argument;
+}
+BUG(exchange_fails) { join(start(exchange_once, NULL)); }
+
+ROUTINE(publish_weakly) {
+  atomic_store_explicit(&count, 1, memory_order_relaxed);
+  atomic_store_explicit(&flag, 1, memory_order_relaxed);
+  return argument;
+}
+ROUTINE(spin_weakly) {
+  while (!atomic_load_explicit(&flag, memory_order_relaxed)) continue;
+  if (argument) assert(atomic_load_explicit(&count, memory_order_relaxed));
+  return NULL;
+}
+BUG(reads_a_stale_value) {
+  pthread_t reader = start(spin_weakly, &plain);
+  join(start(publish_weakly, NULL)), join(reader);
+}
+PROOF(spins_weakly) { run_both(spin_weakly, publish_weakly); }
+
+// ---- Time ----
+
+ROUTINE(wait_for_flag) {
+  int timeouts = 0;
+  pthread_mutex_lock(&lock);
+  while (!flag) {
+    struct timespec deadline;
+    clock_gettime(CLOCK_MONOTONIC, &deadline);
+    if ((deadline.tv_nsec += 10000000) >= 1000000000)
+      deadline.tv_sec++, deadline.tv_nsec -= 1000000000;
+    timeouts += pthread_cond_clockwait(&changed, &lock, CLOCK_MONOTONIC, &deadline) == ETIMEDOUT;
+  }
+  pthread_mutex_unlock(&lock);
+  return (void *)(timeouts + (intptr_t)argument);
+}
+
+static intptr_t count_timeouts(void) {
+  pthread_t waiter = start(wait_for_flag, NULL);
+  pthread_mutex_lock(&lock);
+  flag = 1;
+  pthread_cond_signal(&changed);
+  pthread_mutex_unlock(&lock);
+  return join(waiter);
+}
+BUG(times_out_thrice) { assert(count_timeouts() < 3); }
+PROOF(waits_with_timeouts) { count_timeouts(); }
+
+ROUTINE(spin_then_count) {
+  while (!flag) sched_yield();
+  return count_one(argument);
+}
+ESCAPE(spins_through_a_long_sleep) {
+  pthread_t spinner = start(spin_then_count, NULL);
+  sleep(6);
+  flag = 1;
+  join(spinner);
+}
+
+// ---- What is out of the search's sight ----
+
+static void handle(int signal) { count += signal; }
+ESCAPE(sends_a_signal) {
+  signal(SIGUSR1, handle);
+  pthread_t thread = start(idle, NULL);
+  pthread_kill(thread, SIGUSR1);
+  flag = 1;
+  join(thread);
+}
+
+ESCAPE(sets_a_timer) {
+  alarm(100);
+  run_both(count_one, count_one);
+}
+
+ESCAPE(forks) {
+  if (!fork()) _exit(0);
+  wait(NULL);
+  run_both(count_one, count_one);
+}
+
+ESCAPE(cancels) {
+  pthread_t thread = start(idle, NULL);
+  pthread_cancel(thread);
+  join(thread);
+}
+
+ESCAPE(annotates) {
+  if (AnnotateBenignRace) AnnotateBenignRace("", 0, &plain, "");
+  run_both(add_plainly, add_plainly);
+}
+
+ESCAPE(starts_many_threads) {
+  for (int i = 0; i < 70; i++) join(start(count_one, NULL));
+}
+
+ROUTINE(count_many) {
+  for (int i = 0; i < 5000; i++) count++;
+  return argument;
+}
+ESCAPE(runs_long) { join(start(count_many, NULL)); }
+
+// ---- For the commands ----
+
+PROOF(counts_twice) { run_both(count_one, count_one); }
+
+ROUTINE(count_some) {
+  for (int i = 0; i < plain; i++) count++;
+  return argument;
+}
+CASE(counts_seven_times) { plain = 7, run_both(count_some, count_some); }
+CASE(counts_often) { plain = 40, run_both(count_some, count_some); }
+CASE(counts_as_told) { plain = getchar() - '0', run_both(count_some, count_some); }
+
+CASE(draws_randomly) {
+  getrandom(&plain, sizeof plain, 0);
+  run_both(count_one, count_one);
+}
+
+int main(int argc, char **argv) {
+  for (int i = 0; i < case_count; i++)
+    if (!strcmp(cases[i].name, argv[argc - 1])) cases[i].run();
+}
