@@ -5,6 +5,9 @@
 #include "choices.h"
 #include "scheduler/decisions.h"
 
+/* One call can come to several kinds, as fopen does. Each is counted by itself. */
+enum { KINDS = MUZZ_DECISION_IO - MUZZ_DECISION_EXCHANGE + 1 };
+
 uint32_t muzz_fallible = 1U << MUZZ_DECISION_EXCHANGE;
 
 /* How often the run has come to the site of each aim, and to every site if it looks for chances. */
@@ -20,8 +23,8 @@ static uint32_t stage_of(uint32_t visit) { return visit < 4 ? visit : 34 - __bui
 /* The depth of the stack tells apart the callers of a wrapper such as xmalloc. */
 static void note_chance(enum muzz_decision_kind kind, uint32_t allowed) {
   struct muzz_control *control = &muzz_shared->control;
-  if (!site_visits) site_visits = muzz_allocate(__muzz_program.sites * sizeof *site_visits);
-  uint32_t visit = site_visits[__muzz_site]++;
+  if (!site_visits) site_visits = muzz_allocate(sizeof *site_visits * KINDS * __muzz_program.sites);
+  uint32_t visit = site_visits[__muzz_site * KINDS + kind - MUZZ_DECISION_EXCHANGE]++;
   uint64_t depth = (uintptr_t)muzz_current->stack + muzz_current->stack_bytes -
                    (uintptr_t)__builtin_frame_address(0);
   uint64_t hash = muzz_mix(muzz_mix(muzz_mix(__muzz_site, depth), stage_of(visit)), allowed + kind);

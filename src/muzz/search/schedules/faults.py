@@ -33,6 +33,8 @@ class Faults:
         self._known: dict[int, set[tuple[int, int, int]]] = {}
         self._tries = np.zeros(0)
         self._finds = np.zeros(0)
+        self._rivals = np.zeros(0)
+        """How many aims each one's site has. They share its weight."""
 
     def __bool__(self) -> bool:
         return bool(len(self._aims))
@@ -40,7 +42,8 @@ class Faults:
     def aim(self, plans: Plans, chosen: Records) -> None:
         """Gives aims to the plans with the `chosen` indices."""
         rng, count = self._rng, len(chosen)
-        weights = np.cumsum((1 + np.minimum(self._finds, _MOST_FINDS)) / (1 + self._tries) ** 2)
+        worth = (1 + np.minimum(self._finds, _MOST_FINDS)) / self._rivals
+        weights = np.cumsum(worth / (1 + self._tries) ** 2)
         # Evenly spaced draws repeat no aim by mere chance.
         draws = rng.permutation((np.arange(count) + rng.random()) / count)
         numbers = np.searchsorted(weights, draws * weights[-1])
@@ -82,6 +85,8 @@ class Faults:
             self._aims = np.concatenate([self._aims, new])
             self._tries = np.append(self._tries, np.zeros(len(new)))
             self._finds = np.append(self._finds, np.zeros(len(new)))
+            sites = self._aims["site"][:, 0]
+            self._rivals = np.bincount(sites)[sites]
 
 
 _NO_AIM = np.zeros((), AIM).item()
