@@ -110,7 +110,7 @@ def run_muzz(
     start = [muzz, "fuzz", "-i", str(target.seed_folder()), "-s", str(seed), *options]
     program = build(target, compilers.muzz())
     # Deriving the variants is building: neither pinned, nor counted in the search's memory.
-    prepare_fully(program[0])
+    prepare_fully(program[0], seconds)
     with (folder / "log").open("w") as log:
         command = _pinned([*start, "-o", str(out), "-V", str(seconds), "--", *program])
         process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)

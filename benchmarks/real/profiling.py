@@ -28,8 +28,8 @@ def measure(targets: list[Target], seconds: int) -> Result:
 
 
 def _profile(target: Target, seconds: int) -> Counter[str]:
-    program = prepare_fully(build(target, compilers.muzz())[0])
-    variants = ("fast", "compare", "asan")
+    program = prepare_fully(build(target, compilers.muzz())[0], seconds)
+    variants = filter(program.ready, ("fast", "compare", "asan"))
     fast, *others = (str(program.variant(name).executable) for name in variants)
     runtime = _functions(runtime_object(program.toolchain, "MUZZ_FAST"))
     with scratch_folder() as folder:

@@ -1,6 +1,7 @@
 """Builds libraries and harnesses, once for each compiler, in the benchmarks' cache."""
 
 import hashlib
+import math
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,9 @@ from benchmarks.targets.libraries import Library
 from benchmarks.targets.sources import workspace
 from muzz.build.program import Program, prepare
 from muzz.errors import MuzzError
+
+# A campaign first uses that variant once its runs have cost about 10 s, and a cost is only rough.
+_SECONDS_WITHOUT_ASAN = 6
 
 
 def build(target: Target, compiler: Compiler) -> list[str]:
@@ -61,10 +65,10 @@ def build_program(
     return program
 
 
-def prepare_fully(path: Path | str) -> Program:
-    """A program built by muzz-cc, with every variant that a default campaign uses."""
+def prepare_fully(path: Path | str, seconds: float = math.inf) -> Program:
+    """A program built by muzz-cc, with each variant that a default campaign so long can use."""
     program = prepare(path)
-    for variant in ("fast", "compare", "asan"):
+    for variant in ("fast", "compare", "asan")[: 2 + (seconds > _SECONDS_WITHOUT_ASAN)]:
         program.variant(variant)
     return program
 

@@ -85,12 +85,21 @@ GUARD __muzz_guard_unseen(void) {
   *(volatile uint8_t *)&__muzz_crossed = 1;
 }
 
-GUARD __muzz_guard_jump(const void *code) {
-  *(volatile uint8_t *)&__muzz_has_jumped |= muzz_is_unseen(code);
-  if (muzz_is_unseen(code)) __muzz_guard_unseen();
+static inline __attribute__((always_inline)) void cross_by_pointer(void) {
+  *(volatile uint8_t *)&__muzz_has_jumped = 1;
+  __muzz_guard_unseen();
 }
 
-GUARD __muzz_guard_callback(void) { __muzz_guard_jump(__builtin_return_address(0)); }
+/* The call's own guard has just stored its site. */
+GUARD __muzz_guard_jump(const void *code) {
+  if (!RARELY(muzz_is_unseen(code))) return;
+  __muzz_call_through(code);
+  cross_by_pointer();
+}
+
+GUARD __muzz_guard_callback(void) {
+  if (muzz_is_unseen(__builtin_return_address(0))) cross_by_pointer();
+}
 
 GUARD __muzz_guard_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width) {
   if (RARELY(__muzz_comparing)) __muzz_compare(id, left, right, width);

@@ -7,6 +7,7 @@
 #define HARNESS 0
 #define DRIVER 0
 #define FIRST_EDGES 0
+#define LIBRARIES 0
 #endif
 
 #define PAGE 4096
@@ -17,6 +18,7 @@
       name[((count) * sizeof(type) / PAGE + 1) * PAGE / sizeof(type)]
 
 static const uint32_t first_edge[] = {FIRST_EDGES};
+static const char *const libraries[] = {LIBRARIES};
 
 WHOLE_PAGES(uint8_t, __muzz_levels, SITES);
 WHOLE_PAGES(uint8_t, __muzz_entered, FUNCTIONS);
@@ -34,4 +36,5 @@ const struct muzz_program __muzz_program = {
     .entered = __muzz_entered,
     .counters = __muzz_counters,
     .first_edge = first_edge,
+    .libraries = libraries,
 };

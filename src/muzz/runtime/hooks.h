@@ -18,6 +18,8 @@ struct muzz_program {
   uint8_t *entered;           /* [functions]: set to 1 on entry, so a scan skips the rest */
   uint32_t *counters;         /* [edges]: incremented inline */
   const uint32_t *first_edge; /* [functions + 1]: a function's counters are contiguous */
+  /* The file name of each prebuilt library by its state, and then null. That of archives is "". */
+  const char *const *libraries;
 };
 extern const struct muzz_program __muzz_program;
 
@@ -34,7 +36,9 @@ extern uint32_t __muzz_watching;
  * AddressSanitizer's and no level has that value, so one comparison can test all three. */
 #define MUZZ_GRANTED 0x40404040U
 #define MUZZ_SUSPENDED 0x20202020U
-#define MUZZ_GRANTS(writes) (0x250000000000UL + ((uintptr_t)(writes) << 44))
+/* The tables are staggered, as AMD's caches take addresses that differ only in high bits for one.
+ */
+#define MUZZ_GRANTS(writes) (0x250000000000UL + (uintptr_t)(writes) * ((1UL << 44) + 0x85800))
 
 /* Guarded by levels[site], and for accesses by __muzz_watching too. The convention keeps the
  * unguarded path free of spills. */
@@ -96,7 +100,7 @@ extern uint32_t __muzz_range_site;
  * end of a callback. The runtime clears it, and keeps a copy of this and the above for each thread.
  */
 extern uint8_t __muzz_unseen;
-/* Set where it passes into or out of prebuilt code through a pointer, which is no point. */
+/* Set where it passes into or out of prebuilt code through a pointer, perhaps with no point. */
 extern uint8_t __muzz_has_jumped;
 /* The same for weak memory, which clears it at other times than the race detector does. */
 extern uint8_t __muzz_crossed;
@@ -114,6 +118,8 @@ static inline __attribute__((always_inline)) uint8_t muzz_is_unseen(const void *
 enum muzz_states { MUZZ_STATES_LIBRARIES = 32 };
 void __muzz_call(uint32_t site, uint32_t state);
 void __muzz_result(uint32_t site, uint32_t state);
+/* Before a call through a pointer to unseen code, whose site is in __muzz_site. */
+void __muzz_call_through(const void *code);
 
 /* Before a call that takes some of these locks of libc's, they are added to __muzz_libc_locks. If
  * any thread is in a signal handler, __muzz_reenter is called first. */

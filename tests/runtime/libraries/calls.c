@@ -165,6 +165,14 @@ CASE(watches_the_clock_in_a_library) {
   prebuilt_spin_calling(1, time);
 }
 
+// crash
+CASE(acts_through_pointers) {
+  int (*volatile count)(void) = prebuilt_count, (*volatile add)(int) = prebuilt_add;
+  GUARD();
+  if (!count()) assert(add(2) == 2);
+  UNGUARD();
+}
+
 // These two take long, and so are picked by an argument.
 
 CASE(counts_its_spins) { self ? prebuilt_set(2) : prebuilt_spin_and_count(2); }
@@ -178,6 +186,7 @@ static void (*const cases[])(long) = {
     counts_in_assembly,   allocates_in_a_handler,
     publishes_in_assembly, allocates_in_a_handler_that_interrupts_nothing,
     spins_in_a_library,   watches_the_clock_in_a_library,
+    acts_through_pointers,
     counts_its_spins,     computes,
 };
 

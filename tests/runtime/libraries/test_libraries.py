@@ -65,6 +65,16 @@ def test_a_loop_in_a_library_is_preempted_only_if_it_spins_and_the_run_repeats(p
     assert first.result["order"] == again.result["order"]
 
 
+def test_a_spin_that_earlier_runs_have_shown_yields_as_it_does_in_a_recorded_run(program):
+    target = Target(arguments=(str(NAMES.index("spins_in_a_library")),), timeout_ms=10_000)
+    plans = random_plans(np.random.default_rng(1), 40)
+    with Executor(prepare(program()), "fast", target) as executor:
+        executor.runs["plan"][: len(plans)] = plans
+        assert executor.run_batch(len(plans)) == len(plans)
+        orders = executor.results["order"][: len(plans)].tolist()
+        assert orders == [executor.observe(b"", plan=plan).result["order"] for plan in plans]
+
+
 @pytest.mark.parametrize("case", ["splits_words", "closes_twice", "locks_in_assembly"])
 def test_a_schedule_of_format_1_has_none_of_these_points(program, case):
     with Executor(prepare(program()), "fast", Target()) as executor:

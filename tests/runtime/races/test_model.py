@@ -54,7 +54,7 @@ def sweep(rng, first):
     """One site's accesses to neighbouring places, which make the detector widen them."""
     size, start = rng.choice([1, 4, 8]), rng.randrange(rng.choice([96, 700, PAGE]))
     stride = rng.choice([0, size, size, 40])
-    return [first._replace(target=start + n * stride, size=size) for n in range(rng.randint(3, 9))]
+    return [first._replace(target=start + n * stride, size=size) for n in range(rng.randint(3, 15))]
 
 
 def generate(rng, crowd, sweeps=False):
@@ -192,7 +192,7 @@ def test_wide_accesses_neither_hide_a_race_nor_make_one_up(program):
             events = events_of(operations, executor.observe(data, plan=plan, flags=RunFlag.QUIET))
             # The search would keep both, and so report each pair and doubt each site only once.
             executor.seen["pair_tags"][:] = 0
-            roles[sites] = rng.choice([0, 0, 1, 2, 3]) * NARROWED
+            roles[sites] = rng.choice([0, 0, 0, 1, 2, 3, 4]) * NARROWED
             before = roles[sites] // NARROWED
             executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
             run = executor.runs[0]

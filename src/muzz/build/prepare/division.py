@@ -55,7 +55,7 @@ class Division:
         sharing = {
             function: found
             for function in called
-            if module.calls_of(function) and (found := state.shared_by(module.name(function)))
+            if module.users(function) and (found := state.shared_by(module.name(function)))
         }
         callbacks, threading = callbacks_of(module), threading_functions(module)
         families = has_families(module)

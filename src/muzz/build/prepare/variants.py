@@ -21,6 +21,7 @@ from muzz.build.tools import ToolError, run
 from muzz.build.variants import VARIANTS, VariantKind
 from muzz.cache import digest_of
 from muzz.errors import MuzzError
+from muzz.instrument.marking.hidden_state import ARCHIVES
 
 _INSTRUMENT = store.PACKAGE / "instrument"
 _LINK = (
@@ -85,6 +86,7 @@ def _compile(program: Program, name: str, folder: Path) -> None:
         "HARNESS": int(program.harness),
         "DRIVER": int(program.manifest.driver),
         "FIRST_EDGES": ",".join(map(str, first_edges)),
+        "LIBRARIES": ",".join([*map(_file_name, program.sites.libraries), "0"]),
     }
     lines_of_c = [f"#define {macro} {value}" for macro, value in layout.items()]
     lines_of_c += (f'__asm__("{each}");' for each in definitions)
@@ -92,6 +94,12 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     compile_c = (toolchain.clang, "-fno-pic", "-I", store.RUNTIME, "-c")
     run(*compile_c, "-x", "c", "-", "-o", folder / "layout.o", stdin=text)
     (folder / store.COVERAGE).write_bytes(msgspec.msgpack.encode(first_edges))
+
+
+def _file_name(library: str) -> str:
+    """As a string in C."""
+    name = b"" if library == ARCHIVES else os.fsencode(library)
+    return '"' + "".join(f"\\{byte:03o}" for byte in name) + '"'
 
 
 def _link(program: Program, kind: VariantKind, objects: list[Path], output: Path) -> None:

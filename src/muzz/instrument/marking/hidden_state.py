@@ -13,7 +13,7 @@ from muzz.instrument.marking.boundaries import is_foreign
 from muzz.runtime.hooks import LibcLock, States
 
 STANDARD_LIBRARIES = re.compile(r"lib(std)?c\+\+(abi)?\.|lib(m|mvec|dl|rt|pthread|unwind|atomic)\.")
-_STATIC = "code that was linked in without bitcode"
+ARCHIVES = "code that was linked in without bitcode"
 # OpenMP's queries, and its division of a loop, only read what belongs to the calling thread.
 _PRIVATE = re.compile(r"omp_(get|in)_|__kmpc_(global_thread_num|for_static_|push_)")
 
@@ -89,7 +89,7 @@ class HiddenState:
             lends = bool(re.fullmatch(group.lending, function))
             if lends or re.fullmatch(group.functions, function):
                 return Sharing(state, lends)
-        home = self._homes.get(function, _STATIC)
+        home = self._homes.get(function, ARCHIVES)
         if not is_foreign(function) or STANDARD_LIBRARIES.match(home) or _PRIVATE.match(function):
             return None
         return Sharing(self._state_of(home))

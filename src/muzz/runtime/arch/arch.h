@@ -9,16 +9,18 @@
 
 /* Defines, as macros or inline functions:
  *   muzz_syscall6, muzz_copy, muzz_fill   a raw system call, memcpy and memset
- *   muzz_set_tripwire, muzz_is_tripped    whether muzz_syscall6 was called in between, or, where
- * the processor can tell, there was a page fault MUZZ_PAGE, MUZZ_RED_ZONE              the page
- * size, and the bytes below the stack pointer that a function may use MUZZ_SHADOW_START, _BYTES
- * where LLVM's AddressSanitizer pass expects the shadow MUZZ_AUDIT_ARCH                       what
- * a seccomp filter sees as the architecture MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers
- * in a ucontext_t MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as
- * an initialiser MUZZ_ALIGNS_STACK                     for a function that may be called on a
- * misaligned stack MUZZ_STORAGE_TABLE                    glibc's table of a pthread_t's
- * thread-local storage MUZZ_CALLER_WITH_PERSONALITY          a way for C to act when an exception
- * passes through */
+ *   muzz_set_tripwire, muzz_is_tripped    whether muzz_syscall6 was called in between, or there was
+ *                                         a page fault, where the processor can tell
+ *   MUZZ_PAGE, MUZZ_RED_ZONE              the page size, and the bytes below the stack pointer that
+ *                                         a function may use
+ *   MUZZ_BREAKPOINT                       the instruction that raises SIGTRAP
+ *   MUZZ_SHADOW_START, _BYTES             where LLVM's AddressSanitizer pass expects the shadow
+ *   MUZZ_AUDIT_ARCH                       what a seccomp filter sees as the architecture
+ *   MUZZ_PC, MUZZ_SP, MUZZ_CALL_RESULT    those registers in a ucontext_t
+ *   MUZZ_CALL_ARGUMENTS                   a trapped system call's six arguments, as an initialiser
+ *   MUZZ_ALIGNS_STACK                     for a function that may be called on a misaligned stack
+ *   MUZZ_STORAGE_TABLE                    glibc's table of a pthread_t's thread-local storage
+ *   MUZZ_CALLER_WITH_PERSONALITY          a way for C to act when an exception passes through */
 #include "x86_64/inline.h"
 
 #pragma GCC visibility push(hidden)
@@ -50,9 +52,13 @@ uintptr_t muzz_undo_call(ucontext_t *context);
 /* single_step.c */
 /* Has SIGTRAP come after each instruction, once the handler that has this context returns. */
 void muzz_single_step(ucontext_t *context, bool on);
+/* The address of the breakpoint, if one has raised this SIGTRAP. */
+uintptr_t muzz_breakpoint_at(const ucontext_t *context);
 uint64_t muzz_hash_registers(const ucontext_t *context);
 enum muzz_instruction { MUZZ_OTHER_INSTRUCTION, MUZZ_SYSTEM_CALL, MUZZ_PAUSE };
 enum muzz_instruction muzz_instruction_at(uintptr_t pc);
+/* Where an entry of the executable's PLT jumps to. */
+uintptr_t muzz_follow_stub(uintptr_t stub);
 
 /* processor.c */
 void muzz_prepare_processor(void);

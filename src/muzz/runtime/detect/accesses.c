@@ -51,12 +51,14 @@ examine(uint32_t site, const void *address, uint64_t size, bool writes) {
 }
 
 #ifdef MUZZ_FAST
-static inline __attribute__((always_inline)) void check_slowly(uint32_t site, uintptr_t address,
-                                                               uint64_t size, bool writes) {
-  if (!__muzz_levels[site] && size <= SHORT) {
-    if (!size || is_granted(address, size, writes)) return;
-    if (warm_up(site) && muzz_scheduling && muzz_widen(site, address, size, writes)) return;
-    if (check_short(site, address, size, writes)) return grant_short(address, size, writes);
+static inline __attribute__((always_inline)) void check_race(uint32_t site, uintptr_t address,
+                                                             uint64_t size, bool writes) {
+  if (muzz_likely(!__muzz_levels[site] && size <= SHORT)) {
+    if (__muzz_watching == MUZZ_SUSPENDED && muzz_scheduling) muzz_catch_up();
+    if (!__muzz_watching || !size || is_granted(address, size, writes)) return;
+    if (muzz_view.ticket != UINT32_MAX && muzz_scheduling && size <= PAGE - address % PAGE &&
+        check_and_grant(site, address, size, writes))
+      return;
   }
   examine(site, (const void *)address, size, writes);
 }
@@ -73,19 +75,15 @@ static inline bool is_surely_usable(uintptr_t address, uint64_t size) {
 
 _Static_assert((uint32_t)MUZZ_ACCESS_UNIT == MUZZ_MAX_SITES, "a site lies below the fields");
 
-/* Each stage handles most of what the one before has left, and has to save more registers. The
- * memory is checked last, as another thread may free it while this one stands at a point. */
+/* The memory is checked last, as another thread may free it while this one stands at a point. */
 #define DEFINE_HOOKS(name, short_name, writes)                                                     \
-  MUZZ_GUARDED __attribute__((noinline)) void __muzz_##name(uint32_t site, const void *address,    \
-                                                            uint64_t size) {                       \
-    check_slowly(site, (uintptr_t)address, size, writes);                                          \
+  MUZZ_GUARDED void __muzz_##name(uint32_t site, const void *address, uint64_t size) {             \
+    check_race(site, (uintptr_t)address, size, writes);                                            \
   }                                                                                                \
   MUZZ_GUARDED void __muzz_##short_name(uint32_t access, uintptr_t address) {                      \
     uint32_t site = access % MUZZ_ACCESS_UNIT, fields = access / MUZZ_ACCESS_UNIT;                 \
     uint32_t size = fields & MUZZ_ACCESS_SIZE;                                                     \
-    if (site &&                                                                                    \
-        (__muzz_levels[site] || (__muzz_watching && !check_quickly(site, address, size, writes)))) \
-      __muzz_##name(site, (const void *)address, size);                                            \
+    if (site) check_race(site, address, size, writes);                                             \
     if (fields & MUZZ_ACCESS_MEMORY && !is_surely_usable(address, size))                           \
       check_memory(address, size, writes);                                                         \
   }

@@ -6,7 +6,8 @@
 enum { LONGEST_ACCESS = 64, GRANULE = 8 };
 enum { CHANGES = MUZZ_FLAG_WRITES | MUZZ_FLAG_UNFORESEEN };
 
-/* No address has these bits. They mark the queue of a futex, and the states of library_calls.c. */
+/* No address has these bits. They mark the queue of a futex, and the states of libraries/calls.c.
+ */
 #define FUTEX_QUEUE (1UL << 61)
 #define HIDDEN_STATE (1UL << 62)
 

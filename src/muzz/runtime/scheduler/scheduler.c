@@ -6,7 +6,7 @@
 #include "atomics/atomics.h"
 #include "decisions.h"
 #include "detect/races/races.h"
-#include "libraries.h"
+#include "libraries/libraries.h"
 #include "os/os.h"
 #include "waking.h"
 #include "work.h"

@@ -8,6 +8,8 @@ void muzz_single_step(ucontext_t *context, bool on) {
   *flags = on ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
 }
 
+uintptr_t muzz_breakpoint_at(const ucontext_t *context) { return MUZZ_PC(context) - 1; }
+
 uint64_t muzz_hash_registers(const ucontext_t *context) {
   uint64_t hash = 0;
   for (int i = 0; i <= REG_RIP; i++) hash = muzz_mix(hash, context->uc_mcontext.gregs[i]);
@@ -22,4 +24,14 @@ enum muzz_instruction muzz_instruction_at(uintptr_t pc) {
   const uint8_t *code = (uint8_t *)pc;
   if (code[0] == 0x0f && code[1] == 0x05) return MUZZ_SYSTEM_CALL;
   return code[0] == 0xf3 && code[1] == 0x90 ? MUZZ_PAUSE : MUZZ_OTHER_INSTRUCTION;
+}
+
+uintptr_t muzz_follow_stub(uintptr_t stub) {
+  const uint8_t *code = (uint8_t *)stub;
+  code += code[0] == 0xf3 ? 4 : 0; /* endbr64 */
+  code += code[0] == 0xf2;         /* bnd */
+  if (code[0] != 0xff || code[1] != 0x25) return stub;
+  int32_t distance;
+  __builtin_memcpy(&distance, code + 2, sizeof distance);
+  return *(const uintptr_t *)(code + 6 + distance);
 }

@@ -134,6 +134,7 @@ static void close_lane(struct lane *lane) {
 static void begin_watching(void) {
   muzz_empty_pool();
   muzz_empty_shadow();
+  muzz_begin_grants();
   muzz_view.first = *next_segment;
   muzz_view.bytes = lane_count = 0;
   /* So much can only have been left by a worker that has ended. */
@@ -203,6 +204,7 @@ void muzz_order_creation(struct muzz_thread *child) {
   if (!(muzz_flags & MUZZ_RUN_CHECK)) return;
   if (!__muzz_watching) begin_watching();
   muzz_catch_up();
+  muzz_stop_lingering();
   /* A thread that comes wholly after another can be taken for its continuation. */
   uint32_t index = 0;
   while (index < lane_count && !is_past(index)) index++;
@@ -231,7 +233,7 @@ void muzz_order_join(struct muzz_thread *thread) {
   if (muzz_live_count > 1) return;
   for (uint32_t i = 0; i < lane_count; i++)
     if (i != muzz_view.lane && !is_past(i)) return;
-  muzz_revoke_grants();
+  muzz_drop_grants();
   __muzz_watching = 0;
 }
 
@@ -240,6 +242,7 @@ void muzz_order_switch(const struct muzz_thread *next) {
   __muzz_range_site = next->range_site;
   if (!__muzz_watching) return;
   muzz_catch_up();
+  muzz_stop_lingering();
   muzz_current->is_in_unseen_code = __muzz_unseen;
   __muzz_unseen = next->is_in_unseen_code;
   if (muzz_current->state == MUZZ_ENDED && muzz_current->detached) close_lane(own_lane());
@@ -247,7 +250,7 @@ void muzz_order_switch(const struct muzz_thread *next) {
 }
 
 void muzz_race_ignore(int change) {
-  if (__muzz_watching) muzz_catch_up();
+  if (__muzz_watching) muzz_catch_up(), muzz_stop_lingering();
   muzz_current->unchecked += change;
   if (__muzz_watching) look_from(muzz_current);
 }
@@ -429,7 +432,7 @@ void muzz_begin_races(void) {
 void muzz_end_races(void) {
   muzz_result->cost += muzz_view.work;
   if (!muzz_is_in_doubt()) muzz_result->flags |= MUZZ_RESULT_RACE_CHECKED;
-  muzz_revoke_grants();
+  muzz_drop_grants();
   if (muzz_likely(muzz_view.bytes <= KEPT_BYTES)) return;
   muzz_syscall(SYS_madvise, MUZZ_RACES_START, MUZZ_RACES_BYTES, MADV_DONTNEED);
   muzz_shared->control.detector_bytes = 0;

@@ -15,8 +15,9 @@
 #define STAMP_SHIFT 33
 #define BELOW_STAMP ((1UL << STAMP_SHIFT) - 1)
 
-/* Parts of the detector's address space, after the grants. Only touched pages take memory. */
-#define RACES_PART(index) (MUZZ_GRANTS(2) + ((uintptr_t)(index) << 39))
+/* Parts of the detector's address space, after the grants. Only touched pages take memory. They
+ * are staggered for the same reason as the grants are. */
+#define RACES_PART(index) (MUZZ_GRANTS(2) + (uintptr_t)(index) * ((1UL << 39) + 0x13140))
 #define PAGES_START RACES_PART(0) /* eight parts long */
 #define BLOCKS_START RACES_PART(8)
 #define GRANULES_START RACES_PART(9)
@@ -25,7 +26,6 @@
 #define LANES_START RACES_PART(12)
 #define POOL_START RACES_PART(13)
 #define GRANT_LIST_START RACES_PART(14)
-#define HEAT_START RACES_PART(15)
 
 struct muzz_clock {
   uint64_t *times;
@@ -79,8 +79,13 @@ static inline bool muzz_is_before(uint64_t stamped) {
 }
 
 /* grants.c */
-/* Has the next accesses checked, even those that repeat earlier ones. */
+void muzz_begin_grants(void);
+/* The segment is over. */
 void muzz_revoke_grants(void);
+/* The thread is about to let another run, or to create one. */
+void muzz_stop_lingering(void);
+/* Watching is over. */
+void muzz_drop_grants(void);
 
 /* clocks.c */
 /* Allows for unseen code, and for an unlock that was put off. It comes before any use of clocks. */

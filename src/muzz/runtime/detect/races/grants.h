@@ -2,8 +2,10 @@
 #pragma once
 #include "shadow.h"
 
-/* A site is hot from this many calls of a hook on, with no switch or release in between. */
-enum { HOT = 3 };
+/* After this many checks for which one grant could have served, the thread is taken to be busy. */
+enum { BUSY = 12 };
+/* A site's wide accesses linger until it is first narrowed, and in the end it makes none. */
+enum { BRIEF = 1, EXACT = 5 };
 /* A longer list would only mean more memory to clear. */
 enum { MOST_GRANTS = 1 << 16 };
 
@@ -15,13 +17,15 @@ struct grant {
 #pragma GCC visibility push(hidden)
 
 extern struct muzz_grants {
+  bool may_widen;
   uint32_t count;
-  uint64_t cold; /* the heat of a site that has made no call since the latest revocation */
+  uint64_t checks;         /* since the latest switch */
+  uint64_t earlier_checks; /* those of them that came before the current segment */
 } muzz_grants;
 
 /* Takes back the grants on some lines of the page at `address`. */
 void muzz_revoke_lines(uintptr_t address, uint64_t lines);
-/* Tries to check and grant the memory around a hot site's access along with it. */
+/* Tries to check and grant the memory around an access along with it. */
 bool muzz_widen(uint32_t site, uintptr_t address, uint64_t size, bool writes);
 
 #pragma GCC visibility pop
@@ -38,43 +42,43 @@ static inline bool is_granted(uintptr_t address, uint64_t size, bool writes) {
   return !(refused << (56 - (address % GRANULE + size - 1) / GRANULE * 8));
 }
 
-static inline uint64_t *heat_of(uint32_t site) { return (uint64_t *)HEAT_START + site; }
-
-/* Counts a call of a hook from this site, and says whether it is time to try muzz_widen. */
-static inline bool warm_up(uint32_t site) {
-  uint64_t *heat = heat_of(site);
-  if (*heat < muzz_grants.cold - UINT8_MAX) *heat = muzz_grants.cold;
-  return ++*heat >= muzz_grants.cold + HOT;
+static inline uint64_t checks_to_save(uint32_t narrowing) {
+  return muzz_grants.checks - (narrowing >= BRIEF ? muzz_grants.earlier_checks : 0);
 }
 
 /* Grants a granule that the current segment has wholly read, or written. */
 static inline void grant_if_covered(const struct cell *cell, uintptr_t address, bool writes) {
   uint64_t own = writes ? cell->write : cell->read;
-  if ((own & BYTES) != BYTES || muzz_grants.count == MOST_GRANTS) return;
+  if ((own & ~BELOW_STAMP) + (own & BYTES) != muzz_view.stamp + BYTES ||
+      muzz_grants.count == MOST_GRANTS)
+    return;
   ((struct grant *)GRANT_LIST_START)[muzz_grants.count++] = (struct grant){address / GRANULE, 1};
   *grant_at(address, false) = *grant_at(address, writes) = (uint8_t)MUZZ_GRANTED;
 }
 
-/* After check_short. */
-static inline void grant_short(uintptr_t start, uint64_t size, bool writes) {
-  for (uintptr_t address = start & -GRANULE; address < start + size; address += GRANULE) {
-    const struct cell *cell = cell_at(page_entry(address), address);
-    bool has_written = is_own_segment(cell->write) && (cell->write & BYTES) == BYTES;
-    if (has_written || (!writes && is_own_segment(cell->read)))
-      grant_if_covered(cell, address, has_written);
+/* Does the whole check of most short accesses within one page, or else returns false. Checking part
+ * of one twice does no harm. */
+static inline __attribute__((always_inline)) bool check_and_grant(uint32_t site, uintptr_t address,
+                                                                  uint64_t size, bool writes) {
+  if (++muzz_grants.checks > BUSY && muzz_grants.may_widen) {
+    uint32_t narrowing = muzz_shared->seen.roles[site] / NARROWED;
+    if (narrowing < EXACT && checks_to_save(narrowing) > BUSY &&
+        muzz_widen(site, address, size, writes))
+      return true;
   }
-}
-
-/* Does the whole check of most accesses within one granule. Returns false if there is more to do.
- */
-static inline __attribute__((always_inline)) bool check_quickly(uint32_t site, uintptr_t address,
-                                                                uint64_t size, bool writes) {
-  if (size - 1 >= GRANULE - address % GRANULE) return false;
-  if (*grant_at(address, writes) == (uint8_t)__muzz_watching) return true;
   struct page *page = page_entry(address);
-  if (!enter_lines(page, line_at(address), writes) || warm_up(site)) return false;
+  uint64_t lines = lines_of(address, address + size);
+  if (page->admitted != muzz_view.ticket) muzz_admit(site, address, lines, writes);
+  if (page->closed[writes] & lines) return false;
+  page->used |= lines;
   struct cell *cell = cell_at(page, address);
-  if (!extend_cell(cell, site, ((1U << size) - 1) << address % GRANULE, writes)) return false;
-  grant_if_covered(cell, address, writes);
+  uint64_t bytes = ((1UL << size) - 1) << address % GRANULE;
+  do {
+    if (!extend_cell(cell, site, bytes & BYTES, writes) &&
+        !update_cell(cell, site, bytes & BYTES, writes))
+      return false;
+    grant_if_covered(cell++, address, writes);
+    address += GRANULE;
+  } while (bytes >>= GRANULE);
   return true;
 }

@@ -139,7 +139,6 @@ bool muzz_update_granule(struct block *block, uintptr_t address, uint64_t bytes,
   if (granule->channels && (access & (IS_WRITE | IS_ATOMIC)) == IS_WRITE)
     renew_channels(granule, bytes);
   if (granule->is_precise) {
-    muzz_revoke_grants();
     move_to_list(&cell.write, granule), move_to_list(&cell.read, granule);
   }
   trim(&granule->entries, access, granule->is_precise);

@@ -1,10 +1,10 @@
 /* Checks accesses of any kind and size against the shadow. shadow.h describes it. */
 #ifdef MUZZ_FAST
 #include "grants.h"
-#include "granules.h"
+#include "spans.h"
 
 /* What a check adds to a run's cost, in about nanoseconds. */
-enum { ACCESS_COST = 10, CELL_COST = 1, PAGE_COST = 20 };
+enum { ACCESS_COST = 10, CELL_COST = 1, PAGE_COST = 20, CLAIM_COST = 50 };
 /* A longer range can only come from a wrong size, and the call that was given it will crash. */
 #define LONGEST_RANGE (1UL << 34)
 
@@ -52,10 +52,6 @@ static struct block *block_of(struct page *page) {
   return page->block;
 }
 
-static uintptr_t first_line(uintptr_t in_page, uint64_t lines) {
-  return (in_page & -PAGE) + (uintptr_t)__builtin_ctzl(lines) * LINE;
-}
-
 /* The lines that lie wholly inside a range within one page. */
 static uint64_t lines_within(uintptr_t start, uintptr_t end) {
   start = MUZZ_ROUND_UP(start, LINE), end &= -LINE;
@@ -88,62 +84,22 @@ struct muzz_channel **muzz_channels_at(const void *object, bool create) {
   return granule ? &granule->channels : NULL;
 }
 
-/* ---- Spans ---- */
-
-static struct span *span_of(struct entry *entry) { return (struct span *)entry; }
-
-/* Takes `lines` from the spans that `access` replaces, or with no access from every span. */
-static void trim_spans(struct page *page, uint64_t lines, uint64_t access, bool is_precise) {
-  for (struct entry **list = &page->spans, *entry; (entry = *list);) {
-    struct span *span = span_of(entry);
-    if (span->lines & lines && (!access || replaces(access, entry->access, is_precise)))
-      span->lines &= ~lines;
-    if (span->lines) {
-      list = &entry->next;
-    } else {
-      *list = entry->next;
-      muzz_pool_give(span, sizeof *span);
-    }
-  }
-}
-
-static void add_span(struct page *page, uint64_t lines, const struct check *check, uint32_t step) {
-  uint64_t access = check->access | BYTES;
-  trim_spans(page, lines, access, check->is_precise);
-  for (struct entry *entry = page->spans; entry; entry = entry->next) {
-    if (entry->access != access || entry->step != step) continue;
-    span_of(entry)->lines |= lines;
-    return;
-  }
-  struct span *span = muzz_pool_take(sizeof *span);
-  *span = (struct span){{page->spans, access, muzz_current->number, step}, lines};
-  page->spans = &span->entry;
-}
-
-static bool races_in_spans(const struct page *page, uintptr_t start, uintptr_t end,
-                           const struct check *check) {
-  bool races = false;
-  for (struct entry *entry = page->spans; entry; entry = entry->next) {
-    uint64_t common = span_of(entry)->lines & lines_of(start, end), access = entry->access;
-    if (!common) continue;
-    if (!(access & IS_WIDE))
-      races |= races_with(entry, first_line(start, common), check);
-    else if (conflicts(access, check->access) && !muzz_is_before(access))
-      muzz_doubt(site_of(access), entry->step);
-  }
-  return races;
-}
-
-/* Those that an access of the current thread would race on, for some span. */
-static uint64_t closed_lines(const struct page *page, bool writes) {
-  uint64_t lines = 0;
-  for (struct entry *entry = page->spans; entry && page->is_shared; entry = entry->next)
-    if ((writes || entry->access & IS_WRITE) && !muzz_is_before(entry->access))
-      lines |= span_of(entry)->lines;
-  return lines;
-}
-
 /* ---- Wide accesses ---- */
+
+uint64_t muzz_lines_written_with(uintptr_t address, uint64_t own) {
+  const struct page *page = page_entry(address);
+  if (muzz_is_stale(latest_stamp(page))) return 0;
+  for (const struct span *span = page->spans; span; span = span->next)
+    if ((span->access & (IS_WRITE | IS_WIDE)) == IS_WRITE && (span->lines & own) == own)
+      return span->lines;
+  return 0;
+}
+
+void muzz_end_lingering_spans(uintptr_t address) {
+  struct page *page = page_entry(address);
+  note_latest(page);
+  muzz_date_spans(page);
+}
 
 static bool is_unordered(uint64_t access) {
   return access & BYTES && !muzz_is_stale(access) && !muzz_is_before(access);
@@ -172,14 +128,16 @@ begin_check(const struct muzz_attempt *attempt) {
   return (struct check){attempt, access, has_raced};
 }
 
-uint64_t muzz_claim_lines(const struct muzz_attempt *attempt, uint64_t own, uint64_t wanted,
-                          uint32_t narrowing) {
+uint64_t muzz_claim_lines(const struct muzz_attempt *attempt, const struct muzz_claim *claim) {
   uintptr_t address = attempt->address;
+  uint64_t own = claim->own;
   struct page *page = open_page(address);
   if (page->special & own) return 0;
-  struct check check = begin_check(attempt);
+  muzz_use_segment();
   note_latest(page);
-  uint64_t refused = ~wanted | page->special | closed_lines(page, attempt->writes);
+  uint64_t closed[2];
+  muzz_find_closed(page, closed);
+  uint64_t refused = ~claim->wanted | page->special | closed[attempt->writes];
   if (refused & own) return 0;
   for (uint64_t rest = page->is_shared ? page->used & ~refused : 0; rest; rest &= rest - 1)
     if (is_contested(page, first_line(address, rest), attempt->writes)) refused |= rest & -rest;
@@ -187,9 +145,8 @@ uint64_t muzz_claim_lines(const struct muzz_attempt *attempt, uint64_t own, uint
   /* From its own lines out to the nearest that is refused, on either side. */
   uint64_t lowest = own & -own, above = refused & -lowest, below = refused & (lowest - 1);
   uint64_t lines = (above & -above) - (below ? 2UL << (63 - __builtin_clzl(below)) : 1);
-  check.access |= IS_WIDE;
-  add_span(page, lines, &check, narrowing);
-  muzz_view.work += PAGE_COST;
+  muzz_add_wide_span(page, lines, attempt, claim);
+  muzz_view.work += CLAIM_COST;
   return lines;
 }
 
@@ -210,38 +167,69 @@ static void compare_cells(const struct page *page, uintptr_t start, uintptr_t en
 static void compare_in_page(const struct page *page, uintptr_t start, uintptr_t end,
                             const struct check *check) {
   if (muzz_is_stale(latest_stamp(page)) || is_settled(page)) return;
-  races_in_spans(page, start, end, check);
+  muzz_races_in_spans(page, start, end, check);
   compare_cells(page, start, end, lines_of(start, end), check);
+}
+
+static void update_list(struct page *page, uintptr_t address, uint64_t bytes,
+                        const struct check *check) {
+  bool is_precise = muzz_update_granule(page->block, address, bytes, check);
+  if (is_precise || check->access & IS_ATOMIC) make_special(page, address);
+  if (!is_precise) return;
+  muzz_revoke_lines(address, line_at(address));
+  muzz_view.touched = NULL;
 }
 
 static void update_cells(struct page *page, uintptr_t start, uintptr_t end,
                          const struct check *check) {
-  struct block *block = block_of(page);
-  bool is_plain = !(check->access & IS_ATOMIC), writes = check->access & IS_WRITE;
+  bool is_simple = !(check->access & IS_ATOMIC) && !check->is_precise;
+  bool writes = check->access & IS_WRITE;
   uint32_t site = check->attempt->site;
+  block_of(page);
   page->used |= lines_of(start, end);
   for (uintptr_t address = start & -GRANULE; address < end; address += GRANULE) {
     struct cell *cell = cell_at(page, address);
     uint64_t bytes = bytes_in(address, start, end);
     muzz_view.work += CELL_COST;
-    if (is_plain && !check->is_precise &&
-        (writes ? update_cell(cell, site, bytes, true) : update_cell(cell, site, bytes, false)))
-      continue;
-    if (muzz_update_granule(block, address, bytes, check) || !is_plain) make_special(page, address);
+    if (!is_simple ||
+        !(writes ? update_cell(cell, site, bytes, true) : update_cell(cell, site, bytes, false)))
+      update_list(page, address, bytes, check);
+    else if (check->attempt->size <= GRANULE)
+      grant_if_covered(cell, address, writes);
   }
 }
 
 /* Lets the current segment's later accesses go straight to the cells, where no span races. */
 static void admit(struct page *page) {
   page->admitted = page->latest;
-  page->closed[false] = closed_lines(page, false);
-  page->closed[true] = closed_lines(page, true);
+  muzz_find_closed(page, page->closed);
 }
 
-static void check_in_page(uintptr_t start, uintptr_t end, struct check check) {
+void muzz_admit(uint32_t site, uintptr_t address, uint64_t lines, bool writes) {
+  struct page *page = open_page(address);
+  muzz_use_segment();
+  note_latest(page);
+  block_of(page);
+  admit(page);
+  muzz_view.work += ACCESS_COST;
+  for (const struct span *span = page->spans; span; span = span->next) {
+    uint64_t access = span->access;
+    if (span->lines & lines & ~page->closed[writes] && !(access & IS_WIDE) &&
+        (writes || access & IS_WRITE) && muzz_lane_of(access) != muzz_view.lane)
+      note_meeting(site_of(access), site);
+  }
+}
+
+static inline struct page *enter_page(uintptr_t start, uintptr_t end, struct check *check) {
   struct page *page = open_page(start);
   note_latest(page);
-  check.is_precise |= races_in_spans(page, start, end, &check);
+  if (page->spans && muzz_races_in_spans(page, start, end, check)) check->is_precise = true;
+  return page;
+}
+
+static void check_in_page(uintptr_t start, uintptr_t end, const struct check *whole_check) {
+  struct check check = {whole_check->attempt, whole_check->access, whole_check->is_precise};
+  struct page *page = enter_page(start, end, &check);
   uint64_t whole = end - start > SHORT ? lines_within(start, end) & ~page->special : 0;
   if (!whole) {
     update_cells(page, start, end, &check);
@@ -249,7 +237,7 @@ static void check_in_page(uintptr_t start, uintptr_t end, struct check check) {
   }
   /* With no race to find, one line is enough to tell which sites share the data. */
   compare_cells(page, start, end, page->is_shared ? whole : whole & -whole, &check);
-  add_span(page, whole, &check, muzz_steps - 1);
+  muzz_add_span(page, whole, &check);
   muzz_view.work += PAGE_COST;
   for (uint64_t rest = lines_of(start, end) & ~whole; rest; rest &= rest - 1) {
     uintptr_t line = first_line(start, rest);
@@ -267,7 +255,18 @@ void muzz_check_access(const struct muzz_attempt *attempt) {
   struct check check = begin_check(attempt);
   uintptr_t end = attempt->address + attempt->size;
   for (uintptr_t start = attempt->address; start < end; start = end_in_page(start, end))
-    check_in_page(start, end_in_page(start, end), check);
+    check_in_page(start, end_in_page(start, end), &check);
+}
+
+/* Nearly every lock and atomic lies within one granule, which then has a list. */
+static void check_atomic(const struct muzz_attempt *attempt) {
+  uintptr_t start = attempt->address, end = start + attempt->size, address = start & -GRANULE;
+  if (end - address - 1 >= GRANULE || muzz_current->unchecked) return muzz_check_access(attempt);
+  struct check check = begin_check(attempt);
+  struct page *page = enter_page(start, end, &check);
+  block_of(page);
+  page->used |= line_at(address);
+  update_list(page, address, bytes_in(address, start, end), &check);
 }
 
 void muzz_compare_access(const struct muzz_attempt *attempt) {
@@ -288,8 +287,8 @@ static void forget_in_page(uintptr_t start, uintptr_t end, bool is_block,
   if (muzz_is_stale(latest_stamp(page))) return;
   if (check) compare_in_page(page, start, end, check);
   uint64_t touched = lines_of(start, end), whole = is_block ? touched : lines_within(start, end);
-  if (is_own_segment(latest_stamp(page))) muzz_revoke_lines(start, touched);
-  trim_spans(page, whole, 0, false);
+  if (muzz_lane_of(latest_stamp(page)) == muzz_view.lane) muzz_revoke_lines(start, touched);
+  muzz_forget_spans(page, whole);
   for (uint64_t rest = page->used & touched; rest; rest &= rest - 1) {
     uintptr_t line = first_line(start, rest);
     muzz_clear_cells(page->block, line > start ? line : start & -GRANULE,
@@ -337,7 +336,7 @@ void muzz_race_free(const void *start, size_t size) {
 __attribute__((noinline)) static void check_touch(const void *object, bool destroys) {
   muzz_catch_up();
   muzz_view.touched = destroys || muzz_current->unchecked ? NULL : object;
-  muzz_check_access(&(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, destroys, !destroys});
+  check_atomic(&(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, destroys, !destroys});
 }
 
 void muzz_race_touch(const void *object, bool destroys) {
@@ -350,7 +349,7 @@ void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_
   muzz_leave_unseen_code();
   bool writes = flags & MUZZ_ATOMIC_WRITES;
   if (flags & MUZZ_ATOMIC_READS) muzz_order_read(site, address, size, flags);
-  muzz_check_access(&(struct muzz_attempt){site, (uintptr_t)address, size, writes, true});
+  check_atomic(&(struct muzz_attempt){site, (uintptr_t)address, size, writes, true});
   if (writes) muzz_order_write(site, address, size, flags);
 }
 #endif

@@ -44,11 +44,6 @@ struct entry {
   uint32_t thread, step;
 };
 
-struct span {
-  struct entry entry; /* for a wide one, `step` is how narrow its site must be if it is in doubt */
-  uint64_t lines;
-};
-
 struct page {
   uint32_t latest;     /* segment to touch the page. If that is stale, so is all else here. */
   uint32_t admitted;   /* the segment that may use the cells with no regard for the spans, */
@@ -56,7 +51,7 @@ struct page {
   uint64_t used;       /* the lines whose cells may hold something */
   uint64_t special;    /* the lines with a lock, an atomic or a race, which only cells can follow */
   struct block *block; /* null until a cell is needed */
-  struct entry *spans;
+  struct span *spans;
   bool is_shared; /* some access to the page may not happen before `latest` */
 };
 _Static_assert(sizeof(struct page) == 64, "the table of pages fills its parts");
@@ -69,16 +64,27 @@ struct muzz_attempt {
   bool writes, is_atomic, frees;
 };
 
+struct muzz_claim {
+  uint64_t own, wanted; /* lines */
+  uint32_t narrowing;   /* of its site, if the claim proves too wide */
+  bool lingers;
+};
+
 #pragma GCC visibility push(hidden)
 
 /* shadow.c */
 void muzz_check_access(const struct muzz_attempt *attempt);
 /* Checks an access against earlier ones, and leaves no trace for later ones. */
 void muzz_compare_access(const struct muzz_attempt *attempt);
-/* Notes an access as one to as many of the `wanted` lines around its `own` as it can have with no
- * race, and returns those. Returns 0, and has noted nothing, if it cannot have its own. */
-uint64_t muzz_claim_lines(const struct muzz_attempt *attempt, uint64_t own, uint64_t wanted,
-                          uint32_t narrowing);
+/* Comes before a segment's first use of a page's cells, which is by an access to these lines. */
+void muzz_admit(uint32_t site, uintptr_t address, uint64_t lines, bool writes);
+/* The lines that one exact write has covered along with all of `own`, if there was one. */
+uint64_t muzz_lines_written_with(uintptr_t address, uint64_t own);
+/* Notes an access as one to as many of the wanted lines around its own as it can have with no race,
+ * and returns those. Returns 0, and has noted nothing, if it cannot have its own. */
+uint64_t muzz_claim_lines(const struct muzz_attempt *attempt, const struct muzz_claim *claim);
+/* Has the lingering accesses to a page count as made now. */
+void muzz_end_lingering_spans(uintptr_t address);
 
 /* grants.c */
 /* A wide span of this site may have raced, so from now on the site is narrowed that much. */
@@ -97,6 +103,10 @@ static inline struct page *page_entry(uintptr_t address) {
 }
 
 static inline uint64_t line_at(uintptr_t address) { return 1UL << address / LINE % LINES; }
+
+static inline uintptr_t first_line(uintptr_t in_page, uint64_t lines) {
+  return (in_page & -PAGE) + (uintptr_t)__builtin_ctzl(lines) * LINE;
+}
 
 /* The lines that a range within one page touches. */
 static inline uint64_t lines_of(uintptr_t start, uintptr_t end) {
@@ -149,8 +159,7 @@ static inline __attribute__((always_inline)) bool update_cell(struct cell *cell,
 }
 
 /* The commonest case of update_cell: only the current segment has made such an access to the
- * granule, and no other has made a conflicting one. It needs few registers, which a hook must save.
- */
+ * granule, and no other has made a conflicting one. */
 static inline __attribute__((always_inline)) bool extend_cell(struct cell *cell, uint32_t site,
                                                               uint64_t bytes, bool writes) {
   uint64_t *own = writes ? &cell->write : &cell->read, other = writes ? cell->read : cell->write;
@@ -164,26 +173,6 @@ static inline __attribute__((always_inline)) bool extend_cell(struct cell *cell,
   return true;
 }
 
-/* Whether an access to these lines has only their cells to mind. If so, they count as used. */
-static inline bool enter_lines(struct page *page, uint64_t lines, bool writes) {
-  if (page->admitted != muzz_view.ticket || page->closed[writes] & lines) return false;
-  page->used |= lines;
-  return true;
-}
-
 static inline struct cell *cell_at(const struct page *page, uintptr_t address) {
   return &page->block->cells[address % PAGE / GRANULE];
-}
-
-/* Does the whole check of most short accesses. Checking part of one twice does no harm. */
-static inline __attribute__((always_inline)) bool check_short(uint32_t site, uintptr_t address,
-                                                              uint64_t size, bool writes) {
-  struct page *page = page_entry(address);
-  if (size > SHORT || size > PAGE - address % PAGE ||
-      !enter_lines(page, lines_of(address, address + size), writes))
-    return false;
-  struct cell *cell = cell_at(page, address);
-  for (uint64_t bytes = ((1UL << size) - 1) << address % GRANULE; bytes; bytes >>= GRANULE)
-    if (!update_cell(cell++, site, bytes & BYTES, writes)) return false;
-  return true;
 }

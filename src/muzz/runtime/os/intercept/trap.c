@@ -1,8 +1,8 @@
 /* The real signal handlers: for trapped system calls, for faults, and for Python's call to stop.
  *
  * A handler may switch fibers or never return, so none of them changes the kernel's signal mask. */
+#include "libraries/libraries.h"
 #include "os/layer.h"
-#include "scheduler/libraries.h"
 #include "scheduler/stacks.h"
 
 #include <linux/audit.h>

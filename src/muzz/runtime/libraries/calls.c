@@ -7,7 +7,7 @@
 #include "explore/explore.h"
 #include "libraries.h"
 #include "os/os.h"
-#include "work.h"
+#include "scheduler/work.h"
 
 uint32_t __muzz_libc_locks, __muzz_handlers, muzz_deliveries;
 

@@ -20,8 +20,8 @@ enum {
   PAUSING_NS = 20000000,
   /* With no such sign either, a switch at a chance moment is better than a false hang. */
   LONGEST_STALL_NS = 2000000000,
-  /* What finding one spin adds to a run's cost, in about nanoseconds: some hundreds of steps. */
-  SPIN_COST = 3000000,
+  /* What finding one spin adds to a run's cost, in about nanoseconds, once it is a known one. */
+  SPIN_COST = 2 * LOOK_NS,
   /* A loop may keep its count at the top of its stack. */
   STACK_WORDS = 16,
 };
@@ -47,7 +47,10 @@ static struct probe {
   bool has_repeated;
 } probe;
 
-void muzz_prepare_spins(void) { timer = muzz_lasting(sizeof *timer); }
+void muzz_prepare_spins(void) {
+  timer = muzz_lasting(sizeof *timer);
+  muzz_prepare_known_spins();
+}
 
 static void look_again_soon(void) {
   const struct itimerspec soon = {.it_value.tv_nsec = LOOK_NS};
@@ -63,7 +66,7 @@ static uint64_t activity_now(void) {
   return muzz_mix(muzz_mix(muzz_steps, __muzz_fuel), muzz_result->cost);
 }
 
-static uint64_t state_of(const ucontext_t *context) {
+uint64_t muzz_state_of(const ucontext_t *context) {
   uint64_t hash = muzz_hash_registers(context);
   /* More than this could lie beyond the end of the stack. */
   const uint64_t *top = (uint64_t *)MUZZ_SP(context);
@@ -83,6 +86,7 @@ void muzz_look_for_spin(ucontext_t *context, bool is_running) {
   if (!is_running || probe.thread || is_ours(MUZZ_PC(context)) ||
       pthread_self() != muzz_current->handle)
     return;
+  muzz_stop_awaiting();
   if (activity != activity_now()) {
     activity = activity_now();
     looks = 0;
@@ -92,7 +96,9 @@ void muzz_look_for_spin(ucontext_t *context, bool is_running) {
   looks++;
   if (looks < (timer->exists ? 1 : 2) || looks & (looks - 1)) return;
   if (muzz_instruction_at(MUZZ_PC(context)) == MUZZ_SYSTEM_CALL) return;
-  probe = (struct probe){muzz_current,     state_of(context),
+  probe = (struct probe){0};
+  if (looks == 1 && muzz_await_known_spin()) return;
+  probe = (struct probe){muzz_current,     muzz_state_of(context),
                          MUZZ_PC(context), processor_time() - stalled_since,
                          LONGEST_LOOP,     false};
   has_probed = true;
@@ -106,17 +112,21 @@ static enum muzz_probe judge(const ucontext_t *context) {
       !probe.steps_left--)
     return MUZZ_NOT_PROBING;
   if (is_ours(pc)) return MUZZ_PROBING;
-  if (!probe.has_repeated && state_of(context) == probe.state) {
+  if (!probe.has_repeated && muzz_state_of(context) == probe.state) {
     probe.has_repeated = true;
     probe.steps_left = LONGEST_LOOP;
   }
   if (!probe.has_repeated && pc < probe.lowest) probe.lowest = pc;
+  if (probe.has_repeated && pc == probe.lowest) muzz_remember_spin(pc, muzz_state_of(context));
   bool spins = (probe.has_repeated && pc == probe.lowest) ||
                (next == MUZZ_PAUSE && probe.stall > PAUSING_NS) || probe.stall > LONGEST_STALL_NS;
   return spins ? MUZZ_SPINNING : MUZZ_PROBING;
 }
 
 enum muzz_probe muzz_probe(const siginfo_t *info, ucontext_t *context) {
+  enum muzz_probe known = muzz_probe_known_spin(info, context, activity == activity_now());
+  if (known == MUZZ_SPINNING) probe.has_repeated = true;
+  if (known != MUZZ_NOT_PROBING) return known;
   if (!has_probed || info->si_code != TRAP_TRACE) return MUZZ_NOT_PROBING;
   enum muzz_probe verdict = probe.thread ? judge(context) : MUZZ_NOT_PROBING;
   if (verdict == MUZZ_PROBING) return verdict;
