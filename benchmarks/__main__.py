@@ -238,6 +238,16 @@ def sizes(output: Output = None) -> None:
 
 
 @app.command()
+def exhaustive(names: Names = None, seconds: Seconds = 2, output: Output = None) -> None:
+    """--exhaustive: executions a second, runs beside distinct executions, and twins proved."""
+    from benchmarks.suite.exhausting import measure_families, measure_twins
+
+    programs = {each.name: each for each in programs_in(SUITE)}
+    twins = _choose(names, programs, programs.values())
+    _report(lambda: [measure_families((1, 2)), measure_twins(twins, seconds)], output)
+
+
+@app.command()
 def tests(most: int = 5000, output: Output = None) -> None:
     """Time and memory of `muzz test` on 500 quick tests, and on more."""
     from benchmarks.campaigns.many_tests import measure_tests

@@ -98,7 +98,7 @@ def _measure_times(programs: list[Program], ours: list[Score], budget: Budget, n
 
 
 @cache
-def _prepared(program: Program, *flags: str) -> Prepared:
+def prepared(program: Program, *flags: str) -> Prepared:
     source = program.source
     built = build_program(
         program.name, source, [*program.flags, *flags], compilers.muzz(), source.parent
@@ -107,7 +107,7 @@ def _prepared(program: Program, *flags: str) -> Prepared:
 
 
 def _first(program: Program, settings: Settings, seconds: float, *runs: int) -> Finding | None:
-    with closing(findings(_prepared(program), settings, seconds, *runs)) as found:
+    with closing(findings(prepared(program), settings, seconds, *runs)) as found:
         confirmed = (each for each in found if isinstance(each, Finding))
         return next((each for each in confirmed if each.kind == program.kind), None)
 
@@ -135,7 +135,7 @@ def _score(program: Program, budget: Budget, strategy: str | None) -> Score:
 
 
 def _judge_twin(program: Program, budget: Budget) -> str:
-    twin, settings = _prepared(program, "-DFIXED"), Settings(seed=1, reproducible=True)
+    twin, settings = prepared(program, "-DFIXED"), Settings(seed=1, reproducible=True)
     with closing(
         findings(twin, settings, budget.seconds, budget.twin_runs, program.trigger)
     ) as found:

@@ -106,8 +106,9 @@ def claim_of(proofs: Sequence[Proof], target: Target, *, asked: bool) -> Claim:
 
 
 def _conditions(met: int, target: Target) -> Iterator[str]:
-    window = ", in which a load misses only stores of the last 64 atomic operations and 1 ms"
-    yield f"The memory model is {target.memory_model}{window * (target.memory_model != 'sc')}."
+    yield f"The memory model is {target.memory_model}."
+    if target.memory_model != "sc":
+        yield "A store is missed for at most 64 atomic operations, 1 ms, or 4 loads by a thread."
     if met & Met.TIME:
         yield (
             "Sleeps and timeouts end in the order of their deadlines, and those of over "
