@@ -210,3 +210,29 @@ def test_two_files_of_one_name_are_told_apart(tmp_path):
     run("muzz-cc", "-O1", "main.c", "left/util.c", "right/util.c", "-o", "two", cwd=tmp_path)
     report = fuzz(tmp_path / "two", tmp_path / "out", "--detect", "crash")
     assert sorted(each["file"] for each in report["findings"]) == ["left/util.c", "right/util.c"]
+
+
+def test_races_on_static_variables_of_one_name_stay_apart_in_a_suite_and_in_a_program(tmp_path):
+    for name in ("left", "right"):
+        (tmp_path / f"{name}.c").write_text(
+            f"static volatile int count;\nvoid *{name}(void *unused) {{ count++; return 0; }}\n"
+        )
+    (tmp_path / "main.c").write_text(
+        "#include <pthread.h>\n"
+        "__attribute__((weak)) void *left(void *), *right(void *);\n"
+        "static void twice(void *(*work)(void *)) {\n"
+        "  pthread_t thread;\n"
+        "  if (work) pthread_create(&thread, 0, work, 0), work(0), pthread_join(thread, 0);\n"
+        "}\n"
+        "int main(void) { twice(left), twice(right); }\n"
+    )
+    programs = {"left": ["left.c"], "right": ["right.c"], "both": ["left.c", "right.c"]}
+    for name, files in programs.items():
+        run("muzz-cc", "-O1", "-pthread", "main.c", *files, "-o", name, cwd=tmp_path)
+    (tmp_path / "CTestTestfile.cmake").write_text(
+        "".join(f'add_test({name} "{tmp_path / name}")\n' for name in ("left", "right"))
+    )
+    muzz("test", "-o", tmp_path / "suite", "-s", 1, "-E", 20, tmp_path, status=1)
+    together = fuzz(tmp_path / "both", tmp_path / "out", runs=20)["findings"]
+    assert len({each["id"] for each in together}) == 2
+    assert {each["id"] for each in together} == {p.name for p in tmp_path.glob("suite/findings/*")}

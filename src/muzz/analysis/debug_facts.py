@@ -9,6 +9,9 @@ from muzz.llvm.editing import EditableModule
 from muzz.llvm.places import Places
 from muzz.llvm.shapes import ShapeReader, Shapes
 
+# The operand of a variable's debug information that is its file.
+_FILE = 2
+
 
 class DebugFacts(msgspec.Struct):
     """It is read only when there is a finding."""
@@ -16,6 +19,8 @@ class DebugFacts(msgspec.Struct):
     shapes: Shapes
     variables: dict[str, int]
     """The shape of each writable global that has parts; 0 if another of its name differs."""
+    homes: dict[str, list[bytes]]
+    """The files that define a writable global of each name."""
     helper_lines: list[tuple[bytes, int]]
     """As `analysis.helpers` finds them."""
 
@@ -25,12 +30,16 @@ def debug_facts(module: EditableModule, version: int) -> DebugFacts:
     # Every command imports this module, and the models of library calls are slow to load.
     from muzz.analysis.helpers import helper_lines
 
-    reader, found = ShapeReader(module, Places(module), version), defaultdict(set)
+    places = Places(module)
+    reader, found, homes = ShapeReader(module, places, version), defaultdict(set), defaultdict(set)
     for variable in module.globals():
         if not module.is_constant(variable) and (described := reader.variable(variable)):
             found[described[0]].add(described[1])
+            file = places.metadata.operand(places.metadata.variable(variable), _FILE)
+            homes[described[0]].add(os.fsencode(places.file_of(file)[0] if file else ""))
     return DebugFacts(
         reader.shapes,
         {name: max(each) * (len(each) == 1) for name, each in found.items() if max(each)},
+        {name: sorted(files) for name, files in homes.items()},
         [(os.fsencode(file), line) for file, line in helper_lines(module)],
     )

@@ -5,14 +5,19 @@ together if the flag is set just after the data, and the other thread tests it t
 to touch the data.
 """
 
+import os
+import re
 from collections.abc import Iterable
 
+from muzz.executor.target import Test
 from muzz.findings.symbols.code import Code
-from muzz.findings.symbols.symbolizer import Location
+from muzz.findings.symbols.symbolizer import Global, Location
 from muzz.instrument.sites import Context
 
 # How many sites before the write of a flag the data may be written: about a dozen lines of code.
 _REACH = 24
+# The linker numbers static variables of one name, in an order that may change.
+_SUFFIX = re.compile(r"(\.\d+)+$")
 
 
 def grouping_marks(code: Code, write: Location, other: Location) -> list[str]:
@@ -35,6 +40,24 @@ def grouping_marks(code: Code, write: Location, other: Location) -> list[str]:
                 writes = (each for each in earlier if table[each].kind == "write")
                 marks += (announced(data, other_site) for data in writes)
     return marks
+
+
+def global_mark(code: Code, variable: Global, frames: list[Location], test: Test | None) -> str:
+    """The mark of some bytes of a global, which has its file in it where another may have its name.
+
+    That is so if the program has a namesake, and among the many programs of a build folder's tests.
+    """
+    files = code.program.debug_facts.homes.get(variable.bare_name, ())
+    homes = [os.path.normpath(os.fsdecode(each)) for each in files]
+    name = _SUFFIX.sub("", variable.name)
+    # A function's static variable has the function in its name already.
+    has_namesake = len(homes) > 1 and name == variable.bare_name
+    if not homes or not (has_namesake or (test and test.build)):
+        return f"{variable.name}+{variable.offset}"
+    own = [frame.file for frame in frames if frame.own]
+    likeliest = own[0] if has_namesake and own else homes[0]
+    home = next((file for file in own if file in homes), likeliest)
+    return f"{code.short_name(home)}:{name}+{variable.offset}"
 
 
 def field_marks(code: Code, sites: Iterable[int], address: int, origin: Location) -> list[str]:

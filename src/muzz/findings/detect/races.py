@@ -6,7 +6,7 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from muzz.executor.observation import Address, Observation, Race, RacingAccess, WeakLink
-from muzz.findings.detect.grouping import field_marks, freed_mark, grouping_marks
+from muzz.findings.detect.grouping import field_marks, freed_mark, global_mark, grouping_marks
 from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
@@ -140,7 +140,7 @@ def _symptom(
     if not symbol:
         marks += field_marks(code, sites, address, block.origin if block else Location())
     if symbol:
-        marks.append(f"{symbol.name}+{symbol.offset}")
+        marks.append(global_mark(code, symbol, [*earlier.frames, *later.frames], seen.test))
         if (size or symbol.size) <= max(earlier.access.size, later.access.size):
             # Whichever pair of accesses shows first, the id is then the same.
             key = [marks[-1]]
