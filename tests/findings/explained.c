@@ -223,6 +223,15 @@ static void *poll_for_ever(void *unused) {
   return unused;
 }
 
+static void announce(void) { pthread_cond_broadcast(&changed); }
+
+static void *pass_turn(void *unused) {
+  if (++checking == savings) // The optimiser makes one store of these two.
+    checking = 0;
+  announce();
+  return unused;
+}
+
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
 int main(int argc, char **argv) {
@@ -277,6 +286,7 @@ int main(int argc, char **argv) {
     share(rented, i);
   }
   if (is(name, "polling")) together(2, poll_for_ever, await_stop);
+  if (is(name, "merged-stores")) together(2, pass_turn, pass_turn);
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {
     pthread_create(&thread, NULL, await_stop, NULL);

@@ -119,6 +119,11 @@ def test_races_on_one_field_are_one_finding(found, case):
     assert [each.variable for each in found(case, runs=300)] == ["seat->meals"]
 
 
+def test_a_store_that_lost_its_line_stays_in_its_function(found):
+    [race] = found("merged-stores", runs=100)
+    assert {stack.place.function for stack in race.stacks} == {"pass_turn"}
+
+
 def test_the_other_half_of_a_split_update_is_shown(found):
     [crash] = found("split-update", "--stop-on-finding")
     assert (1, "writes savings, holding lock", "savings -= 5;") in story(crash)
@@ -235,4 +240,6 @@ def test_races_on_static_variables_of_one_name_stay_apart_in_a_suite_and_in_a_pr
     muzz("test", "-o", tmp_path / "suite", "-s", 1, "-E", 20, tmp_path, status=1)
     together = fuzz(tmp_path / "both", tmp_path / "out", runs=20)["findings"]
     assert len({each["id"] for each in together}) == 2
+    # A run that does not get to its end on real threads would leave a finding with no steps.
+    assert all(store.load(Path(each["path"])).total_steps for each in together)
     assert {each["id"] for each in together} == {p.name for p in tmp_path.glob("suite/findings/*")}

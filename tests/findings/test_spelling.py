@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muzz.findings.symbols.numbering import Numbering, addressed
-from muzz.findings.symbols.spelling import accessed, operand
+from muzz.findings.symbols.spelling import accessed, called, operand
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,11 @@ def test_variables(line, needle, writes, variable):
 )
 def test_operands(line, needle, callee, position, name):
     assert operand(line, line.rindex(needle), callee, position) == name
+
+
+def test_calls():
+    line = 'if (x) fprintf(out, "a"), log << b(1).c(2);'
+    assert [called(line, line.index(each)) for each in ("fp", "<<", "c(")] == ["fprintf", "", ""]
 
 
 @given(st.text("ab_(){}[],.->*&=; ", max_size=30), st.integers(-1, 31), st.booleans())

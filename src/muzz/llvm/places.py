@@ -50,8 +50,13 @@ class Places:
         return self.start_of(subprogram)
 
     def lend_line(self, instruction: Value, neighbours: list[Value]) -> None:
-        """Copies the first source location among `neighbours` to an instruction that has none."""
-        located = next((each for each in neighbours if self._module.line(each)), None)
+        """Copies the first source location among `neighbours` to an instruction that has none.
+
+        One that the optimiser made of two still knows its function, whose lines then come first.
+        """
+        own = self._copy_of(instruction)
+        lined = [each for each in neighbours if self._module.line(each)]
+        located = min(lined, key=lambda each: self._copy_of(each) != own, default=None)
         if located:
             location = self._api.LLVMInstructionGetDebugLoc(located)
             self._api.LLVMInstructionSetDebugLoc(instruction, location)
@@ -84,6 +89,14 @@ class Places:
         scope = self.subprogram(scope)
         line = self._api.LLVMDISubprogramGetLine(scope)
         return Place(self.file_of(scope)[0], line, 0, self._name(scope))
+
+    def _copy_of(self, instruction: Value) -> tuple[Node, Node] | None:
+        """An instruction's source function, and where that was inlined."""
+        api = self._api
+        if not (location := api.LLVMInstructionGetDebugLoc(instruction)):
+            return None
+        scope = self.subprogram(api.LLVMDILocationGetScope(location))
+        return scope, api.LLVMDILocationGetInlinedAt(location)
 
     def _read_place(self, location: Node) -> Place:
         api = self._api

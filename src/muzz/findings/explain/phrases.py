@@ -71,7 +71,7 @@ class Phrases:
         """What the object of an operation is called; "" if it has no name."""
         op, target, place = act.op, act.target, self.place(act)
         if op in CALLS:
-            return self._code.program.sites[act.site].name
+            return self._names.callee(act.site)
         if op == Op.IO:
             return self._names.system_call(act.site, act.stack)
         if op == Op.FREE:

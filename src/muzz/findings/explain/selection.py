@@ -58,6 +58,8 @@ class Selection:
         """The symptom has shown before this step."""
         if self.accesses and self.accesses[1] is not None:
             self.end = self.accesses[1] + 1
+        elif self.accesses and self.accesses[0] is not None and symptom.sites and not symptom.link:
+            self.end = self.accesses[0] + 1  # The second thread stood before its access to the end.
         unusual = [
             index
             for index, decision in enumerate(seen.schedule.decisions if seen.schedule else ())

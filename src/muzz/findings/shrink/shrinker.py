@@ -72,6 +72,10 @@ class Shrinker:
     def settle(self, end: float) -> None:
         """Moves each preemption as late as it can be: to just before the step that matters."""
         self._end = end
+        # Shrinking may have run out of budget with a preemption left that the bug does not need.
+        if self.schedule.preemptions <= _MANY_PREEMPTIONS:
+            while self._first_of(self._without_one()):
+                pass
         traced = self._setup.adding(RunFlag.TRACE)
         for rank in range(self.schedule.preemptions):
             seen = self._pool.run(traced, self._data, self.schedule).seen
@@ -100,6 +104,12 @@ class Shrinker:
 
     def _has_budget(self) -> bool:
         return self._pool.work < self._end
+
+    def _without_one(self) -> Iterator[Script]:
+        script = self.schedule.decisions
+        for index, decision in enumerate(script):
+            if decision.kind != "forced":
+                yield script[:index] + script[index + 1 :]
 
     def _cut_tail(self) -> None:
         """Bisects for the shortest start of the schedule after which the bug shows calmly.

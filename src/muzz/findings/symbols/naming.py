@@ -109,6 +109,12 @@ class Names:
         name = self._global(address) or self._local(address, _Use(place, op, thread))
         return addressed(name, address) if name else ""
 
+    def callee(self, site: int) -> str:
+        """What a line calls. The optimiser may have made an `fwrite` of its `fprintf`."""
+        name, place = self._code.program.sites[site].name, self._code.site(site)
+        text = self._text(place) if place.own else ""
+        return name if name in text else spelling.called(text, place.column - 1) or name
+
     def system_call(self, site: int, stack: tuple[Address, ...]) -> str:
         """The call that has entered the kernel, with its descriptor: "recv on client->fd"."""
         call, place = self._code.program.sites[site], self._code.site(site)
@@ -120,7 +126,7 @@ class Names:
         if _ON_DESCRIPTOR.fullmatch(call.name) and call.name in text:
             descriptor = spelling.operand(text, place.column - 1, call.name)
             return " on ".join(filter(None, (call.name, descriptor)))
-        return call.name
+        return self.callee(site)
 
     def _local(self, address: int, use: _Use) -> str:
         # A destructor that unlocks calls the lock nothing, and a helper calls every lock the same.

@@ -56,6 +56,12 @@ def accessed(text: str, column: int, *, writes: bool = False) -> str:
     return ""
 
 
+def called(text: str, column: int) -> str:
+    """The function or macro whose call begins at a column."""
+    call = _CALL.match(text, column) if column >= 0 else None
+    return call[1] if call and call[0].endswith("(") and not _is_partial(text, column) else ""
+
+
 def operand(text: str, column: int, callee: str, position: int = 0) -> str:
     """The argument at `position` of a call of `callee`, which is at or inside the call at a column.
 

@@ -190,6 +190,7 @@ static void arrive(struct muzz_thread *self) {
   while (visitor_thread) {
     muzz_call_with_room(visit, visit_argument);
     hand_over(self, visitor_thread);
+    if (departed) await_departure();
   }
   muzz_on_switch();
 }

@@ -32,13 +32,17 @@ SET_SHADOW(f8)
   const void *unused[5];
 };
 
-/* The program is one module, so there is one array. */
-static const struct global *globals;
-static size_t global_count;
+/* Each unit of the program registers an array of its own. */
+static struct unit {
+  const struct global *globals;
+  size_t count;
+  const struct unit *next;
+} const *units;
 
 void __asan_register_globals(const struct global *array, size_t count) {
-  globals = array;
-  global_count = count;
+  struct unit *unit = muzz_allocate(sizeof *unit);
+  *unit = (struct unit){array, count, units};
+  units = unit;
   for (const struct global *global = array; global < array + count; global++) {
     uintptr_t end = global->start + global->size;
     muzz_poison(end, global->start + global->size_with_redzone, MUZZ_POISON_GLOBAL);
@@ -50,15 +54,17 @@ void __asan_register_globals(const struct global *array, size_t count) {
 struct muzz_object muzz_find_global(uintptr_t address) {
   struct muzz_object best = {0};
   size_t least = SIZE_MAX;
-  for (const struct global *global = globals; global < globals + global_count; global++) {
-    if (address - global->start < global->size)
-      return (struct muzz_object){global->start, global->size};
-    size_t distance = address < global->start ? 2 * (global->start - address)
-                                              : address - global->start - global->size;
-    if (distance >= least) continue;
-    least = distance;
-    best = (struct muzz_object){global->start, global->size};
-  }
+  for (const struct unit *unit = units; unit; unit = unit->next)
+    for (const struct global *global = unit->globals; global < unit->globals + unit->count;
+         global++) {
+      if (address - global->start < global->size)
+        return (struct muzz_object){global->start, global->size};
+      size_t distance = address < global->start ? 2 * (global->start - address)
+                                                : address - global->start - global->size;
+      if (distance >= least) continue;
+      least = distance;
+      best = (struct muzz_object){global->start, global->size};
+    }
   return best;
 }
 
