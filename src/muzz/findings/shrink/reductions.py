@@ -97,11 +97,10 @@ def lower_values(script: Script) -> Iterator[Script]:
     """Scripts in which one decision's value is nearer the calm one. Deleting it gives that, 0."""
     for index, decision in enumerate(script):
         old = decision.value
-        # A large value loses its first or last digits, or one from the last digit that is not 0.
+        # Going digit by digit takes few steps. A clock's reading may need only its last digits.
         powers = [10**digits for digits in range(len(str(old)))]
-        unit = max(power for power in powers if old % power == 0)
-        rounded = (part for power in powers for part in (old % power, old - old % power))
-        for value in sorted({1, old // unit // 2 * unit, old - unit, *rounded}):
+        lower = (value for power in powers for value in (old % power, old - power))
+        for value in sorted({1, old // 2, *lower}):
             if 0 < value < old:
                 yield (*script[:index], replace(decision, value=value), *script[index + 1 :])
 
