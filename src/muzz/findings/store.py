@@ -14,7 +14,7 @@ import msgspec
 from muzz.build.variants import VARIANTS
 from muzz.cache import cache_directory
 from muzz.errors import MuzzError
-from muzz.executor.target import MAX_INPUT_BYTES
+from muzz.executor.target import MAX_INPUT_BYTES, Target
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.schedule import record
 
@@ -114,7 +114,8 @@ def _receipt(finding: Finding) -> Path:
     origin = msgspec.to_builtins(finding.origin)
     # A field that is added to `Target` must not void the receipts of the findings that lack it.
     fields = enumerate(origin["target"].items())
-    origin["target"] = {key: value for n, (key, value) in fields if n < _FIRST_FIELDS or value}
+    usual = msgspec.to_builtins(Target())
+    origin["target"] = {k: v for n, (k, v) in fields if n < _FIRST_FIELDS or v != usual[k]}
     digest = hashlib.sha256(msgspec.json.encode((origin, finding.input)))
     return cache_directory() / "findings" / digest.hexdigest()
 
