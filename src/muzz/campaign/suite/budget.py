@@ -62,5 +62,6 @@ class Budget:
         """Whether the runs have cost all that they may."""
         cost = totals.cost + totals.runs * self.run_overhead
         if totals.runs < ENOUGH_RUNS:
-            return cost >= _MOST_OVERRUN * self.cost and totals.runs >= _FEWEST_LONG_RUNS
+            ended = totals.runs - totals.outcomes["timed_out"] - totals.sanitizer_runs
+            return cost >= _MOST_OVERRUN * self.cost and ended >= _FEWEST_LONG_RUNS
         return cost >= self.cost

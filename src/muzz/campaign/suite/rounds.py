@@ -29,6 +29,8 @@ from muzz.runtime.protocol import Outcome
 _LEAST_SECONDS = 2.0
 # The first runs together may take this much of the time.
 _FIRST_RUNS_SHARE = 0.5
+# A run that is checked for races and switches often takes some times as long as the first.
+_CHECKED_SLOWDOWN = 3
 _MORE_TIME = "Allow more with -V, or choose fewer tests with -R."
 _NOT_SEARCHED = (
     f"It starts threads, but the search ended before it tried enough schedules. {_MORE_TIME}"
@@ -52,6 +54,8 @@ class _Search:
 
     first_run: FirstRun
     suspect: bool
+    cost: int
+    """That of the first run."""
     budget: Budget | None = None
     rounds: int = 0
     at_home: bool = False
@@ -67,9 +71,9 @@ class _Search:
         return _NOT_EXAMINED if self.suspect else _NOT_SEARCHED
 
     @property
-    def urgency(self) -> int:
-        """What has failed comes first, in case time runs out, and what may never end comes last."""
-        return 2 if self.first_run.outcome > Outcome.LIVELOCK else not self.suspect
+    def urgency(self) -> tuple[bool, bool, int]:
+        """In case time runs out: first what has failed, then what is quick, last what may hang."""
+        return self.first_run.outcome > Outcome.LIVELOCK, not self.suspect, self.cost
 
 
 class Rounds:
@@ -159,7 +163,11 @@ class Rounds:
         first = result.first_run
         test.target = replace(test.target, skips_sleeps=result.skips_sleeps)
         if is_open and first and (result.suspect or (first.threaded and not _crashes(first))):
-            search = self._searches[test] = _Search(first, result.suspect, at_home=result.suspect)
+            search = self._searches[test] = _Search(
+                first, result.suspect, result.totals.cost, at_home=result.suspect
+            )
+            if test.target.adapts_timeout:
+                test.target = test.target.allowing(_CHECKED_SLOWDOWN * search.cost / 1e9)
             if result.unconfirmed:
                 search.unsettled = JobResult(events=result.unconfirmed, totals=Totals())
             self._results.doubt(test, search.doubt)
