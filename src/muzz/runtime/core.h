@@ -5,18 +5,19 @@
 #pragma GCC visibility push(hidden)
 
 /* memory.c. The fast variant keeps these at fixed addresses, so that pointers compare the same
- * way in every process, with or without address randomisation. */
-#define MUZZ_ARENA_START 0x200000000000UL
+ * way in every process, with or without address randomisation. Their low bits differ, because some
+ * processors' first-level cache tells lines apart by those alone. */
+#define MUZZ_ARENA_START 0x200000061000UL
 #define MUZZ_ARENA_BYTES (4UL << 30)
 #define MUZZ_STACKS_START 0x210000000000UL
-#define MUZZ_FRAMES_START 0x22f000000000UL /* the fake stack: see detect/memory/stack.c */
+#define MUZZ_FRAMES_START 0x22f0000b0000UL /* the fake stack: see detect/memory/stack.c */
 #define MUZZ_FRAMES_BYTES (256UL << 20)
 #define MUZZ_HEAP_START 0x230000000000UL
 #define MUZZ_HEAP_BYTES (256UL << 30)
 /* A run may have poisoned the heap up to this far above its top. */
 #define MUZZ_HEAP_MARGIN 8192UL
 #define MUZZ_ENVIRONMENT_START 0x1f0000000000UL
-#define MUZZ_LASTING_START 0x240000000000UL
+#define MUZZ_LASTING_START 0x2400000d3000UL
 #define MUZZ_LASTING_BYTES (4UL << 30)
 #define MUZZ_OWN_END 0x4d0000000000UL
 /* Nothing at or above these has been handed out in this run. */

@@ -76,6 +76,10 @@ void muzz_watch_everything(void) { set_levels(MUZZ_LEVEL_POINT); }
 void muzz_begin_run(uint32_t index) {
   muzz_run = &muzz_shared->runs[index];
   muzz_result = &muzz_shared->results[index];
+  /* A batch is larger than the caches, and to wait for memory would be felt in a small run. */
+  for (size_t at = 0; at < sizeof *muzz_run; at += 64)
+    __builtin_prefetch((char *)&muzz_run[2] + at);
+  __builtin_prefetch(&muzz_result[2], 1);
   *muzz_result = (struct muzz_result){.news = muzz_shared->control.repeat ? muzz_result->news : 0};
   muzz_flags = muzz_run->flags | (muzz_run->plan.script_count ? MUZZ_RUN_FOLLOW : 0);
 #ifndef MUZZ_FAST

@@ -62,6 +62,8 @@ uintptr_t muzz_follow_stub(uintptr_t stub);
 
 /* processor.c */
 void muzz_prepare_processor(void);
+/* Whether a function that is marked MUZZ_WIDE_VECTORS can run here. */
+bool muzz_has_wide_vectors(void);
 
 /* patch_libc.c */
 void os_patch_libc(void);

@@ -21,7 +21,7 @@ enum { READ_COST = 50, SKIP_COST = 2, FAULT_COST = 1500, FORK_COST = 1000000 };
 enum { REGION_COST = 500, ENTRY_COST = 2 };
 /* A worker is replaced once pages that runs left alone have cost this many times as much as it
  * would to start and warm up another. That bounds the loss if the same pages then come back. */
-enum { WASTE_FACTOR = 4 };
+enum { WASTE_FACTOR = 16 };
 
 struct page {
   char *start;
@@ -32,7 +32,7 @@ struct page {
 };
 
 static struct {
-  bool faults_trip;
+  bool faults_trip, has_wide_vectors;
   long faults;
   uint64_t waste, scanning; /* costs since the worker began */
   uint32_t page_count;
@@ -55,9 +55,10 @@ static bool do_faults_trip(void) {
 void muzz_prepare_restoring(void) {
   written = muzz_lasting(sizeof *written);
   written->faults_trip = do_faults_trip();
+  written->has_wide_vectors = muzz_has_wide_vectors();
 }
 
-typedef uint64_t vector __attribute__((vector_size(16), may_alias));
+typedef uint64_t vector __attribute__((vector_size(32), may_alias));
 
 /* A null `other` stands for zeros. */
 static inline __attribute__((always_inline)) bool chunks_differ(const char *one,
@@ -66,7 +67,7 @@ static inline __attribute__((always_inline)) bool chunks_differ(const char *one,
 #pragma clang loop unroll(full)
   for (size_t i = 0; i < CHUNK / sizeof any; i++)
     any |= ((const vector *)one)[i] ^ (other ? ((const vector *)other)[i] : (vector){0});
-  return any[0] | any[1];
+  return any[0] | any[1] | any[2] | any[3];
 }
 
 static void add_if_written(struct region *region, uintptr_t start, uint64_t entry) {
@@ -112,7 +113,8 @@ static inline __attribute__((always_inline)) bool is_changed(const struct page *
 
 /* Writes from the first changed chunk to the last, so a page that is full of changes is hardly
  * read. Returns whether there was any. */
-static bool restore_page(const struct page *page, size_t end) {
+static inline __attribute__((always_inline)) bool restore_page(const struct page *page,
+                                                               size_t end) {
   size_t first = 0;
   while (first < end && !is_changed(page, first)) first++;
   if (first == end) return false;
@@ -125,12 +127,7 @@ static bool restore_page(const struct page *page, size_t end) {
   return true;
 }
 
-bool muzz_restore_snapshot(void) {
-  /* Asking the kernel takes a fifth as long as a whole small run. */
-  if (!written->faults_trip || muzz_is_tripped()) {
-    if (muzz_count_faults() != written->faults) find_written_pages();
-    muzz_set_tripwire();
-  }
+static inline __attribute__((always_inline)) bool restore_pages(void) {
   uint32_t count = written->page_count, changed = 0, read = 0;
   if (count == MAX_PAGES) return false;
   /* The tops are themselves about to be put back. */
@@ -149,6 +146,17 @@ bool muzz_restore_snapshot(void) {
   written->waste += (uint64_t)(read - changed) * READ_COST + (uint64_t)(count - read) * SKIP_COST;
   uint64_t renewal = FORK_COST + (uint64_t)changed * FAULT_COST + written->scanning;
   return written->waste < WASTE_FACTOR * renewal;
+}
+
+MUZZ_WIDE_VECTORS static bool restore_pages_widely(void) { return restore_pages(); }
+
+bool muzz_restore_snapshot(void) {
+  /* Asking the kernel takes a fifth as long as a whole small run. */
+  if (!written->faults_trip || muzz_is_tripped()) {
+    if (muzz_count_faults() != written->faults) find_written_pages();
+    muzz_set_tripwire();
+  }
+  return written->has_wide_vectors ? restore_pages_widely() : restore_pages();
 }
 #else
 long muzz_count_faults(void) { return 0; }

@@ -14,6 +14,19 @@ uint32_t muzz_thread_count;
  * stacks; and records that can be used again. */
 static struct muzz_thread *ended, *leaving, *spare;
 static uint32_t ended_count;
+/* To ask glibc takes a lock, and so gives the reset two more pages. */
+static size_t default_stack_bytes;
+
+/* Attributes with no size in them give the default one. */
+static void read_default_stack(void) {
+  pthread_attr_getstacksize(&(pthread_attr_t){0}, &default_stack_bytes);
+}
+
+int pthread_setattr_default_np(const pthread_attr_t *attributes) {
+  int error = REAL(pthread_setattr_default_np)(attributes);
+  read_default_stack();
+  return error;
+}
 
 static struct muzz_thread *new_thread(void) {
   struct muzz_thread *thread = spare;
@@ -42,6 +55,7 @@ void muzz_adopt_main_thread(void) {
   thread->kernel_id = (int32_t)muzz_syscall(SYS_gettid);
   muzz_thread_count = 1;
   muzz_find_robust_list();
+  read_default_stack();
   muzz_add_thread(thread);
   muzz_record_birth(thread, 0, 0);
 }
@@ -92,9 +106,9 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
 
   struct muzz_thread *self = muzz_current, *thread = new_thread();
   int detach_state = PTHREAD_CREATE_JOINABLE;
-  /* Attributes with no size in them give the default one, which the program may have changed. */
-  pthread_attr_getstacksize(attributes ?: &(pthread_attr_t){0}, &thread->stack_wanted);
+  thread->stack_wanted = default_stack_bytes;
   if (attributes) {
+    pthread_attr_getstacksize(attributes, &thread->stack_wanted);
     void *stack;
     size_t size;
     pthread_attr_getstack(attributes, &stack, &size);

@@ -14,6 +14,8 @@
 /* Assembly may call a small C function with the stack off by 8 bytes, and get away with it. */
 #define MUZZ_ALIGNS_STACK __attribute__((force_align_arg_pointer))
 
+#define MUZZ_WIDE_VECTORS __attribute__((target("avx2")))
+
 #define MUZZ_STORAGE_TABLE(handle) (((void **)(handle))[1])
 
 #define MUZZ_REGISTER_(context, name) ((context)->uc_mcontext.gregs[REG_##name])

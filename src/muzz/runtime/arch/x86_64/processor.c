@@ -4,6 +4,7 @@
 
 #include <cpuid.h>
 #include <sys/mman.h>
+#include <sys/platform/x86.h>
 #include <sys/random.h>
 
 /* What the stubs below call must leave the vector registers alone. */
@@ -29,6 +30,8 @@ void muzz_prepare_processor(void) {
       (struct answer *)muzz_syscall(SYS_mmap, 0, ANSWERS * sizeof *answers, PROT_READ | PROT_WRITE,
                                     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 }
+
+bool muzz_has_wide_vectors(void) { return CPU_FEATURE_ACTIVE(AVX2); }
 
 /* Hides which core answered, and sends libraries to the kernel for their random numbers. */
 static void disguise(struct answer *answer) {
