@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <future>
+#include <latch>
 #include <linux/futex.h>
 #include <linux/membarrier.h>
 #include <memory>
@@ -181,6 +182,16 @@ CASE(future_at_thread_exit) {
 CASE(atomic_wait) {
   pass_message([] { flag.store(1, std::memory_order_release), flag.notify_one(); },
                [] { return flag.wait(0, std::memory_order_acquire), true; });
+}
+
+CASE(atomic_wait_that_has_gone_to_sleep) {
+  pass_message([] { usleep(100), flag.store(1, std::memory_order_release), flag.notify_one(); },
+               [] { return flag.wait(0, std::memory_order_acquire), true; });
+}
+
+CASE(latch) {
+  static std::latch done(1);
+  pass_message([] { usleep(100), done.count_down(); }, [] { return done.wait(), true; });
 }
 
 CASE(last_owner) {

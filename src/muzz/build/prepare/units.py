@@ -46,8 +46,7 @@ def _optimise(
     # A unit without this field comes from a release whose front end added the attributes.
     if "exempt" in fields:
         _mark_for_checks(module, cast(dict[str, list[str]], fields["exempt"]))
-    if fields.get("barriers"):
-        mark_barriers(module)
+    mark_barriers(module, bool(fields.get("barriers")))
     if level == "-O0":
         _inline_system_functions(module)
         module.run_passes("default<O0>")  # This does the inlining, and splits coroutines.

@@ -5,6 +5,7 @@ a load see an older store, or a weak compare-exchange fail, whatever the type of
 """
 
 from collections.abc import Callable
+from itertools import filterfalse
 
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
@@ -35,6 +36,9 @@ _FAILURE_ORDERINGS = {
 }
 _FENCES = {"acquire": _ACQUIRES, "release": _RELEASES, "acq_rel": _ACQUIRES | _RELEASES}
 _FENCED = AtomicFlag.FENCE_BEFORE | AtomicFlag.FENCE_AFTER
+# libstdc++'s `notify_one` skips the wake-up if this sees no waiter, and has no fence between that
+# and the caller's store. The standard promises the wake-up, so the program is not to be blamed.
+_HAS_WAITERS = "_ZNKSt8__detail18__waiter_pool_base10_M_waitingEv"
 
 # The flags of accesses that C11 does not cover. They order as much as they do on x86.
 LOAD = _READS | _ACQUIRES | AtomicFlag.OPAQUE
@@ -42,16 +46,22 @@ STORE = _WRITES | _RELEASES | AtomicFlag.OPAQUE
 LOCKED = LOAD | STORE | AtomicFlag.SEQUENTIAL | _FENCED
 
 
-def mark_barriers(module: EditableModule) -> None:
-    """Makes full barriers of the seq_cst updates in a unit that uses the `__sync` builtins.
+def mark_barriers(module: EditableModule, has_sync_builtins: bool) -> None:
+    """Marks the operations that count as full barriers, though their bitcode does not say so.
 
-    It must come before inlining, while the updates of `std::atomic` can still be told apart.
+    It must come before inlining, while those of `std::atomic` can still be told apart.
     """
-    places, empty = Places(module), module.api.LLVMMDNodeInContext(module.context, [], 0)
-    for function in module.definitions():
-        for instruction in () if places.is_system_function(function) else module.body(function):
-            if module.opcode(instruction) in (Opcode.ATOMIC_RMW, Opcode.CMPXCHG):
-                module.api.LLVMSetMetadata(instruction, _barrier_mark(module), empty)
+    marked: list[Value] = []
+    if (function := module.function(_HAS_WAITERS)) and not module.is_declaration(function):
+        loads = (each for each in module.body(function) if module.opcode(each) == Opcode.LOAD)
+        marked += filter(module.ordering, loads)
+    if has_sync_builtins:
+        own = filterfalse(Places(module).is_system_function, module.definitions())
+        updates = (Opcode.ATOMIC_RMW, Opcode.CMPXCHG)
+        marked += (each for f in own for each in module.body(f) if module.opcode(each) in updates)
+    for instruction in marked:
+        empty = module.api.LLVMMDNodeInContext(module.context, [], 0)
+        module.api.LLVMSetMetadata(instruction, _barrier_mark(module), empty)
 
 
 def _barrier_mark(module: EditableModule) -> int:
@@ -162,7 +172,9 @@ class Atomics:
         pointer = module.operand(instruction, index)
         if not module.is_address(pointer):
             return False
-        if flags & AtomicFlag.SEQUENTIAL and self._api.LLVMGetMetadata(instruction, self._mark):
+        # No `__sync` update is weaker than seq_cst.
+        may_be_barrier = flags & AtomicFlag.SEQUENTIAL or not flags & _WRITES
+        if may_be_barrier and self._api.LLVMGetMetadata(instruction, self._mark):
             flags |= _FENCED
         size = module.store_size(module.type_of(value))
         expected = value if flags & AtomicFlag.COMPARES else 0
