@@ -46,11 +46,16 @@ def build(
 
 
 @app.command()
-def startup(names: Names = None, output: Output = None) -> None:
-    """Build time beside clang's, and the time until the search can start."""
-    from benchmarks.real.startup import measure
+def startup(
+    names: Names = None,
+    level: Annotated[list[str] | None, typer.Option(help="Such as -O2. May be repeated.")] = None,
+    output: Output = None,
+) -> None:
+    """The cost of building and of preparing, beside clang's."""
+    from benchmarks.real.startup import DOCTEST, measure
 
-    _report(lambda: [measure(_choose(names, TARGETS, REAL))], output)
+    targets = _choose(names, {**TARGETS, DOCTEST.name: DOCTEST}, [*REAL, DOCTEST])
+    _report(lambda: [measure(targets, level or ["-O0", "-O2"])], output)
 
 
 @app.command()

@@ -50,6 +50,12 @@ def build_library(library: Library, compiler: Compiler) -> Path:
     return folder
 
 
+def build_again(library: Library, compiler: Compiler) -> None:
+    """Runs a recipe once more, after an edit. Steps that cannot be repeated may fail."""
+    _run(["sh", "-c", library.recipe], compiler, build_library(library, compiler))
+    shutil.rmtree(workspace("builds", compiler.name, "programs"))
+
+
 def build_program(
     name: str, source: Path, flags: Sequence[str], compiler: Compiler, folder: Path
 ) -> Path:

@@ -25,6 +25,11 @@ from muzz.llvm.toolchain import Toolchain, toolchain_of_version
 
 # Idle OpenMP threads must block where the scheduler sees it, and not spin by the clock.
 _OPENMP = {"KMP_BLOCKTIME": "0", "KMP_USE_YIELD": "1", "KMP_AFFINITY": "disabled"}
+# LLVM frees and allocates again for each function, and glibc would go to the kernel each time.
+_ALLOCATOR = ":".join(
+    f"glibc.malloc.{each}"
+    for each in (f"mmap_threshold={32 << 20}", f"trim_threshold={1 << 30}", "tcache_count=4096")
+)
 
 
 class Variant(NamedTuple):
@@ -50,6 +55,7 @@ class _Worker:
             stdout=subprocess.DEVNULL,
             stderr=self._errors,
             start_new_session=True,
+            env={"GLIBC_TUNABLES": _ALLOCATOR} | dict(os.environ),
         )
 
     def finish(self) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from muzz.errors import MuzzError
 from muzz.llvm.ir import Module, Type, Value
 from muzz.llvm.kinds import Linkage, TypeKind, ValueKind
-from muzz.llvm.library import ffi, text
+from muzz.llvm.library import bind, ffi, text
 
 _DECLARATIONS = """
 LLVMBuilderRef LLVMCreateBuilderInContext(LLVMContextRef);
@@ -70,7 +70,7 @@ _ELSEWHERE = "muzz-elsewhere"
 
 @cache
 def _set_option(api: Any, option: str) -> None:
-    """LLVM accepts each option only once."""
+    """LLVM accepts each option only once, and ignores one that it does not know."""
     api.LLVMParseCommandLineOptions(
         2, [ffi.new("char[]", os.fsencode(w)) for w in ("", option)], b""
     )
@@ -80,8 +80,10 @@ class EditableModule(Module):
     """A module with a builder. `api` has the building functions that no method here covers."""
 
     def __init__(self, libllvm: Path, bitcode: bytes) -> None:
+        api = self.api = bind(libllvm, _DECLARATIONS)
+        # Verifying takes a quarter of the time to read a module, and clang does it in the end.
+        _set_option(api, "-disable-auto-upgrade-debug-info")
         super().__init__(libllvm, bitcode)
-        api = self.api = self.bind(_DECLARATIONS)
         self.builder: int = api.LLVMCreateBuilderInContext(self.context)
         self.i8, self.i32, self.i64 = (
             int(api.LLVMIntTypeInContext(self.context, bits)) for bits in (8, 32, 64)
