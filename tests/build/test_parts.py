@@ -1,6 +1,6 @@
 """A program is prepared unit by unit. That must neither change it nor be done twice."""
 
-import os
+import pickle
 from pathlib import Path
 
 import pytest
@@ -8,11 +8,12 @@ from support import build_text, fuzz, kinds, run
 
 from muzz.build import store
 from muzz.build.program import prepare
+from muzz.cache import PIECES, cache_directory
 
 SHARED = """
 struct Pair { int first, second; };
 extern Pair pair;
-extern thread_local int mine;
+extern __thread int mine;
 extern int *lent;
 inline int &count() { static int calls; return calls; }
 template <class T> struct Box { Box(); static T made; };
@@ -37,7 +38,7 @@ int main() {
 """
 SECOND = """#include "shared.h"
 Pair pair;
-thread_local int mine;
+__thread int mine;
 int *lent;
 static int own() { return 2; }
 int make() { return ++count(); }
@@ -63,21 +64,35 @@ def test_an_edit_costs_one_unit_and_units_share_their_definitions():
         run("muzz-c++", f"-DEDIT={edit}", "first.cpp", "second.o")
         program = prepare("a.out")
         program.variant("fast")
-        code = store.variant_folder(program.folder, "fast") / store.CODE
-        return program, [file.read_bytes() for file in sorted(code.glob("code*.o"))]
+        parts = pickle.loads((program.folder / store.PARTS).read_bytes())
+        pieces = cache_directory() / PIECES
+        return program, [{f.stat().st_ino for f in pieces.glob(f"*-{p.key}")} for p in parts]
 
     run("muzz-c++", "-c", "second.cpp")
     before, old = prepared("")
     after, new = prepared("for (int i = 0; i < 2; i++) pair.second = i;")
-    # The second unit's sites and edges have new numbers, but its code is the same.
+    # The second unit's sites and edges have new numbers, but nothing was made again for it.
     assert len(after.sites) > len(before.sites)
-    assert (old[0] == new[0], old[1] == new[1]) == (False, True)
+    assert new[0] != old[0]
+    assert new[1] == old[1] != set()
     assert {site.name for site in after.sites if site.function == "main"} >= {"pair.second", "mine"}
 
     report = fuzz("./a.out", "out", runs=200)
     assert kinds(report) == ["race"]
     (race,) = report["findings"]
-    assert (os.path.basename(race["file"]), race["line"]) in (("first.cpp", 9), ("second.cpp", 9))
+    assert (Path(race["file"]).name, race["line"]) in (("first.cpp", 9), ("second.cpp", 9))
+
+
+def test_a_library_keeps_what_it_hides_across_its_units():
+    Path("defines.c").write_text("int value = 2; int get(void) { return value; }")
+    Path("uses.c").write_text("""extern int value; int get(void);
+__attribute__((visibility("default"))) int twice(void) { return get() + value; }""")
+    Path("main.c").write_text("""int value = 1, twice(void); int get(void) { return value; }
+int main(void) { return twice() != 4 || get() != 1; }""")
+    run("muzz-cc", "-shared", "-fPIC", "-fvisibility=hidden", "defines.c", "uses.c", "-o", "lib.so")
+    run("muzz-cc", "main.c", "./lib.so")
+    assert len(pickle.loads((prepare("a.out").folder / store.PARTS).read_bytes())) == 3
+    run("muzz", "run", "--", "./a.out")
 
 
 def test_a_frameworks_own_code_is_checked_but_not_counted():

@@ -18,6 +18,8 @@ class Surroundings:
     """The definitions that the program takes from this unit."""
     elsewhere: list[str]
     """What the program takes from other units. This one may have a copy, as of a template."""
+    renamed: dict[str, str]
+    """New names for what its library does not export, where another uses the same name."""
     unreachable: list[str]
     """The functions that it would take from this unit, if anything could call them."""
     private: dict[str, bytes]

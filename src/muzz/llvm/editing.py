@@ -228,17 +228,21 @@ class EditableModule(Module):
         else:
             api.LLVMBuildRet(self.builder, api.LLVMConstNull(result))
 
+    def rename(self, symbol: Value, name: str) -> None:
+        """Gives a symbol another name."""
+        encoded = name.encode(errors="surrogateescape")
+        self.api.LLVMSetValueName2(symbol, encoded, len(encoded))
+
     def redirect(self, function: Value, name: str) -> None:
         """Makes the uses of a declared function refer to another symbol, and frees its name."""
         api = self.api
-        encoded = name.encode(errors="surrogateescape")
         if other := self.function(name):
             api.LLVMReplaceAllUsesWith(
                 function, api.LLVMConstBitCast(other, self.type_of(function))
             )
             api.LLVMDeleteFunction(function)
         else:
-            api.LLVMSetValueName2(function, encoded, len(encoded))
+            self.rename(function, name)
 
     def leave_comdat(self, symbol: Value) -> None:
         """Keeps the linker from dropping a definition in favour of another module's."""

@@ -65,6 +65,9 @@ def compile_part(toolchain: Toolchain, part: Part, variant: str, guards: bytes) 
             skip_optimisation(module, module.definitions())
         lowering.inline_guards(module, guards)
         lowering.stub_sanitizer_interface(module)
+        for name, new_name in part.surroundings.renamed.items():
+            if symbol := module.symbol(name):
+                module.rename(symbol, new_name)
         places = _own_places(module, part.key)
         # The search waits for `fast`, while the others are built beside it.
         code = generate(toolchain, module, hurry=variant == "fast")
@@ -96,6 +99,6 @@ def _own_places(module: EditableModule, key: str) -> dict[str, str]:
         name, plus, offset = module.name(variable).partition("+")
         if name in _PLACES:
             own = f"{name}.{key}.{len(places)}"
-            module.api.LLVMSetValueName2(variable, own.encode(), len(own))
+            module.rename(variable, own)
             places[own] = _PLACES[name] + plus + offset
     return places

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from muzz.analysis.cold import framework_functions
 from muzz.analysis.line_map import threading_functions
 from muzz.analysis.sharing import Candidates
-from muzz.build.prepare.origins import Origin, Unit, labelled, origins_in
+from muzz.build.prepare.origins import Unit, aliased, labelled, origins_in
 from muzz.cache import digest_of
 from muzz.frameworks.framework import Framework
 from muzz.instrument.families import has_families
@@ -22,22 +22,31 @@ from muzz.llvm.kinds import ValueKind
 class Division:
     """The units of a merged program. Make it before pruning the program, and ask afterwards."""
 
-    def __init__(self, module: EditableModule, units: list[Unit], *, has_plugins: bool) -> None:
+    def __init__(
+        self, module: EditableModule, images: list[list[Unit]], *, has_plugins: bool
+    ) -> None:
         self._module = module
         self._origins = origins_in(module)
         if has_plugins or not self._can_be_linked_apart():
-            units = [labelled(module, digest_of([module.bitcode()]))]
+            images = [[labelled(module, digest_of([module.bitcode()]))]]
             self._origins = origins_in(module)
-        self.units = units
+        self.units = [unit for units in images for unit in units]
         """The user's own or, if the linker would bind those wrongly, the whole program as one."""
+        self._images = {unit.key: number for number, units in enumerate(images) for unit in units}
         self._definitions: dict[str, dict[str, Value]] = defaultdict(dict)
+        # For each image, what it does not export and another image has a name for too.
+        self._hidden: list[dict[str, Value]] = [{} for _ in images]
         for symbol, origin in self._origins.items():
             self._definitions[origin.unit][origin.name] = symbol
+            if self._was_hidden(symbol):
+                self._hidden[self._images[origin.unit]][origin.name] = symbol
+        self._live = set(self._origins)
 
     def symbol(self, unit: Unit, name: str) -> Value:
         """What a name in a unit stands for in the merged program, where it may have a suffix."""
-        if own := self._definitions[unit.key].get(name):
-            return own
+        hidden = self._hidden[self._images[unit.key]]
+        if own := self._definitions[unit.key].get(name) or hidden.get(name):
+            return own if own in self._live else 0
         found = self._module.symbol(name)
         return 0 if not found or self._module.is_static(found) else found
 
@@ -46,7 +55,7 @@ class Division:
     ) -> list[Surroundings]:
         """Those of each unit. `exported` names the symbols that code without bitcode may use."""
         module = self._module
-        live = set(module.symbols())
+        live = self._live = set(module.symbols())
         private = Candidates(module, exported).private
         pointers = Pointers(module)
         thread_locals = filter(module.is_thread_local, module.globals())
@@ -64,7 +73,7 @@ class Division:
         def of(unit: Unit) -> Surroundings:
             definitions = self._definitions[unit.key]
             own = {name: symbol for name, symbol in definitions.items() if symbol in live}
-            self._definitions[unit.key] = own
+            image = self._images[unit.key]
             symbols = {name: found for name in unit.symbols if (found := self.symbol(unit, name))}
             return Surroundings(
                 own=sorted(own),
@@ -73,6 +82,9 @@ class Division:
                     for name, symbol in symbols.items()
                     if name not in own and symbol in self._origins
                 ],
+                renamed={
+                    name: f"{name}.{image}" for name in symbols if name in self._hidden[image]
+                },
                 unreachable=sorted(definitions.keys() - own.keys()),
                 private={
                     name: self._mask(own[name], private)
@@ -93,7 +105,7 @@ class Division:
         return bytes(map(private.__contains__, self._module.body(function)))
 
     def _can_be_linked_apart(self) -> bool:
-        """Not if merging has hidden a symbol of one library from another, or in two rare cases.
+        """Not with indirect functions, calls of `main`, or aliases that have no label to trace.
 
         The loader chooses an indirect function, and the linker would send a call of `main` to ours.
         """
@@ -101,10 +113,12 @@ class Division:
         main = module.function("main")
         if module.resolvers() or (main and module.users(main)):
             return False
-        return all(map(self._is_bound_as_before, self._origins, self._origins.values()))
+        aliases = (each for each in self._origins if module.kind(each) == ValueKind.ALIAS)
+        return not any(self._was_hidden(aliased(module, each)) for each in aliases)
 
-    def _is_bound_as_before(self, symbol: Value, origin: Origin) -> bool:
-        return origin.is_static or not self._module.is_static(symbol)
+    def _was_hidden(self, symbol: Value) -> bool:
+        """Whether merging has made a definition static, to keep it from other images."""
+        return self._module.is_static(symbol) and not self._origins[symbol].is_static
 
 
 def _named(symbols: Mapping[str, Value], wanted: Collection[Value]) -> list[str]:

@@ -37,10 +37,12 @@ class Image:
         return [item for link in self.links for item in cast(list[str], link.fields[field])]
 
 
-def merge(toolchain: Toolchain, images: list[Image], scratch: Path) -> tuple[bytes, list[Unit]]:
+def merge(
+    toolchain: Toolchain, images: list[Image], scratch: Path
+) -> tuple[bytes, list[list[Unit]]]:
     """The optimised bitcode of images that are given in the loader's search order.
 
-    Its units come with it, in the order in which they are to be linked.
+    Each image's units come with it, in the order in which they are to be linked.
     """
     images = [image for image in images if image.units]
     records = [(unit, image.listed("wrapped")) for image in images for unit in image.units]
@@ -50,7 +52,7 @@ def merge(toolchain: Toolchain, images: list[Image], scratch: Path) -> tuple[byt
     if len(images) > 1:
         modules = _resolve_clashes(toolchain, images, modules)
     # Constructors run in link order, and a library's come before those of its users.
-    return _link(toolchain, modules[::-1], scratch), [unit for own in units[::-1] for unit in own]
+    return _link(toolchain, modules[::-1], scratch), units[::-1]
 
 
 def _link(toolchain: Toolchain, modules: list[bytes], scratch: Path) -> bytes:

@@ -61,10 +61,7 @@ def origins_in(module: EditableModule) -> dict[Value, Origin]:
     count = ffi.new("size_t *")
     for symbol in module.symbols():
         if module.kind(symbol) == ValueKind.ALIAS:
-            target = symbol
-            while module.kind(target) in (ValueKind.ALIAS, ValueKind.CONSTANT_EXPR):
-                target = module.operand(target, 0)
-            if target in origins:
+            if (target := aliased(module, symbol)) in origins:
                 unit = origins[target].unit
                 origins[symbol] = Origin(unit, module.name(symbol), module.is_static(symbol))
             continue
@@ -76,6 +73,13 @@ def origins_in(module: EditableModule) -> dict[Value, Origin]:
                 origins[symbol] = Origin(unit, name, is_static == "1")
         metadata.api.LLVMDisposeValueMetadataEntries(entries)
     return origins
+
+
+def aliased(module: EditableModule, alias: Value) -> Value:
+    """The function or variable that an alias stands for."""
+    while module.kind(alias) in (ValueKind.ALIAS, ValueKind.CONSTANT_EXPR):
+        alias = module.operand(alias, 0)
+    return alias
 
 
 def _is_emitted(module: EditableModule, symbol: Value) -> bool:

@@ -86,7 +86,7 @@ def _trim(module: EditableModule, surroundings: Surroundings) -> None:
 def _declare_instead(module: EditableModule, alias: Value) -> None:
     """The C API cannot delete an alias, but one that is static and unused is removed later."""
     api, name = module.api, module.name(alias).encode(errors="surrogateescape")
-    api.LLVMSetValueName2(alias, b"", 0)
+    module.rename(alias, "")
     api.LLVMSetLinkage(alias, Linkage.PRIVATE)
     of = module.value_type(alias)
     if module.type_kind(of) == TypeKind.FUNCTION:

@@ -81,8 +81,7 @@ def _isolate(module: EditableModule, path: Path, suffix: str, shared: set[str]) 
 
     def publish(symbol: Value) -> str:
         name = module.name(symbol).removesuffix(suffix) + suffix
-        encoded = os.fsencode(name)
-        api.LLVMSetValueName2(symbol, encoded, len(encoded))
+        module.rename(symbol, name)
         api.LLVMSetLinkage(symbol, Linkage.EXTERNAL)
         api.LLVMSetVisibility(symbol, _DEFAULT_VISIBILITY)
         return name
