@@ -1,7 +1,8 @@
 /* Recognises a spin that single steps have found before, with two traps in place of hundreds.
  *
  * A stalled thread gets a breakpoint at that spin's lowest address. If it comes there twice with
- * registers that the spin had, it is spinning, and stands where single steps would have left it. */
+ * the same registers, it is spinning. If its stack pointer is the one that the spin had, the loop
+ * is the same too, and so the thread stands where single steps would have left it. */
 #include "core.h"
 #include "libraries.h"
 
@@ -9,7 +10,7 @@
 #include <sys/mman.h>
 
 enum {
-  STATES = 256,
+  STACK_POINTERS = 64,
   MOST_LIBRARIES = 128,
   /* One turn may pass the address several times, but a computation would do so without end. */
   MOST_PASSES = 8,
@@ -18,11 +19,11 @@ enum {
 /* The reset leaves code alone, so a breakpoint outlasts a run. */
 static struct {
   uintptr_t pc;
-  uint64_t states[STATES];
-  uint8_t replaced; /* by the breakpoint */
+  uint64_t places[STACK_POINTERS]; /* hashes of an address and a stack pointer */
+  uint8_t replaced;                /* by the breakpoint */
   bool is_set, is_stepping_over;
   uint32_t passes_left;
-  uint64_t latest; /* the known state at the previous pass, or 0 */
+  uint64_t latest; /* the state at the previous pass in a known place, or 0 */
 } *known;
 
 static struct code {
@@ -61,12 +62,18 @@ void muzz_stop_awaiting(void) {
   set_breakpoint(false);
 }
 
+static uint64_t place_of(const ucontext_t *context) {
+  return muzz_mix(MUZZ_PC(context), MUZZ_SP(context));
+}
+
 /* Code that the program itself has loaded or generated may be gone by the next run. */
-void muzz_remember_spin(uintptr_t pc, uint64_t state) {
+void muzz_remember_spin(const ucontext_t *context) {
+  uintptr_t pc = MUZZ_PC(context);
+  uint64_t place = place_of(context);
   for (const struct code *code = libraries; code < libraries + library_count; code++) {
     if (pc - code->start >= code->size) continue;
     known->pc = pc;
-    known->states[state % STATES] = state;
+    known->places[place % STACK_POINTERS] = place;
   }
 }
 
@@ -89,9 +96,9 @@ enum muzz_probe muzz_probe_known_spin(const siginfo_t *info, ucontext_t *context
   set_breakpoint(false);
   MUZZ_PC(context) = (greg_t)known->pc;
   if (!is_stalled || !known->passes_left--) return known->passes_left = 0, MUZZ_PROBING;
-  uint64_t state = muzz_state_of(context);
+  uint64_t state = muzz_state_of(context), place = place_of(context);
   if (state == known->latest) return MUZZ_SPINNING;
-  if (known->states[state % STATES] == state) known->latest = state;
+  if (known->places[place % STACK_POINTERS] == place) known->latest = state;
   known->is_stepping_over = true;
   muzz_single_step(context, true);
   return MUZZ_PROBING;

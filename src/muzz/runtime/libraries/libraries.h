@@ -22,8 +22,8 @@ void muzz_leave_spin(void);
 
 /* known_spins.c */
 void muzz_prepare_known_spins(void);
-/* Single steps have shown a spin whose lowest address is `pc`, with this hash of its registers. */
-void muzz_remember_spin(uintptr_t pc, uint64_t state);
+/* Single steps have shown a spin, and the thread stands at its lowest address. */
+void muzz_remember_spin(const ucontext_t *context);
 /* Puts a breakpoint on the latest such spin, if there is one. */
 bool muzz_await_known_spin(void);
 void muzz_stop_awaiting(void);

@@ -22,8 +22,10 @@ enum {
   LONGEST_STALL_NS = 2000000000,
   /* What finding one spin adds to a run's cost, in about nanoseconds, once it is a known one. */
   SPIN_COST = 2 * LOOK_NS,
-  /* A loop may keep its count at the top of its stack. */
-  STACK_WORDS = 16,
+  /* A loop that ends by itself may keep its count in a frame some calls up the stack. Once it has
+   * gone on for PAUSING_NS, only the top of the stack is compared. */
+  STACK_WORDS = 512,
+  TOP_WORDS = 16,
 };
 
 extern const char __muzz_text_start[], __muzz_text_end[];
@@ -68,10 +70,15 @@ static uint64_t activity_now(void) {
 
 uint64_t muzz_state_of(const ucontext_t *context) {
   uint64_t hash = muzz_hash_registers(context);
-  /* More than this could lie beyond the end of the stack. */
-  const uint64_t *top = (uint64_t *)MUZZ_SP(context);
-  for (int i = 0; i < STACK_WORDS && (!i || (uintptr_t)&top[i] % MUZZ_PAGE); i++)
-    hash = muzz_mix(hash, top[i]);
+  uintptr_t sp = MUZZ_SP(context), stack = (uintptr_t)muzz_current->stack;
+  /* Of a coroutine's stack we do not know the end. */
+  bool is_own = sp - stack < muzz_current->stack_bytes;
+  uintptr_t end = is_own ? stack + muzz_current->stack_bytes : MUZZ_ROUND_UP(sp + 1, MUZZ_PAGE);
+  const uint64_t *top = (uint64_t *)sp;
+  int count = probe.stall > PAUSING_NS ? TOP_WORDS : STACK_WORDS;
+  uint64_t sum = 0;
+  for (int i = 0; i < count && (uintptr_t)&top[i + 1] <= end; i++) sum += top[i] * (2 * i + 1);
+  hash = muzz_mix(hash, sum);
   return hash;
 }
 
@@ -96,11 +103,12 @@ void muzz_look_for_spin(ucontext_t *context, bool is_running) {
   looks++;
   if (looks < (timer->exists ? 1 : 2) || looks & (looks - 1)) return;
   if (muzz_instruction_at(MUZZ_PC(context)) == MUZZ_SYSTEM_CALL) return;
-  probe = (struct probe){0};
+  probe = (struct probe){.stall = processor_time() - stalled_since};
   if (looks == 1 && muzz_await_known_spin()) return;
-  probe = (struct probe){muzz_current,     muzz_state_of(context),
-                         MUZZ_PC(context), processor_time() - stalled_since,
-                         LONGEST_LOOP,     false};
+  /* On a busy machine the second look may come before the thread has run at all. */
+  if (looks == 2 && timer->exists && probe.stall < LOOK_NS / 2) return;
+  probe = (struct probe){muzz_current, muzz_state_of(context), MUZZ_PC(context),
+                         probe.stall,  LONGEST_LOOP,           false};
   has_probed = true;
   muzz_single_step(context, true);
 }
@@ -117,7 +125,7 @@ static enum muzz_probe judge(const ucontext_t *context) {
     probe.steps_left = LONGEST_LOOP;
   }
   if (!probe.has_repeated && pc < probe.lowest) probe.lowest = pc;
-  if (probe.has_repeated && pc == probe.lowest) muzz_remember_spin(pc, muzz_state_of(context));
+  if (probe.has_repeated && pc == probe.lowest) muzz_remember_spin(context);
   bool spins = (probe.has_repeated && pc == probe.lowest) ||
                (next == MUZZ_PAUSE && probe.stall > PAUSING_NS) || probe.stall > LONGEST_STALL_NS;
   return spins ? MUZZ_SPINNING : MUZZ_PROBING;
