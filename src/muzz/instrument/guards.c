@@ -23,20 +23,22 @@ GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
   if (RARELY(LEVEL(site) | (uint8_t)__muzz_watching)) __muzz_write(site, address, size);
 }
 
+typedef uint16_t __attribute__((aligned(1), may_alias)) two_bytes;
+typedef uint32_t __attribute__((aligned(1), may_alias)) four_bytes;
+
 /* Defines a function that is not 0 if an access needs a hook, by as many granules from `address` on
  * as the type has bytes. `also` is any other reason. */
 #define DEFINE_TEST(name, type)                                                                    \
   static inline __attribute__((always_inline)) type name(uint32_t fields, uintptr_t address,       \
                                                          type also) {                              \
-    typedef type __attribute__((aligned(1), may_alias)) bytes;                                     \
     uintptr_t granule = address / 8, grants = MUZZ_GRANTS(!!(fields & MUZZ_ACCESS_WRITES));        \
-    if (fields & MUZZ_ACCESS_MEMORY) also |= *(const bytes *)(MUZZ_SHADOW_START + granule);        \
+    if (fields & MUZZ_ACCESS_MEMORY) also |= *(const type *)(MUZZ_SHADOW_START + granule);         \
     if (!(fields & MUZZ_ACCESS_RACE)) return also;                                                 \
-    return (also | (type)__muzz_watching) ^ *(const bytes *)(grants + granule);                    \
+    return (also | (type)__muzz_watching) ^ *(const type *)(grants + granule);                     \
   }
 DEFINE_TEST(test_one, uint8_t)
-DEFINE_TEST(test_two, uint16_t)
-DEFINE_TEST(test_four, uint32_t)
+DEFINE_TEST(test_two, two_bytes)
+DEFINE_TEST(test_four, four_bytes)
 
 /* `fields` is constant, so inlining leaves a few instructions and one branch of all this. */
 GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address, uint32_t access) {
