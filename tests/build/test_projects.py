@@ -239,10 +239,10 @@ int main(void) {
     assert findings("./a.out", project.parent / "out") == [("race", "main.c", 8)]
 
 
-def test_a_large_program_is_compiled_in_parts(project):
-    """Its static `getpid` must stay private, although the parts call it across objects.
+def test_a_large_program_is_compiled_in_pieces(project):
+    """Its static `getpid` must stay private, although the pieces call it across objects.
 
-    Its static thread-local variable is used by one part, and declared by all. Its static lock
+    Its static thread-local variable is used by one piece, and declared by all. Its static lock
     must keep its name.
     """
     functions = "".join(

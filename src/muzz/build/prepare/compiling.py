@@ -63,14 +63,15 @@ def compile_part(toolchain: Toolchain, part: Part, variant: str, guards: bytes) 
             lowering.for_thread_sanitizer(module)
         if variant in _SELDOM_RUN:
             skip_optimisation(module, module.definitions())
-        lowering.inline_guards(module, guards)
         lowering.stub_sanitizer_interface(module)
         for name, new_name in part.surroundings.renamed.items():
             if symbol := module.symbol(name):
                 module.rename(symbol, new_name)
-        places = _own_places(module, part.key)
+        with EditableModule(toolchain.libllvm, guards) as own_guards:
+            places = _own_places(module, part.key) | _own_places(own_guards, part.key)
+            guards = own_guards.bitcode()
         # The search waits for `fast`, while the others are built beside it.
-        code = generate(toolchain, module, hurry=variant == "fast")
+        code = generate(toolchain, module, guards, len(part.bitcode) if variant == "fast" else 0)
     return Code(code, first_edges, lines.finished(), places)
 
 
@@ -88,7 +89,7 @@ def compile_for_paper(program: Program, variant: str) -> Code:
     module = EditableModule(program.toolchain.libllvm, program.bitcode.read_bytes())
     feedback.instrument(module, variant, program.configuration, program.exported)
     lowering.stub_sanitizer_interface(module)
-    code = generate(program.toolchain, module, hurry=False)
+    code = generate(program.toolchain, module, b"")
     return Code(code, [0, feedback.MAP_SIZE], LineMapper({}).finished(), {})
 
 
@@ -98,7 +99,7 @@ def _own_places(module: EditableModule, key: str) -> dict[str, str]:
     for variable in filter(module.is_declaration, module.globals()):
         name, plus, offset = module.name(variable).partition("+")
         if name in _PLACES:
-            own = f"{name}.{key}.{len(places)}"
+            own = f"{name}.{key}.{offset or 0}"
             module.rename(variable, own)
             places[own] = _PLACES[name] + plus + offset
     return places
