@@ -149,6 +149,8 @@ class Found(NamedTuple):
     series: str
     """A key counts the like sites before it. Those of a series are counted apart, so that a new
     sort of site leaves the keys in stored schedules as they were."""
+    keyed_function: str
+    """The source function in its key, which is that of `place` unless it had no line."""
     kind: Kind
     place: tuple[str, int, int, str]
     name: str | Subject
@@ -182,11 +184,12 @@ class SiteWriter:
         for symbol, group in groupby(enumerate(sites.found, base + 1), lambda row: row[1].symbol):
             stem = _SUFFIX.sub("", symbol)
             alike = self._likenesses[self._positions.get(symbol_of(symbol), len(self._positions))]
-            for site, (_, series, kind, (file, line, column, function), name, volatile) in group:
+            for site, (_, series, keyed, kind, place, name, volatile) in group:
+                file, line, column, function = place
                 text = name if isinstance(name, str) else name_of(name)
-                alike.append((site, (stem + series, function, kind, text)))
-                place = (index(file), line, column, index(function))
-                self._rows.extend((KINDS.index(kind), volatile, *place, index(text)))
+                alike.append((site, (stem + series, keyed, kind, text)))
+                row = (index(file), line, column, index(function), index(text))
+                self._rows.extend((KINDS.index(kind), volatile, *row))
         for site, (section, update, is_tested, tests, may_race) in sites.contexts.items():
             moved = tuple([test + base for test in tests])
             context = Context(section + base, update and update + base, is_tested, moved, may_race)

@@ -82,6 +82,7 @@ class _Points:
         self._function: Value = 0
         self._symbol = self._series = ""
         self._private: set[Value] = set()
+        self._keyed: dict[Value, str] = {}
         self._block: list[Value] = []
         self._index = 0
         self._atomics = atomics.Atomics(
@@ -147,6 +148,10 @@ class _Points:
         if not self._module.line(instruction):
             block, index = self._block, self._index
             nearby = block[index : index + _NEARBY] + block[max(index - _NEARBY, 0) : index][::-1]
+            # Stored schedules know such a site by the function of the nearest line.
+            nearest = next(filter(self._module.line, nearby), instruction)
+            keyed = self._keyed.get(nearest) or self._places.of(nearest).function
+            self._keyed[instruction] = keyed
             self._places.lend_line(instruction, nearby)
         if kind in ("atomic", "fence") or (
             kind == "call" and str(name).startswith(_THREADING_CALLS)
@@ -154,7 +159,8 @@ class _Points:
             self._contexts.synchronise()
         self._module.before(instruction)
         place = self._places.of(instruction)
-        found = Found(self._symbol, self._series + series, kind, place, name, volatile)
+        keyed = self._keyed.get(instruction, place.function)
+        found = Found(self._symbol, self._series + series, keyed, kind, place, name, volatile)
         self.sites.found.append(found)
         return self._module.relative(self._first_site, len(self.sites.found))
 
