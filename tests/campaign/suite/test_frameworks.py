@@ -90,6 +90,15 @@ def test_death_tests_skips_and_cases_that_need_others(googletest, tmp_path):
     }
 
 
+def test_runs_that_end_early_among_thousands_of_cases_hide_no_failure(googletest, tmp_path):
+    options = ["-s", 1, "-E", 300, "--strategy", "pos", "-R", r"Counter\.(Safe|Flaky)"]
+    muzz("test", "-o", tmp_path, *options, "--", googletest, status=1, env={"FILLERS": 3000})
+    assert [(each["verdict"], each["runs"]) for each in report(tmp_path)["tests"]] == [
+        ("clean", 300),
+        ("findings", 300),
+    ]
+
+
 def test_a_finding_from_elsewhere_finds_its_case_in_another_build(tmp_path):
     program, out = build(PROGRAMS / "doctest.cpp", *doctest_main()), tmp_path / "out"
     muzz("test", "-o", out, "-s", 1, "-E", 100, "-R", "Flaky", "--", program, status=1)

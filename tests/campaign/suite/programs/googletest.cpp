@@ -32,6 +32,14 @@ static bool opened;
 TEST(Ordered, Opens) { opened = true; }
 TEST(Ordered, Uses) { EXPECT_TRUE(opened); }
 
+// As many further cases as the variable FILLERS says. They are never run.
+static const bool filled = [] {
+  for (int i = 0, count = atoi(getenv("FILLERS") ?: "0"); i < count; i++)
+    testing::RegisterTest("Fillers", std::to_string(i).c_str(), nullptr, nullptr, __FILE__,
+                          __LINE__, []() -> testing::Test * { return nullptr; });
+  return true;
+}();
+
 struct Sized : testing::TestWithParam<int> {};
 TEST_P(Sized, Fits) { EXPECT_LT(GetParam(), 3); }
 INSTANTIATE_TEST_SUITE_P(Small, Sized, testing::Values(1, 2));
