@@ -50,9 +50,9 @@ def plain_access(rng, ranges):
     return rng.choice([READ, WRITE]), target, size
 
 
-def sweep(rng, first):
+def sweep(rng, first, extent):
     """One site's accesses to neighbouring places, which make the detector widen them."""
-    size, start = rng.choice([1, 4, 8]), rng.randrange(rng.choice([96, 700, PAGE]))
+    size, start = rng.choice([1, 4, 8]), rng.randrange(extent)
     stride = rng.choice([0, size, size, 40])
     return [first._replace(target=start + n * stride, size=size) for n in range(rng.randint(3, 15))]
 
@@ -62,12 +62,13 @@ def generate(rng, crowd, sweeps=False):
     threads = rng.randint(70, 180) if crowd else rng.randint(2, 5)
     style = rng.choice(["memory", "atomics", "atomics", "locks", "all"])
     variables, ranges = rng.randint(1, 3), rng.random() < 0.3
+    extent = rng.choice([16, 96, 700, PAGE]) if sweeps else 0
     bodies = [[] for _ in range(threads)]
     for number in range(rng.randint(4, COPIES)):
         thread, copy = rng.randrange(threads), number
         choice = style if style != "all" else rng.choice(["memory", "atomics", "locks"])
         access = Operation(thread, *(each := plain_access(rng, ranges))[:1], copy, *each[1:])
-        accesses = sweep(rng, access) if sweeps and rng.random() < 0.8 else [access]
+        accesses = sweep(rng, access, extent) if sweeps and rng.random() < 0.8 else [access]
         if choice == "locks" and rng.random() < 0.8:
             lock = rng.choice([0, 0, 0, 1])
             bodies[thread] += [Operation(thread, LOCK, 0, lock), *accesses]
@@ -92,6 +93,18 @@ def generate(rng, crowd, sweeps=False):
             end = rng.choice([len(body), rng.randint(start + 1, len(body))])
             body.insert(end, Operation(parent, JOIN, 0, child))
     return [operation for body in bodies for operation in body]
+
+
+def hand_over(rng):
+    """Two threads sweep one place under a lock, and one may access it again after its unlock."""
+    operations = [Operation(0, SPAWN, 0, 1)]
+    for thread in (0, 1):
+        access = Operation(thread, rng.choice([READ, WRITE, WRITE]), thread, rng.randrange(4), 1)
+        operations.append(Operation(thread, LOCK))
+        operations += (access._replace(target=target) for target in range(24))
+        operations.append(Operation(thread, UNLOCK))
+        operations += [access._replace(copy=2 + thread)] * rng.randrange(2)
+    return [*operations, Operation(0, JOIN, 0, 1)]
 
 
 def model_races(events):
@@ -187,7 +200,8 @@ def test_wide_accesses_neither_hide_a_race_nor_make_one_up(program):
     with Executor(program, "fast", Target()) as executor:
         roles = executor.seen["roles"]
         for plan in random_plans(np.random.default_rng(1), 1200):
-            operations = generate(rng, crowd=False, sweeps=True)
+            is_general = rng.random() < 0.8
+            operations = generate(rng, crowd=False, sweeps=True) if is_general else hand_over(rng)
             data = encode(operations)
             events = events_of(operations, executor.observe(data, plan=plan, flags=RunFlag.QUIET))
             # The search would keep both, and so report each pair and doubt each site only once.
