@@ -227,6 +227,14 @@ ESCAPE(spins_through_a_long_sleep) {
   join(spinner);
 }
 
+ROUTINE(spin_then_give_up) {
+  int turns = 0;
+  while (!flag && ++turns < 16) sched_yield();
+  assert(turns < 16);
+  return argument;
+}
+BUG(outlasts_a_spin) { run_both(spin_then_give_up, raise_flag); }
+
 // ---- What is out of the search's sight ----
 
 static void handle(int signal) { count += signal; }

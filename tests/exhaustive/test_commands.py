@@ -73,3 +73,8 @@ def test_a_bug_is_found_and_its_fix_is_proved(tmp_path):
     assert finding["replay"] == "exact"
     shown = muzz("replay", finding["path"], "--", build(source, "-DFIXED")).stdout
     assert "The fix is proved for that input" in shown
+
+
+def test_sampling_lets_a_thread_spin_until_it_gives_up(tmp_path):
+    options = "--strategy", "pct", "--stop-on-finding"
+    fuzz(build(CASES), tmp_path, *options, arguments=["outlasts_a_spin"], runs=3000, status=1)

@@ -51,11 +51,14 @@ class Budget:
         """For a further search. One that was still finding new interleavings gets more."""
         return self if stale else replace(self, cost=min(2 * self.cost, _MOST_COST))
 
-    def runs_left(self, totals: Totals, last_news: int) -> int:
-        """How many runs to allow, if run `last_news` showed the last new interleaving."""
+    def runs_left(self, totals: Totals, last_news: int, explored: int = 0) -> int:
+        """How many runs to allow, if run `last_news` showed the last new interleaving.
+
+        The `explored` runs, of the exhaustive search, do not use up the patience that sampling has.
+        """
         if self.is_spent(totals):
             return 0
-        stale_at = last_news + max(self.patience, _WAIT_FACTOR * last_news)
+        stale_at = explored + last_news + max(self.patience, _WAIT_FACTOR * last_news)
         return max(min(self.runs, stale_at) - totals.runs, 0)
 
     def is_spent(self, totals: Totals) -> bool:

@@ -1,6 +1,5 @@
 """Carries out jobs. A program stays started from one of its tests to the next."""
 
-import dataclasses
 import re
 import time
 from contextlib import ExitStack, closing, suppress
@@ -207,12 +206,16 @@ def _first_run_of(seen: Observation) -> FirstRun:
 def _advance(fuzzer: Fuzzer, proofs: Proofs, budget: Budget, job: Job, events: list[Event]) -> Stop:
     """Searches, and adds to `events` as it goes."""
     totals, end = fuzzer.totals, time.monotonic() + job.seconds
-    last_news = 0
-    while runs := _beside(proofs, budget, job).runs_left(totals, last_news):
+    last_news = explored = 0
+    is_asked = bool(job.settings and job.settings.exhaustive)
+    while runs := budget.runs_left(
+        totals, last_news, UNLIMITED if is_asked and proofs else explored
+    ):
         known = totals.interleavings
         news = fuzzer.advance_among(proofs, runs)
         events += news
-        last_news = totals.runs if totals.interleavings > known else last_news
+        explored = sum(each.runs for each in proofs.proofs)
+        last_news = totals.runs - explored if totals.interleavings > known else last_news
         has_ended = totals.runs > totals.outcomes["timed_out"] + totals.outcomes["stopped"]
         if (has_ended and not totals.threaded_runs) or any(
             isinstance(each, Doubt) and each.final for each in news
@@ -223,13 +226,6 @@ def _advance(fuzzer: Fuzzer, proofs: Proofs, budget: Budget, job: Job, events: l
         if totals.runs > job.least_runs and time.monotonic() >= end:
             return "time"
     return "spent" if budget.is_spent(totals) else "stale"
-
-
-def _beside(proofs: Proofs, budget: Budget, job: Job) -> Budget:
-    """The runs of the exhaustive search do not use up the patience that sampling has."""
-    assert job.settings
-    more = UNLIMITED if proofs and job.settings.exhaustive else sum(e.runs for e in proofs.proofs)
-    return dataclasses.replace(budget, patience=budget.patience + more)
 
 
 class OwnWorker:

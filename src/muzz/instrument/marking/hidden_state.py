@@ -14,8 +14,12 @@ from muzz.runtime.hooks import LibcLock, States
 
 STANDARD_LIBRARIES = re.compile(r"lib(std)?c\+\+(abi)?\.|lib(m|mvec|dl|rt|pthread|unwind|atomic)\.")
 ARCHIVES = "code that was linked in without bitcode"
-# OpenMP's queries, and its division of a loop, only read what belongs to the calling thread.
-_PRIVATE = re.compile(r"omp_(get|in)_|__kmpc_(global_thread_num|for_static_|push_)")
+# OpenMP's queries, and its division of a loop, only read what belongs to the calling thread. Nor
+# does anything else that an assertion of GoogleTest's calls when it passes.
+_PRIVATE = re.compile(
+    r"omp_(get|in)_|__kmpc_(global_thread_num|for_static_|push_)"
+    r"|_ZN7testing(16AssertionSuccessEv|8internal(6IsTrueEb|10AlwaysTrueEv))$"
+)
 
 
 class _Group(NamedTuple):

@@ -53,6 +53,7 @@ MUZZ_ALIGNS_STACK const void *__muzz_atomic(uint32_t site, const void *address, 
                       : flags & MUZZ_ATOMIC_READS ? MUZZ_OP_ATOMIC_UPDATE
                                                   : MUZZ_OP_ATOMIC_WRITE,
                       site, address, size, writes && !compares);
+  MUZZ_EXPLORE(atomic(flags));
   operation = (struct operation){address, site, size, flags, expected};
   if (keeps_history() && muzz_may_be_mapped(address)) {
     operation.flags = flags = strengthened(site, flags);

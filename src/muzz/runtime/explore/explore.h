@@ -45,6 +45,7 @@ void muzz_explore_attempt_join(const struct muzz_thread *thread);
 void muzz_explore_join(const struct muzz_thread *thread);
 void muzz_explore_once(const void *flag, bool writes);
 void muzz_explore_futex(const void *word);
+void muzz_explore_atomic(uint32_t flags);
 void muzz_explore_failed_exchange(void);
 void muzz_explore_clock(void);
 void muzz_explore_system_call(long number, bool prints);

@@ -128,6 +128,12 @@ void muzz_log_operation(const struct muzz_thread *thread, bool has_waited) {
   touch_all();
 }
 
+void muzz_explore_atomic(uint32_t flags) {
+  bool fails_weakly = flags & MUZZ_ATOMIC_COMPARES && !(flags & MUZZ_ATOMIC_FAILURE_SEQUENTIAL);
+  if (muzz_unjoined && (!(flags & MUZZ_ATOMIC_SEQUENTIAL) || fails_weakly))
+    muzz_meet(MUZZ_MET_WEAK);
+}
+
 void muzz_explore_failed_exchange(void) {
   if (!muzz_unjoined || muzz_current->op != MUZZ_OP_ATOMIC_UPDATE) return;
   for (uint32_t i = 0; i < access_count; i++) access_touches[i]->flags = MUZZ_FLAG_MIGHT_WRITE;

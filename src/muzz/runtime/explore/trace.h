@@ -13,8 +13,8 @@ enum muzz_trace_limits {
   MUZZ_MAX_MOVES = 4096,
   MUZZ_MAX_EVENTS = 32768,
   /* For one batch. */
-  MUZZ_BATCH_PATHS = 512,
-  MUZZ_BATCH_MOVES = 2097152,
+  MUZZ_BATCH_PATHS = 2048,
+  MUZZ_BATCH_MOVES = 524288,
   MUZZ_BATCH_EVENTS = 524288,
   MUZZ_SPIN_SLOTS = 4096,
   MUZZ_LIMITED_KINDS = 32,
@@ -86,6 +86,7 @@ enum muzz_met {
   MUZZ_MET_SPIN = 0x1000000,
   MUZZ_MET_REUSE = 0x2000000, /* a block was allocated where a freed one would have served */
   MUZZ_MET_TIME = 0x4000000,
+  MUZZ_MET_WEAK = 0x20000000,   /* an atomic operation that is weaker than seq_cst */
   MUZZ_MET_SUCCESS = 0x8000000, /* Python tells these two, by the exit status */
   MUZZ_MET_ERROR = 0x10000000,
 };

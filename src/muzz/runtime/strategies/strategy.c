@@ -6,6 +6,9 @@
  * made FAIR_FACTOR times the expected number of choices, and a margin more, goes on as a random
  * walk. One plan in STUBBORN gets the long margin, in case the loop is one that ends by itself. */
 enum { FAIR_FACTOR = 4, SHORT_MARGIN = 128, LONG_MARGIN = 4096, STUBBORN = 8 };
+/* Those plans also ignore a run's first so many yields, so that a thread which spins for a while
+ * and then parks can get that far before the one that it waits for has run. */
+enum { IGNORED_YIELDS = 100 };
 
 const struct muzz_strategy_calls *muzz_strategy;
 uint64_t muzz_random_state;
@@ -13,6 +16,7 @@ uint64_t muzz_random_state;
 /* The last two are counts of choices. An event is a fork, or the change to a random walk. */
 static uint32_t next_fork, next_event, fair_from;
 static uint64_t spins_ranked;
+static uint32_t yields_to_ignore;
 static bool any_spinning;
 
 static const struct muzz_strategy_calls *const strategies[] = {
@@ -38,8 +42,9 @@ void muzz_begin_strategy(void) {
   muzz_strategy = strategies[plan->strategy];
   if (!muzz_strategy) return;
   muzz_random_state = muzz_mix(plan->seed, 1);
-  fair_from =
-      plan->steps * FAIR_FACTOR + ((plan->seed >> 24) % STUBBORN ? SHORT_MARGIN : LONG_MARGIN);
+  bool is_stubborn = (plan->seed >> 24) % STUBBORN == 0;
+  fair_from = plan->steps * FAIR_FACTOR + (is_stubborn ? LONG_MARGIN : SHORT_MARGIN);
+  yields_to_ignore = is_stubborn ? IGNORED_YIELDS : 0;
   find_next_event();
   muzz_begin_rules();
   if (muzz_strategy->begin) muzz_strategy->begin();
@@ -52,7 +57,9 @@ void muzz_rank(struct muzz_thread *thread) {
   uint64_t rank = muzz_strategy->rank(thread);
   /* The kernel may ignore a yield, so a single one gives way only half of the time. A thread that
    * keeps yielding goes behind all others, and behind those that began to spin before it. */
-  if (muzz_unlikely(thread->yielding) && (thread->spins > 1 || muzz_random() & 1)) {
+  if (muzz_unlikely(thread->yielding) && yields_to_ignore) {
+    yields_to_ignore--;
+  } else if (muzz_unlikely(thread->yielding) && (thread->spins > 1 || muzz_random() & 1)) {
     tier = MUZZ_TIER_SPINNING;
     rank = MUZZ_TOP_RANK - ++spins_ranked;
     any_spinning = true;

@@ -107,7 +107,7 @@ def claim_of(proofs: Sequence[Proof], target: Target, *, asked: bool) -> Claim:
 
 def _conditions(met: int, target: Target) -> Iterator[str]:
     yield f"The memory model is {target.memory_model}."
-    if target.memory_model != "sc":
+    if target.memory_model != "sc" and met & Met.WEAK:
         yield "A store is missed for at most 64 atomic operations, 1 ms, or 4 loads by a thread."
     if met & Met.TIME:
         yield (

@@ -43,6 +43,8 @@ class Task:
     tree: Tree
     serial: int
     """Tells it from the input's other tasks, and from those that were given up."""
+    keeps_history: bool
+    """Of stores. Until a run has met a weak atomic or a race, no load could miss one."""
     runs: int = 0
     cost: int = 0
     orders: float = 0.0
@@ -53,6 +55,8 @@ class Task:
     @property
     def has_work(self) -> bool:
         """Whether it has paths that can be run here, to any purpose."""
+        if self.tree.tally("met") & Met.WEAK and not self.keeps_history:
+            return False
         return not (self.is_void or self.tree.tally("escapes") & ~GOES_ON) and self.tree.ready > 0
 
 
@@ -160,10 +164,13 @@ class Proof:
         self.runs, self.cost = self.runs + task.runs, self.cost + task.cost
         self.bounded_cost += task.cost * (task.tree.tally("bound") != UNBOUNDED)
         task.runs = task.cost = 0
-        if not set(task.points) <= set(progress.points):
+        is_outdated = progress.met & Met.WEAK and self._main and not self._main.keeps_history
+        if is_outdated or not set(task.points) <= set(progress.points):
             self._main = self._bounded = None
             points = tuple(sorted({*task.points, *progress.points}))
-            self._progress = Progress(data=progress.data, points=points, escapes=progress.escapes)
+            self._progress = Progress(
+                data=progress.data, points=points, escapes=progress.escapes, met=progress.met
+            )
         if (bounded := self._bounded) and not len(bounded.tree):
             progress.preemptions, self._bounded = bounded.tree.tally("bound"), None
         if (main := self._main) and not len(main.tree):
@@ -184,7 +191,9 @@ class Proof:
 
     def _task(self, setting: Setting, branches: Branches) -> Task:
         progress = self._progress
-        return Task(progress.data, progress.points, setting, Tree(branches), next(self._serials))
+        keeps_history = bool(progress.met & Met.WEAK or progress.points)
+        tree, serial = Tree(branches), next(self._serials)
+        return Task(progress.data, progress.points, setting, tree, serial, keeps_history)
 
     def _next_setting(self) -> Setting | None:
         met = self.met

@@ -12,15 +12,13 @@ from muzz.search.exhaustive.proof import Progress, Proof, Task
 # Sampling finds most bugs sooner, and some that lie outside the claim. So by default it goes first,
 # for so many runs, or for fewer if they cost this many nanoseconds.
 _FIRST_RUNS, _FEWEST_FIRST_RUNS, _FIRST_COST = 500, 50, 100_000_000
-# By default a proof gets as much as sampling while it has at most this many times as many
-# executions as there have been runs. Otherwise it gets a small share, or beyond all hope none.
-_WITHIN_REACH, _SMALL_SHARE, _HOPELESS = 16, 1 / 32, 1e9
+# By default a proof that seems this small gets this many times as much as sampling.
+_SMALL, _LARGE_SHARE = 50_000, 2
+# A larger one gets as much as sampling, once it has at most this many times as many executions as
+# there have been runs. Until then it gets a small share, or beyond all hope none.
+_WITHIN_REACH, _SMALL_SHARE, _HOPELESS = 4, 1 / 32, 1e9
 # The estimate may be far too high, so up to this one a proof gets as many runs as went first.
 _WORTH_A_TRY = 1e6
-# Once sampling has had the trusted runs, one that is within reach gets this many times as much.
-_LARGE_SHARE = 3
-# The estimate may be far too low, so it only vouches for this many times as many runs.
-_TRUST, _TRUSTED_RUNS = 8, 2000
 # Under --exhaustive, a proof that is far from its end gives shares to the search by preemptions,
 # which completes something, and to sampling, which goes deeper. One that is not gives a little to
 # the first, once it has had some time.
@@ -121,11 +119,11 @@ def _default_share(proof: Proof, runs: int, cost: int) -> int:
     if runs < (_FIRST_RUNS if cost < _FIRST_COST else _FEWEST_FIRST_RUNS):
         return 0
     estimate = proof.estimate
-    reach = max(_WITHIN_REACH * runs, _WORTH_A_TRY * (proof.runs < _FIRST_RUNS))
-    is_near = estimate <= reach and proof.runs < _TRUST * estimate + _TRUSTED_RUNS
-    share = (
-        (1 if runs < _TRUSTED_RUNS else _LARGE_SHARE)
-        if is_near
-        else _SMALL_SHARE * (estimate < _HOPELESS)
-    )
+    # The estimate is never below what has been done, so only an overrun shows that it was too low.
+    is_trusted = proof.runs < _SMALL or estimate > 1.1 * proof.executions
+    share: float = _SMALL_SHARE * (estimate < _HOPELESS)
+    if estimate <= _SMALL or (estimate <= _WORTH_A_TRY and proof.runs < _FIRST_RUNS):
+        share = _LARGE_SHARE
+    elif estimate <= _WITHIN_REACH * runs and is_trusted:
+        share = 1
     return int(share * runs - proof.runs) if proof.cost < share * cost else 0
