@@ -268,6 +268,10 @@ int main(int argc, char **argv) {{
     assert_runs_as_built("./a.out", project)
     [stuck] = fuzz("./a.out", project.parent / "locked", arguments=["lock"], runs=1)["findings"]
     assert "waits to lock gate," in stuck["summary"]
+    # A symbol that splitting has left global would be bound to that of another large unit.
+    code = prepare("a.out").folder / "fast" / "code"
+    offered = run("nm", "--defined-only", "--extern-only", "-j", *code.glob("code*.o")).stdout
+    assert not [name for name in offered.split() if "unnamed" in name or name == "getpid"]
 
 
 def test_code_without_bitcode_outlives_make_clean(project):

@@ -44,6 +44,9 @@ def generate(toolchain: Toolchain, module: EditableModule, guards: bytes, size: 
     pieces = min(size // _PIECE_BYTES, _MOST_PIECES)
     if pieces < 2 or module.assembly():
         return compiled(module)
+    for symbol in module.symbols():
+        if not module.name(symbol):  # Splitting would give it the same name as in another unit.
+            module.rename(symbol, "__muzz_unnamed")
     with tempfile.TemporaryDirectory(dir=cache_directory() / PIECES) as scratch:
         output, bitcode = Path(scratch, "whole.o"), module.bitcode()
         run(toolchain.tool("llvm-split"), f"-j{pieces}", "-o", f"{scratch}/", "-", stdin=bitcode)

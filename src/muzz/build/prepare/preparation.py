@@ -22,7 +22,7 @@ from muzz.build.prepare.merge import Image, merge
 from muzz.build.prepare.parts import key_of, mark
 from muzz.build.prepare.plugins import link_stubs, merge_plugins
 from muzz.build.prepare.pruning import foreign_references, prune
-from muzz.build.prepare.reuse import reusing
+from muzz.build.reuse import reusing
 from muzz.errors import MuzzError
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.marking.hidden_state import HiddenState

@@ -7,7 +7,7 @@ from muzz.build import store
 from muzz.build.binary.records import Record
 from muzz.build.compiler.sanitizers import ATTRIBUTES
 from muzz.build.prepare.origins import Unit, labelled
-from muzz.build.prepare.reuse import reusing
+from muzz.build.reuse import reusing
 from muzz.build.tools import run
 from muzz.cache import digest_of
 from muzz.instrument.marking.atomics import mark_barriers

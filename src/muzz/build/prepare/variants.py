@@ -14,9 +14,9 @@ from muzz.build.binary import elf
 from muzz.build.prepare.compiling import compile_for_paper, compile_part, guards_of, placement
 from muzz.build.prepare.linking import SONAME
 from muzz.build.prepare.parts import Part
-from muzz.build.prepare.reuse import reusing
 from muzz.build.prepare.runtime import runtime_object
 from muzz.build.program import Program
+from muzz.build.reuse import reusing
 from muzz.build.tools import ToolError, run
 from muzz.build.variants import VARIANTS, VariantKind
 from muzz.cache import digest_of
