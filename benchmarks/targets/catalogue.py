@@ -34,7 +34,7 @@ class Target:
 
 SMALL = Target("small", None, seeds.small, ("small.c",))
 
-#: The newest release of each package that its registry had when the benchmark was written.
+#: Each package's newest release when its target was written; numpy's is one for Python 3.11.
 REAL = [
     Target("blosc", libraries.BLOSC, seeds.blosc_context, ("blosc_context.c",)),
     Target("htslib", htslib("0.24.1"), seeds.bgzf, ("bgzf_read.c",)),
@@ -55,6 +55,10 @@ REAL = [
         ("imagequant_remap.c",),
         keeps_threads=True,
     ),
+    Target("openjpeg", libraries.OPENJPEG, seeds.jpeg2000, ("openjpeg_decode.c",)),
+    Target("kalign", libraries.KALIGN, seeds.proteins, ("kalign_align.c",)),
+    Target("lmdb", libraries.LMDB, seeds.lmdb, ("lmdb_transactions.c",)),
+    Target("pocketfft", libraries.POCKETFFT, seeds.samples, ("pocketfft_round_trip.cpp",)),
 ]
 
 XZ_PROGRAM = Target(

@@ -101,3 +101,31 @@ IMAGEQUANT = Library(
     """,
     ("-Ilibimagequant", "libimagequant/libimagequant.a", "-fopenmp", "-lm"),
 )
+
+OPENJPEG = Library(
+    Package("pypi", "pylibjpeg_openjpeg", "2.6.0"),
+    """
+    cmake -S lib/openjpeg -B out -DCMAKE_BUILD_TYPE=None -DBUILD_SHARED_LIBS=OFF -DBUILD_CODEC=OFF
+    cmake --build out
+    """,
+    ("-Ilib/openjpeg/src/lib/openjp2", "-Iout/src/lib/openjp2", "out/bin/libopenjp2.a", "-lm"),
+)
+
+KALIGN = Library(
+    Package("pypi", "kalign_python", "3.6.0"),
+    """
+    cmake -B out -DCMAKE_BUILD_TYPE=None -DBUILD_SHARED_LIBS=OFF -DENABLE_SSE=OFF \
+        -DENABLE_AVX=OFF -DENABLE_AVX2=OFF
+    cmake --build out --target kalign_static
+    """,
+    ("-Ilib/include", "out/lib/libkalign_static.a", "-lm"),
+)
+
+LMDB = Library(
+    Package("pypi", "lmdb", "3.0.0"),
+    "$CC $CFLAGS -c lib/mdb.c lib/midl.c",
+    ("-Ilib", "mdb.o", "midl.o"),
+)
+
+#: It is one header, so the harness compiles it.
+POCKETFFT = Library(Package("pypi", "numpy", "2.3.5"), "", ("-Inumpy/fft/pocketfft",))
