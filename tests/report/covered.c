@@ -1,4 +1,5 @@
 // Each comment at the end of a line says how far a search gets with that line.
+#include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,8 @@ __attribute__((constructor)) static void prepare(void) {
 static void *add(void *unused) {
   pthread_mutex_lock(&lock);
   total++; // threads
-  pthread_mutex_unlock(&lock);
+  assert(total);
+  pthread_mutex_unlock(&lock); // threads
   return unused;
 }
 

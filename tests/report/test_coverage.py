@@ -54,7 +54,7 @@ def out(tmp_path_factory):
 
 
 def test_each_line_is_marked_with_and_without_optimisation(out, tmp_path):
-    for folder in (out, search(tmp_path, "-O0")):
+    for folder in (out, search(tmp_path, "-O0", "-std=c99")):
         file = read_campaign(folder).coverage[0]
         assert {number: file.lines.get(number) for number in EXPECTED} == EXPECTED
 

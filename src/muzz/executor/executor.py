@@ -22,7 +22,7 @@ from muzz.executor.recorded.addresses import AddressMap
 from muzz.executor.recorded.results import message_of, read_observation
 from muzz.executor.recorded.script import Translator
 from muzz.executor.scratch import Scratch
-from muzz.executor.setup import fill_setup, runs_tests, set_test
+from muzz.executor.setup import command_line, fill_setup, runs_one_case, runs_tests, set_test
 from muzz.executor.shared import SharedBlock
 from muzz.executor.target import MAX_INPUT_BYTES, Target
 from muzz.runtime.protocol import (
@@ -46,7 +46,7 @@ _LONG_PROLOGUE = 20_000
 _OWN_SLOT = Limit.MAX_RUNS - 1
 _OWN_INPUT = Limit.INPUT_BYTES - MAX_INPUT_BYTES
 _OF_A_TEST = ("arguments", "test", "timeout_ms", "skips_sleeps")
-"""The fields of a target that can change without a new start-up."""
+"""The fields of a target that can change while its executor is kept."""
 _ALWAYS = 0xFFFFFFFF
 _BY_KERNEL = "a run that the kernel schedules"
 
@@ -85,7 +85,7 @@ class Executor:
         self.edges, self.weights = block["edges"], block["weights"]
         self.exploration = block["exploration"]
         input_path = self._scratch.path / f"input{target.extension}"
-        started = replace(target, arguments=()) if self._runs_tests else target
+        started = replace(target, arguments=command_line(program, target))
         self._launch = describe_launch(built, program.path, started, input_path, block.descriptor)
         self._executable = built.executable
         self.longest_seconds = 0.0
@@ -134,13 +134,17 @@ class Executor:
     def take_up(self, target: Target) -> bool:
         """Turns to another test of the program, as if nothing had been run before.
 
-        Returns False, and does nothing, if the program would have to be started anew for it.
+        Returns False, and does nothing, if that needs another executor.
         """
         ours = self.target
         alike = replace(target, **{name: getattr(ours, name) for name in _OF_A_TEST})
         if not (self._runs_tests and target.test and alike == ours):
             return False
         self.target = target
+        arguments = [self._launch.arguments[0], *command_line(self.program, target)]
+        if arguments != self._launch.arguments:
+            self._stop()
+            self._launch = self._launch._replace(arguments=arguments)
         set_test(self.setup, self.program, target)
         self._set_prologue(False)
         self.control["patience"] = PATIENCE
@@ -437,6 +441,7 @@ class Executor:
             given,
             variant=self.variant,
             test=self.target.test,
+            is_one_case=runs_one_case(self.program, self.target),
             process=self._process,
             translator=self._translator,
             locate=self._addresses.locate if self._addresses else lambda _: None,

@@ -64,7 +64,8 @@ def describe_launch(
     variant: Variant, name: Path, target: Target, input_path: Path, shared: int
 ) -> Launch:
     """The user's own ASAN_OPTIONS hold wherever we do not need an option ourselves."""
-    arguments = [argument.replace(INPUT_MARK, str(input_path)) for argument in target.arguments]
+    path = INPUT_MARK if target.test else str(input_path)  # A test takes no input.
+    arguments = [argument.replace(INPUT_MARK, path) for argument in target.arguments]
     ours = {
         "ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:{_ASAN}",
         "TSAN_OPTIONS": _TSAN,

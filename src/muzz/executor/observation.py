@@ -165,6 +165,7 @@ class Race(NamedTuple):
     allocation_site: int
     allocated: BlockEvent | None
     """Known only in a traced run, and for one block."""
+    step: int
 
 
 class Acquisition(NamedTuple):
@@ -240,6 +241,8 @@ class Observation:
     in_child: bool = False
     """The failure is that of a child process which the program forked."""
     test: Test | None = None
+    is_one_case: bool = False
+    """The arguments choose a single case of a test framework."""
     citations: tuple[Citation, ...] = ()
     exit: Citation | None = None
     """Given if the run exited, and may be a failed test."""

@@ -21,6 +21,23 @@ def runs_tests(program: Program, target: Target) -> bool:
     return target.test is not None and not program.harness
 
 
+def command_line(program: Program, target: Target) -> tuple[str, ...]:
+    """The arguments with which the process starts, and which its constructors can see.
+
+    A test's leave out the framework's choice of cases, so that one process serves them all.
+    """
+    if runs_tests(program, target) and program.framework:
+        return program.framework.own_arguments(target.arguments)
+    return target.arguments
+
+
+def runs_one_case(program: Program, target: Target) -> bool:
+    """Whether a run is that of a single case of a test framework."""
+    if target.test and target.test.case:
+        return True
+    return bool(program.framework and program.framework.chooses_one(target.arguments))
+
+
 def fill_setup(
     setup: Any, program: Program, variant: str, target: Target, threading: int, input_path: Path
 ) -> None:

@@ -79,6 +79,11 @@ class Framework(ABC):
         kept = _without(self.filters, _without(self.reporters, arguments))
         return _adding(self.choosing(case), kept)
 
+    def own_arguments(self, arguments: Sequence[str]) -> tuple[str, ...]:
+        """`arguments`, without those that choose cases or the form of the output."""
+        kept = _without(self.filters, _without(self.reporters, arguments))
+        return tuple(_without(self.one_case, [word for word in kept if word not in self.listing]))
+
     def chooses_one(self, arguments: Sequence[str]) -> bool:
         """Whether the arguments name a single case already."""
         return bool(re.search(f"(?m)^(?:{self.one_case})$", "\n".join(arguments)))

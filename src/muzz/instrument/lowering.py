@@ -29,6 +29,9 @@ def for_speed(module: EditableModule, lines: LineMapper, cold: list[Value]) -> l
     for function in unoptimised:
         module.remove_attribute(function, "optnone")
     if unoptimised:
+        # This removes the blocks that nothing leads to, as clang leaves after `assert`. One of them
+        # would get a counter in place of the live block beside it.
+        module.run_passes("function(sccp)")
         _move_locals_to_registers(module, unoptimised)
     for function in cold:
         module.add_attribute(function, "nosanitize_coverage")

@@ -120,8 +120,8 @@ struct muzz_setup {
   char input_path[MUZZ_PATH_BYTES];   /* what `@@` became; inside `scratch` */
   char mutator_path[MUZZ_PATH_BYTES]; /* the library behind LLVMFuzzerMutate, or empty */
   char kept_files[MUZZ_PATH_BYTES];   /* a folder to move each run's files to, or empty */
-  /* Further arguments for main, each ended by a zero byte. They and `judging` may change between
-   * batches, so that a program starts up once for all its tests. */
+  /* With a `generation`, main's arguments after its name, each ended by a zero byte. They and
+   * `judging` may change between batches, so that a program starts up once for all its cases. */
   uint64_t argument_count;
   char passed_text[32]; /* what a framework begins to print once the only case has passed, if known
                          */
@@ -573,6 +573,7 @@ struct muzz_race {
   struct muzz_weak_link link;
   struct muzz_racing_access first, second;
   struct muzz_place place;
+  uint64_t step;
 };
 
 /* The first time that a thread took a lock in one place while it held the same other locks. */

@@ -207,9 +207,7 @@ _Noreturn void muzz_run_program(void) {
 }
 
 /* The originals lie on the stack, which the reset leaves alone, and programs change them. */
-static char **duplicate(char *const *strings) {
-  size_t count = 0;
-  while (strings[count]) count++;
+static char **duplicate(char *const *strings, size_t count) {
   char **copy = calloc(count + 1, sizeof *copy);
   for (size_t i = 0; i < count; i++) copy[i] = strdup(strings[i]);
   return copy;
@@ -271,8 +269,9 @@ int LLVMFuzzerRunDriver(int *argc, char ***argv, int (*callback)(const uint8_t *
 }
 
 int __wrap_main(int argc, char **argv) {
-  argument_count = argc;
-  arguments = duplicate(argv);
+  /* Where one start-up serves several tests, the command line is for the constructors alone. */
+  argument_count = muzz_shared->setup.generation ? 1 : argc;
+  arguments = duplicate(argv, argument_count);
   environ = copy_environment();
   warm_up();
   if (__muzz_program.driver) {

@@ -8,7 +8,9 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from support import muzz, report, require, run
+from support import fuzz, muzz, report, require, run
+
+from muzz.campaign.folder.reader import read_campaign
 
 PROJECTS = Path(__file__).parent / "projects"
 
@@ -126,6 +128,30 @@ def test_one_signal_ends_the_search_of_a_test(plain, tmp_path):
         finally:
             process.kill()
     assert len(list(tmp_path.glob("out/unconfirmed/deadlock-*"))) == 1
+
+
+def test_a_finding_is_told_while_its_test_is_still_searched(plain, tmp_path):
+    options = ["-j", "2", "-E", "1000000000", "--strategy", "pos", "--", plain, "returns"]
+    command = ["muzz", "test", "-o", tmp_path, *options]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        next(line for line in process.stderr if line.startswith(b"Found"))
+        process.terminate()
+        process.communicate()
+    [finding] = read_campaign(tmp_path).findings
+    assert process.returncode == 1 and not finding.item.shrunk
+
+
+def test_constructors_see_each_tests_arguments(plain, tmp_path):
+    list_tests(tmp_path, one=f"{plain} constructs one", two=f"{plain} constructs two")
+    muzz("test", "-o", tmp_path / "out", tmp_path)
+
+
+def test_a_race_on_a_global_has_the_same_id_as_under_fuzz(plain, tmp_path):
+    [race] = fuzz(plain, tmp_path / "fuzzed", "--stall", 0, arguments=["polls"], runs=3)["findings"]
+    list_tests(tmp_path, polls=f"{plain} polls")
+    (tmp_path / "known").write_text(race["id"])
+    muzz("test", "-o", tmp_path / "out", "-E", 3, "--ignore", tmp_path / "known", tmp_path)
+    assert [each["id"] for each in report(tmp_path / "out")["ignored"]] == [race["id"]]
 
 
 def test_a_sleep_is_cut_short_only_where_the_work_during_it_does_not_matter(plain, tmp_path):

@@ -90,6 +90,15 @@ def test_death_tests_skips_and_cases_that_need_others(googletest, tmp_path):
     }
 
 
+def test_what_follows_from_leaving_a_case_halfway_is_no_further_finding(googletest, tmp_path):
+    options = ["-s", 1, "-E", 30, "-R", "Teardown", "--", googletest]
+    muzz("test", "-o", tmp_path, *options, status=1, env={"TEARDOWN": 1})
+    abandons, goes_on = (
+        {name.partition("-")[0] for name in each["findings"]} for each in report(tmp_path)["tests"]
+    )
+    assert abandons == {"failure"} and goes_on >= {"failure", "memory"}
+
+
 def test_runs_that_end_early_among_thousands_of_cases_hide_no_failure(googletest, tmp_path):
     options = ["-s", 1, "-E", 300, "--strategy", "pos", "-R", r"Counter\.(Safe|Flaky)"]
     muzz("test", "-o", tmp_path, *options, "--", googletest, status=1, env={"FILLERS": 3000})

@@ -9,7 +9,7 @@ from muzz.campaign.interrupts import Interrupts
 from muzz.campaign.suite.jobs import Job, JobResult
 from muzz.campaign.suite.listing.cases import SuiteTest
 from muzz.campaign.workers.coordinator import POLL_SECONDS
-from muzz.campaign.workers.messages import Joined, Lost, Workers
+from muzz.campaign.workers.messages import Joined, Lost, Turn, Workers
 
 _TRIES = 2
 """A worker may die by chance. A test that ends two of them would end a third."""
@@ -47,6 +47,9 @@ class Dispatcher:
             for worker, message in messages:
                 if isinstance(message, Joined):
                     self._programs[worker] = None
+                elif isinstance(message, JobResult) and message.is_paused:
+                    self._workers.send(worker, Turn())
+                    yield self._busy[worker], message
                 elif isinstance(message, JobResult):
                     yield self._busy.pop(worker), message
                 elif isinstance(message, Lost):

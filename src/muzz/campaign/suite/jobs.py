@@ -1,4 +1,7 @@
-"""What a worker of `muzz test` is asked to do, and what it answers. Each job is a single turn."""
+"""What a worker of `muzz test` is asked to do, and what it answers.
+
+A job takes one turn, and one more after each time that it pauses to report a finding.
+"""
 
 from typing import Literal
 
@@ -45,6 +48,8 @@ class Job(Turn, kw_only=True):
 class JobResult(TurnResult, kw_only=True):
     """Its totals count this job alone."""
 
+    is_paused: bool = False
+    """It has only findings, which its final result repeats. An empty `Turn` lets the job go on."""
     first_run: FirstRun | None = None
     suspect: bool = False
     """The first run did not simply pass."""

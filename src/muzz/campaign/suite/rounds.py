@@ -140,6 +140,9 @@ class Rounds:
         for dispatcher, tests in ((local, at_home), (remote or local, away)):
             tell("Searching the tests that start threads or fail", done, len(due))
             for test, result in dispatcher.run(tests, self._search_job, self.stopping):
+                if result.is_paused:
+                    self._results.take_findings(test, result)
+                    continue
                 done += 1
                 tell("Searching the tests that start threads or fail", done, len(due))
                 self._take_search(test, result)

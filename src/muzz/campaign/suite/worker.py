@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,7 +19,7 @@ from muzz.campaign.loop.fuzzer import Fuzzer
 from muzz.campaign.loop.health import count_endings
 from muzz.campaign.settings import Settings
 from muzz.campaign.suite.budget import UNLIMITED, Budget
-from muzz.campaign.suite.jobs import FirstRun, Job, JobResult, Stop
+from muzz.campaign.suite.jobs import FirstRun, Job, JobResult
 from muzz.campaign.workers.messages import TURN_BYTES, Joined, Message, Turn
 from muzz.campaign.workers.worker import install
 from muzz.errors import MuzzError
@@ -31,7 +32,7 @@ from muzz.findings.detect.differences import other_plans
 from muzz.findings.detect.failed_tests import is_skipped
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Trial
 from muzz.findings.explain.describe import describe
-from muzz.findings.model import OUT_OF_TIME, Unconfirmed
+from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
 from muzz.frameworks.framework import as_text
 from muzz.runtime.protocol import Outcome, ResultFlag
 from muzz.schedule.record import Schedule
@@ -52,6 +53,8 @@ class SuiteWorker:
         self._pool: ExecutorPool | None = None
         self._stand_in: Target | None = None
         self._edges_sent = np.zeros(0, np.uint8)
+        self._results: Iterator[JobResult] = iter(())
+        """Those that the latest job has yet to give."""
 
     def close(self) -> None:
         """Ends the program's processes."""
@@ -63,7 +66,13 @@ class SuiteWorker:
         self._change_to(program, target)
         return self._pool_for(target).search_executor("fast").observe(b"")
 
-    def run_turn(self, job: Job) -> JobResult:
+    def run_turn(self, turn: Turn) -> JobResult:
+        """Begins a job, or goes on with the one that has paused."""
+        if isinstance(turn, Job):
+            self._results = self._carry_out(turn)
+        return next(self._results)
+
+    def _carry_out(self, job: Job) -> Iterator[JobResult]:
         """What goes wrong with one test is that test's doubt, and never ends the others."""
         assert job.settings
         settings, result = job.settings, JobResult(events=[], totals=Totals())
@@ -74,13 +83,13 @@ class SuiteWorker:
             settings = replace(settings, target=moved)
         try:
             if job.budget:
-                self._search(job, job.budget, settings, result)
+                yield from self._search(job, job.budget, settings, result)
             else:
                 self._first_run(job, settings.target, result)
         except MuzzError as error:
             result.displaced = self._stand_in is not None
             result.events += [] if result.displaced else [Doubt(str(error), final=True)]
-        return result
+        yield result
 
     def _change_to(self, program: Program | Bundle, target: Target) -> None:
         current = self._pool.program if self._pool else None
@@ -156,21 +165,28 @@ class SuiteWorker:
             seen = run(target)
         return seen, self._pool
 
-    def _search(self, job: Job, budget: Budget, settings: Settings, result: JobResult) -> None:
-        pool = self._pool_for(settings.target)
+    def _search(
+        self, job: Job, budget: Budget, settings: Settings, result: JobResult
+    ) -> Iterator[JobResult]:
+        """Fills in `result`, and pauses whenever it has a finding, as shrinking can take long."""
+        pool, end = self._pool_for(settings.target), time.monotonic() + job.seconds_left
         proofs = Proofs([job.progress] if job.progress else [], asked=settings.exhaustive)
         with Fuzzer(pool.program, settings, pool) as fuzzer:
             fuzzer.learn(job.pairs)
             for finding in job.findings:
                 fuzzer.know(finding)
                 fuzzer.shrink_later(finding)
+            search = _advance(fuzzer, proofs, budget, job, result)
             try:
-                with until(time.monotonic() + job.seconds_left):
+                with until(end):
                     if job.repeats and not self._repeat_first_run(job.repeats, fuzzer, pool):
                         result.displaced = True
                         return
-                    result.stop = _advance(fuzzer, proofs, budget, job, result.events)
-                    fuzzer.finish()
+                    findings = next(search, None)
+                while findings:
+                    yield JobResult(events=findings, totals=Totals(), is_paused=True)
+                    with until(end):
+                        findings = next(search, None)
             except (OutOfTime, KeyboardInterrupt):
                 result.broken_off = True
             result.events += fuzzer.last_events()
@@ -203,29 +219,44 @@ def _first_run_of(seen: Observation) -> FirstRun:
     return FirstRun(int(seen.outcome), seen.code, bool(seen.result["threads"]))
 
 
-def _advance(fuzzer: Fuzzer, proofs: Proofs, budget: Budget, job: Job, events: list[Event]) -> Stop:
-    """Searches, and adds to `events` as it goes."""
+def _advance(
+    fuzzer: Fuzzer, proofs: Proofs, budget: Budget, job: Job, result: JobResult
+) -> Iterator[list[Event]]:
+    """Searches and then shrinks, adding to `result` as it goes. Yields the new findings."""
     totals, end = fuzzer.totals, time.monotonic() + job.seconds
     last_news = explored = 0
+    told = {each.id for each in job.findings}
     is_asked = bool(job.settings and job.settings.exhaustive)
     while runs := budget.runs_left(
         totals, last_news, UNLIMITED if is_asked and proofs else explored
     ):
         known = totals.interleavings
         news = fuzzer.advance_among(proofs, runs)
-        events += news
+        result.events += news
+        found = {
+            each.finding.id: each
+            for each in news
+            if isinstance(each, Found) and isinstance(each.finding, Finding)
+        }
+        if found.keys() - told:
+            told.update(found)
+            yield [*found.values()]
         explored = sum(each.runs for each in proofs.proofs)
         last_news = totals.runs - explored if totals.interleavings > known else last_news
         has_ended = totals.runs > totals.outcomes["timed_out"] + totals.outcomes["stopped"]
         if (has_ended and not totals.threaded_runs) or any(
             isinstance(each, Doubt) and each.final for each in news
         ):
-            return "stale"
+            break
         if proofs.proofs and proofs.is_over(totals.runs, totals.cost, has_limit=True):
-            return "done"
+            result.stop = "done"
+            break
         if totals.runs > job.least_runs and time.monotonic() >= end:
-            return "time"
-    return "spent" if budget.is_spent(totals) else "stale"
+            result.stop = "time"
+            break
+    else:
+        result.stop = "spent" if budget.is_spent(totals) else "stale"
+    fuzzer.finish()
 
 
 class OwnWorker:
@@ -237,18 +268,17 @@ class OwnWorker:
     def __init__(self) -> None:
         self.worker = SuiteWorker()
         self._joined = False
-        self._job: Job | None = None
+        self._turn: Turn | None = None
 
     def send(self, worker: int, turn: Turn) -> None:
-        """Keeps the job for `receive` to run."""
-        assert isinstance(turn, Job)
-        self._job = turn
+        """Keeps the turn for `receive` to run."""
+        self._turn = turn
 
     def receive(self, timeout: float, *, may_start: bool) -> list[tuple[int, Message]]:
-        """Runs the job that was sent last."""
-        job, self._job = self._job, None
+        """Runs the turn that was sent last."""
+        turn, self._turn = self._turn, None
         joined, self._joined = self._joined, True
-        return [(0, self.worker.run_turn(job))] if job else [] if joined else [(0, Joined())]
+        return [(0, self.worker.run_turn(turn))] if turn else [] if joined else [(0, Joined())]
 
     def close(self) -> None:
         """Ends the worker."""

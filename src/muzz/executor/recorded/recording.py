@@ -118,6 +118,7 @@ class Recording:
                 _extent(row["place"]),
                 int(row["place"]["site"]),
                 self._event(row["place"]["allocated"]),
+                int(row["step"]),
             )
             for row in self.listed("race")
         )

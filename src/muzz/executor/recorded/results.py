@@ -31,6 +31,7 @@ def read_observation(
     *,
     variant: str,
     test: Test | None,
+    is_one_case: bool,
     process: Process | None,
     translator: Translator,
     locate: Callable[[int], Address | None],
@@ -97,6 +98,7 @@ def read_observation(
         edges=block["edges"][first_edge : first_edge + result["edges_count"]].copy(),
         locate=locate,
         test=test,
+        is_one_case=is_one_case,
         citations=tuple(map(recording.citation, recording.listed("citation"))),
         exit=recording.citation(record["exit"]) if exited else None,
     )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from muzz.build.variants import SANITIZED
 from muzz.executor.observation import Fault, Observation
-from muzz.findings.detect.failed_tests import failure_symptoms
+from muzz.findings.detect.failed_tests import abandoned_at, failure_symptoms
 from muzz.findings.detect.failures import (
     crash_symptom,
     fault_symptom,
@@ -32,14 +32,13 @@ _NO_INVALID_ACCESS = ("SEGV", "BUS", "FPE", "ILL", "ABRT", "stack-overflow", "re
 
 def diagnose(seen: Observation, code: Code) -> list[Symptom]:
     """A run's symptoms, with the one that ended it, if any, first."""
-    reported = [s for each in parse_reports(seen.report) if (s := report_symptom(each, seen, code))]
-    symptoms = [
-        *failure_symptoms(seen, code),
-        *reported,
-        *witnessed_symptoms(seen, code),
-        *lock_order_symptoms(seen, code),
-        *filter(None, (_fault_symptom(fault, seen, code) for fault in seen.faults)),
-    ]
+    failures = failure_symptoms(seen, code)
+    if (end := abandoned_at(failures, seen, code)) is not None:
+        # The case is torn down while its threads still work, so all that follows is the aftermath.
+        races = tuple(each for each in seen.races if each.step <= end)
+        faults = tuple(each for each in seen.faults if each.step < end)
+        return [*failures, *_survived(replace(seen, races=races, faults=faults, report=""), code)]
+    symptoms = [*failures, *_survived(seen, code)]
     if seen.outcome == Outcome.CRASH:
         # A framework catches what a test throws on the main thread, so this one is its own.
         in_framework = code.program.framework and not seen.failing_thread
@@ -57,6 +56,17 @@ def diagnose(seen: Observation, code: Code) -> list[Symptom]:
         summary = f"{symptoms[0].summary} That is in a child process, which the program forked."
         symptoms[0] = replace(symptoms[0], summary=summary)
     return symptoms
+
+
+def _survived(seen: Observation, code: Code) -> list[Symptom]:
+    """What a sanitizer has reported, and the symptoms after which a run goes on."""
+    reported = (report_symptom(each, seen, code) for each in parse_reports(seen.report))
+    return [
+        *filter(None, reported),
+        *witnessed_symptoms(seen, code),
+        *lock_order_symptoms(seen, code),
+        *filter(None, (_fault_symptom(fault, seen, code) for fault in seen.faults)),
+    ]
 
 
 def _fault_symptom(fault: Fault, seen: Observation, code: Code) -> Symptom | None:

@@ -18,6 +18,12 @@ _MESSAGE_CHARACTERS = 300
 # What a home-made CHECK macro prints.
 _COMPLAINT = re.compile(r"^.*?(?P<file>[\w+.-]+\.[a-z+]{1,3})[:(](?P<line>\d+)[:)].*", re.MULTILINE)
 _COMPLAINING = re.compile(r"fail|assert|expect|error|check", re.IGNORECASE)
+# In every framework, the macros with these words leave the test when they fail, or else go on.
+_MACRO = re.compile(
+    r"\b[A-Z_]*?(?:(?P<leaves>ASSERT|REQUIRE|FAIL\b)|EXPECT|CHECK|FAILURE|BOOST_TEST\b)[A-Z_]*\s*\("
+)
+# An assertion that takes more lines than this is taken for one that goes on.
+_MACRO_LINES = 8
 _MAIN = re.compile(r"\bmain\s*\(")
 
 
@@ -45,6 +51,12 @@ def failure_symptoms(seen: Observation, code: Code) -> list[Symptom]:
     if exited and not symptoms and (seen.test or not seen.result["flags"] & ResultFlag.READ_INPUT):
         return [exit_symptom(seen, code, test.fault(seen.code, output))]
     return list(symptoms.values())
+
+
+def abandoned_at(failures: list[Symptom], seen: Observation, code: Code) -> int | None:
+    """The step at which the run's only case was left halfway, by one of its failed assertions."""
+    steps = (each.step for each in failures if seen.is_one_case and _leaves(each.place, code))
+    return min((step for step in steps if step is not None), default=None)
 
 
 def is_skipped(seen: Observation, code: Code) -> bool:
@@ -105,6 +117,13 @@ def _assertion_symptom(each: Assertion, family: str, seen: Observation, code: Co
         step=citation.step if citation else None,
         test=name,
     )
+
+
+def _leaves(place: Location, code: Code) -> bool:
+    """Whether the assertion at a place leaves its test. Not every framework's output tells."""
+    lines = code.sources.lines(place.file)[max(place.line - _MACRO_LINES, 0) : place.line]
+    macro = next(filter(None, map(_MACRO.search, reversed(lines))), None)
+    return bool(macro and macro["leaves"])
 
 
 def _cited(file: str, line: int, seen: Observation, code: Code) -> tuple[Location, Citation | None]:

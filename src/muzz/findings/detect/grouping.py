@@ -9,7 +9,6 @@ import os
 import re
 from collections.abc import Iterable
 
-from muzz.executor.target import Test
 from muzz.findings.symbols.code import Code
 from muzz.findings.symbols.symbolizer import Global, Location
 from muzz.instrument.sites import Context
@@ -42,17 +41,17 @@ def grouping_marks(code: Code, write: Location, other: Location) -> list[str]:
     return marks
 
 
-def global_mark(code: Code, variable: Global, frames: list[Location], test: Test | None) -> str:
-    """The mark of some bytes of a global, which has its file in it where another may have its name.
+def global_mark(code: Code, variable: Global, frames: list[Location]) -> str:
+    """The mark of some bytes of a global.
 
-    That is so if the program has a namesake, and among the many programs of a build folder's tests.
+    It names the file, as another file or another of a project's programs may have a namesake.
     """
     files = code.program.debug_facts.homes.get(variable.bare_name, ())
     homes = [os.path.normpath(os.fsdecode(each)) for each in files]
     name = _SUFFIX.sub("", variable.name)
     # A function's static variable has the function in its name already.
     has_namesake = len(homes) > 1 and name == variable.bare_name
-    if not homes or not (has_namesake or (test and test.build)):
+    if not homes:
         return f"{variable.name}+{variable.offset}"
     own = [frame.file for frame in frames if frame.own]
     likeliest = own[0] if has_namesake and own else homes[0]

@@ -140,7 +140,7 @@ def _symptom(
     if not symbol:
         marks += field_marks(code, sites, address, block.origin if block else Location())
     if symbol:
-        marks.append(global_mark(code, symbol, [*earlier.frames, *later.frames], seen.test))
+        marks.append(global_mark(code, symbol, [*earlier.frames, *later.frames]))
         if (size or symbol.size) <= max(earlier.access.size, later.access.size):
             # Whichever pair of accesses shows first, the id is then the same.
             key = [marks[-1]]

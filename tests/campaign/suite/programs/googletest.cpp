@@ -16,6 +16,21 @@ TEST(Counter, Flaky) {
   ASSERT_EQ(count_twice(add_in_two_steps), 2); // flaky
 }
 
+// Its threads outlive the counter, whether an assertion leaves it early or it goes on after one.
+static void count_on_heap(bool gives_up) {
+  if (!getenv("TEARDOWN")) return;
+  auto counter = std::make_unique<Counter>();
+  pthread_t threads[2];
+  for (auto &thread : threads) pthread_create(&thread, nullptr, add_safely, counter.get());
+  ASSERT_FALSE(gives_up); // gives up
+  EXPECT_TRUE(gives_up);
+  counter.reset();
+  for (auto &thread : threads) pthread_join(thread, nullptr);
+}
+
+TEST(Teardown, Abandons) { count_on_heap(true), sched_yield(); }
+TEST(Teardown, GoesOn) { count_on_heap(false); }
+
 TEST(Counter, Throws) { throw 7; }
 
 TEST(Counter, Skipped) { GTEST_SKIP() << "not today"; }

@@ -93,9 +93,15 @@ static void run_twice(void *(*routine)(void *)) {
 
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
+static const char *last_argument;
+__attribute__((constructor)) static void look_early(int argc, char **argv) {
+  last_argument = argv[argc - 1];
+}
+
 int main(int argc, char **argv) {
   const char *name = argv[1];
   if (is(name, "status")) return atoi(argv[2]);
+  if (is(name, "constructs")) return !is(last_argument, argv[2]);
   if (is(name, "abort")) abort();
   if (is(name, "expects")) {
     const char *value = getenv(argv[2]);

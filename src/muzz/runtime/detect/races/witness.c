@@ -104,6 +104,7 @@ static struct muzz_race *new_race(enum evidence evidence, uint32_t first, uint32
     return NULL;
   struct muzz_race *race = &record->races[record->race_count];
   race->link = (struct muzz_weak_link){0};
+  race->step = muzz_steps;
   return race;
 }
 
