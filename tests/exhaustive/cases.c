@@ -7,12 +7,14 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sched.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -149,6 +151,80 @@ ROUTINE(add_plainly) {
 }
 BUG(loses_an_update) { run_both(add_plainly, add_plainly), assert(plain == 2); }
 
+// ---- Conflicts with something that is no access of the program's ----
+
+struct request {
+  pthread_cond_t finished;
+  int is_done, result;
+};
+
+ROUTINE(signal_late) {
+  struct request *request = argument;
+  pthread_mutex_lock(&lock);
+  request->is_done = 1;
+  pthread_mutex_unlock(&lock);
+  pthread_cond_signal(&request->finished);
+  return NULL;
+}
+
+ROUTINE(answer_late) {
+  struct request *request = argument;
+  pthread_mutex_lock(&lock);
+  request->is_done = 1;
+  pthread_cond_signal(&request->finished);
+  pthread_mutex_unlock(&lock);
+  request->result = 1;
+  return NULL;
+}
+
+static pthread_t await(struct request *request, void *(*routine)(void *)) {
+  pthread_t thread = start(routine, request);
+  pthread_mutex_lock(&lock);
+  while (!request->is_done) pthread_cond_wait(&request->finished, &lock);
+  pthread_mutex_unlock(&lock);
+  return thread;
+}
+
+__attribute__((noinline)) static pthread_t await_in_a_frame(void *(*routine)(void *)) {
+  return await(&(struct request){0}, routine);
+}
+BUG(signals_a_returned_frame) { join(await_in_a_frame(signal_late)); }
+BUG(writes_to_a_returned_frame) { join(await_in_a_frame(answer_late)); }
+
+BUG(writes_out_of_scope) {
+  pthread_t thread;
+  {
+    struct request request = {0};
+    thread = await(&request, answer_late);
+  }
+  join(thread);
+}
+
+BUG(writes_to_an_old_mapping) {
+  void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  pthread_t thread = await(page, answer_late);
+  munmap(page, 4096);
+  join(thread);
+}
+
+static int pipe_ends[2];
+ROUTINE(receive) { return (void *)read(pipe_ends[0], &plain, 1) + (intptr_t)argument; }
+ROUTINE(use_received) { return assert(plain), argument; }
+BUG(uses_what_the_kernel_writes) {
+  assert(!pipe(pipe_ends) && write(pipe_ends[1], "x", 1) == 1);
+  run_both(receive, use_received);
+}
+
+static sem_t semaphore;
+ROUTINE(set_up) { return sem_init(&semaphore, 0, 0), argument; }
+ROUTINE(post) { return sem_post(&semaphore), argument; }
+BUG(sets_up_late) { run_both(set_up, post), sem_wait(&semaphore); }
+
+static pthread_key_t key;
+ROUTINE(use_key) { return assert(!pthread_setspecific(key, &key)), argument; }
+ROUTINE(delete_key) { return pthread_key_delete(key), argument; }
+BUG(deletes_a_key) { pthread_key_create(&key, NULL), run_both(use_key, delete_key); }
+
 // ---- Choices beside the order of steps ----
 
 ROUTINE(replace_block) {
@@ -188,6 +264,16 @@ BUG(reads_a_stale_value) {
   join(start(publish_weakly, NULL)), join(reader);
 }
 PROOF(spins_weakly) { run_both(spin_weakly, publish_weakly); }
+
+ROUTINE(store_then_load) {
+  atomic_store_explicit(argument ? &flag : &count, 1, memory_order_relaxed);
+  __asm__ volatile("sfence" ::: "memory");
+  return (void *)(intptr_t)atomic_load_explicit(argument ? &count : &flag, memory_order_relaxed);
+}
+BUG(fences_only_stores) {
+  pthread_t first = start(store_then_load, NULL), second = start(store_then_load, &plain);
+  assert(join(first) | join(second));
+}
 
 // ---- Time ----
 

@@ -87,20 +87,17 @@ GUARD __muzz_guard_unseen(void) {
   *(volatile uint8_t *)&__muzz_crossed = 1;
 }
 
-static inline __attribute__((always_inline)) void cross_by_pointer(void) {
-  *(volatile uint8_t *)&__muzz_has_jumped = 1;
-  __muzz_guard_unseen();
-}
-
 /* The call's own guard has just stored its site. */
 GUARD __muzz_guard_jump(const void *code) {
   if (!RARELY(muzz_is_unseen(code))) return;
   __muzz_call_through(code);
-  cross_by_pointer();
+  __muzz_guard_unseen();
 }
 
 GUARD __muzz_guard_callback(void) {
-  if (muzz_is_unseen(__builtin_return_address(0))) cross_by_pointer();
+  if (!RARELY(muzz_is_unseen(__builtin_return_address(0)))) return;
+  __muzz_called_back(__builtin_return_address(0));
+  __muzz_guard_unseen();
 }
 
 GUARD __muzz_guard_compare(uint32_t id, uint64_t left, uint64_t right, uint32_t width) {

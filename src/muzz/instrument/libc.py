@@ -39,6 +39,17 @@ ACCESSES: dict[str, tuple[Access, ...]] = {
 # Of those, the ones that may also allocate, lock or enter the kernel.
 WITH_EFFECTS = frozenset(("strdup", "strndup", "puts", "sprintf", "snprintf", "vsnprintf"))
 
+WRITTEN_OBJECTS = {
+    **{f"pthread_{each}_init": (0, 1) for each in ("mutex", "cond", "rwlock", "barrier", "spin")},
+    **dict.fromkeys(("sem_init", "mtx_init", "cnd_init", "strftime"), (0, 1)),
+    **dict.fromkeys(("gmtime_r", "localtime_r"), (1, 36)),
+    "clock_gettime": (1, 16),
+    "rand_r": (0, 4),
+    "strtok_r": (2, 8),
+}
+"""An argument, and how many bytes a function writes through it at least. Using a lock counts as
+reading its first byte."""
+
 # Functions that access their caller's memory, with no synchronisation, by way of those that the
 # runtime checks: libc's for strings and formats, and libstdc++'s strings and streams.
 _WITH_RANGES = re.compile(

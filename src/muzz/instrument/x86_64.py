@@ -13,13 +13,16 @@ from muzz.llvm.ir import Value
 
 # Instructions in inline assembly.
 ATOMIC = re.compile(rb"(?i)\b(lock|xchg[bwlq]?)\b")
-FENCE = re.compile(rb"(?i)\b(lock|[mls]fence)\b")
+FENCE = re.compile(rb"(?i)\b(lock|mfence)\b")
+# These do not keep a load from going ahead of an earlier store.
+PARTIAL_FENCE = re.compile(rb"(?i)\b[ls]fence\b")
 PAUSE = re.compile(rb"(?i)\b(pause|rep[; ]*nop)\b")
 RAW_BYTES = re.compile(rb"\.byte\b")
 SYSTEM_CALL = re.compile(rb"syscall")
 # Intrinsics.
 PAUSES = ("llvm.x86.sse2.pause",)
-FENCES = ("llvm.x86.sse2.mfence", "llvm.x86.sse2.lfence", "llvm.x86.sse.sfence")
+FULL_FENCE_INTRINSIC = "llvm.x86.sse2.mfence"
+PARTIAL_FENCE_INTRINSICS = ("llvm.x86.sse2.lfence", "llvm.x86.sse.sfence")
 
 _DECLARATIONS = """
 LLVMValueRef LLVMGetInlineAsm(LLVMTypeRef, const char *, size_t, const char *, size_t, LLVMBool,

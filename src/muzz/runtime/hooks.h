@@ -100,8 +100,6 @@ extern uint32_t __muzz_range_site;
  * end of a callback. The runtime clears it, and keeps a copy of this and the above for each thread.
  */
 extern uint8_t __muzz_unseen;
-/* Set where it passes into or out of prebuilt code through a pointer, perhaps with no point. */
-extern uint8_t __muzz_has_jumped;
 /* The same for weak memory, which clears it at other times than the race detector does. */
 extern uint8_t __muzz_crossed;
 /* The linker puts the runtime and the instrumented code between these, and archives after them. */
@@ -120,6 +118,8 @@ void __muzz_call(uint32_t site, uint32_t state);
 void __muzz_result(uint32_t site, uint32_t state);
 /* Before a call through a pointer to unseen code, whose site is in __muzz_site. */
 void __muzz_call_through(const void *code);
+/* At either end of a function that was called from this unseen code. */
+void __muzz_called_back(const void *code);
 
 /* Before a call that takes some of these locks of libc's, they are added to __muzz_libc_locks. If
  * any thread is in a signal handler, __muzz_reenter is called first. */

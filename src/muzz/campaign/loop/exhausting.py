@@ -27,6 +27,8 @@ def run_task(task: Task, runner: Runner, settings: Settings, differences: Differ
     count = fill_batch(task, executor, runner.runs_left, flags, inject_mask(settings.inject))
     results = runner.batch(count)
     match_points(task, sharing)
+    if runner.totals.unwitnessed_races:
+        task.tree.escape(Escape.SUSPECT)
     runner.totals.cost += finish_batch(task, executor, count, results)
     for index, kind in differences.suspects(task.data, executor.runs[: len(results)], results):
         runner.followup.compare(executor, task.data, executor.runs[index], kind)

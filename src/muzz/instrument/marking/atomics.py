@@ -44,6 +44,7 @@ _HAS_WAITERS = "_ZNKSt8__detail18__waiter_pool_base10_M_waitingEv"
 LOAD = _READS | _ACQUIRES | AtomicFlag.OPAQUE
 STORE = _WRITES | _RELEASES | AtomicFlag.OPAQUE
 LOCKED = LOAD | STORE | AtomicFlag.SEQUENTIAL | _FENCED
+PARTIAL_FENCE = _ACQUIRES | _RELEASES
 
 
 def mark_barriers(module: EditableModule, has_sync_builtins: bool) -> None:

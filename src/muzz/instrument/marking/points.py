@@ -275,8 +275,10 @@ class _Points:
                 self._module.call(self._hooks[kind], [site, address, size])
         elif name in x86_64.PAUSES:
             self._announce(call, "pause")
-        elif name in x86_64.FENCES:
+        elif name == x86_64.FULL_FENCE_INTRINSIC:
             self._atomics.announce_fence(call)
+        elif name in x86_64.PARTIAL_FENCE_INTRINSICS:
+            self._atomics.announce_fence(call, atomics.PARTIAL_FENCE)
         else:
             x86_64.route_intrinsic(self._module, call, name)
 
@@ -352,6 +354,11 @@ class _Points:
             # Old C may declare a library function with any signature.
             if pointer and size and module.bits(size) and self._is_chosen(call, pointer):
                 self._plain(call, kind, pointer, size)
+        written_at, length = libc.WRITTEN_OBJECTS.get(name, (-1, 0))
+        if (pointer := arguments.get(written_at)) and self._is_chosen(call, pointer):
+            self._series = " object"
+            self._plain(call, "write", pointer, module.constant(length))
+            self._series = ""
 
     def _assembly(self, call: Value) -> None:
         module = self._module
@@ -366,6 +373,8 @@ class _Points:
         self._assembly_accesses(call, assembly)
         if assembly.has(x86_64.FENCE):
             self._atomics.announce_fence(call)
+        elif assembly.has(x86_64.PARTIAL_FENCE):
+            self._atomics.announce_fence(call, atomics.PARTIAL_FENCE)
         elif assembly.has(x86_64.PAUSE):
             self._announce(call, "pause")
         elif assembly.has(x86_64.SYSTEM_CALL):

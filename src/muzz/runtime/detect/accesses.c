@@ -1,6 +1,7 @@
 /* The hooks for plain accesses to memory. */
 #include "accesses.h"
 
+#include "explore/explore.h"
 #include "memory/shadow.h"
 #include "races/races.h"
 #ifdef MUZZ_FAST
@@ -103,9 +104,10 @@ DEFINE_HOOKS(write, store, true)
 void muzz_race_any_range(const void *start, size_t size, bool writes) {
   uint32_t site = __muzz_range_site;
   if (!size) return;
-  if (!site)
-    return muzz_compare_access(
-        &(struct muzz_attempt){__muzz_site, (uintptr_t)start, size, writes, false});
+  if (!site) {
+    muzz_compare_access(&(struct muzz_attempt){__muzz_site, (uintptr_t)start, size, writes, false});
+    return MUZZ_EXPLORE(hidden_access(start, size, writes));
+  }
   /* A signal handler may run at the scheduling point. */
   __muzz_range_site = 0;
   examine(site, start, size, writes);

@@ -89,7 +89,7 @@ static struct muzz_thread *fire_timer(bool is_idle) {
 }
 
 static void note_stop(struct muzz_thread *self) {
-  muzz_check_jumps();
+  muzz_check_scopes();
   if (muzz_os_alarm != MUZZ_NEVER) muzz_escape(MUZZ_ESCAPE_SIGNAL);
   if (self->state != MUZZ_WAITING) return;
   muzz_lanes.blocked |= muzz_lane_bit(self);
@@ -159,12 +159,11 @@ static bool is_of_cxx_library(void *routine) {
 
 void muzz_explore_birth(struct muzz_thread *thread) {
   if (muzz_lane(thread) >= MUZZ_LANES) return muzz_escape(MUZZ_ESCAPE_THREADS);
-  /* What a library did before there were threads does not matter. */
-  if (!muzz_unjoined++) __muzz_has_jumped = false;
+  muzz_unjoined++;
   bool scheduling = muzz_scheduling;
   muzz_scheduling = false; /* the loader's own locks are no steps of the run */
   if (muzz_is_unseen(thread->routine) && !is_of_cxx_library(thread->routine))
-    muzz_escape(MUZZ_ESCAPE_LIBRARY);
+    muzz_explore_library();
   muzz_scheduling = scheduling;
   muzz_log((struct muzz_event){.kind = MUZZ_EVENT_WAKE, .move = muzz_lane(thread)});
   muzz_note_effect();

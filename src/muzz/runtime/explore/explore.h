@@ -50,7 +50,18 @@ void muzz_explore_failed_exchange(void);
 void muzz_explore_clock(void);
 void muzz_explore_system_call(long number, bool prints);
 void muzz_explore_call(uint32_t state);
+void muzz_explore_library(void);
 void muzz_explore_allocation(unsigned class, bool frees);
+/* The current step may conflict with any other. */
+void muzz_explore_everything(void);
+
+/* hidden.c */
+/* The kernel or a library accesses this range. */
+void muzz_explore_hidden_access(const void *start, size_t size, bool writes);
+/* No thread may use this range as before. */
+void muzz_explore_end_of_life(uintptr_t start, uintptr_t end);
+/* Nothing orders an access at `site` with one of those two. */
+void muzz_explore_hidden_conflict(uint32_t site);
 
 /* spins.c. On a turn of a loop. True if that turn was asked for here, and is no tick. */
 bool muzz_explore_turn(uint32_t site);

@@ -11,8 +11,6 @@ enum { CHANGES = MUZZ_FLAG_WRITES | MUZZ_FLAG_UNFORESEEN };
 #define FUTEX_QUEUE (1UL << 61)
 #define HIDDEN_STATE (1UL << 62)
 
-uint8_t __muzz_has_jumped;
-
 static struct muzz_event *access_touches[LONGEST_ACCESS / GRANULE + 1];
 static uint32_t access_count;
 static uint64_t freed_classes[4];
@@ -40,7 +38,7 @@ void muzz_log_touch(uintptr_t object, uint32_t size, uint8_t flags) {
   }
 }
 
-static void touch_all(void) {
+void muzz_explore_everything(void) {
   muzz_make_global();
   muzz_lanes.asleep = 0;
 }
@@ -50,7 +48,7 @@ static uintptr_t thread_object(uintptr_t number) { return MUZZ_OBJECT_THREADS + 
 static void log_access(const struct muzz_thread *thread) {
   /* A semaphore's value and a request to cancel are read with no size given. */
   uint64_t size = thread->access_bytes ?: 1;
-  if (size > LONGEST_ACCESS) return touch_all();
+  if (size > LONGEST_ACCESS) return muzz_explore_everything();
   muzz_log_touch((uintptr_t)thread->object, size, thread->op >= MUZZ_OP_WRITE);
 }
 
@@ -108,7 +106,7 @@ void muzz_log_operation(const struct muzz_thread *thread, bool has_waited) {
     return muzz_log_touch(MUZZ_OBJECT_EXIT, 1, MUZZ_FLAG_WRITES);
   case MUZZ_OP_FREE:
   case MUZZ_OP_DRAIN:
-    return touch_all();
+    return muzz_explore_everything();
   case MUZZ_OP_REENTER:
   case MUZZ_OP_KILL:
   case MUZZ_OP_SIGNAL_WAIT:
@@ -125,7 +123,7 @@ void muzz_log_operation(const struct muzz_thread *thread, bool has_waited) {
   case MUZZ_OP_WORK:
     return;
   }
-  touch_all();
+  muzz_explore_everything();
 }
 
 void muzz_explore_atomic(uint32_t flags) {
@@ -202,13 +200,13 @@ void muzz_explore_system_call(long number, bool prints) {
 }
 
 void muzz_explore_call(uint32_t state) {
-  if (muzz_unjoined && state < MUZZ_STATES_LIBRARIES) muzz_escape(MUZZ_ESCAPE_LIBRARY);
+  if (state < MUZZ_STATES_LIBRARIES) muzz_explore_library();
   muzz_log_touch(HIDDEN_STATE + (uintptr_t)GRANULE * state, 1, CHANGES);
   muzz_note_effect();
 }
 
-void muzz_check_jumps(void) {
-  if (muzz_unjoined && __muzz_has_jumped) muzz_escape(MUZZ_ESCAPE_POINTER);
+void muzz_explore_library(void) {
+  if (muzz_unjoined) muzz_escape(MUZZ_ESCAPE_LIBRARY);
 }
 
 void muzz_explore_allocation(unsigned class, bool frees) {

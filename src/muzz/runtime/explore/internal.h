@@ -35,6 +35,7 @@ void muzz_log_step(struct muzz_event step);
 /* The current step commutes with no other. */
 void muzz_make_global(void);
 void muzz_end_trace(void);
+void muzz_ask_for_point(uint32_t site);
 void muzz_meet(uint32_t bits);
 /* Whether a thread may have one more value of this kind that is not calm; and that it has had. */
 bool muzz_can_afford(const struct muzz_thread *thread, enum muzz_decision_kind kind);
@@ -44,7 +45,9 @@ void muzz_spend(const struct muzz_thread *thread, enum muzz_decision_kind kind);
 void muzz_log_touch(uintptr_t object, uint32_t size, uint8_t flags);
 /* The touches of the operation that `thread` stands before, or waits in. */
 void muzz_log_operation(const struct muzz_thread *thread, bool has_waited);
-void muzz_check_jumps(void);
+
+/* hidden.c. The current step is at its end. */
+void muzz_check_scopes(void);
 
 /* spins.c */
 void muzz_watch_step(struct muzz_thread *self);

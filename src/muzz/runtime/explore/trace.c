@@ -69,10 +69,13 @@ void muzz_escape(enum muzz_escape reason) {
   muzz_end_trace();
 }
 
+void muzz_ask_for_point(uint32_t site) {
+  if (!is_repeat) trace->wanted_point = site;
+}
+
 void muzz_meet(uint32_t bits) { met |= bits; }
 
 void muzz_end_exploring(void) {
-  if (muzz_exploring && muzz_unjoined) muzz_check_jumps();
   uint64_t able = 0;
   for (uint32_t i = 0; muzz_exploring && i < muzz_live_count; i++)
     if (muzz_live[i] != muzz_current && muzz_live[i]->state == MUZZ_RUNNABLE)

@@ -71,8 +71,8 @@ enum muzz_escape {
   MUZZ_ESCAPE_ANNOTATION = 128,
   MUZZ_ESCAPE_STALL = 256,
   MUZZ_ESCAPE_ENDING = 512,
-  MUZZ_ESCAPE_POINTER = 1024,
   /* Python tells these. */
+  MUZZ_ESCAPE_SUSPECT = 1024,
   MUZZ_ESCAPE_STATUS = 2048,
   MUZZ_ESCAPE_DIVERGED = 4096,
   MUZZ_ESCAPE_FAILED = 8192,
@@ -108,6 +108,7 @@ struct muzz_trace {
   uint32_t count;
   uint32_t escapes;
   uint32_t met;
+  uint32_t wanted_point; /* a site, or 0: see hidden.c */
 };
 
 struct muzz_exploration {

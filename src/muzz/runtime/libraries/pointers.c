@@ -1,5 +1,6 @@
 /* Calls through a pointer into prebuilt code, which are steps on its state as direct calls are. */
 #include "core.h"
+#include "explore/explore.h"
 #include "os/text.h"
 
 #include <link.h>
@@ -54,10 +55,21 @@ static uint32_t find_state(uintptr_t code) {
   return callee.state;
 }
 
-MUZZ_ALIGNS_STACK void __muzz_call_through(const void *code) {
-  if (!muzz_scheduling || muzz_live_count == 1 || !code) return;
+static uint32_t state_at(const void *code) {
   struct callee *callee = &remembered[muzz_mix((uintptr_t)code, 0) % REMEMBERED];
   if (callee->code != (uintptr_t)code)
     *callee = (struct callee){(uintptr_t)code, find_state((uintptr_t)code)};
-  if (callee->state != NO_STATE) __muzz_call(__muzz_site, callee->state);
+  return callee->state;
+}
+
+MUZZ_ALIGNS_STACK void __muzz_call_through(const void *code) {
+  if (!muzz_scheduling || muzz_live_count == 1 || !code) return;
+  uint32_t state = state_at(code);
+  if (state != NO_STATE) __muzz_call(__muzz_site, state);
+}
+
+/* A library that was entered before there were threads may get control back while there are. */
+MUZZ_ALIGNS_STACK void __muzz_called_back(const void *code) {
+  if (muzz_exploring && muzz_scheduling && muzz_thread_count > 1 && state_at(code) != NO_STATE)
+    muzz_explore_library();
 }

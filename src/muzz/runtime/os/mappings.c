@@ -2,6 +2,7 @@
  * mapping cannot be undone, and costs a new worker. */
 #include "detect/memory/shadow.h"
 #include "detect/races/races.h"
+#include "explore/explore.h"
 #include "layer.h"
 
 #include <sys/mman.h>
@@ -54,6 +55,7 @@ static const struct range *range_at(uintptr_t address) {
 /* The run is about to change these pages' mapping, which cannot be undone unless it made them. */
 static void claim(uintptr_t start, size_t size) {
   uintptr_t end = start + MUZZ_ROUND_UP(size, MUZZ_PAGE);
+  MUZZ_EXPLORE(end_of_life(start, end));
   for (const struct range *range; start < end && (range = range_at(start));) start = range->end;
   if (start < end && !muzz_starting) muzz_taint();
 }

@@ -22,6 +22,12 @@ int pthread_key_create(pthread_key_t *key, void (*destructor)(void *)) {
   return 0;
 }
 
+/* Any step of another thread may use the key, or call its destructor. */
+int pthread_key_delete(pthread_key_t key) {
+  MUZZ_EXPLORE(everything());
+  return REAL(pthread_key_delete)(key);
+}
+
 const void *muzz_delayed_futures;
 
 /* libstdc++ makes a future ready at a thread's exit with an atomic that no one has instrumented.

@@ -61,6 +61,9 @@ def finish_batch(task: Task, executor: Executor, count: int, results: Records) -
         results["outcome"],
         results["flags"],
     )
+    if (wanted := traces["wanted_point"]).any():
+        task.points = tuple(sorted({*task.points, *wanted[wanted != 0].tolist()}))
+        task.is_void = True
     is_unfinished = (outcomes >= Outcome.TIMEOUT) | (flags & ResultFlag.RACE_CHECKED == 0)
     traces["escapes"][is_unfinished] |= int(Escape.UNFINISHED)
     has_failed = (outcomes >= Outcome.CRASH) | (flags & ResultFlag.FAILED_TEST != 0)

@@ -47,7 +47,7 @@ _ESCAPES = {
     Escape.LENGTH: f"a run has over {Bound.MAX_MOVES:,} steps, or a wait that counts its turns",
     Escape.THREADS: f"a run starts more than {Bound.LANES - 2} threads",
     Escape.LIBRARY: "a prebuilt library is called while there are threads",
-    Escape.POINTER: "prebuilt code is reached through a pointer while there are threads",
+    Escape.SUSPECT: "two accesses look like a race, which no run has proved",
     Escape.SIGNAL: "the program uses signals or timers",
     Escape.PROCESS: "the program has child processes or shared mappings",
     Escape.CANCEL: "a thread is cancelled, or detached while it is being joined",
@@ -109,13 +109,20 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
     yield f"The memory model is {target.memory_model}."
     if target.memory_model != "sc" and met & Met.WEAK:
         yield "A store is missed for at most 64 atomic operations, 1 ms, or 4 loads by a thread."
+        yield (
+            "System calls, streams, exceptions and other prebuilt code count as fences, and no "
+            "load of over 8 bytes or of mixed sizes misses a store."
+        )
     if met & Met.TIME:
         yield (
             "Sleeps and timeouts end in the order of their deadlines, and those of over "
             f"{target.stall_ns / 1e9:g} s only when no thread can run. Work takes a fixed time."
         )
     yield from (words for bits, words in _CONDITIONS.items() if met & bits)
-    yield "Nothing depends on where memory lies, or on a switch inside the C or C++ library."
+    yield (
+        "Nothing depends on where memory lies, on a switch inside the C or C++ library, or on a "
+        "race between two calls of those, as on one C++ stream."
+    )
 
 
 def combined(claims: Sequence[Claim]) -> Claim | None:

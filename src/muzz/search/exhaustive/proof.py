@@ -20,7 +20,7 @@ PROCESSORS = (0, 1, 2, 3, 8)
 CLOCK_STARTS = (0, 999_999)
 """In microseconds. Any time that is added to the second one carries into the seconds."""
 
-GOES_ON = int(Escape.FAILED | Escape.RACE | Escape.STATUS)
+GOES_ON = int(Escape.FAILED | Escape.RACE | Escape.SUSPECT | Escape.STATUS)
 """After these there can be no claim, but the search can still find other bugs."""
 
 

@@ -50,6 +50,14 @@ CASE(fences_around_relaxed_atomics) {
            [] { if (ready.load(memory_order_relaxed)) atomic_thread_fence(memory_order_acquire), use(data); });
 }
 
+// weak: the atomic sent is too weak to order the two: its load
+CASE(fence_only_before_the_store) {
+  static std::atomic<bool> sent;
+  static int data;
+  together([] { data = 1, atomic_thread_fence(memory_order_release), sent.store(true, memory_order_relaxed); },
+           [] { if (sent.load(memory_order_relaxed)) use(data); });
+}
+
 // weak: the atomic winner is too weak to order the two: its load
 CASE(failed_exchange) {
   static std::atomic<int *> winner;

@@ -78,6 +78,9 @@ void muzz_prepare_stack_checks(void);
 struct muzz_object muzz_find_variable(uintptr_t address, uint8_t poison, uintptr_t *function);
 
 void muzz_each_fake_frame(void (*visit)(uintptr_t start, uintptr_t end));
+/* Visits what has returned or is out of scope, of the frames that the current thread had in use at
+ * its previous call of this. */
+void muzz_each_dead_variable(void (*visit)(uintptr_t start, uintptr_t end));
 
 /* interface.c */
 /* Whether the program has poisoned memory itself, in this run or an earlier one. */

@@ -33,6 +33,7 @@ struct frame {
   uintptr_t function;
   uint32_t next; /* in its thread's ring, as an offset into the fake stack */
   bool in_use;
+  bool was_in_use; /* at the latest muzz_each_dead_variable */
 };
 
 uintptr_t muzz_frames_top;
@@ -128,6 +129,27 @@ void muzz_each_fake_frame(void (*visit)(uintptr_t start, uintptr_t end)) {
   for (const struct frame *at = frame_at(0); (uintptr_t)at < muzz_frames_top; at++) {
     if (at->magic == LIVE_FRAME || at->magic == RETIRED_FRAME) in_use = at->in_use;
     if (in_use) visit((uintptr_t)at, (uintptr_t)(at + 1));
+  }
+}
+
+static bool is_dead(uintptr_t address) {
+  uint8_t poison = *muzz_shadow(address);
+  return poison == MUZZ_POISON_RETURNED || poison == MUZZ_POISON_OUT_OF_SCOPE;
+}
+
+void muzz_each_dead_variable(void (*visit)(uintptr_t start, uintptr_t end)) {
+  const struct muzz_ring *rings = muzz_current->rings;
+  for (int class = 0; rings && class < CLASSES; class ++) {
+    struct frame *frame = frame_at(rings[class].latest);
+    for (uint32_t left = rings[class].count; left; left--, frame = frame_at(frame->next)) {
+      uintptr_t at = (uintptr_t)(frame + 1), end = (uintptr_t)frame + (SMALLEST_FRAME << class);
+      for (; frame->was_in_use && at < end; at += MUZZ_GRANULE) {
+        uintptr_t start = at;
+        while (at < end && is_dead(at)) at += MUZZ_GRANULE;
+        if (at > start) visit(start, at);
+      }
+      frame->was_in_use = frame->in_use;
+    }
   }
 }
 

@@ -45,7 +45,12 @@ static uint32_t lane_count, *next_segment;
 static bool proving;
 /* With MUZZ_RUN_PROVE, all unseen code is taken to acquire and release this. */
 static struct muzz_channel unseen_code;
-static struct muzz_weak_link *links;
+/* How one lane's accesses would reach another, if a store and a load were strong enough. */
+static struct link {
+  uint32_t store_site, load_site, lane, reader;
+  uint64_t released; /* the store does release the accesses up to this stamp, as after a fence */
+  bool is_acquired;  /* by the load, or by a fence since */
+} *links;
 static uint32_t link_count;
 /* The mutex that the current thread has unlocked, if the clocks do not show that yet. */
 static const void *put_off;
@@ -320,12 +325,12 @@ __attribute__((always_inline)) bool muzz_retake_mutex(const void *mutex) {
 
 bool muzz_has_touched(const void *lock) { return muzz_view.touched == lock && !put_off; }
 
-static uint32_t number_link(struct muzz_weak_link link) {
+static uint32_t number_link(struct link link) {
   if (!links) links = muzz_allocate(MAX_LINKS * sizeof *links);
   for (uint32_t i = 1; i <= link_count; i++)
     if (links[i].store_site == link.store_site && links[i].load_site == link.load_site &&
-        links[i].store_is_weak == link.store_is_weak)
-      return i;
+        links[i].lane == link.lane && links[i].reader == link.reader)
+      return links[i] = link, i;
   link_count += link_count + 1 < MAX_LINKS;
   links[link_count] = link;
   return link_count;
@@ -339,9 +344,9 @@ static void read_if_strong(uint32_t site, const struct muzz_channel *channel, ui
     if (stamp <= stamp_in(own, lane) || stamp <= stamp_in(muzz_view.clock, lane)) continue;
     /* An entry that names a link already came to the storing thread through that link. */
     if (time == stamp)
-      time |= number_link((struct muzz_weak_link){channel->store_site, site,
-                                                  stamp_in(&channel->released, lane) < stamp,
-                                                  !(flags & MUZZ_ATOMIC_ACQUIRES)});
+      time |= number_link((struct link){channel->store_site, site, lane, muzz_view.lane,
+                                        stamp_in(&channel->released, lane),
+                                        flags & MUZZ_ATOMIC_ACQUIRES});
     own->times[lane] = time;
   }
 }
@@ -350,8 +355,13 @@ const struct muzz_weak_link *muzz_weak_link_from(uint64_t stamped) {
   const struct muzz_clock *own = &own_lane()->if_strong;
   uint32_t lane = muzz_lane_of(stamped);
   if (stamp_in(own, lane) < (stamped & ~BELOW_STAMP)) return NULL;
-  uint64_t link = own->times[lane] & BELOW_STAMP;
-  return link ? &links[link] : NULL;
+  if (!(own->times[lane] & BELOW_STAMP)) return NULL;
+  const struct link *link = &links[own->times[lane] & BELOW_STAMP];
+  bool is_released = link->released >= (stamped & ~BELOW_STAMP);
+  static struct muzz_weak_link found;
+  found = (struct muzz_weak_link){link->store_site, link->load_site, !is_released,
+                                  is_released || !link->is_acquired};
+  return &found;
 }
 
 void muzz_order_read(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
@@ -411,6 +421,8 @@ void muzz_race_fence(uint32_t flags) {
   muzz_leave_unseen_code();
   struct lane *lane = own_lane();
   if (flags & MUZZ_ATOMIC_ACQUIRES) join(&lane->now, &lane->pending);
+  for (uint32_t i = 1; flags & MUZZ_ATOMIC_ACQUIRES && i <= link_count; i++)
+    links[i].is_acquired |= links[i].reader == muzz_view.lane;
   if (!(flags & MUZZ_ATOMIC_RELEASES)) return;
   join(&lane->fenced, &lane->now);
   end_segment();

@@ -1,5 +1,6 @@
 /* What shadow.c, which deals in pages and lines, needs of the granules in them. */
 #pragma once
+#include "explore/explore.h"
 #include "shadow.h"
 
 /* What some granules need beside their cell. */
@@ -50,7 +51,12 @@ static inline __attribute__((always_inline)) bool
 races_with(const struct entry *earlier, uintptr_t base, const struct check *check) {
   uint64_t access = earlier->access;
   if (!conflicts(access, check->access)) return false;
-  if (!muzz_is_before(access)) return muzz_suspect(earlier, base, check->attempt), true;
+  if (!muzz_is_before(access)) {
+    uint32_t first = site_of(access), second = check->attempt->site;
+    if ((first && second) || !(muzz_flags & MUZZ_RUN_EXPLORE))
+      return muzz_suspect(earlier, base, check->attempt), true;
+    return MUZZ_EXPLORE(hidden_conflict(first ?: second)), false;
+  }
   if (muzz_lane_of(access) != muzz_view.lane) note_meeting(site_of(access), check->attempt->site);
   return false;
 }
