@@ -94,15 +94,6 @@ def peers_for(target: Target) -> list[str]:
     return list(PEERS) if target.harness else ["afl-fork"]
 
 
-def run_fuzzer(
-    fuzzer: str, target: Target, folder: Path, seconds: int, seed: int, sanitizer: str = ""
-) -> Trial:
-    """A peer may be built with a `sanitizer`, as `-fsanitize=` names it."""
-    if fuzzer == "muzz":
-        return run_muzz(target, folder, seconds, seed)
-    return _run_peer(fuzzer, target, folder, seconds, seed, sanitizer)
-
-
 def run_muzz(
     target: Target, folder: Path, seconds: int, seed: int, options: Sequence[str] = ()
 ) -> Trial:
@@ -122,15 +113,24 @@ def run_muzz(
     return Trial(report["seconds"], report["runs"], report["threaded_runs"], corpus, report, peak)
 
 
-def _run_peer(
-    peer: str, target: Target, folder: Path, seconds: int, seed: int, sanitizer: str
+def run_peer(
+    peer: str,
+    target: Target,
+    folder: Path,
+    seconds: int,
+    seed: int,
+    sanitizer: str = "",
+    *,
+    cmplog: bool = False,
 ) -> Trial:
+    """`sanitizer` is as `-fsanitize=` names it. CmpLog gains AFL++ coverage, and costs it runs."""
     compiler = COMPILERS[peer]()
     program = build(target, compiler.with_sanitizer(sanitizer) if sanitizer else compiler)
     count = folder / "threaded-runs"
     count.write_bytes(bytes(8))
     counter = {"THREAD_COUNTER": str(count), **_SANITIZER_OPTIONS}
     seeds = shutil.copytree(target.seed_folder(), folder / "corpus")
+    logging = ["-c", build(target, compiler.with_cmplog())[0]] if cmplog else []
     started = time.monotonic()
     if peer == "libfuzzer":
         options = [f"-max_total_time={seconds}", f"-seed={seed}", "-timeout=1", "-close_fd_mask=3"]
@@ -140,7 +140,7 @@ def _run_peer(
         runs = int(_statistic("number_of_executed_units", output))
     else:
         options = ["-i", str(seeds), "-o", "out", "-V", str(seconds), "-s", str(seed), "-t", "200"]
-        command = [tool("afl-fuzz", "afl++"), *options, "--", *program]
+        command = [tool("afl-fuzz", "afl++"), *options, *logging, "--", *program]
         environment = {**AFL_ENVIRONMENT, **counter, "AFL_PRELOAD": _thread_counter()}
         output = _output(command, folder, environment)
         with suppress(FileNotFoundError):

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from statistics import geometric_mean, median
 
-from benchmarks.fuzzers import PEERS, peers_for, run_muzz, scratch_folder
-from benchmarks.real.speed import trials_of
+from benchmarks.fuzzers import PEERS, Trial, peers_for, run_muzz, scratch_folder
+from benchmarks.real.speed import threaded_rate, trials_of
 from benchmarks.results import Result
 from benchmarks.targets.catalogue import REAL, SMALL, Target
 
@@ -24,15 +24,13 @@ def measure_speed(targets: list[Target], seconds: int, trials: int) -> list[Resu
     for check, (sanitizer, short) in _CHECKS.items():
         names = {peer: f"{name}, {short}" for peer, name in PEERS.items()}
         columns = ["Target", "muzz", *names.values(), "Ratio to the fastest"]
-        title = f"Runs a second with {check} checks"
+        title = f"Threaded runs a second with {check} checks"
         result = Result(f"checked-{check}", title, columns, axis="checked runs a second")
         ratios = {}
         for target in targets:
-            rate = median(t.report["checked_runs"][check] / t.seconds for t in ours[target])
+            rate = median(_checked_rate(trial, check) for trial in ours[target])
             theirs = {
-                names[peer]: median(
-                    t.runs / t.seconds for t in trials_of(peer, target, seconds, trials, sanitizer)
-                )
+                names[peer]: threaded_rate(trials_of(peer, target, seconds, trials, sanitizer))
                 for peer in peers_for(target)
             }
             ratios[target] = rate / max(theirs.values())
@@ -47,6 +45,12 @@ def measure_speed(targets: list[Target], seconds: int, trials: int) -> list[Resu
         result.notes.append(f"Medians of {trials} trials of {seconds} s.")
         results.append(result)
     return results
+
+
+def _checked_rate(trial: Trial, check: str) -> float:
+    """Each run that lacked the check is taken to be one that started a thread."""
+    unchecked = trial.runs - trial.report["checked_runs"][check]
+    return (trial.threaded_runs - unchecked) / trial.seconds
 
 
 def measure_rare(errors: list[str], seconds: int, trials: int) -> Result:

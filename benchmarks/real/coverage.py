@@ -3,11 +3,13 @@
 import json
 import os
 import subprocess
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.fuzzers import PEERS, run_fuzzer, scratch_folder
+from benchmarks.fuzzers import Trial, run_muzz, run_peer, scratch_folder
 from benchmarks.results import Result
 from benchmarks.targets import compilers
 from benchmarks.targets.building import build
@@ -16,29 +18,26 @@ from benchmarks.targets.compilers import llvm_tool
 
 
 def measure(targets: list[Target], seconds: int, trials: int) -> Result:
-    columns = ["Target", "Starting inputs", "muzz", "AFL++", "Ratio"]
+    columns = ["Target", "Starting inputs", "muzz", "AFL++ with CmpLog", "Ratio"]
     result = Result("coverage", "Branches covered", columns, axis="branches covered")
     for target in targets:
         start = branches(target, list(target.seed_folder().iterdir()))
-        ours = _covered("muzz", target, seconds, trials)
-        theirs = _covered(
-            "afl-persistent" if target.harness else "afl-fork", target, seconds, trials
-        )
+        ours = _covered(run_muzz, target, seconds, trials)
+        peer = "afl-persistent" if target.harness else "afl-fork"
+        theirs = _covered(partial(run_peer, peer, cmplog=True), target, seconds, trials)
         for series, count in zip(columns[1:4], (start, ours, theirs), strict=True):
             result.plot(series, target.name, count)
         result.add(target.name, start, ours, theirs, ours / theirs)
     result.notes.append(f"Medians of {trials} trials of {seconds} s.")
-    result.notes.append(f"{PEERS['afl-persistent']} on harnesses, its fork server on programs.")
+    result.notes.append("AFL++ is persistent on harnesses, and uses its fork server on programs.")
     return result
 
 
-def _covered(fuzzer: str, target: Target, seconds: int, trials: int) -> int:
+def _covered(run: Callable[..., Trial], target: Target, seconds: int, trials: int) -> int:
     counts = []
     for seed in range(1, trials + 1):
         with scratch_folder() as folder:
-            counts.append(
-                branches(target, run_fuzzer(fuzzer, target, folder, seconds, seed).corpus)
-            )
+            counts.append(branches(target, run(target, folder, seconds, seed).corpus))
     return round(median(counts))
 
 

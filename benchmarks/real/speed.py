@@ -2,7 +2,7 @@
 
 from statistics import geometric_mean, median
 
-from benchmarks.fuzzers import PEERS, Trial, peers_for, run_fuzzer, scratch_folder
+from benchmarks.fuzzers import PEERS, Trial, peers_for, run_muzz, run_peer, scratch_folder
 from benchmarks.results import Result
 from benchmarks.targets.catalogue import REAL, Target
 
@@ -13,7 +13,10 @@ def trials_of(
     done = []
     for seed in range(1, trials + 1):
         with scratch_folder() as folder:
-            done.append(run_fuzzer(fuzzer, target, folder, seconds, seed, sanitizer))
+            if fuzzer == "muzz":
+                done.append(run_muzz(target, folder, seconds, seed))
+            else:
+                done.append(run_peer(fuzzer, target, folder, seconds, seed, sanitizer))
     return done
 
 
@@ -23,9 +26,9 @@ def measure(targets: list[Target], seconds: int, trials: int) -> Result:
     ratios = []
     for target in targets:
         ours = trials_of("muzz", target, seconds, trials)
-        rates = {"muzz": _rate(ours)}
+        rates = {"muzz": threaded_rate(ours)}
         for peer in peers_for(target):
-            rates[PEERS[peer]] = _rate(trials_of(peer, target, seconds, trials))
+            rates[PEERS[peer]] = threaded_rate(trials_of(peer, target, seconds, trials))
         ratio = rates["muzz"] / max(rate for name, rate in rates.items() if name != "muzz")
         if target in REAL:
             ratios.append(ratio)
@@ -43,5 +46,5 @@ def measure(targets: list[Target], seconds: int, trials: int) -> Result:
     return result
 
 
-def _rate(trials: list[Trial]) -> float:
+def threaded_rate(trials: list[Trial]) -> float:
     return median(trial.threaded_runs / trial.seconds for trial in trials)

@@ -37,10 +37,16 @@ def time_to_bug(
 ) -> float | None:
     """Seconds of fuzzing until the first failure, or None if there was none within `limit`."""
     compiler = compilers.libfuzzer() if fuzzer == "libFuzzer" else compilers.afl_persistent()
-    compiler = compiler.with_sanitizer({"ASan": "address", "TSan": "thread"}[sanitizer])
-    search = _libfuzzer if fuzzer == "libFuzzer" else _afl
+    sanitized = compiler.with_sanitizer({"ASan": "address", "TSan": "thread"}[sanitizer])
+    harness = _as_harness(program, sanitized)
     with scratch_folder() as folder:
-        return search(_as_harness(program, compiler), folder, limit, seed)
+        if fuzzer == "libFuzzer":
+            return _libfuzzer(harness, folder, limit, seed)
+        # CmpLog could only slow the search for a bug that needs no particular input.
+        logging = (
+            ["-c", str(_as_harness(program, compiler.with_cmplog()))] if program.trigger else []
+        )
+        return _afl(harness, logging, folder, limit, seed)
 
 
 def _as_harness(program: Program, compiler: Compiler) -> Path:
@@ -72,11 +78,11 @@ def _libfuzzer(harness: Path, folder: Path, limit: float, seed: int) -> float | 
         return time.monotonic() - started if failed else None
 
 
-def _afl(harness: Path, folder: Path, limit: float, seed: int) -> float | None:
+def _afl(harness: Path, logging: list[str], folder: Path, limit: float, seed: int) -> float | None:
     (folder / "in").mkdir()
     (folder / "in/seed").write_bytes(b"\n")
     options = ["-i", "in", "-o", "out", "-s", str(seed), "-t", _AFL_TIMEOUT_MS]
-    command = [tool("afl-fuzz", "afl++"), *options, "--", str(harness)]
+    command = [tool("afl-fuzz", "afl++"), *options, *logging, "--", str(harness)]
     environment = AFL_ENVIRONMENT | {"AFL_HANG_TMOUT": _AFL_TIMEOUT_MS}
     log = folder / "log"
     with log.open("wb") as output, _running(command, folder, environment, output.fileno()) as afl:

@@ -29,19 +29,24 @@ class Compiler:
     flags: tuple[str, ...] = ()
     #: What makes a program of a harness.
     harness_flags: tuple[str, ...] = ("-fsanitize=fuzzer",)
+    #: Variables that the compiler wants set to 1.
+    switches: tuple[str, ...] = ()
 
     def with_sanitizer(self, sanitizer: str) -> "Compiler":
         flags = (*self.flags, f"-fsanitize={sanitizer}")
-        return replace(self, name=f"{self.name}-{sanitizer}", flags=flags)
+        # Or TSan reports the races on AFL++'s own counters.
+        switches = ("AFL_LLVM_THREADSAFE_INST",) if sanitizer == "thread" else ()
+        return replace(self, name=f"{self.name}-{sanitizer}", flags=flags, switches=switches)
+
+    def with_cmplog(self) -> "Compiler":
+        """For the second build that `afl-fuzz -c` takes, which logs the operands of comparisons."""
+        return replace(self, name=f"{self.name}-cmplog", switches=("AFL_LLVM_CMPLOG",))
 
     def environment(self) -> dict[str, str]:
         """The variables that build systems take the compiler from."""
         flags = " ".join(("-O2", "-g", *self.flags))
         variables = {"CC": self.cc, "CXX": self.cxx, "CFLAGS": flags, "CXXFLAGS": flags}
-        if "-fsanitize=thread" in self.flags:
-            # Or TSan reports the races on AFL++'s own counters.
-            variables["AFL_LLVM_THREADSAFE_INST"] = "1"
-        return {**os.environ, **variables, "AFL_QUIET": "1"}
+        return {**os.environ, **variables, **dict.fromkeys((*self.switches, "AFL_QUIET"), "1")}
 
 
 def tool(name: str, package: str) -> str:
