@@ -24,6 +24,8 @@ _TSAN = (
     f"{_SANITIZERS}:atexit_sleep_ms=0:history_size=4:report_thread_leaks=0:detect_deadlocks=0"
     ":report_mutex_bugs=0:report_destroy_locked=0:report_signal_unsafe=0:die_after_fork=0"
 )
+# Without this, Archer prints a warning in the midst of the program's output.
+_FOR_ARCHER = ":ignore_noninstrumented_modules=1"
 
 
 class Launch(NamedTuple):
@@ -68,7 +70,7 @@ def describe_launch(
     arguments = [argument.replace(INPUT_MARK, path) for argument in target.arguments]
     ours = {
         "ASAN_OPTIONS": f"{os.environ.get('ASAN_OPTIONS', '')}:{_ASAN}",
-        "TSAN_OPTIONS": _TSAN,
+        "TSAN_OPTIONS": _TSAN + _FOR_ARCHER * ("OMP_TOOL_LIBRARIES" in variant.environment),
         # Binding a symbol on first use would be done again in every run.
         "LD_BIND_NOW": "1",
         "MUZZ_SHARED": str(shared),

@@ -62,6 +62,7 @@ def test_an_uncontrolled_call_is_named_and_the_search_goes_on(flags, expected, t
 def test_openmp(flags, expected, tmp_path):
     report = fuzz(build(PROGRAMS / "openmp.c", "-fopenmp", *flags), tmp_path, runs=1000)
     assert (kinds(report), report["unconfirmed_failures"]) == (expected, [])
+    assert "TSAN_OPTIONS" not in muzz("report", tmp_path, status=None).stdout
 
 
 def test_openmp_starts_up_once():

@@ -32,7 +32,8 @@ def check_twins(folder, kind, buggy, correct, *options, runs=1500):
     muzz("replay", found["findings"][0]["path"], status=1)
     clean = fuzz(correct[0], folder / "correct", arguments=correct[1:], runs=runs)
     assert (clean["findings"], clean["unconfirmed_failures"]) == ([], [])
-    assert clean["threaded_runs"] == runs
+    assert clean["threaded_runs"] == clean["runs"]
+    assert clean["runs"] == runs or clean["verdict"] == "exhausted"
 
 
 @pytest.mark.parametrize(

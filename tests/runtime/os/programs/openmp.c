@@ -15,7 +15,7 @@ int main(void) {
 #ifdef FIXED
 #pragma omp critical
 #endif
-    sum += late + squares[omp_get_thread_num()];
+    sum += late + squares[omp_get_thread_num() % 16];
   }
   assert(largest == 225 && sum > 0);
 }

@@ -37,12 +37,18 @@ static inline bool muzz_is_tripped(void) {
   return selector != 1;
 }
 
+#ifdef MUZZ_FAST
+#define MUZZ_TRIP_ "xor %%ecx, %%ecx; mov %%ecx, %%es;"
+#else
+#define MUZZ_TRIP_ "" /* Only the reset asks, and Valgrind cannot load a segment register. */
+#endif
+
 /* Enters the kernel from our own code, where no trap follows. Returns -errno on failure. */
 static inline long muzz_syscall6(long number, long a, long b, long c, long d, long e, long f) {
   register long r10 __asm__("r10") = d;
   register long r8 __asm__("r8") = e;
   register long r9 __asm__("r9") = f;
-  __asm__ volatile("xor %%ecx, %%ecx; mov %%ecx, %%es; syscall"
+  __asm__ volatile(MUZZ_TRIP_ "syscall"
                    : "+a"(number)
                    : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                    : "rcx", "r11", "cc", "memory");
