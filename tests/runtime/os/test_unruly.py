@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
@@ -164,3 +165,20 @@ def test_each_run_gets_exactly_its_input(arguments, threading):
         for data in (b"long input", b"short", b"short", b"x", b"x", b"", b"longer than ever"):
             seen = executor.observe(data)
             assert (seen.outcome, seen.output) == (Outcome.OK, data)
+
+
+def test_a_run_survives_a_long_wait_for_a_processor():
+    program, cases = build_cases("unruly.c")
+    with Executor(prepare(program), "fast", Target(timeout_ms=20_000)) as executor:
+
+        def starve():
+            while not executor.control["running"]:
+                time.sleep(0.001)
+            worker = int(executor.control["worker"])
+            os.kill(worker, signal.SIGSTOP)
+            time.sleep(1.5)
+            os.kill(worker, signal.SIGCONT)
+
+        with ThreadPoolExecutor() as pool:
+            pool.submit(starve)
+            assert executor.observe(cases["computes"]).outcome == Outcome.OK

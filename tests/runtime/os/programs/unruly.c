@@ -139,3 +139,7 @@ CASE(shows_what_varies) {
   printf("%ld %d %d %ld %x %x\n", sysconf(_SC_NPROCESSORS_ONLN), CPU_COUNT(&set), getpid(),
          now(CLOCK_REALTIME), drawn[0], drawn[1]);
 }
+
+CASE(computes) {
+  for (volatile long i = 0; i < 100000000; i++) continue;
+}

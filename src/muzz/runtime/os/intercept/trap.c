@@ -101,8 +101,12 @@ static void on_stop(int signal, siginfo_t *info, ucontext_t *context) {
   if (muzz_os_forked) return;
   /* Our own timer may ring between two runs, or while this one is ending already. */
   bool is_running = os_in_charge() && !muzz_starting;
-  if (stop_reason && info->si_code != SI_TIMER) muzz_end_run(stop_reason, 0, NULL);
-  muzz_look_for_spin(context, is_running);
+  if (!stop_reason || info->si_code == SI_TIMER) return muzz_look_for_spin(context, is_running);
+  /* This handler will not return, so it drops what has queued up and unblocks its signal itself. */
+  const uint64_t stop = OS_BIT(MUZZ_STOP_SIGNAL);
+  while (muzz_syscall(SYS_rt_sigtimedwait, &stop, 0, &(struct timespec){0}, 8) > 0) continue;
+  muzz_syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &stop, 0, 8);
+  muzz_end_run(stop_reason, 0, NULL);
 }
 
 static void on_huge_file(void) { os_limit("it wrote a file of more than 256 MB"); }
@@ -146,7 +150,9 @@ void os_install_handlers(void) {
   for (int signal = 1; signal < SIGSYS; signal++) os_catch_fault(signal);
   handle(SIGSYS, on_trap, SA_ONSTACK);
   handle(SIGXFSZ, on_huge_file, SA_ONSTACK);
-  handle(MUZZ_STOP_SIGNAL, on_stop, SA_ONSTACK | SA_RESTART);
+  /* These queue up while we wait for a processor. If they could nest, they would fill the stack. */
+  os_set_action(MUZZ_STOP_SIGNAL, &(struct action){.handler = (void *)on_stop,
+                                                   .flags = SA_SIGINFO | SA_ONSTACK | SA_RESTART});
   /* Under our scheduler the target's SIGPIPE is virtual, like its other signals. */
   if (muzz_shared->setup.threading == MUZZ_THREADING_KERNEL)
     handle(SIGPIPE, on_fault, SA_ONSTACK);
