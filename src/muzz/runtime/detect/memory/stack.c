@@ -132,22 +132,26 @@ void muzz_each_fake_frame(void (*visit)(uintptr_t start, uintptr_t end)) {
   }
 }
 
-static bool is_dead(uintptr_t address) {
-  uint8_t poison = *muzz_shadow(address);
-  return poison == MUZZ_POISON_RETURNED || poison == MUZZ_POISON_OUT_OF_SCOPE;
+/* Of the shadows that a frame can have, only these two have bit 7 along with bit 2 or bit 3. */
+_Static_assert(MUZZ_POISON_RETURNED & 4 && MUZZ_POISON_OUT_OF_SCOPE & 8, "as LLVM has them");
+
+static void each_dead_granule(uintptr_t start, size_t size, void (*visit)(uintptr_t, uintptr_t)) {
+  for (uintptr_t at = start; at < start + size; at += SMALLEST_FRAME) {
+    uint64_t shadows = *(const uint64_t *)muzz_shadow(at);
+    uint64_t dead = shadows & (shadows << 4 | shadows << 5) & 0x8080808080808080;
+    for (; dead; dead &= dead - 1) {
+      uintptr_t granule = at + __builtin_ctzl(dead) / 8 * MUZZ_GRANULE;
+      visit(granule, granule + MUZZ_GRANULE);
+    }
+  }
 }
 
 void muzz_each_dead_variable(void (*visit)(uintptr_t start, uintptr_t end)) {
   const struct muzz_ring *rings = muzz_current->rings;
-  for (int class = 0; rings && class < CLASSES; class ++) {
+  for (int class = 0; rings && class < CLASSES; class++) {
     struct frame *frame = frame_at(rings[class].latest);
     for (uint32_t left = rings[class].count; left; left--, frame = frame_at(frame->next)) {
-      uintptr_t at = (uintptr_t)(frame + 1), end = (uintptr_t)frame + (SMALLEST_FRAME << class);
-      for (; frame->was_in_use && at < end; at += MUZZ_GRANULE) {
-        uintptr_t start = at;
-        while (at < end && is_dead(at)) at += MUZZ_GRANULE;
-        if (at > start) visit(start, at);
-      }
+      if (frame->was_in_use) each_dead_granule((uintptr_t)frame, SMALLEST_FRAME << class, visit);
       frame->was_in_use = frame->in_use;
     }
   }
