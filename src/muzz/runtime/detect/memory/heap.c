@@ -22,6 +22,9 @@ enum { MOST_POISONED = 64 << 20 };
 /* Moving a block shows the use of a stale pointer. But a buffer that grows by small steps would
  * take quadratic time, so after this many moves it grows in place where it can. */
 enum { MOST_MOVES = 64 };
+/* What allocating and freeing a block add to a run's cost, in about nanoseconds. This is all that
+ * is counted of much prebuilt code. */
+enum { BLOCK_COST = 40 };
 enum { ALIGNMENT = 16, SMALL = 256, CLASSES = SMALL / ALIGNMENT + 4 * 32 };
 
 static struct block *oldest, *newest, *free_lists[CLASSES];
@@ -182,6 +185,7 @@ static void release(struct block *block) {
   uintptr_t start = start_of(block);
   unsigned class = classify(size, &room);
   MUZZ_EXPLORE(allocation(class, true));
+  muzz_result->cost += BLOCK_COST;
   muzz_race_free(block + 1, size);
   muzz_weak_forget(block + 1, size);
   if (is_watched(block)) note_event(&freed);

@@ -15,6 +15,8 @@ enum {
   LAST_SEGMENT = (1UL << (64 - STAMP_SHIFT)) - 1,
   /* After a run that needed more than this, the detector's memory goes back to the kernel. */
   KEPT_BYTES = 128 << 20,
+  /* What an atomic's read or write, or a lock, adds to a run's cost, in about nanoseconds. */
+  ORDER_COST = 20,
 };
 
 struct lane {
@@ -292,6 +294,7 @@ void muzz_drop_channels(struct muzz_channel *channel) {
 void muzz_order_acquire(const void *object) {
   if (!__muzz_watching) return;
   muzz_catch_up();
+  muzz_view.work += ORDER_COST;
   struct muzz_channel **list = muzz_channels_at(object, false);
   for (const struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next)
     if (channel->address == object) acquire(channel);
@@ -319,6 +322,7 @@ __attribute__((always_inline)) bool muzz_retake_mutex(const void *mutex) {
   if (put_off != mutex || muzz_view.touched != mutex || (proving && __muzz_unseen)) return false;
   put_off = NULL;
   muzz_view.ticket = ticket_before;
+  muzz_view.work += ORDER_COST;
   __muzz_watching = MUZZ_GRANTED;
   return true;
 }
@@ -365,6 +369,7 @@ const struct muzz_weak_link *muzz_weak_link_from(uint64_t stamped) {
 }
 
 void muzz_order_read(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
+  muzz_view.work += ORDER_COST;
   struct muzz_channel **list = muzz_channels_at(address, false);
   /* One load may read what several narrower stores wrote, as in libstdc++'s shared_ptr. */
   for (const struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next) {
@@ -394,6 +399,7 @@ static struct muzz_head *own_head(struct muzz_channel *channel, bool drops_other
 }
 
 void muzz_order_write(uint32_t site, const void *address, uint32_t size, uint32_t flags) {
+  muzz_view.work += ORDER_COST;
   bool stores = !(flags & MUZZ_ATOMIC_READS), releases = flags & MUZZ_ATOMIC_RELEASES;
   const struct muzz_clock *released = releases ? muzz_view.clock : &own_lane()->fenced;
   if (!stores && !released->width && !proving) return;

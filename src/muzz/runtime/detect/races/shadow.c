@@ -4,7 +4,7 @@
 #include "spans.h"
 
 /* What a check adds to a run's cost, in about nanoseconds. */
-enum { ACCESS_COST = 10, CELL_COST = 1, PAGE_COST = 20, CLAIM_COST = 50 };
+enum { ACCESS_COST = 10, CELL_COST = 1, PAGE_COST = 20, CLAIM_COST = 50, LIST_COST = 30 };
 /* A longer range can only come from a wrong size, and the call that was given it will crash. */
 #define LONGEST_RANGE (1UL << 34)
 
@@ -267,6 +267,7 @@ static void check_atomic(const struct muzz_attempt *attempt) {
   block_of(page);
   page->used |= line_at(address);
   update_list(page, address, bytes_in(address, start, end), &check);
+  muzz_view.work += LIST_COST;
 }
 
 void muzz_compare_access(const struct muzz_attempt *attempt) {
