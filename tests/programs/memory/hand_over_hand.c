@@ -1,5 +1,6 @@
 // A list walker lets go of one node before it locks the next, which a remover may then free.
 // preemptions: 1
+// runs: 172
 #include <pthread.h>
 #include <stdlib.h>
 
