@@ -143,6 +143,45 @@ static unsigned long long hidden_rdtsc(void) {
   return (unsigned long long)high << 32 | low;
 }
 
+static void take(pthread_mutex_t *lock) {
+  if (pthread_mutex_lock(lock)) abort();
+}
+
+static void *leave_locked(void *unused) {
+  if (input[0] == 'a') take(&third);
+  stage = 1;
+  if (input[0] == 'b') take(&third);
+  return unused;
+}
+
+static void read_fully(int fd, char *buffer, size_t size) {
+  ssize_t got;
+  for (size_t done = 0; done < size; done += got)
+    if ((got = read(fd, buffer + done, size - done)) <= 0) abort();
+}
+
+static int load_16(const char *bytes) { return bytes[0] | bytes[1] << 8; }
+
+struct list {
+  int *items, count;
+} list;
+
+static void push(struct list *to, int item) { to->items[to->count++] = item; }
+
+static void overflow_through_helpers(char which) {
+  char *buffer = calloc(3, 1);
+  list = (struct list){malloc(sizeof *list.items), which > 'd'};
+  if (which == 'a') read_fully(0, buffer, 4);
+  stage = 1;
+  if (which == 'b') read_fully(0, buffer + 1, 3);
+  if (which == 'c') apples = load_16(buffer + which - 'a');
+  stage = 2;
+  if (which == 'd') pears = load_16(buffer + which - 'b');
+  if (which == 'e') push(&list, 1);
+  stage = 3;
+  if (which == 'f') push(&list, 2);
+}
+
 int main(int argc, char **argv) {
   const char *name = argv[argc - 1];
   pthread_t thread;
@@ -169,6 +208,17 @@ int main(int argc, char **argv) {
     block = malloc(sizeof *block);
     pears = block[argc - 1];
     together(2, pass_stages, check_last_stage);
+  }
+  if (is(name, "wrapped-locks") && read(0, input, 2) == 2) {
+    together(1, leave_locked, NULL);
+    if (input[1] == 'x') take(&third);
+    stage = 2;
+    if (input[1] == 'y') take(&third);
+  }
+  if (is(name, "wrapped-overflows") && read(0, input, 1) == 1) overflow_through_helpers(input[0]);
+  if (is(name, "endless-scan")) {
+    block = calloc(1, sizeof *block);
+    for (volatile int *past = block + argc - 1; !*past;) continue;
   }
   if (is(name, "misuse")) {
     pthread_mutex_lock(&second);

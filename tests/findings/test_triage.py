@@ -78,6 +78,35 @@ def test_a_lock_left_locked_is_one_finding_wherever_others_get_stuck(found):
     assert {thread.name for thread in deadlock.threads if thread.ended} >= {"T1 (keep_lock)"}
 
 
+def seeds(folder, *inputs):
+    folder.mkdir()
+    for text in inputs:
+        (folder / text).write_text(text)
+    return "-i", folder
+
+
+def test_locks_left_locked_through_one_wrapper_go_by_the_line_that_called_it(found, tmp_path):
+    deadlocks = found("wrapped-locks", *seeds(tmp_path / "in", "ax", "ay", "bx", "by"), runs=20)
+    assert sorted(line_of(each, each.waits[0].holder_place) for each in deadlocks) == [
+        "if (input[0] == 'a') take(&third);",
+        "if (input[0] == 'b') take(&third);",
+    ]
+
+
+def test_an_overflow_goes_by_the_function_that_could_know_the_size(found, tmp_path):
+    inputs = seeds(tmp_path / "in", *(each * 5 for each in "abcdef"))
+    errors = [each for each in found("wrapped-overflows", *inputs, runs=6) if each.kind == "memory"]
+    assert sorted((each.place.function, "was passed at" in each.summary) for each in errors) == [
+        *[("load_16", True)] * 2,
+        ("push", False),
+        *[("read_fully", True)] * 2,
+    ]
+
+
+def test_a_loop_that_an_invalid_read_keeps_going_is_no_hang(found):
+    assert [each.kind for each in found("endless-scan", runs=50)] == ["memory"]
+
+
 def test_a_lost_signal_comes_before_the_wait(found):
     [deadlock] = found("lost-signal")
     steps = key_steps(deadlock)

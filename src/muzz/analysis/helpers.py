@@ -11,15 +11,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cache
-from typing import NamedTuple
 
+from muzz.analysis.copies import READS, Copies, Frame
 from muzz.analysis.externals import model_of
 from muzz.analysis.pointers import CALLS
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Block, Value
 from muzz.llvm.kinds import Opcode, ValueKind
-from muzz.llvm.metadata import Node
-from muzz.llvm.places import Places
 
 # Lines that lead only to an abort do not count. This leaves room to check a result and to keep
 # statistics.
@@ -33,7 +31,6 @@ _CONDITION_DEPTH = 8
 _DECLARATIONS = "int LLVMGetICmpPredicate(LLVMValueRef);"
 _EQUAL, _NOT_EQUAL = 32, 33
 _FATAL = re.compile(r"raise|llvm\.(debug)?trap")
-_READS = (Opcode.LOAD, Opcode.ATOMIC_RMW, Opcode.CMPXCHG)
 
 
 class _Job(Enum):
@@ -42,19 +39,9 @@ class _Job(Enum):
     THREADING = auto()
 
 
-class _Frame(NamedTuple):
-    """One copy of a source function, and a line in it."""
-
-    copy: tuple[Node, Node]
-    """The function's description, and the location at which it was inlined, if it was."""
-    line: tuple[str, int]
-    name: str
-    system: bool
-
-
-def helper_lines(module: EditableModule) -> list[tuple[str, int]]:
+def helper_lines(copies: Copies) -> list[tuple[str, int]]:
     """The (file, line) of each call that a helper makes for its caller."""
-    return _Helpers(module).find()
+    return _Helpers(copies).find()
 
 
 def _ends_in(module: EditableModule, block: Block, opcode: int) -> bool:
@@ -62,13 +49,10 @@ def _ends_in(module: EditableModule, block: Block, opcode: int) -> bool:
 
 
 class _Helpers:
-    def __init__(self, module: EditableModule) -> None:
-        self._module = module
-        self._places = Places(module)
-        self._api = self._places.metadata.api
+    def __init__(self, copies: Copies) -> None:
+        self._copies = copies
+        self._module = module = copies.module
         self._predicate = module.bind(_DECLARATIONS).LLVMGetICmpPredicate
-        self._frames = cache(self._read_frames)
-        self._copies = cache(self._read_copies)
         self._exits = cache(self._read_exits)
         self._entries = cache(self._read_entries)
         self._job = cache(self._read_job)
@@ -91,7 +75,7 @@ class _Helpers:
             callee, job = pending.pop()
             for call in self._calls_of(callee):
                 function = module.function_of(module.block_of(call))
-                frames = self._frames(self._api.LLVMInstructionGetDebugLoc(call))
+                frames = self._copies.frames(call)
                 for frame, caller in zip(frames, (*frames[1:], None), strict=False):
                     if job is _Job.FATAL and not caller and not self._calls_of(function):
                         break  # This copy is only pointed to. Any that are inlined decide.
@@ -107,7 +91,7 @@ class _Helpers:
         return sorted(line for line, helps in verdicts.items() if helps and line[1])
 
     def _helps(
-        self, function: Value, call: Value, job: _Job, frame: _Frame, caller: _Frame | None
+        self, function: Value, call: Value, job: _Job, frame: Frame, caller: Frame | None
     ) -> bool:
         module = self._module
         if job is _Job.MEMORY and frame.name.rpartition("::")[2].startswith("~"):
@@ -116,7 +100,7 @@ class _Helpers:
         # But a function that aborts is often both called and installed as a handler.
         if caller.system if caller else not (job is _Job.FATAL or self._is_only_called(function)):
             return False
-        own = self._copies(function)[frame.copy]
+        own = self._copies.within(function)[frame.copy]
         if len(own) > _MAX_INSTRUCTIONS:
             return False
         exits = self._exits(function)
@@ -130,7 +114,7 @@ class _Helpers:
         if len(set(map(module.line, passing))) > _MAX_LINES:
             return False
         work = [each for each in passing if self._is_work(each, job)]
-        if job is _Job.FATAL and not work and any(map(self._touches_memory, passing)):
+        if job is _Job.FATAL and not work and any(map(self._copies.touches_memory, passing)):
             return False
         if job is _Job.MEMORY and self._frees_from_shared_state(call, passing):
             return False
@@ -172,7 +156,7 @@ class _Helpers:
             if opcode == Opcode.ICMP and self._predicate(user) in (_EQUAL, _NOT_EQUAL):
                 if module.kind(last) == ValueKind.CONSTANT_INT and not module.integer(last):
                     yield user
-            elif opcode == Opcode.STORE and last != value and not self._touches_memory(user):
+            elif opcode == Opcode.STORE and last != value and not self._copies.touches_memory(user):
                 yield from self._zero_tests(last, depth - 1)
             elif opcode == Opcode.LOAD:
                 yield from self._zero_tests(user, depth - 1)
@@ -199,15 +183,7 @@ class _Helpers:
         values = [each for each in module.arguments(call)[:1] if module.is_address(each)]
         while values and values[0] in own and module.opcode(values[0]) == Opcode.BIT_CAST:
             values = module.operands(values[0])
-        return any(each in own and self._touches_memory(each) for each in values)
-
-    def _touches_memory(self, instruction: Value) -> bool:
-        """Whether this is an access to anything but a local variable."""
-        module = self._module
-        opcode = module.opcode(instruction)
-        if opcode not in (*_READS, Opcode.STORE):
-            return False
-        return module.opcode(module.operand(instruction, opcode == Opcode.STORE)) != Opcode.ALLOCA
+        return any(each in own and self._copies.touches_memory(each) for each in values)
 
     def _is_own_decision(self, value: Value, own: set[Value], depth: int) -> bool:
         """Whether a condition is more than a test of arguments, or of a wrapped call's result."""
@@ -217,10 +193,9 @@ class _Helpers:
         opcode, operands = module.opcode(value), module.operands(value)
         if opcode in CALLS:
             return not self._job(module.callee(value))
-        if opcode == Opcode.LOAD and not self._touches_memory(value):
-            stores = (e for e in module.users(operands[0]) if module.opcode(e) == Opcode.STORE)
-            operands = [module.operand(store, 0) for store in stores]
-        elif opcode in (*_READS, Opcode.SWITCH):
+        if opcode == Opcode.LOAD and not self._copies.touches_memory(value):
+            operands = self._copies.stored_in(operands[0])
+        elif opcode in (*READS, Opcode.SWITCH):
             return True
         elif opcode == Opcode.ICMP:
             constants = (each for each in operands if module.kind(each) == ValueKind.CONSTANT_INT)
@@ -249,32 +224,6 @@ class _Helpers:
             return _Job.THREADING
         frees_or_allocates = model and ("f" in model.arguments or "allocate" in model.flow)
         return _Job.MEMORY if frees_or_allocates and name != "__errno_location" else None
-
-    def _read_frames(self, location: Node) -> tuple[_Frame, ...]:
-        """A location's frames, innermost first."""
-        if not location:
-            return ()
-        api, places = self._api, self._places
-        scope, outer = (
-            api.LLVMDILocationGetScope(location),
-            api.LLVMDILocationGetInlinedAt(location),
-        )
-        file, system = places.file_of(scope)
-        line = file, api.LLVMDILocationGetLine(location)
-        name = places.start_of(scope).function
-        return (_Frame((places.subprogram(scope), outer), line, name, system), *self._frames(outer))
-
-    def _read_copies(self, function: Value) -> dict[tuple[Node, Node], list[Value]]:
-        """The instructions of a function and of each copy inlined into it, nested ones included."""
-        copies = defaultdict(list)
-        for instruction in self._instructions(function):
-            for frame in self._frames(self._api.LLVMInstructionGetDebugLoc(instruction)):
-                copies[frame.copy].append(instruction)
-        return copies
-
-    def _instructions(self, function: Value) -> Iterator[Value]:
-        for block in self._module.blocks(function):
-            yield from self._module.instructions(block)
 
     def _read_entries(self, function: Value) -> dict[Block, set[Block]]:
         """For each block, those that lead straight to it."""

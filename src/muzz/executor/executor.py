@@ -231,8 +231,12 @@ class Executor:
             self.control["edge_count"] = edge_count
             return observation
 
+        self.control["wanted_taking_count"] = 0
         first = once()
-        if flags & RunFlag.TRACE and not first.invalid_use and self._watch_racing_block(first):
+        lacks_stacks = self._want_takings(first)
+        if flags & RunFlag.TRACE and not first.invalid_use:
+            lacks_stacks |= self._watch_racing_block(first)
+        if lacks_stacks:
             return dataclasses.replace(once(), pairs=first.pairs)
         if not (first.invalid_use and self._watch_block()):
             return first
@@ -312,6 +316,14 @@ class Executor:
             stall_ns,
             MEMORY_MODELS.index(memory_model),
         )
+
+    def _want_takings(self, seen: Observation) -> bool:
+        """Has the next run record where the locks were taken for which a deadlock waits, if any."""
+        stuck = seen.survivors if seen.outcome == Outcome.DEADLOCK else ()
+        takings = sorted({each.taking for each in stuck} - {0})
+        self.control["wanted_taking_count"] = len(takings)
+        self.control["wanted_takings"][: len(takings)] = takings
+        return bool(takings)
 
     def _watch_block(self) -> bool:
         """Has later runs record where the block of the latest memory error is allocated and freed.

@@ -63,6 +63,10 @@ class Survivor:
     """The thread that it waits for."""
     holder_site: int
     """Where that thread took the lock, or 0."""
+    taking: int
+    """Which of the run's takings of locks that was, or 0."""
+    holder_stack: tuple[Address, ...]
+    """The stack of that taking. It is known only in a deadlock."""
     stack: tuple[Address, ...]
 
 

@@ -29,6 +29,7 @@ enum muzz_limits {
   MUZZ_MAX_REORDERINGS = 256,
   MUZZ_MAX_STRONGER = 256,
   MUZZ_MAX_STEP_STACKS = 1024,
+  MUZZ_MAX_HELD_LOCKS = 256,
   MUZZ_ARGUMENT_BYTES = 131072,
   MUZZ_MAX_FRAMES = 48,
   MUZZ_MAX_COMPARISONS = 16384,
@@ -466,6 +467,12 @@ struct muzz_survivor {
   struct muzz_stack stack;
 };
 
+/* A lock that is held, and which of the run's takings of locks that was, from 1. */
+struct muzz_held_lock {
+  uint64_t lock, taking;
+  uint32_t thread, unused;
+};
+
 enum muzz_misuse {
   MUZZ_MISUSE_UNLOCK_UNLOCKED,
   MUZZ_MISUSE_UNLOCK_FOREIGN,
@@ -615,6 +622,9 @@ struct muzz_record {
   uint32_t overflowed;     /* there were more decisions than fit */
   uint32_t failing_thread; /* the one that was running at the end */
   uint32_t injection_count;
+  uint32_t held_lock_count;
+  uint32_t taking_stack_count;
+  uint64_t takings; /* of locks, so far */
   uint64_t address; /* of a bad access */
   int64_t stall;    /* virtual nanoseconds that passed while some thread could have run */
   struct muzz_memory_error memory_error;
@@ -627,6 +637,8 @@ struct muzz_record {
   struct muzz_citation exit;                               /* of a run that may be a failed test */
   struct muzz_block_event injections[MUZZ_MAX_INJECTIONS]; /* the first, in a traced run */
   struct muzz_step_stack step_stacks[MUZZ_MAX_STEP_STACKS];
+  struct muzz_held_lock held_locks[MUZZ_MAX_HELD_LOCKS];
+  struct muzz_step_stack taking_stacks[MUZZ_MAX_HELD_LOCKS]; /* `step` is the taking's number */
   struct muzz_survivor survivors[MUZZ_MAX_LIVE_THREADS];
   uint8_t visited[MUZZ_MAX_SITES]; /* the guarded sites that served as scheduling points */
   struct muzz_birth births[MUZZ_MAX_THREADS];
@@ -691,6 +703,9 @@ struct muzz_control {
   /* The steps whose stacks a traced and recorded run is to keep, in order. */
   uint32_t stack_step_count;
   uint32_t stack_steps[MUZZ_MAX_STEP_STACKS];
+  /* Likewise, the takings of locks whose stacks a recorded run is to keep. */
+  uint64_t wanted_taking_count;
+  uint64_t wanted_takings[MUZZ_MAX_HELD_LOCKS];
   struct muzz_stronger stronger[MUZZ_MAX_STRONGER];
 };
 

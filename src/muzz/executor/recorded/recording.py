@@ -40,6 +40,10 @@ class Recording:
 
     def survivors(self) -> tuple[Survivor, ...]:
         """The threads that were alive at a failure."""
+        takings = {(lock, thread): n for lock, n, thread, _ in self.listed("held_lock").tolist()}
+        stacks = {
+            int(row["step"]): self._stack(row["stack"]) for row in self.listed("taking_stack")
+        }
         return tuple(
             Survivor(
                 thread=int(row["thread"]),
@@ -50,6 +54,8 @@ class Recording:
                 timed=bool(row["timed"]),
                 holder=int(row["holder"]) if 0 <= row["holder"] < len(self.threads) else None,
                 holder_site=int(row["holder_site"]),
+                taking=(taking := takings.get((int(row["object"]), int(row["holder"])), 0)),
+                holder_stack=stacks.get(taking, ()),
                 stack=self._stack(row["stack"]),
             )
             for row in self.listed("survivor")

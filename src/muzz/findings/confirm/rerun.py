@@ -117,8 +117,7 @@ def _recurs(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> bool:
 
 def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | Dismissal:
     schedule = seen.schedule or Schedule()
-    if needs_patience(seen, symptom):
-        return _outlast(pool, seen, symptom, schedule)
+    is_cut_short = needs_patience(seen, symptom)
 
     def attempt(variant: str, schedule: Schedule = schedule) -> Trial:
         setup = setup_for(variant, symptom.kind, int(seen.result["steps"]))
@@ -126,13 +125,18 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
             return pool.run_to_end(setup, seen.input, schedule)
         return pool.run_for(symptom.identity, setup, seen.input, schedule)
 
-    if KINDS[symptom.kind].ending == "dies" and (schedule.lenient or seen.variant != "fast"):
+    dies = KINDS[symptom.kind].ending == "dies"
+    if (dies and seen.variant != "fast") or (schedule.lenient and (dies or is_cut_short)):
         # The failure may only be the aftermath of an invalid access that this run let pass.
         strict = msgspec.structs.replace(schedule, lenient=False)
-        trial = attempt("fast", strict)
+        trial = pool.run(FIBERS, seen.input, strict) if is_cut_short else attempt("fast", strict)
         for error in trial.symptoms[:1]:
             if error.kind == "memory" and not _is_beside_the_point(pool, seen, symptom, error):
+                if is_cut_short:
+                    return _exactly(pool, trial.seen, error)
                 return Case(trial, error, trial.seen.schedule or strict)
+    if is_cut_short:
+        return _outlast(pool, seen, symptom, schedule)
     for variant in dict.fromkeys(
         [seen.variant] if symptom.kind == "race" else ["fast", seen.variant]
     ):
@@ -148,10 +152,11 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
 
 
 def _is_beside_the_point(
-    pool: ExecutorPool, seen: Observation, crash: Symptom, error: Symptom
+    pool: ExecutorPool, seen: Observation, failure: Symptom, error: Symptom
 ) -> bool:
-    """An error that passing runs make too must not hide every assertion that comes after it."""
-    if crash.kind != "crash" or seen.code != signal.SIGABRT or crash.place.name == error.place.name:
+    """An error that passing runs make too must not hide every assertion or hang after it."""
+    aborts = failure.kind == "crash" and seen.code == signal.SIGABRT
+    if not (aborts or needs_patience(seen, failure)) or failure.place.name == error.place.name:
         return False
     calm = msgspec.structs.replace(seen.schedule or Schedule(), decisions=(), lenient=False)
     return any(

@@ -134,6 +134,9 @@ def _symptom(
         action = _BAD_CALLS.get(error, f"makes a memory error ({error})")
 
     anchor = code.sources.anchor(place)
+    if "overflow" in error and (caller := code.handing_over(failure.frames)):
+        anchor += f" for {code.sources.anchor(caller)}"
+        extent += f"; the pointer was passed at {code.cite(caller)}"
     key, end = anchor, ""
     if history and history[0].label == "freed" and "overflow" not in error:
         # One early free harms every later use, so the free names the bug.

@@ -127,7 +127,7 @@ class Standstill:
         return None if survivor.holder is None else self._threads.get(survivor.holder)
 
     def _left_locked(self, victim: Survivor) -> str:
-        taken = self._code.site(victim.holder_site)
+        taken = self._code.place_of(victim.holder_site, victim.holder_stack)
         if taken.own and not taken.helper:
             return f"held:{self._code.sources.anchor(taken)}"
         if symbol := self._code.variable(victim.object, self._seen):

@@ -211,6 +211,8 @@ class Timeline:
 
     def _taking(self, wait: Survivor) -> Location | None:
         """Where the lock that a thread waits for was taken."""
+        if (place := self._code.place_of(0, wait.holder_stack)).own:
+            return place
         holds = () if wait.holder is None else self._holdings.held(wait.holder)
         for hold in holds:
             if hold.lock == wait.object:

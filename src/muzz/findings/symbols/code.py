@@ -87,6 +87,12 @@ class Code:
             return Location()  # The site is left over from an earlier callback of this library.
         return place if place.line and (place.file, place.line) != (here.file, here.line) else here
 
+    def handing_over(self, stack: Sequence[Location]) -> Location | None:
+        """The line that passed the pointer, if an accessor such as `read_fully` made the access."""
+        own = [frame for frame in stack if frame.own]
+        inner = list(takewhile(lambda frame: (frame.file, frame.line) in self._accessors, own))
+        return own[min(len(inner), len(own) - 1)] if inner and len(own) > 1 else None
+
     def variable(self, address: int, seen: Observation) -> Global | None:
         """The global or static variable at an address of a run."""
         found = seen.locate(address)
@@ -150,8 +156,11 @@ class Code:
 
     @cached_property
     def _helpers(self) -> set[tuple[str, int]]:
-        lines = self.program.debug_facts.helper_lines
-        return {(os.path.normpath(os.fsdecode(file)), line) for file, line in lines}
+        return _decoded(self.program.debug_facts.helper_lines)
+
+    @cached_property
+    def _accessors(self) -> set[tuple[str, int]]:
+        return _decoded(self.program.debug_facts.accessor_lines)
 
     @cached_property
     def _functions(self) -> dict[str, list[int]]:
@@ -160,6 +169,10 @@ class Code:
             name = bare_name(self.program.sites[site].function)
             by_function.setdefault(name, []).append(site)
         return by_function
+
+
+def _decoded(lines: list[tuple[bytes, int]]) -> set[tuple[str, int]]:
+    return {(os.path.normpath(os.fsdecode(file)), line) for file, line in lines}
 
 
 def innermost(stack: Sequence[Location]) -> Location:

@@ -54,9 +54,16 @@ static inline int muzz_await(enum muzz_op op, const void *object, int64_t deadli
   return muzz_block(op, object, deadline, true) == MUZZ_TIMED_OUT ? ETIMEDOUT : 0;
 }
 
+/* takings.c */
+void muzz_record_taking(const void *lock);
+void muzz_record_unlock(const void *lock);
+
 static inline void muzz_note_locked(const void *lock, uint32_t *serial, enum muzz_op op) {
   struct muzz_thread *self = muzz_current;
-  if (muzz_unlikely(muzz_flags & MUZZ_RUN_LOCK_ORDER)) muzz_note_acquisition(lock, serial, op);
+  if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LOCK_ORDER | MUZZ_RUN_RECORD))) {
+    if (muzz_flags & MUZZ_RUN_LOCK_ORDER) muzz_note_acquisition(lock, serial, op);
+    if (muzz_flags & MUZZ_RUN_RECORD) muzz_record_taking(lock);
+  }
   MUZZ_EXPLORE(lock(lock, op));
   if (self->locks_held++ && muzz_flags & MUZZ_RUN_CHECK && muzz_thread_count > 1)
     muzz_note_pair(MUZZ_PAIR_NESTED, self->lock_site, __muzz_site);
@@ -64,7 +71,10 @@ static inline void muzz_note_locked(const void *lock, uint32_t *serial, enum muz
 }
 
 static inline void muzz_note_unlocked(const void *lock) {
-  if (muzz_unlikely(muzz_flags & MUZZ_RUN_LOCK_ORDER)) muzz_note_release(lock);
+  if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LOCK_ORDER | MUZZ_RUN_RECORD))) {
+    if (muzz_flags & MUZZ_RUN_LOCK_ORDER) muzz_note_release(lock);
+    if (muzz_flags & MUZZ_RUN_RECORD) muzz_record_unlock(lock);
+  }
   MUZZ_EXPLORE(unlock(lock));
   muzz_current->locks_held -= muzz_current->locks_held > 0;
 }
