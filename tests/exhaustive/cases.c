@@ -1,6 +1,6 @@
 // Programs on which a careless search would claim too much. The argument picks one.
 //
-// A BUG has a failure that few executions show. An ESCAPE is correct, but does something that the
+// A BUG has a failure that few executions show. An ESCAPE never fails, but does something that the
 // search cannot follow. A PROOF is correct, and can be exhausted.
 #define _GNU_SOURCE
 #include <assert.h>
@@ -36,7 +36,7 @@ void AnnotateBenignRace(const char *, int, const void *, const char *) __attribu
 static struct named {
   const char *name;
   void (*run)(void);
-} cases[64];
+} cases[128];
 static int case_count;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -225,6 +225,25 @@ ROUTINE(use_key) { return assert(!pthread_setspecific(key, &key)), argument; }
 ROUTINE(delete_key) { return pthread_key_delete(key), argument; }
 BUG(deletes_a_key) { pthread_key_create(&key, NULL), run_both(use_key, delete_key); }
 
+static void clear_plain(void) { plain = 0; }
+static void check_plain(void) { assert(plain); }
+ROUTINE(call_at_exit) { return atexit((void (*)(void))argument), NULL; }
+BUG(orders_exit_handlers) {
+  plain = 1;
+  pthread_t first = start(call_at_exit, clear_plain), second = start(call_at_exit, check_plain);
+  join(first), join(second);
+}
+
+ROUTINE(lock_then_print) {
+  pthread_mutex_lock(&lock), puts("locked"), pthread_mutex_unlock(&lock);
+  return argument;
+}
+ROUTINE(hold_stream_then_lock) {
+  flockfile(stdout), pthread_mutex_lock(&lock), pthread_mutex_unlock(&lock), funlockfile(stdout);
+  return argument;
+}
+BUG(holds_a_stream) { run_both(lock_then_print, hold_stream_then_lock); }
+
 // ---- Choices beside the order of steps ----
 
 ROUTINE(replace_block) {
@@ -320,6 +339,52 @@ ROUTINE(spin_then_give_up) {
   return argument;
 }
 BUG(outlasts_a_spin) { run_both(spin_then_give_up, raise_flag); }
+
+// Nothing in the thread changes from turn to turn, since only the clock counts them.
+ROUTINE(poll_until_deadline) {
+  intptr_t nap = (intptr_t)argument, deadline = (intptr_t)read_clock(NULL) + 200000 + nap * 20000;
+  while (!flag) {
+    assert((intptr_t)read_clock(NULL) < deadline);
+    if (nap) usleep(nap);
+  }
+  return NULL;
+}
+
+static void poll_beside_flag(intptr_t nap) {
+  pthread_t raiser = start(raise_flag, NULL), poller = start(poll_until_deadline, (void *)nap);
+  join(raiser), join(poller);
+}
+BUG(spins_past_a_deadline) { poll_beside_flag(0); }
+BUG(sleeps_past_a_deadline) { poll_beside_flag(1000); }
+
+// ---- Loads that cannot be made stale ----
+
+#define ONCE(variable) (*({ __asm__ volatile("" ::: "memory"); (volatile int *)&(variable); }))
+static int wishes[2];
+
+// The argument's low bit tells the two threads apart, and the next one asks for a fence.
+ROUTINE(wish_by_volatile) {
+  intptr_t how = (intptr_t)argument;
+  ONCE(wishes[how & 1]) = 1;
+  if (how & 2) atomic_thread_fence(memory_order_seq_cst);
+  return (void *)(intptr_t)ONCE(wishes[~how & 1]);
+}
+
+ROUTINE(wish_by_assembly) {
+  intptr_t how = (intptr_t)argument, seen;
+  __asm__ volatile("movl $1, %0" : "=m"(wishes[how & 1])::"memory");
+  if (how & 2) __asm__ volatile("mfence" ::: "memory");
+  __asm__ volatile("movl %1, %k0" : "=r"(seen) : "m"(wishes[~how & 1]) : "memory");
+  return (void *)seen;
+}
+
+static void wish_twice(void *(*routine)(void *), intptr_t how) {
+  pthread_t first = start(routine, (void *)how), second = start(routine, (void *)how + 1);
+  assert(join(first) | join(second));
+}
+ESCAPE(buffers_a_volatile_store) { wish_twice(wish_by_volatile, 0); }
+ESCAPE(buffers_a_store_in_assembly) { wish_twice(wish_by_assembly, 0); }
+PROOF(fences_a_store_in_assembly) { wish_twice(wish_by_assembly, 2); }
 
 // ---- What is out of the search's sight ----
 

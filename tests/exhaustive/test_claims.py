@@ -14,6 +14,8 @@ from muzz.search.exhaustive.layout import Escape
 CASES = Path(__file__).with_name("cases.c")
 OBSTACLES = {
     "spins_through_a_long_sleep": Escape.STALL,
+    "buffers_a_volatile_store": Escape.UNTRIED_LOAD,
+    "buffers_a_store_in_assembly": Escape.UNTRIED_LOAD,
     "sends_a_signal": Escape.SIGNAL,
     "sets_a_timer": Escape.SIGNAL,
     "forks": Escape.PROCESS,

@@ -46,6 +46,8 @@ _GROUPS = (
     ),
     _Group("getopt(_long(_only)?)?|__posix_getopt"),
     _Group("hcreate|hdestroy|hsearch"),
+    # The order of these calls decides that in which static locals are destroyed.
+    _Group("(__cxa_)?atexit|on_exit"),
     # A stream is locked during each call, but its position can change between two.
     _Group(
         "(f(read|write|getc|gets|putc|puts|flush|eof|error)|getc|putc|getchar)(_unlocked)?|ungetc"

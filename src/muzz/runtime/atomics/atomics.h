@@ -23,6 +23,8 @@ void muzz_weak_kernel(void);
 void muzz_weak_system_call(long number);
 /* The kernel reads a futex word for the current thread. */
 void muzz_weak_futex(const uint32_t *word);
+/* It makes a plain write that is a point. If that is a volatile one, the history begins with it. */
+void muzz_weak_racy_write(void);
 /* The memory is about to hold other objects, which have none of the old ones' stores. */
 void muzz_weak_forget(const void *start, size_t size);
 

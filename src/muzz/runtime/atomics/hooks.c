@@ -107,13 +107,17 @@ MUZZ_ALIGNS_STACK void __muzz_fence(uint32_t site, uint32_t flags) {
 /* An access that is no atomic operation of the program's, but can order threads like one. */
 static void note_access(const void *address, uint32_t size, uint32_t flags) {
   struct operation access = {address, 0, size, flags};
-  if (muzz_history.count) muzz_place_operation(&access, false);
+  muzz_place_operation(&access, false);
   if (access.location) muzz_add_operation(&access, flags);
 }
 
 MUZZ_GUARDED MUZZ_ALIGNS_STACK void __muzz_volatile(const void *address, uint32_t size,
                                                     uint32_t flags) {
-  if (muzz_scheduling) note_access(address, size, flags);
+  if (!muzz_scheduling) return;
+  MUZZ_EXPLORE(atomic(flags));
+  note_access(address, size, flags);
 }
+
+void muzz_weak_racy_write(void) { __muzz_has_history |= keeps_history(); }
 
 void muzz_weak_futex(const uint32_t *word) { note_access(word, sizeof *word, MUZZ_ATOMIC_READS); }

@@ -1,4 +1,5 @@
 /* Chooses the store that an atomic operation reads or follows, and adds the operation's event. */
+#include "explore/explore.h"
 #include "history.h"
 #include "scheduler/decisions.h"
 
@@ -70,6 +71,18 @@ static uint32_t list_choices(const struct operation *operation, struct store **c
   return count;
 }
 
+/* Whether list_choices would offer something to a load, if its location were not opaque. The newest
+ * store is enough to look at, since each of the others is the newest in some other schedule. */
+static bool could_miss_newest(const struct operation *operation) {
+  const struct location *location = operation->location;
+  const struct view *now = &muzz_own_views()->now;
+  event_set later = location->newest->witnesses;
+  if (operation->flags & WRITES || !(later & muzz_history.writes)) return false;
+  if (later & now->seen || !(later & now->past)) return false;
+  struct event event = event_of(now, location, &(struct store){0}, later, operation->flags);
+  return !muzz_closes_cycle(&event, modelled(operation->flags), later);
+}
+
 /* The plan's value. Most chances come at a few sites where staleness is harmless, such as a queue's
  * indices. So a site's odds fall once it has had several, and a rare site keeps its own. */
 static uint32_t aim(enum muzz_decision_kind kind, uint32_t site, uint32_t count) {
@@ -104,13 +117,14 @@ static void record_choice(const struct operation *operation) {
 void muzz_place_operation(struct operation *operation, bool may_choose) {
   bool is_opaque = operation->flags & MUZZ_ATOMIC_OPAQUE || operation->size > sizeof(uint64_t);
   /* Nothing that comes before the first store which could be missed can matter. */
-  if (!muzz_has_history() && (is_opaque || !(operation->flags & WRITES) || muzz_live_count == 1))
-    return;
+  if (!muzz_has_history() && (!(operation->flags & WRITES) || muzz_live_count == 1)) return;
   muzz_make_room();
   struct location *location = muzz_location_at(operation->address, operation->size, is_opaque);
   operation->origin = muzz_history.origin;
   operation->location = location;
   operation->store = location->newest;
+  if (muzz_unlikely(muzz_exploring) && location->is_opaque && could_miss_newest(operation))
+    muzz_explore_untried_load();
   if (!may_choose || location->is_opaque || !location->newest->older) return;
   struct store *choices[WINDOW];
   uint32_t count = list_choices(operation, choices);

@@ -1,6 +1,7 @@
 /* The hooks for plain accesses to memory. */
 #include "accesses.h"
 
+#include "atomics/atomics.h"
 #include "explore/explore.h"
 #include "memory/shadow.h"
 #include "races/races.h"
@@ -21,6 +22,7 @@ void muzz_access_point(enum muzz_op op, uint32_t site, const void *address, uint
   self->access_writes = writes;
   muzz_point(op, address);
   self->access_bytes = 0;
+  if (op == MUZZ_OP_WRITE) muzz_weak_racy_write();
   uint64_t value = muzz_may_be_mapped(address) ? muzz_value_at(address, size) : 0;
   if (muzz_unlikely(muzz_flags & MUZZ_RUN_TRACE))
     muzz_shared->record.steps[muzz_shared->record.step_count - 1].value = value;

@@ -76,7 +76,7 @@ static uint32_t begin_step(const struct muzz_thread *self, uint64_t able) {
 /* Returns the thread whose deadline came early, if any. */
 static struct muzz_thread *fire_timer(bool is_idle) {
   struct muzz_thread *first = is_idle ? NULL : muzz_next_to_time_out();
-  muzz_explore_clock();
+  muzz_log_passing_time();
   is_firing = true;
   if (is_idle) {
     muzz_pass_time();
@@ -173,7 +173,7 @@ void muzz_explore_wake(const struct muzz_thread *thread, enum muzz_wake why) {
   if (!muzz_unjoined) return;
   if (why == MUZZ_TIMED_OUT) {
     /* Outside the timer's step, work or a reading of the clock has brought the deadline about. */
-    if (!is_firing) muzz_explore_clock();
+    if (!is_firing) muzz_log_passing_time();
     muzz_log_operation(thread, false);
     if (thread->op != MUZZ_OP_SLEEP) muzz_spend(thread, MUZZ_DECISION_TIMEOUT);
   } else if (thread->op == MUZZ_OP_LOCK) {

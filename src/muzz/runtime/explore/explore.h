@@ -46,6 +46,8 @@ void muzz_explore_join(const struct muzz_thread *thread);
 void muzz_explore_once(const void *flag, bool writes);
 void muzz_explore_futex(const void *word);
 void muzz_explore_atomic(uint32_t flags);
+/* The model lets a load miss a store, but the load cannot be made to. */
+void muzz_explore_untried_load(void);
 void muzz_explore_failed_exchange(void);
 void muzz_explore_clock(void);
 void muzz_explore_system_call(long number, bool prints);

@@ -132,6 +132,8 @@ void muzz_explore_atomic(uint32_t flags) {
     muzz_meet(MUZZ_MET_WEAK);
 }
 
+void muzz_explore_untried_load(void) { muzz_meet(MUZZ_MET_UNTRIED_LOAD); }
+
 void muzz_explore_failed_exchange(void) {
   if (!muzz_unjoined || muzz_current->op != MUZZ_OP_ATOMIC_UPDATE) return;
   for (uint32_t i = 0; i < access_count; i++) access_touches[i]->flags = MUZZ_FLAG_MIGHT_WRITE;
@@ -171,10 +173,16 @@ void muzz_explore_futex(const void *word) {
   muzz_note_effect();
 }
 
-/* Each reading moves the clock on. */
-void muzz_explore_clock(void) {
+void muzz_log_passing_time(void) {
   if (muzz_unjoined) muzz_meet(MUZZ_MET_TIME);
   muzz_log_touch(MUZZ_OBJECT_CLOCK, 1, CHANGES);
+}
+
+/* Each reading moves the clock on. So no turn of a loop that reads it is like the one before, even
+ * if the thread keeps nothing of it: the next turn may be the one that passes a deadline. */
+void muzz_explore_clock(void) {
+  muzz_log_passing_time();
+  muzz_note_effect();
 }
 
 /* All calls are rivals, but for those that touch only the caller's own state, or tell their own. */

@@ -43,6 +43,7 @@ void muzz_spend(const struct muzz_thread *thread, enum muzz_decision_kind kind);
 
 /* footprints.c */
 void muzz_log_touch(uintptr_t object, uint32_t size, uint8_t flags);
+void muzz_log_passing_time(void);
 /* The touches of the operation that `thread` stands before, or waits in. */
 void muzz_log_operation(const struct muzz_thread *thread, bool has_waited);
 

@@ -9,6 +9,8 @@
 #include "os/os.h"
 #include "scheduler/work.h"
 
+#include <stdio.h>
+
 uint32_t __muzz_libc_locks, __muzz_handlers, muzz_deliveries;
 
 static void step_on(enum muzz_op op, uint32_t site, uint32_t state) {
@@ -61,4 +63,20 @@ MUZZ_GUARDED MUZZ_ALIGNS_STACK void __muzz_reenter(uint32_t site, uint32_t locks
   self->site = site;
   self->deadline = MUZZ_NEVER;
   muzz_end_run(MUZZ_OUTCOME_DEADLOCK, 0, NULL);
+}
+
+/* Any step of another thread may print to the stream, and would then wait for its lock unseen. */
+__attribute__((weak)) void flockfile(FILE *stream) {
+  MUZZ_EXPLORE(everything());
+  REAL(flockfile)(stream);
+}
+
+__attribute__((weak)) int ftrylockfile(FILE *stream) {
+  MUZZ_EXPLORE(everything());
+  return REAL(ftrylockfile)(stream);
+}
+
+__attribute__((weak)) void funlockfile(FILE *stream) {
+  MUZZ_EXPLORE(everything());
+  REAL(funlockfile)(stream);
 }

@@ -169,7 +169,8 @@ static inline __attribute__((always_inline)) void take_step(struct muzz_thread *
     count_step(self);
   __muzz_site = self->site & ~MUZZ_START_SITE;
   self->yielding = false;
-  if (weight == NOTABLE) {
+  /* The exhaustive search has no use for feedback, and follows no strategy. */
+  if (weight == NOTABLE && !muzz_exploring) {
     muzz_note_step(self);
     if (muzz_strategy) muzz_strategy_step(self);
   }

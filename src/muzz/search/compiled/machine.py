@@ -92,6 +92,34 @@ def fold_product(_context: Any, _left: Any, _right: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
+@_primitive
+def lowest_bit(_context: Any, _word: Any) -> Any:
+    """The index of the lowest bit that is set, in a word that is not 0."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], cgutils.true_bit)
+
+    return types.int64(types.int64), emit
+
+
+SHORTS = 8
+"""How many 16-bit numbers every x86-64 processor works on at once."""
+
+
+@_primitive
+def store_maxima(_context: Any, _destination: Any, _left: Any, _right: Any) -> Any:
+    """Stores the greater of each of `SHORTS` pairs of signed 16-bit numbers. Takes addresses."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        pointer = ir.VectorType(ir.IntType(16), SHORTS).as_pointer()
+        destination, *sources = (builder.inttoptr(each, pointer) for each in arguments)
+        left, right = (builder.load(each, align=2) for each in sources)
+        maxima = builder.select(builder.icmp_signed(">", left, right), left, right)
+        builder.store(maxima, destination, align=2)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
 move_bytes: Any = types.ExternalFunction("memmove", types.intp(types.intp, types.intp, types.intp))
 
 

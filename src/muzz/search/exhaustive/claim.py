@@ -48,6 +48,10 @@ _ESCAPES = {
     Escape.THREADS: f"a run starts more than {Bound.LANES - 2} threads",
     Escape.LIBRARY: "a prebuilt library is called while there are threads",
     Escape.SUSPECT: "two accesses look like a race, which no run has proved",
+    Escape.UNTRIED_LOAD: (
+        "a load that is volatile, in assembly, wider than 8 bytes or of mixed sizes could miss a "
+        "store, which only other atomics are made to do"
+    ),
     Escape.SIGNAL: "the program uses signals or timers",
     Escape.PROCESS: "the program has child processes or shared mappings",
     Escape.CANCEL: "a thread is cancelled, or detached while it is being joined",
@@ -110,8 +114,8 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
     if target.memory_model != "sc" and met & Met.WEAK:
         yield "A store is missed for at most 64 atomic operations, 1 ms, or 4 loads by a thread."
         yield (
-            "System calls, streams, exceptions and other prebuilt code count as fences, and no "
-            "load of over 8 bytes or of mixed sizes misses a store."
+            "System calls, streams, exceptions and other prebuilt code count as fences. Volatile "
+            "accesses and assembly acquire and release. No load sees a store that runs after it."
         )
     if met & Met.TIME:
         yield (
@@ -120,8 +124,12 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
         )
     yield from (words for bits, words in _CONDITIONS.items() if met & bits)
     yield (
-        "Nothing depends on where memory lies, on a switch inside the C or C++ library, or on a "
-        "race between two calls of those, as on one C++ stream."
+        "Nothing depends on where memory lies, on the ids of threads and keys, on the order of "
+        "printed output, or on how soon a thread ends after its last step."
+    )
+    yield (
+        "Nothing depends on a switch inside the C or C++ library, or on a race between two calls "
+        "of those, as on one C++ stream."
     )
 
 

@@ -61,7 +61,7 @@ TREE = np.dtype(
         ("asleep", np.int64, MOST_STEPS),
         *((name, np.int32, MOST_STEPS) for name in ("first_event", "first_move", "lane", "flags")),
         *((name, np.int32, MOST_STEPS) for name in ("cause", "previous", "enabler")),
-        ("clocks", np.int16, MOST_STEPS * Bound.LANES),
+        ("clocks", np.int16, (MOST_STEPS + 1) * Bound.LANES),
         ("races", np.int32, 2 * MOST_RACES),
         # For each touch: its step, and the touch and the write of its object that came before.
         *((name, np.int32, Bound.MAX_EVENTS) for name in ("step_of", "earlier", "earlier_write")),

@@ -22,7 +22,7 @@ _WORTH_A_TRY = 1e6
 # Under --exhaustive, a proof that is far from its end gives shares to the search by preemptions,
 # which completes something, and to sampling, which goes deeper. One that is not gives a little to
 # the first, once it has had some time.
-_FAR, _SIDE_SHARE, _LITTLE_SHARE, _QUICK_RUNS = 64, 1 / 6, 1 / 24, 5000
+_FAR, _SIDE_SHARE, _LITTLE_SHARE, _QUICK_RUNS = 64, 1 / 6, 1 / 100, 5000
 # What sampling gets in place of a proof that is impossible, if the user has set no limit.
 _FALLBACK_RUNS, _FALLBACK_COST = 100_000, 10_000_000_000
 _MOST_BEGUN = 16

@@ -6,8 +6,8 @@ has, for each lane, the latest step that comes before it, or -1.
 
 import math
 
-from muzz.search.compiled.machine import compiled, inlined, signed
-from muzz.search.exhaustive.layout import MOST_RACES, Kind, Object
+from muzz.search.compiled.machine import SHORTS, compiled, inlined, lowest_bit, signed, store_maxima
+from muzz.search.exhaustive.layout import MOST_RACES, TREE, Kind, Object
 from muzz.search.exhaustive.native.state import (
     GLOBAL,
     LOCKS,
@@ -26,6 +26,7 @@ from muzz.search.exhaustive.native.state import (
 
 STEP, VALUE, TOUCH, WAKE, JOIN = sorted(map(int, Kind))
 _CLOCK = int(Object.CLOCK)
+_TIME_BYTES = TREE["clocks"].base.itemsize
 _LOOK_BACK = 256
 """Over so many touches of an object, for the estimate."""
 
@@ -64,32 +65,45 @@ def read_trace(tree: Tree, count: int) -> None:
             tree.earlier_write[index] = tree.earlier_write[earlier] if is_read else earlier
             tree.objects[slot] = index
     tree.first_event[step + 1], tree.first_move[step + 1] = count, length
-    tree.length, tree.steps, tree.taken_steps, tree.width = length, step + 1, taken, width
+    tree.length, tree.steps, tree.taken_steps = length, step + 1, taken
+    tree.width = (width + SHORTS - 1) & -SHORTS
 
 
 @compiled
 def is_before(tree: Tree, first: int, second: int) -> bool:
     """Whether one step has to come before another, or is it."""
-    return bool(tree.clocks[second * tree.width + tree.lane[first]] >= first)
-
-
-@compiled
-def _follow(tree: Tree, step: int, earlier: int) -> None:
-    if earlier < 0:
-        return
-    tree.cause[step] = max(tree.cause[step], earlier)
-    own, other, clocks = step * tree.width, earlier * tree.width, tree.clocks
-    for lane in range(tree.width):
-        clocks[own + lane] = max(clocks[own + lane], clocks[other + lane])
+    return bool(tree.clocks[(second + 1) * tree.width + tree.lane[first]] >= first)
 
 
 @inlined
-def _add_rival(tree: Tree, step: int) -> None:
-    tree.rival[tree.lane[step]] = max(tree.rival[tree.lane[step]], step)
+def _clock_of(tree: Tree, step: int) -> int:
+    """Its address. That of step -1 follows nothing."""
+    return signed(signed(tree.clocks.ctypes.data) + (step + 1) * tree.width * _TIME_BYTES)
+
+
+@inlined
+def _merge_clocks(tree: Tree, step: int, one: int, other: int) -> None:
+    own, left, right = _clock_of(tree, step), _clock_of(tree, one), _clock_of(tree, other)
+    for offset in range(0, tree.width * _TIME_BYTES, SHORTS * _TIME_BYTES):
+        store_maxima(own + offset, left + offset, right + offset)
+
+
+@inlined
+def _follow(tree: Tree, step: int, earlier: int) -> None:
+    tree.cause[step] = max(tree.cause[step], earlier)
+    _merge_clocks(tree, step, step, earlier)
+
+
+@inlined
+def _add_rival(tree: Tree, rivals: int, step: int) -> int:
+    """`rivals` are the lanes for which `tree.rival` is set. Returns them with that of `step`."""
+    lane = signed(tree.lane[step])
+    tree.rival[lane] = max(tree.rival[lane], step) if rivals >> lane & 1 else step
+    return rivals | 1 << lane
 
 
 @compiled
-def _add_rivals_of(tree: Tree, touch: int) -> None:
+def _add_rivals_of(tree: Tree, rivals: int, touch: int) -> int:
     """Goes back until a write has come for each byte, as that write follows all earlier touches."""
     events = events_of(tree)
     chain = tree.earlier if events[touch].flags & WRITES else tree.earlier_write
@@ -97,10 +111,11 @@ def _add_rivals_of(tree: Tree, touch: int) -> None:
     while other >= 0 and left:
         if events[other].bytes & left:
             if tree.step_of[other] != tree.step_of[touch]:
-                _add_rival(tree, tree.step_of[other])
+                rivals = _add_rival(tree, rivals, signed(tree.step_of[other]))
             if events[other].flags & WRITES:
                 left &= ~signed(events[other].bytes)
         other = chain[other]
+    return rivals
 
 
 @compiled
@@ -143,60 +158,67 @@ def _add_race(tree: Tree, first: int, second: int) -> None:
 
 
 @compiled
-def _find_races(tree: Tree, step: int) -> None:
+def _comes_before_another(tree: Tree, rival: int, rivals: int) -> bool:
+    while rivals:
+        other = tree.rival[lowest_bit(rivals)]
+        if other > rival and is_before(tree, rival, other):
+            return True
+        rivals &= rivals - 1
+    return False
+
+
+@compiled
+def _find_races(tree: Tree, step: int, rivals: int) -> None:
     """While the step's clock has only what enables it."""
-    rivals, unlocking = tree.rival, -1
+    unlocking, rest = -1, rivals
     if tree.flags[step] & WAITS:  # Its race is with the step that took the mutex instead.
         other = tree.earlier_write[tree.first_event[step] + 1]
         if other >= 0 and events_of(tree)[other].flags & UNLOCKS:
             unlocking = tree.step_of[other]
-    for lane in range(tree.width):
-        rival = rivals[lane]
-        is_race = rival >= 0 and rival != unlocking and not is_before(tree, rival, step)
-        for other in range(tree.width if is_race else 0):
-            if rivals[other] > rival and is_before(tree, rival, rivals[other]):
-                is_race = False
-        if is_race:
+    while rest:
+        rival, rest = tree.rival[lowest_bit(rest)], rest & (rest - 1)
+        is_direct = not (is_before(tree, rival, step) or _comes_before_another(tree, rival, rivals))
+        if is_direct and rival != unlocking:
             _add_race(tree, rival, step)
 
 
 @compiled
 def order_steps(tree: Tree, first_new: int) -> None:
     """Sets the clocks, and lists the races whose second step is `first_new` or later."""
-    events, last_global = events_of(tree), -1
+    events, last_global, begun = events_of(tree), -1, 0
     for lane in range(tree.width):
-        tree.latest[lane] = tree.waker[lane] = tree.waited[lane] = -1
+        tree.latest[lane] = tree.waker[lane] = tree.waited[lane] = tree.clocks[lane] = -1
     tree.race_count = 0
     for step in range(tree.steps):
-        lane, is_global = tree.lane[step], tree.flags[step] & GLOBAL
-        start, end = tree.first_event[step] + 1, tree.first_event[step + 1]
-        for each in range(tree.width):
-            tree.clocks[step * tree.width + each] = -1
-            tree.rival[each] = tree.latest[each] if is_global else -1
-        tree.cause[step] = -1
-        tree.previous[step], tree.enabler[step] = tree.latest[lane], tree.waker[lane]
-        _follow(tree, step, tree.previous[step])
-        _follow(tree, step, tree.enabler[step])
-        tree.waited[lane] = max(tree.waited[lane], tree.enabler[step])
-        tree.waker[lane] = -1
-        for index in range(start, end):
-            if events[index].kind == JOIN:
+        lane, rivals = signed(tree.lane[step]), 0
+        previous, enabler = tree.latest[lane], tree.waker[lane]
+        tree.previous[step], tree.enabler[step] = previous, enabler
+        tree.cause[step], tree.waker[lane] = max(previous, enabler), -1
+        tree.waited[lane] = max(tree.waited[lane], enabler)
+        _merge_clocks(tree, step, previous, enabler)
+        if last_global >= 0:
+            rivals = _add_rival(tree, rivals, last_global)
+        if tree.flags[step] & GLOBAL:
+            rivals, last_global = begun, step
+            for each in range(tree.width):
+                tree.rival[each] = tree.latest[each]
+        for index in range(tree.first_event[step] + 1, tree.first_event[step + 1]):
+            if events[index].kind == TOUCH:
+                rivals = _add_rivals_of(tree, rivals, index)
+                if tree.is_estimating:
+                    _count_orders(tree, index)
+            elif events[index].kind == JOIN:
                 _follow(tree, step, tree.latest[events[index].move])
                 tree.waited[lane] = step
             elif events[index].kind == WAKE:
                 tree.waker[events[index].move] = step
-            elif events[index].kind == TOUCH:
-                _add_rivals_of(tree, index)
-                if tree.is_estimating:
-                    _count_orders(tree, index)
             elif tree.is_estimating:
                 tree.orders += math.log2(events[index].word)
-        if last_global >= 0:
-            _add_rival(tree, last_global)
-        if step >= first_new and not tree.flags[step] & PENDING:
-            _find_races(tree, step)
-        for each in range(tree.width):
-            if tree.rival[each] > tree.clocks[step * tree.width + each]:
-                _follow(tree, step, tree.rival[each])
-        tree.clocks[step * tree.width + lane] = tree.latest[lane] = step
-        last_global = step if is_global else last_global
+        if rivals and step >= first_new and not tree.flags[step] & PENDING:
+            _find_races(tree, step, rivals)
+        while rivals:
+            rival, rivals = tree.rival[lowest_bit(rivals)], rivals & (rivals - 1)
+            if not is_before(tree, rival, step):
+                _follow(tree, step, rival)
+        tree.clocks[(step + 1) * tree.width + lane] = tree.latest[lane] = step
+        begun |= 1 << lane
