@@ -15,7 +15,6 @@ enum { LONGEST_WORK = 4096 };
 /* More yields, or reads of one value, than it takes spins.c to see that a loop only waits. */
 enum { LONGEST_SPIN = 64 };
 
-static struct muzz_thread *threads[MUZZ_LANES];
 static uint32_t interruptions;
 static bool is_chosen, is_firing;
 
@@ -33,11 +32,15 @@ static bool timer_is_enabled(void) {
 
 static uint64_t runnable_lanes(void) {
   uint64_t lanes = 0;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    threads[muzz_lane(muzz_live[i])] = muzz_live[i];
-    if (muzz_live[i]->state == MUZZ_RUNNABLE) lanes |= muzz_lane_bit(muzz_live[i]);
-  }
+  for (uint32_t i = 0; i < muzz_live_count; i++)
+    lanes |= muzz_live[i]->state == MUZZ_RUNNABLE ? muzz_lane_bit(muzz_live[i]) : 0;
   return lanes;
+}
+
+static struct muzz_thread *thread_in(uint32_t lane) {
+  struct muzz_thread *thread = muzz_current;
+  for (uint32_t i = 0; muzz_lane(thread) != lane; i++) thread = muzz_live[i];
+  return thread;
 }
 
 /* Beyond its path, a run preempts nothing if it can help it, and tries the timer last. */
@@ -68,7 +71,7 @@ static uint32_t begin_step(const struct muzz_thread *self, uint64_t able) {
   muzz_lanes.asleep &= ~(1UL << lane);
   bool goes_on = enabled >> own & 1 && !self->yielding;
   muzz_log_step((struct muzz_event){enabled | 1UL << lane,
-                                    lane == MUZZ_TIMER_LANE ? 0 : threads[lane]->site,
+                                    lane == MUZZ_TIMER_LANE ? 0 : thread_in(lane)->site,
                                     MUZZ_EVENT_STEP, lane, .bytes = goes_on ? own : MUZZ_LANES});
   return lane;
 }
@@ -116,7 +119,7 @@ struct muzz_thread *muzz_explore_choice(struct muzz_thread *self) {
       if (!has_timer) muzz_make_global();
       timed_out = fire_timer(!runnable) ?: timed_out;
     } else if (lane != MUZZ_LANES) {
-      next = threads[lane];
+      next = thread_in(lane);
     }
   }
   /* A schedule has room for one here. The last deadline brings the earlier ones with it. */

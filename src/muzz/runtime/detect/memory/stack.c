@@ -37,6 +37,8 @@ struct frame {
 };
 
 uintptr_t muzz_frames_top;
+/* A bit for each class of which any thread has a frame. */
+static uint32_t used_classes;
 
 /* A thread has one for each size of frame. */
 struct muzz_ring {
@@ -52,6 +54,7 @@ static struct frame *add_frame(struct muzz_ring *ring, size_t room) {
   uintptr_t start = MUZZ_ROUND_UP(muzz_frames_top ?: MUZZ_FRAMES_START, room);
   if (start + room + MUZZ_PAGE > MUZZ_FRAMES_START + MUZZ_FRAMES_BYTES) return NULL;
   muzz_frames_top = start + room;
+  used_classes |= room / SMALLEST_FRAME;
   struct frame *frame = (struct frame *)start;
   uint32_t offset = start - MUZZ_FRAMES_START;
   if (!ring->count++) ring->latest = offset;
@@ -133,7 +136,7 @@ void muzz_each_fake_frame(void (*visit)(uintptr_t start, uintptr_t end)) {
 }
 
 /* Of the shadows that a frame can have, only these two have bit 7 along with bit 2 or bit 3. */
-_Static_assert(MUZZ_POISON_RETURNED & 4 && MUZZ_POISON_OUT_OF_SCOPE & 8, "as LLVM has them");
+_Static_assert((MUZZ_POISON_RETURNED & 4) + (MUZZ_POISON_OUT_OF_SCOPE & 8) == 12, "as LLVM has it");
 
 static void each_dead_granule(uintptr_t start, size_t size, void (*visit)(uintptr_t, uintptr_t)) {
   for (uintptr_t at = start; at < start + size; at += SMALLEST_FRAME) {
@@ -148,7 +151,8 @@ static void each_dead_granule(uintptr_t start, size_t size, void (*visit)(uintpt
 
 void muzz_each_dead_variable(void (*visit)(uintptr_t start, uintptr_t end)) {
   const struct muzz_ring *rings = muzz_current->rings;
-  for (int class = 0; rings && class < CLASSES; class++) {
+  for (uint32_t rest = rings ? used_classes : 0; rest; rest &= rest - 1) {
+    int class = __builtin_ctz(rest);
     struct frame *frame = frame_at(rings[class].latest);
     for (uint32_t left = rings[class].count; left; left--, frame = frame_at(frame->next)) {
       if (frame->was_in_use) each_dead_granule((uintptr_t)frame, SMALLEST_FRAME << class, visit);

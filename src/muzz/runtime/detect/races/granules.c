@@ -106,7 +106,7 @@ static void renew_channels(struct granule *granule, uint64_t bytes) {
 static bool races_in_cell(const struct cell *cell, uintptr_t address, uint64_t bytes,
                           const struct check *check) {
   bool races = false;
-  const uint64_t words[] = {cell->write, cell->read};
+  const uint64_t words[] = {cell->write & ~ONLY_READS, cell->read};
   for (size_t i = 0; i < MUZZ_COUNT(words); i++)
     if (words[i] & bytes && !muzz_is_stale(words[i]))
       races |= races_with(&(struct entry){.access = words[i], .step = UINT32_MAX}, address, check);
@@ -126,10 +126,16 @@ static inline void trim_word(uint64_t *word, uint64_t access) {
   if (*word & access & BYTES && replaces(access, *word, false)) *word &= ~(access & BYTES);
 }
 
+static bool has_only_reads(const struct granule *granule) {
+  for (const struct entry *entry = granule->entries; entry; entry = entry->next)
+    if (entry->access & IS_WRITE) return false;
+  return !granule->is_precise;
+}
+
 bool muzz_update_granule(struct block *block, uintptr_t address, uint64_t bytes,
                          const struct check *check) {
   struct cell *stored = &block->cells[address % PAGE / GRANULE];
-  struct cell cell = {muzz_is_stale(stored->write) ? 0 : stored->write & ~HAS_LIST,
+  struct cell cell = {muzz_is_stale(stored->write) ? 0 : stored->write & ~(HAS_LIST | ONLY_READS),
                       muzz_is_stale(stored->read) ? 0 : stored->read};
   struct granule *granule = muzz_make_granule(block, address);
   uint64_t access = check->access | bytes, *own = access & IS_WRITE ? &cell.write : &cell.read;
@@ -149,7 +155,8 @@ bool muzz_update_granule(struct block *block, uintptr_t address, uint64_t bytes,
     if (!is_own_segment(*own)) move_to_list(own, granule);
     *own = *own & BYTES ? *own | bytes : access;
   }
-  if (granule->entries) cell.write = (cell.write ?: muzz_view.stamp) | HAS_LIST;
+  if (granule->entries)
+    cell.write = (cell.write ?: muzz_view.stamp) | HAS_LIST | has_only_reads(granule) * ONLY_READS;
   *stored = cell;
   return granule->is_precise;
 }

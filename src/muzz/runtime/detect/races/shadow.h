@@ -14,8 +14,9 @@ enum {
   BYTES = 0xff,
   IS_ATOMIC = 1 << 8,
   IS_WRITE = 1 << 9,
-  HAS_LIST = 1 << 10, /* in a cell's write: the granule has further accesses */
-  IS_WIDE = 1 << 10,  /* in a span: it covers more than was accessed, as grants.c explains */
+  HAS_LIST = 1 << 10,  /* in a cell's write: the granule has further accesses */
+  ONLY_READS = 1 << 8, /* beside that: they are no concern of a read. No cell's write is atomic. */
+  IS_WIDE = 1 << 10,   /* in a span: it covers more than was accessed, as grants.c explains */
   SITE_SHIFT = 11,
 };
 _Static_assert(MUZZ_MAX_SITES == 1UL << (STAMP_SHIFT - SITE_SHIFT), "sites fill their field");
@@ -139,7 +140,8 @@ static inline __attribute__((always_inline)) bool update_cell(struct cell *cell,
   uint64_t write = muzz_is_stale(cell->write) ? 0 : cell->write;
   if (!writes && is_own_segment(write) && (write & bytes) == bytes) return true;
   uint64_t read = muzz_is_stale(cell->read) ? 0 : cell->read;
-  if (write & HAS_LIST || (write & bytes && !is_uneventful(write, site))) return false;
+  if (write & HAS_LIST && (writes || !(write & ONLY_READS))) return false;
+  if (write & bytes && !is_uneventful(write, site)) return false;
   if (writes && read & bytes && !is_uneventful(read, site)) return false;
   own = writes ? write : read;
   uint64_t now = muzz_view.stamp | (uint64_t)site << SITE_SHIFT | (writes ? IS_WRITE : 0) | bytes;
