@@ -1,6 +1,7 @@
 // Many small cases in one program, so that it is prepared only once. The argument picks one.
 #include <assert.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -182,12 +183,39 @@ static void overflow_through_helpers(char which) {
   if (which == 'f') push(&list, 2);
 }
 
+struct link {
+  struct link *next;
+  int count;
+} *jobs, *results;
+
+static void insert(struct link *head, struct link *node) {
+  node->next = head->next;
+  head->next = node;
+  head->next->count++;
+}
+
+static void *insert_twice(void *unused) {
+  insert(jobs, calloc(1, sizeof *jobs));
+  stage = 1;
+  insert(results, calloc(1, sizeof *results));
+  return unused;
+}
+
+static void say_sorry(int signal) { exit(signal); }
+
 int main(int argc, char **argv) {
   const char *name = argv[argc - 1];
   pthread_t thread;
   if (is(name, "two-races")) together(3, count_fruit, count_fruit);
   if (is(name, "publication")) together(2, publish, consume);
-  if (is(name, "two-assertions")) together(3, pass_stages, check_stage);
+  if (is(name, "unlocked-lists")) {
+    jobs = calloc(1, sizeof *jobs);
+    results = calloc(1, sizeof *results);
+    together(2, insert_twice, insert_twice);
+  }
+  if (is(name, "handled-assertions")) signal(SIGABRT, say_sorry);
+  if (is(name, "two-assertions") || is(name, "handled-assertions"))
+    together(3, pass_stages, check_stage);
   if (is(name, "inversion")) together(6, forwards, backwards);
   if (is(name, "left-locked")) together(3, keep_lock, lock_here_or_there);
   if (is(name, "lost-signal")) together(2, wait_blindly, signal_once);

@@ -29,6 +29,7 @@ from muzz.findings.symbols.spelling import accessed, called, operand
         ("*dst = *src;", "*", True, "*dst"),
         ("memcpy(&dst->param, &src->param, 4);", "memcpy", True, "dst->param"),
         ("memcpy(&dst->param, &src->param, 4);", "memcpy", False, "src->param"),
+        ("#pragma omp for reduction(max : best)", "max", True, ""),
         ("swap(a, b);", "swap", True, ""),
         ("shard(key)->count++;", "++", True, ""),
         ("return shard(key)->count;", "count", False, ""),

@@ -1,5 +1,6 @@
 """What `muzz fuzz` makes of failures: their kinds, their grouping and their explanations."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -103,6 +104,24 @@ def test_an_overflow_goes_by_the_function_that_could_know_the_size(found, tmp_pa
     ]
 
 
+def test_races_in_a_primitive_go_by_the_line_that_called_it(found):
+    races = found("unlocked-lists", runs=300)
+    called_at = {
+        int(re.search(r"in insert \(called at cases.c:(\d+)", r.summary)[1]) for r in races
+    }
+    lines = CASES.read_text().splitlines()
+    assert sorted(lines[n - 1].split(",")[0].strip() for n in called_at) == [
+        "insert(jobs",
+        "insert(results",
+    ]
+    assert len(races) == 2
+
+
+def test_a_handler_that_exits_does_not_make_one_finding_of_two_aborts(found):
+    crashes = found("handled-assertions", runs=500)
+    assert sorted(map(line_of, crashes)) == ["assert(seen != 1);", "assert(seen != 2);"]
+
+
 def test_a_loop_that_an_invalid_read_keeps_going_is_no_hang(found):
     assert [each.kind for each in found("endless-scan", runs=50)] == ["memory"]
 
@@ -152,7 +171,9 @@ def test_input_and_schedule_shrink(found, tmp_path):
 
 
 def test_a_failure_that_does_not_recur_is_kept(tmp_path):
-    report = fuzz(build(CASES), tmp_path / "out", arguments=["chance"], runs=40_000)
+    # With no strategy given, the search would end once it has run the only execution.
+    options = "--strategy", "pos"
+    report = fuzz(build(CASES), tmp_path / "out", *options, arguments=["chance"], runs=40_000)
     # Once in some hundred times chance lets it recur.
     [failure] = report["unconfirmed_failures"] + report["findings"]
     assert failure["kind"] == "crash"

@@ -1,39 +1,58 @@
-"""Finds the lines at which a short function only touches memory that its caller hands it.
+"""Finds the short functions whose accesses are their callers' business.
 
-A `read_fully` or a `load_le32` cannot know how large a buffer is, so overflows that different lines
-cause through it are different bugs. A `push` that takes the buffer and the index from a struct can
-know, and so can a function that loops over the memory itself. Neither is an accessor.
+An *accessor* only touches memory that its caller hands it. A `read_fully` or a `load_le32` cannot
+know how large a buffer is, so overflows that different lines cause through it are different bugs. A
+`push` that takes the buffer and the index from a struct can know, and so can a function that loops
+over the memory itself.
+
+A *primitive*, such as `list_add` or a getter, only reads and writes, and leaves locking to its
+caller. So the races of different lines that call it are different bugs.
 """
+
+from collections import defaultdict
+from collections.abc import Iterator
 
 from muzz.analysis.copies import Copies, Copy
 from muzz.analysis.pointers import CALLS
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Opcode, ValueKind
 
+Line = tuple[str, int]
+
 # These leave room for a loop that repeats a short read, and reports an error.
 _MAX_LINES = 16
 _MAX_INSTRUCTIONS = 100
+# Enough to unlink a node and mend both ends of its list. Anything longer has a job of its own.
+_MAX_PRIMITIVE_LINES = 10
+# Where nothing is inlined, `list_move` calls `list_add`, which calls what does the work.
+_MAX_PRIMITIVE_DEPTH = 3
+_SYNCHRONISING = (Opcode.FENCE, Opcode.CMPXCHG, Opcode.ATOMIC_RMW)
 
 
-def accessor_lines(copies: Copies) -> list[tuple[str, int]]:
-    """The (file, line) of each access or call that an accessor makes for its caller."""
-    verdicts: dict[tuple[str, int], bool] = {}
+def accessor_and_primitive_lines(copies: Copies) -> tuple[list[Line], list[Line]]:
+    """The lines of the accesses and calls that accessors make, and of those that primitives do."""
+    accessors: dict[Line, bool] = defaultdict(lambda: True)
+    primitives: dict[Line, bool] = defaultdict(lambda: True)
+    for body, frames in _short_bodies(copies):
+        is_accessor = body.is_accessor()
+        is_primitive = len({*frames.values()} - {None}) <= _MAX_PRIMITIVE_LINES and body.is_plain()
+        for line in filter(None, map(frames.get, (*body.accesses, *body.calls))):
+            accessors[line] &= is_accessor
+            primitives[line] &= is_primitive
+    return sorted(filter(accessors.get, accessors)), sorted(filter(primitives.get, primitives))
+
+
+def _short_bodies(copies: Copies) -> Iterator[tuple["_Body", dict[Value, Line | None]]]:
+    """Each copy of a short function, with the line in it of each of its instructions."""
     for function in copies.module.definitions():
         for copy, own in copies.within(function).items():
-            if len(own) > _MAX_INSTRUCTIONS:
-                continue
-            frames = {each: _frame(copies, each, copy) for each in own}
-            lines = {frames[each] for each in own} - {None}
-            if not lines or len(lines) > _MAX_LINES:
-                continue
-            body = _Body(copies, own, is_inlined=bool(copy[1]))
-            is_accessor = body.is_accessor()
-            for line in filter(None, map(frames.get, (*body.accesses, *body.calls))):
-                verdicts[line] = is_accessor and verdicts.get(line, True)
-    return sorted(line for line, is_accessor in verdicts.items() if is_accessor)
+            if len(own) <= _MAX_INSTRUCTIONS:
+                frames = {each: _frame(copies, each, copy) for each in own}
+                if 0 < len({*frames.values()} - {None}) <= _MAX_LINES:
+                    yield _Body(copies, own, is_inlined=bool(copy[1])), frames
 
 
-def _frame(copies: Copies, instruction: Value, copy: Copy) -> tuple[str, int] | None:
+def _frame(copies: Copies, instruction: Value, copy: Copy) -> Line | None:
     """An instruction's line in one copy, if that is a line of the user's."""
     frame = next(each for each in copies.frames(instruction) if each.copy == copy)
     return frame.line if frame.line[1] and not frame.system else None
@@ -78,6 +97,22 @@ class _Body:
                 return False
             pending += set(sources) - seen
             seen.update(sources)
+        return True
+
+    def is_plain(self, depth: int = _MAX_PRIMITIVE_DEPTH) -> bool:
+        """Whether it only reads and writes, by itself or through other short functions."""
+        module = self._module
+        if any(module.opcode(each) in _SYNCHRONISING for each in self._own):
+            return False
+        for call in self.calls:
+            if not self._names[call].startswith("llvm."):
+                callee = module.callee(call)
+                is_known = depth and module.kind(callee) == ValueKind.FUNCTION
+                body = self._copies.body(callee) if is_known else []
+                if not 0 < len(body) <= _MAX_INSTRUCTIONS:
+                    return False
+                if not _Body(self._copies, body, is_inlined=False).is_plain(depth - 1):
+                    return False
         return True
 
     def _address(self, access: Value) -> Value:

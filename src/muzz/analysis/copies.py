@@ -33,6 +33,7 @@ class Copies:
         self._places = Places(module)
         self._api = self._places.metadata.api
         self._frames = cache(self._read_frames)
+        self.body = cache(module.body)
         self.within = cache(self._read_copies)
 
     def frames(self, instruction: Value) -> tuple[Frame, ...]:
@@ -69,7 +70,7 @@ class Copies:
     def _read_copies(self, function: Value) -> dict[Copy, list[Value]]:
         """The instructions of a function and of each copy inlined into it, nested ones included."""
         copies = defaultdict(list)
-        for instruction in self.module.body(function):
+        for instruction in self.body(function):
             for frame in self.frames(instruction):
                 copies[frame.copy].append(instruction)
         return copies

@@ -24,13 +24,14 @@ class DebugFacts(msgspec.Struct):
     helper_lines: list[tuple[bytes, int]]
     """As `analysis.helpers` finds them."""
     accessor_lines: list[tuple[bytes, int]]
+    primitive_lines: list[tuple[bytes, int]]
     """As `analysis.accessors` finds them."""
 
 
 def debug_facts(module: EditableModule, version: int) -> DebugFacts:
     """Reads a module of LLVM `version`, which must not have been instrumented."""
     # Every command imports this module, and the models of library calls are slow to load.
-    from muzz.analysis.accessors import accessor_lines
+    from muzz.analysis.accessors import accessor_and_primitive_lines
     from muzz.analysis.copies import Copies
     from muzz.analysis.helpers import helper_lines
 
@@ -42,10 +43,15 @@ def debug_facts(module: EditableModule, version: int) -> DebugFacts:
             file = places.metadata.operand(places.metadata.variable(variable), _FILE)
             homes[described[0]].add(os.fsencode(places.file_of(file)[0] if file else ""))
     copies = Copies(module)
+    helpers, accessors, primitives = (
+        [(os.fsencode(file), line) for file, line in lines]
+        for lines in (helper_lines(copies), *accessor_and_primitive_lines(copies))
+    )
     return DebugFacts(
         reader.shapes,
         {name: max(each) * (len(each) == 1) for name, each in found.items() if max(each)},
         {name: sorted(files) for name, files in homes.items()},
-        [(os.fsencode(file), line) for file, line in helper_lines(copies)],
-        [(os.fsencode(file), line) for file, line in accessor_lines(copies)],
+        helpers,
+        accessors,
+        primitives,
     )

@@ -55,6 +55,8 @@ class Triage:
         self._suppressions = Suppressions(suppressions)
         self._findings: dict[str, Finding] = {}
         self._ids: dict[str, str] = {}
+        self._racing_sites: set[int] = set()
+        """Those of the findings' races. In a primitive, a site alone does not give the mark."""
         self._unwanted: set[str] = set()
         self._doubted: Counter[str] = Counter()
         self._updated: dict[str, None] = {}
@@ -128,6 +130,7 @@ class Triage:
             # symptoms that share only one of those places join the same finding.
             if symptom.kind == known.kind and KINDS[known.kind].spreads:
                 self._add_marks(known, symptom.identity.marks)
+                self._racing_sites.update(symptom.sites)
             return None
         if self._is_unwanted(symptom):
             return None
@@ -193,6 +196,7 @@ class Triage:
         if case.symptom.kind not in self._detect:
             self._unwanted.update(case.identity.marks)
             return
+        self._racing_sites.update(case.symptom.sites)
         known = self._known(case.symptom)
         if known and (known.schedule or not case.schedule):
             self._add_marks(known, case.identity.marks)
@@ -207,7 +211,8 @@ class Triage:
     def _adds_nothing(self, pair: Pair) -> bool:
         """Whether a race between these sites is either not wanted or part of a finding already."""
         code = self.pool.code
-        marks = (f"race|{code.sources.fine_anchor(code.site(each))}" for each in pair)
+        others = pair - self._racing_sites
+        marks = (f"race|{code.sources.fine_anchor(code.site(each))}" for each in others)
         return "race" not in self._detect or all(mark in self._ids for mark in marks)
 
     def _known(self, symptom: Symptom) -> Finding | None:

@@ -41,8 +41,10 @@ _NATIVE_TEST_SECONDS = 60
 def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: Schedule) -> bool:
     """Whether a confirmed failure shows under every schedule, and never in the user's build."""
     data = trial.seen.input
-    if symptom.kind not in _VISIBLE_KINDS or schedule.lenient or _is_hidden_natively(trial.seen):
+    if symptom.kind not in _VISIBLE_KINDS or _is_hidden_natively(trial.seen):
         return False
+    if schedule.lenient or trial.seen.invalid_use:
+        return False  # After a memory error the user's build may do anything, and often hangs.
     calm = msgspec.structs.replace(schedule, decisions=())
     setup = replace(FIBERS, hasty=True).adding(RunFlag.ALL_POINTS if trial.is_cheap else 0)
     if schedule.decisions and not pool.run(setup, data, calm).showing(symptom.identity):

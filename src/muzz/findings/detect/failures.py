@@ -17,7 +17,7 @@ from muzz.runtime.protocol import Limit, Misuse, Op, PairKind, ResultFlag
 _NULL_PAGE = 4096
 # The first few frames are often those of one template, such as the destructors of a container.
 _UNOWNED_FRAMES = 8
-_ASSERTION = re.compile(r"Assertion [`'](.{1,200})' failed")
+_ASSERTION = re.compile(r"Assertion [`'](.{1,200})' failed|assertion failed: \((.{1,200})\)$", re.M)
 _EXCEPTION = re.compile(
     r"terminat\w+ (?:called after throwing an instance of '(.{1,200})'"
     r"|(?:due to|with) uncaught exception of type (\S{1,200}?)(?:: |$))",
@@ -143,7 +143,7 @@ def _signal_action(seen: Observation) -> str:
     if seen.code == signal.SIGABRT:
         last_words = seen.output[-4096:].decode(errors="replace")
         if assertions := _ASSERTION.findall(last_words):
-            return f"fails the assertion `{assertions[-1]}`"
+            return f"fails the assertion `{''.join(assertions[-1])}`"
         if exceptions := _EXCEPTION.findall(last_words):
             return f"throws a {''.join(exceptions[-1])} that nothing catches"
     if seen.code in (signal.SIGSEGV, signal.SIGBUS):

@@ -9,18 +9,33 @@ import os
 import re
 from collections.abc import Iterable
 
-from muzz.findings.symbols.code import Code
+from muzz.findings.symbols.code import Call, Code
 from muzz.findings.symbols.symbolizer import Global, Location
 from muzz.instrument.sites import Context
 
+FOR_CALLER = " for "
 # How many sites before the write of a flag the data may be written: about a dozen lines of code.
 _REACH = 24
 # The linker numbers static variables of one name, in an order that may change.
 _SUFFIX = re.compile(r"(\.\d+)+$")
 
 
-def grouping_marks(code: Code, write: Location, other: Location) -> list[str]:
-    """The marks that a race between a write and another access shares with related races."""
+def access_mark(code: Code, place: Location, call: Call | None) -> str:
+    """The mark of one access. In a primitive, each call makes other accesses."""
+    anchor = code.sources.fine_anchor
+    return f"{anchor(place)}{FOR_CALLER}{anchor(call.caller)}" if call else anchor(place)
+
+
+def call_mark(code: Code, call: Call) -> str:
+    """The mark of all that one call of a primitive writes, which one lock would protect."""
+    return f"{code.sources.fine_anchor(call.caller)} calls {call.callee.function}"
+
+
+def grouping_marks(code: Code, write: Location, other: Location, call: Call | None) -> list[str]:
+    """The marks that a race between a write and another access shares with related races.
+
+    `call` is that of the primitive, if any, that makes the write.
+    """
     table, marks = code.program.sites, []
 
     def anchor(site: int) -> str:
@@ -31,7 +46,8 @@ def grouping_marks(code: Code, write: Location, other: Location) -> list[str]:
 
     for site, context in _contexts(code, write, ("write",)):
         if context.update:
-            marks.append(anchor(context.update))
+            first = code.site(context.update)
+            marks.append(access_mark(code, first, call if code.is_primitive(first) else None))
         for other_site, other_context in _contexts(code, other, ("read", "write")):
             marks += (announced(site, test) for test in other_context.tests)
             if other_context.is_tested:

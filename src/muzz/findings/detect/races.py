@@ -6,7 +6,14 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from muzz.executor.observation import Address, Observation, Race, RacingAccess, WeakLink
-from muzz.findings.detect.grouping import field_marks, freed_mark, global_mark, grouping_marks
+from muzz.findings.detect.grouping import (
+    access_mark,
+    call_mark,
+    field_marks,
+    freed_mark,
+    global_mark,
+    grouping_marks,
+)
 from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
@@ -125,18 +132,20 @@ def _symptom(
     """`size` is that of the variable, where the symbol table counts its redzone too."""
     assert earlier.access and later.access
     address = max(earlier.access.address, later.access.address)
-    places = earlier_place, later_place = _blamed(earlier), _blamed(later)
-    traces, key = [earlier, later], [code.sources.fine_anchor(place) for place in places]
+    places = _, later_place = _blamed(earlier), _blamed(later)
+    traces, symbol = [earlier, later], code.variable(address, seen)
+    calls = [code.primitive_call(trace.frames, symbol) for trace in traces]
+    key = [access_mark(code, *each) for each in zip(places, calls, strict=True)]
     # One line, such as a call of `exit`, can free blocks that have nothing else in common.
     marks = [m for m, each in zip(key, traces, strict=True) if not (block and _is_allocation(each))]
-    for one, other in ((earlier, later), (later, earlier)):
+    for one, other, call in zip(traces, traces[::-1], calls, strict=True):
         if one.access and one.access.verb == "write":
-            marks += grouping_marks(code, one.place, other.place)
+            marks += grouping_marks(code, one.place, other.place, call)
+            marks += [call_mark(code, call)] if call else []
 
     # What is freed is often much more than what the two have in common.
     spelt = (accessed_by(each, seen, code) for each in sorted((earlier, later), key=_is_allocation))
     name = name or next(filter(None, spelt), "")
-    symbol = code.variable(address, seen)
     if not symbol:
         marks += field_marks(code, sites, address, block.origin if block else Location())
     if symbol:
@@ -147,6 +156,11 @@ def _symptom(
     elif block:
         traces.append(block.allocation)
         origin = f"{code.sources.anchor(block.origin)}[{len(block.addresses)}]"
+        if block.origin.helper:
+            origin += f"@{block.addresses.start:#x}"  # An `xmalloc` makes blocks of every kind.
+        elif any(calls):
+            # Whichever of a primitive's callers meet first, the id is then the same.
+            key = [code.sources.anchor(block.origin), *map(code.sources.fine_anchor, places)]
         marks.append(f"{origin}+{address - block.addresses.start}")
         if _is_allocation(earlier) or _is_allocation(later):
             marks.append(f"lifetime:{origin}")
@@ -158,7 +172,8 @@ def _symptom(
         # All the data that one weak atomic fails to publish is one bug.
         marks += (f"weak:{code.sources.fine_anchor(end.place)}" for end in weak_ends)
     first, second = (f"{thread_label(t.thread or 0)} {access_verb(t)}" for t in (earlier, later))
-    elsewhere = within(earlier_place) if earlier_place.name != later_place.name else ""
+    elsewhere, here = (code.within(c) or within(p) for p, c in zip(places, calls, strict=True))
+    elsewhere = "" if elsewhere == here else elsewhere
     later_name = accessed_by(later, seen, code)
     alike = later_name in ("", name) or _is_allocation(earlier) or _is_allocation(later)
     it = "it" if alike else f"the same memory as {later_name}"
@@ -166,8 +181,7 @@ def _symptom(
     return Symptom(
         kind="race",
         identity=identify("race", key, marks, places),
-        summary=f"{first} {name or 'memory'}{elsewhere} and {second} {it}{within(later_place)}, "
-        f"{ending}.",
+        summary=f"{first} {name or 'memory'}{elsewhere} and {second} {it}{here}, {ending}.",
         place=later_place,
         traces=tuple(traces),
         address=address,

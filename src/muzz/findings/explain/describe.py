@@ -120,7 +120,7 @@ def describe(
         calm=bool(calm) or not (case.schedule is None or case.schedule.decisions),
         always=_always(pool, case) if thorough and symptom.kind == "failure" else None,
         stall_ns=0 if symptom.kind == "hang" else seen.stall_ns,
-        pivots=tuple(f"race|{pool.code.sources.fine_anchor(place)}" for place in pivots),
+        pivots=tuple(pivots),
         suppression=_suppression(symptom),
         root=frames.root,
         sources=frames.sources,

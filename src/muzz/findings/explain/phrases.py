@@ -10,7 +10,7 @@ from muzz.findings.detect.actions import ACCESSES, CALLS, LOCKINGS, READS, doing
 from muzz.findings.detect.locks import Holdings
 from muzz.findings.explain.selection import Intervention
 from muzz.findings.model import thread_label
-from muzz.findings.symbols.code import Code, library_callee
+from muzz.findings.symbols.code import Call, Code, library_callee
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op
@@ -67,6 +67,13 @@ class Phrases:
         """The line that an operation belongs to."""
         return self._code.place_of(act.site, act.stack, call=act.op not in ACCESSES)
 
+    def call(self, act: Act) -> Call | None:
+        """The call of the primitive, if any, that makes an access."""
+        if act.op not in ACCESSES:
+            return None
+        code = self._code
+        return code.primitive_call(code.stack(act.stack), code.variable(act.target, self._seen))
+
     def name(self, act: Act) -> str:
         """What the object of an operation is called; "" if it has no name."""
         op, target, place = act.op, act.target, self.place(act)
@@ -96,7 +103,7 @@ class Phrases:
             return "ends the process", Location()
         if op == Op.EXIT and not self._calls_exit(site):
             return "begins to exit", Location()
-        action = self._doing(act) + self._value(act, value)
+        action = self._doing(act) + self._value(act, value) + self._code.within(self.call(act))
         return action, Location() if op == Op.START else place
 
     def decision(self, intervention: Intervention) -> str:
@@ -115,11 +122,12 @@ class Phrases:
             return self.place(self.act(woken[0])) if woken else Location()
         if not intervention.pending:
             return self._code.site(self._site_of(intervention))
-        act = self._pending_act(intervention)
+        act = self.pending_act(intervention)
         returns = act.op == Op.EXIT and not self._calls_exit(act.site)
         return Location() if returns else self.place(act)
 
-    def _pending_act(self, intervention: Intervention) -> Act:
+    def pending_act(self, intervention: Intervention) -> Act:
+        """What a thread was about to do when a decision stopped it."""
         assert intervention.pending
         act = Act(*intervention.pending, self._site_of(intervention), intervention.thread)
         if intervention.after is not None:
@@ -164,11 +172,12 @@ class Phrases:
         )
 
     def _pending(self, intervention: Intervention) -> str:
-        act = self._pending_act(intervention)
+        act = self.pending_act(intervention)
         if act.op == Op.EXIT:
             exiting = self._is_exiting(intervention.thread, intervention.step)
             return f"just before it {'ends the process' if exiting else 'exits'}"
-        return f"{'as' if act.op == Op.CREATE else 'just before'} it {self._doing(act)}"
+        deed = self._doing(act) + self._code.within(self.call(act))
+        return f"{'as' if act.op == Op.CREATE else 'just before'} it {deed}"
 
     def _alias(self, address: int) -> str:
         """What other lines call some memory, for an access that a macro hides."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from muzz.executor.observation import Observation, Survivor
 from muzz.findings.detect.actions import READS, awaiting, not_yet
+from muzz.findings.detect.grouping import FOR_CALLER, access_mark
 from muzz.findings.detect.locks import Holdings
 from muzz.findings.detect.races import access_verb, accessed_by
 from muzz.findings.detect.symptom import Stuck, Symptom
@@ -27,6 +28,7 @@ _SPIN_STEPS = 8
 _CONTEXT_STEPS = MAX_TIMELINE_STEPS - 80
 # Lines that have the same step index are sorted in this order.
 _SWITCH, _ORDINARY, _ENDING = range(3)
+_PLAIN = (Op.READ, Op.WRITE)
 
 
 class _Line(NamedTuple):
@@ -67,6 +69,7 @@ class Timeline:
         self.steps = tuple(map(self._step, sorted(self._lines(), key=lambda line: line[:2])))
         self.waits = tuple(self._waits())
         self.switch = self._switch()
+        self.pivots = self._pivots()
         self.wanted_stacks = self._phrases.wanted_stacks
 
     def _switch(self) -> Switch | None:
@@ -92,21 +95,24 @@ class Timeline:
             place=self._frame(self._phrases.place_of(critical)),
         )
 
-    @property
-    def pivots(self) -> list[Location]:
-        """The accesses that decide the failure. A race on one of them is taken to cause it."""
-        indices, places = self._selection.last_reads[:1], [self._symptom.place]
-        for critical, _ in self._needed[:1]:
-            if critical.decision.kind == "preempt":
-                places.append(self._phrases.place_of(critical))
-                plain = critical.pending and critical.pending[0] in (Op.READ, Op.WRITE)
-                indices = [] if plain or critical.before is None else [critical.before]
-        return places + [self._code.site(int(self._seen.steps[each]["site"])) for each in indices]
+    def _pivots(self) -> list[str]:
+        """The marks of the accesses that decide the failure. A race on one is taken to cause it."""
+        code, phrases, symptom = self._code, self._phrases, self._symptom
+        stops = [each for each, _ in self._needed if each.decision.kind == "preempt"]
+        acts = [phrases.act(index) for index in self._selection.last_reads[:1] if not stops]
+        for stop in stops:
+            acts += [phrases.pending_act(stop)] if stop.pending else []
+            if stop.before is not None and not (stop.pending and stop.pending[0] in _PLAIN):
+                acts.append(phrases.act(stop.before))
+        frames = symptom.traces[0].frames if symptom.traces else ()
+        call = code.primitive_call(frames, code.variable(symptom.address, self._seen))
+        accesses = [(symptom.place, call), *((phrases.place(a), phrases.call(a)) for a in acts)]
+        return list(dict.fromkeys(f"race|{access_mark(code, *each)}" for each in accesses))
 
     def _suspects(self, seen: Observation) -> list[set[int]]:
         """The pairs of sites that are unordered in another run, and would be part of this race."""
         code, symptom = self._code, self._symptom
-        marks = set(symptom.identity.marks)
+        marks = {mark.partition(FOR_CALLER)[0] for mark in symptom.identity.marks}
         return [
             pair
             for pair in (set(each.sites) for each in seen.suspects)
@@ -146,7 +152,9 @@ class Timeline:
             for trace, index in zip(symptom.traces, selection.accesses, strict=False):
                 verb, name = access_verb(trace), accessed_by(trace, self._seen, self._code)
                 name = name or ("" if verb == "frees" else symptom.variable)
-                action = f"{verb} {name or 'memory'}"
+                variable = self._code.variable(symptom.address, self._seen)
+                within = self._code.within(self._code.primitive_call(trace.frames, variable))
+                action = f"{verb} {name or 'memory'}{within}"
                 line = _Line(later, _ORDINARY, trace.thread or 0, action, trace.place, name)
                 # Without its step, nothing is known of the locks around an access.
                 if index is None:

@@ -1,12 +1,14 @@
 """Looks up one program's sites, stacks, variables and source lines."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import takewhile
+from itertools import dropwhile, pairwise, takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from muzz.build.program import Program
 from muzz.executor.observation import Address, Observation
@@ -14,6 +16,13 @@ from muzz.findings.symbols.source import Sources
 from muzz.findings.symbols.symbolizer import Global, Location, Symbolizer, bare_name
 from muzz.findings.symbols.symbolizer_host import host_of
 from muzz.instrument.sites import Site
+
+
+class Call(NamedTuple):
+    """A line, and the frame of the function that it calls."""
+
+    caller: Location
+    callee: Location
 
 
 class Code:
@@ -61,6 +70,10 @@ class Code:
         """`file:line`, for use in a sentence."""
         return f"{self.short_name(place.file)}:{place.line}"
 
+    def within(self, call: Call | None) -> str:
+        """Words such as " in list_add (called at pool.c:12)", or nothing if there is no call."""
+        return f" in {call.callee.name} (called at {self.cite(call.caller)})" if call else ""
+
     def short_name(self, file: str) -> str:
         """A file's name, with as many folders as it takes to tell it from the program's others."""
         parts = Path(file).parts
@@ -92,6 +105,30 @@ class Code:
         own = [frame for frame in stack if frame.own]
         inner = list(takewhile(lambda frame: (frame.file, frame.line) in self._accessors, own))
         return own[min(len(inner), len(own) - 1)] if inner and len(own) > 1 else None
+
+    def primitive_call(self, stack: Sequence[Location], variable: Global | None) -> Call | None:
+        """The call of the primitive, such as `list_add`, that has made an access for its caller.
+
+        A callback has no such caller. Nor has an access to a `variable` that its own line names.
+        """
+        frames = list(dropwhile(lambda frame: not frame.own, stack))
+        line, found = self.sources.line, None
+        if (
+            frames
+            and variable
+            and _mentions(line(frames[0].file, frames[0].line), variable.bare_name)
+        ):
+            return None
+        for callee, caller in pairwise(frames):
+            is_named = _mentions(line(caller.file, caller.line), callee.name)
+            if not (self.is_primitive(callee) and caller.own and is_named):
+                break
+            found = Call(caller, callee)
+        return found
+
+    def is_primitive(self, place: Location) -> bool:
+        """Whether a line lies in a short function that only reads and writes."""
+        return (place.file, place.line) in self._primitives
 
     def variable(self, address: int, seen: Observation) -> Global | None:
         """The global or static variable at an address of a run."""
@@ -163,12 +200,20 @@ class Code:
         return _decoded(self.program.debug_facts.accessor_lines)
 
     @cached_property
+    def _primitives(self) -> set[tuple[str, int]]:
+        return _decoded(self.program.debug_facts.primitive_lines)
+
+    @cached_property
     def _functions(self) -> dict[str, list[int]]:
         by_function: dict[str, list[int]] = {}
         for site in range(1, len(self.program.sites)):
             name = bare_name(self.program.sites[site].function)
             by_function.setdefault(name, []).append(site)
         return by_function
+
+
+def _mentions(text: str, name: str) -> bool:
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
 def _decoded(lines: list[tuple[bytes, int]]) -> set[tuple[str, int]]:

@@ -181,6 +181,9 @@ class Names:
         callee = next((each for each in callees if each and each in text), "")
         # A wait on a condition variable ends by locking the mutex that is its second argument.
         waits = re.search("(cond|cnd)_.*wait|condition_variable", " ".join(callees))
+        is_futex = op in (Op.FUTEX_WAIT, Op.FUTEX_WAKE)
+        if is_futex and callee not in ("", "syscall") and not spelling.is_lock_like(callee):
+            return ""  # Any call of a library may take a lock of its own, which it is not passed.
         second = callee == "syscall" or bool(waits and op == Op.LOCK)
         return spelling.operand(text, place.column - 1, callee, int(second)) if place.own else ""
 

@@ -27,7 +27,8 @@ _LOCK_LIKE = re.compile(r"^\s*(\([^()]*\)\s*)?&|(?<!b)lock|mut|mtx|cond|sem|barr
 
 def accessed(text: str, column: int, *, writes: bool = False) -> str:
     """The variable that is read or written at a column, which counts from 0."""
-    if not 0 <= column < len(text):
+    # What an OpenMP directive touches is at the column of a clause, such as `reduction(max: best)`.
+    if not 0 <= column < len(text) or text.lstrip().startswith("#"):
         return ""
     found = list(_VARIABLE.finditer(text))
     # Clang puts a load at its last name, and a store at its operator.
@@ -84,6 +85,11 @@ def operand(text: str, column: int, callee: str, position: int = 0) -> str:
     return _wrapped(calls[0])
 
 
+def is_lock_like(text: str) -> bool:
+    """Whether a name speaks of a lock or the like, or an argument is an address."""
+    return bool(_LOCK_LIKE.search(text))
+
+
 def _wrapped(call: re.Match[str]) -> str:
     """The lock that a guard is made for, or that is passed to a wrapper.
 
@@ -91,7 +97,7 @@ def _wrapped(call: re.Match[str]) -> str:
     """
     arguments = [each for each in _written_arguments(call) if not _LOCK_TAG.search(each)]
     if not _DECLARED_TYPE.search(call.string, 0, call.start()):
-        arguments = [each for each in arguments if _LOCK_LIKE.search(each)]
+        arguments = list(filter(is_lock_like, arguments))
     name = _plain(arguments[0]) if len(arguments) == 1 else ""
     return "" if "(" in name else name
 

@@ -262,5 +262,6 @@ void muzz_os_check_fault(void) {
   if (fault.signal) _Unwind_Backtrace(look_for_handler, &found);
   if (!found) return;
   muzz_result->flags |= MUZZ_RESULT_HANDLED;
-  muzz_crash(fault.signal, fault.address, fault.pc, NULL);
+  /* The stack starts below the handler, or every abort would be blamed on the handler's exit. */
+  muzz_crash(fault.signal, fault.address, fault.pc ? fault.pc : fault.caller, NULL);
 }
