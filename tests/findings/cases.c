@@ -201,6 +201,13 @@ static void *insert_twice(void *unused) {
   return unused;
 }
 
+static void *set_here_or_there(void *flag) {
+  if (input[0] == 'a') *(int *)flag = 1;
+  stage = 1;
+  if (input[0] == 'b') *(int *)flag = 2;
+  return NULL;
+}
+
 static void say_sorry(int signal) { exit(signal); }
 
 int main(int argc, char **argv) {
@@ -212,6 +219,12 @@ int main(int argc, char **argv) {
     jobs = calloc(1, sizeof *jobs);
     results = calloc(1, sizeof *results);
     together(2, insert_twice, insert_twice);
+  }
+  if (is(name, "several-writers") && read(0, input, 1) == 1) {
+    int flag = 0;
+    pthread_create(&thread, NULL, set_here_or_there, &flag);
+    pears = flag;
+    pthread_join(thread, NULL);
   }
   if (is(name, "handled-assertions")) signal(SIGABRT, say_sorry);
   if (is(name, "two-assertions") || is(name, "handled-assertions"))

@@ -117,6 +117,17 @@ def test_races_in_a_primitive_go_by_the_line_that_called_it(found):
     assert len(races) == 2
 
 
+def test_a_race_stays_ignored_when_another_of_its_lines_shows_first(found, tmp_path):
+    [known] = found("several-writers", *seeds(tmp_path / "in", "b"), runs=1)
+    (tmp_path / "known").write_text(known.id)
+    options = *seeds(tmp_path / "other", "a"), "--ignore", tmp_path / "known", "--stop-on-finding"
+    report = fuzz(
+        build(CASES), tmp_path / "again", *options, arguments=["several-writers"], runs=2000
+    )
+    assert (report["verdict"], report["runs"], report["unused_ignores"]) == ("clean", 2000, [])
+    assert known.id != report["ignored"][0]["id"]
+
+
 def test_a_handler_that_exits_does_not_make_one_finding_of_two_aborts(found):
     crashes = found("handled-assertions", runs=500)
     assert sorted(map(line_of, crashes)) == ["assert(seen != 1);", "assert(seen != 2);"]

@@ -14,6 +14,7 @@ from muzz.campaign.settings import Settings
 from muzz.executor.target import MAX_INPUT_BYTES, Target
 from muzz.findings.confirm.rerun import Dismissal
 from muzz.findings.executor_pool import ExecutorPool, Setup
+from muzz.findings.identifiers import listed_as
 from muzz.findings.model import OUT_OF_TIME, Finding, Unconfirmed
 from muzz.findings.replay.recheck import renewed, replay
 from muzz.findings.store import INPUT, finding_of
@@ -35,11 +36,13 @@ def take_up_failures(
     waiting = folder.state.awaiting_recheck
     waiting += [f.id for f in store.findings.values() if f.origin.digest != program.digest]
     # What decides the verdict goes first, in case time runs out.
-    for failure in sorted(failures, key=lambda each: finding_of(each).id in settings.ignored):
+    for failure in sorted(
+        failures, key=lambda each: bool(listed_as(finding_of(each), settings.ignored))
+    ):
         finding = finding_of(failure)
         same_build = finding.origin.digest == program.digest
         left_over = isinstance(failure, Unconfirmed) and failure.reason == OUT_OF_TIME
-        if same_build and (not left_over or finding.id in settings.ignored):
+        if same_build and (not left_over or listed_as(finding, settings.ignored)):
             continue
         if same_build and finding.kind == "hang" and isinstance(failure, Unconfirmed):
             for new in _wait_out(store, failure, program, settings):
@@ -56,9 +59,9 @@ def take_up_failures(
 
 def shrink_left_over(folder: Folder, program: Program, settings: Settings) -> None:
     """Shrinks the findings that earlier sessions had no time for."""
-    store, left_out = folder.store, folder.state.left_out
+    store, state = folder.store, folder.state
     own = [each for each in store.findings.values() if each.origin.digest == program.digest]
-    if unshrunk := [each for each in own if not each.shrunk and each.id not in left_out]:
+    if unshrunk := [each for each in own if not each.shrunk and state.counts(each)]:
         with _triage(store, program, settings) as triage:
             for finding in unshrunk:
                 for changed in (triage.shrink(finding), *triage.pending_updates()):

@@ -98,7 +98,7 @@ def run(request: Request, interrupts: Interrupts, progress: Progress, screen: Sc
             afl = stack.enter_context(AflView(folder, main=request.main))
             files = {data: each.files[data] for each in seeds for data in each.inputs}
             recorder = Recorder(program, folder, afl, screen, files)
-            recorder.found = recurred
+            recorder.recurred = recurred
             for text in (text for each in seeds for text in each.notices()):
                 screen.notice(text)
             with (
@@ -187,8 +187,8 @@ def _take_over(
         state.undetected = [f.id for f in store.findings.values() if f.kind not in settings.detect]
     with suppress(OutOfTime), until(deadlines.shrinking), screen.busy("Shrinking earlier findings"):
         shrink_left_over(folder, program, settings)
-    screen.known(each for each in store.findings.values() if each.id not in state.left_out)
-    return any(each.id not in state.left_out for each in shown)
+    screen.known(each for each in store.findings.values() if state.counts(each))
+    return any(map(state.counts, shown))
 
 
 def _workers(request: Request, program: Program, recorder: Recorder, client: Any) -> Workers:

@@ -19,6 +19,8 @@ from muzz.campaign.doubts import Doubts
 from muzz.campaign.events import Totals
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
+from muzz.findings.identifiers import listed_as
+from muzz.findings.model import Finding
 from muzz.search.exhaustive.claim import Claim
 
 FORMAT = 1
@@ -126,10 +128,9 @@ class State(msgspec.Struct, kw_only=True):
     tests: list[TestState] | None = None
     """Given by `muzz test`. Then `program` is what the user named, and `digest` is empty."""
 
-    @property
-    def left_out(self) -> set[str]:
-        """The ids of the failures that do not count towards the verdict."""
-        return {*self.ignored, *self.undetected}
+    def counts(self, finding: Finding) -> bool:
+        """Whether a failure counts towards the verdict."""
+        return finding.id not in self.undetected and not listed_as(finding, self.ignored)
 
 
 def distinct_lines(lines: list[SharedLine]) -> list[SharedLine]:

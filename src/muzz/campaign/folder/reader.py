@@ -18,6 +18,7 @@ from muzz.campaign.suite.verdicts import TestResult, judge_suite, judge_tests
 from muzz.campaign.verdict import Verdict, judge, not_rechecked
 from muzz.errors import MuzzError
 from muzz.executor.target import Target
+from muzz.findings.identifiers import listed_as
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.symbols.symbolizer import Location
 
@@ -101,9 +102,10 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         unconfirmed = [each for each in unconfirmed if each.item.finding.id in shown]
 
     listed = states[-1].ignored if ignore is None else ignore
-    left_out = {*listed, *states[-1].undetected}
     unconfirmed = [each for each in unconfirmed if each.item.finding.id not in standing]
     failures = [*findings, *(Filed(each.item.finding, each.path) for each in unconfirmed)]
+    used = {each.item.id: listed_as(each.item, listed) for each in failures}
+    left_out = {*filter(used.get, used), *states[-1].undetected}
     ignored = [each for each in failures if each.item.id in left_out]
     findings = [each for each in findings if each.item.id not in left_out]
     unconfirmed = [each for each in unconfirmed if each.item.finding.id not in left_out]
@@ -111,7 +113,6 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
     waiting = [each for each in unchecked if each.item.id in last.awaiting_recheck]
     doubts.texts += [not_rechecked(each.item.id) for each in waiting]
     findings = [each for each in findings if each not in waiting]
-    used = {each.item.id for each in ignored}
     campaign = Campaign(
         out=out,
         state=states[-1],
@@ -127,7 +128,7 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         findings=findings,
         unconfirmed=unconfirmed,
         ignored=ignored,
-        unused_ignores=[name for name in listed if name not in used],
+        unused_ignores=[name for name in listed if not any(name in each for each in used.values())],
         fixed=[each for each in fixed if each.item.id not in standing],
         corpus=corpus,
         history=max(states, key=lambda state: state.elapsed).history,

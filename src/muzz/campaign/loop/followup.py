@@ -15,6 +15,7 @@ from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records, has_failed
 from muzz.findings.executor_pool import ExecutorPool
+from muzz.findings.identifiers import listed_as
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Finding, Unconfirmed
 from muzz.findings.triage import Triage
@@ -136,7 +137,7 @@ class Followup:
     def shrink_later(self, finding: Finding) -> None:
         """Queues a finding for `shrink_next`, unless it is shrunk, queued or ignored."""
         waiting = (each.id for each in self._unshrunk)
-        if not finding.shrunk and finding.id not in (*waiting, *self._ignored):
+        if not (finding.shrunk or finding.id in waiting or listed_as(finding, self._ignored)):
             self._unshrunk.append(finding)
 
     def shrink_next(self) -> bool:

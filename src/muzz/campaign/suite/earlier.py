@@ -25,7 +25,7 @@ def take_over_findings(tests: list[SuiteTest], folder: Folder, results: Results)
         if test is None or test.program is None or finding.kind in folder.state.turned_off:
             continue
         is_same = (origin.digest, origin.target) == (test.program.digest, _target(test, finding))
-        if is_same or finding.id in folder.state.ignored:
+        if is_same or not folder.state.counts(finding):
             results.attribute(test, finding)
         else:
             results.doubt(test, not_rechecked(finding.id))
@@ -53,7 +53,7 @@ def recheck_findings(
             results.dispel(test, not_rechecked(finding.id))
             if again:
                 results.attribute(test, again)
-            elif finding.id in store.findings and finding.id not in folder.state.ignored:
+            elif finding.id in store.findings and folder.state.counts(finding):
                 results.doubt(
                     test,
                     f"{finding.id} comes from an earlier build, and could not be checked in this "

@@ -87,7 +87,7 @@ class Results:
 
     def has_failed(self, test: SuiteTest) -> bool:
         """Whether a test has a finding that is not ignored."""
-        return any(each.id not in self._folder.state.ignored for each in self.findings(test))
+        return any(map(self._folder.state.counts, self.findings(test)))
 
     def shrunk_ids(self) -> list[str]:
         """The findings of all tests that need no more shrinking."""
@@ -171,7 +171,7 @@ class Results:
         self.attribute(test, finding_of(filed.item))
         if not is_listed:
             self.save(wait=True)
-        if new and isinstance(filed.item, Finding) and own.id not in self._folder.state.ignored:
+        if new and isinstance(filed.item, Finding) and self._folder.state.counts(filed.item):
             self.found = True
             self._listener.found(filed.item, filed.path)
 

@@ -24,6 +24,9 @@ SAVE_SECONDS = 1.0
 """How often the totals are saved, and so how much counting a kill can lose."""
 AFL_SECONDS = 5.0
 """How often AFL++'s statistics are written. Each time adds a line to `plot_data`."""
+# A race may be on the list to ignore under a pair of its lines that has not met yet. That was the
+# first pair that another search saw, so this one will most likely see it within so many runs.
+_SPREADING_RUNS = 1000
 
 
 class Listener(Protocol):
@@ -62,11 +65,12 @@ class Recorder:
         self._said: set[str] = set()
         self._save_due = self._afl_due = self._sample_due = 0.0
         self._started = folder.state.elapsed
-        self.found = False
-        """Whether this session has reported a finding that is not ignored."""
+        self._counted: dict[str, int] = {}
+        """The findings that are not ignored, each with the run from which that is taken as sure."""
+        self.recurred = False
+        """Whether an earlier session's finding, which is not ignored, has shown again."""
         self.hopeless = False
         """Whether a worker has said that searching on is of no use."""
-        self._ignored = folder.state.left_out
         self.starts = Starts(folder, seeds)
 
         self.sync_log = SyncLog()
@@ -74,6 +78,12 @@ class Recorder:
         self.sync_log.findings += [(each, None) for each in folder.store.findings.values()]
         self.sync_log.add_pairs(folder.read_pairs())
         self._count_corpus()
+
+    @property
+    def found(self) -> bool:
+        """Whether this session has reported a finding that is not ignored."""
+        runs = self._folder.state.totals.runs
+        return self.recurred or any(runs >= due for due in self._counted.values())
 
     def record(self, result: TurnResult, before: Totals, cursor: Cursor) -> None:
         """Stores the result of a turn. `before` is the worker's totals when the turn began."""
@@ -180,8 +190,14 @@ class Recorder:
                 self.notice(f"A failure is unconfirmed. It is kept in {filed.path}", lasting=False)
             elif isinstance(told, Finding):
                 self.sync_log.add_finding(filed.item, cursor.worker)
-                if new and filed.item.id not in self._ignored:
-                    self.found = True
+                state = self._folder.state
+                if not state.counts(filed.item):
+                    self._counted.pop(filed.item.id, None)
+                elif new:
+                    may_be_listed = filed.item.kind == "race" and bool(state.ignored)
+                    self._counted[filed.item.id] = (
+                        state.totals.runs + _SPREADING_RUNS * may_be_listed
+                    )
                     self._listener.found(filed.item, filed.path)
                 self._afl.add_finding(filed.item)
 

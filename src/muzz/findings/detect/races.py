@@ -146,8 +146,10 @@ def _symptom(
     # What is freed is often much more than what the two have in common.
     spelt = (accessed_by(each, seen, code) for each in sorted((earlier, later), key=_is_allocation))
     name = name or next(filter(None, spelt), "")
-    if not symbol:
-        marks += field_marks(code, sites, address, block.origin if block else Location())
+    fields = (
+        [] if symbol else field_marks(code, sites, address, block.origin if block else Location())
+    )
+    marks += fields
     if symbol:
         marks.append(global_mark(code, symbol, [*earlier.frames, *later.frames]))
         if (size or symbol.size) <= max(earlier.access.size, later.access.size):
@@ -158,9 +160,8 @@ def _symptom(
         origin = f"{code.sources.anchor(block.origin)}[{len(block.addresses)}]"
         if block.origin.helper:
             origin += f"@{block.addresses.start:#x}"  # An `xmalloc` makes blocks of every kind.
-        elif any(calls):
-            # Whichever of a primitive's callers meet first, the id is then the same.
-            key = [code.sources.anchor(block.origin), *map(code.sources.fine_anchor, places)]
+        elif fields and block.origin.own and not any(map(_is_allocation, (earlier, later))):
+            key = fields[:1]  # As for a global, this keeps the id the same.
         marks.append(f"{origin}+{address - block.addresses.start}")
         if _is_allocation(earlier) or _is_allocation(later):
             marks.append(f"lifetime:{origin}")

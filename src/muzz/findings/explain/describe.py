@@ -5,7 +5,6 @@ machine that has neither.
 """
 
 import dataclasses
-import hashlib
 import zlib
 from pathlib import Path
 from typing import TypeVar
@@ -22,6 +21,7 @@ from muzz.findings.explain.critical import calm_case, find_critical
 from muzz.findings.explain.timeline import Timeline
 from muzz.findings.explain.weak_memory import with_weak_memory
 from muzz.findings.exploring import Explorer
+from muzz.findings.identifiers import id_of
 from muzz.findings.model import (
     MAX_OUTPUT_CHARACTERS,
     Finding,
@@ -39,8 +39,6 @@ from muzz.findings.symbols.source import squeeze
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Limit, Outcome, RunFlag
 
-# With 32 bits, a thousand findings of one kind have a chance of 1 in 8,600 that two ids collide.
-_ID_DIGITS = 8
 # The source pane of the HTML report shows this many lines on each side of a frame's line.
 _QUOTED_AROUND = 3
 # Lines this near to the bug are checksummed, which should cover the rest of its function.
@@ -92,9 +90,8 @@ def describe(
     named |= {each for wait in timeline.waits for each in (wait.thread, wait.holder)}
     named |= {switch.target if switch else None}
     identity = replace(case.identity, surroundings=_surroundings(pool.code, symptom))
-    digest = hashlib.sha256(identity.key.encode(errors="replace")).hexdigest()
     finding = Finding(
-        id=f"{symptom.kind}-{digest[:_ID_DIGITS]}",
+        id=id_of(identity.key),
         kind=symptom.kind,
         summary=symptom.summary,
         place=frames.frame(symptom.place),
