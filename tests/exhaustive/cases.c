@@ -334,11 +334,12 @@ ESCAPE(spins_through_a_long_sleep) {
 
 ROUTINE(spin_then_give_up) {
   int turns = 0;
-  while (!flag && ++turns < 16) sched_yield();
-  assert(turns < 16);
+  while (!flag && ++turns < plain) sched_yield();
+  assert(turns < plain);
   return argument;
 }
-BUG(outlasts_a_spin) { run_both(spin_then_give_up, raise_flag); }
+CASE(outlasts_a_long_spin) { plain = 10000, run_both(spin_then_give_up, raise_flag); }
+BUG(outlasts_a_spin) { plain = 16, run_both(spin_then_give_up, raise_flag); }
 
 // Nothing in the thread changes from turn to turn, since only the clock counts them.
 ROUTINE(poll_until_deadline) {
@@ -418,6 +419,11 @@ ESCAPE(annotates) {
   if (AnnotateBenignRace) AnnotateBenignRace("", 0, &plain, "");
   run_both(add_plainly, add_plainly);
 }
+
+__attribute__((constructor)) static void start_early(int count, char **arguments) {
+  if (!strcmp(arguments[count - 1], "starts_before_main")) join(start(count_one, NULL));
+}
+ESCAPE(starts_before_main) { run_both(count_one, count_one); }
 
 ESCAPE(starts_many_threads) {
   for (int i = 0; i < 70; i++) join(start(count_one, NULL));

@@ -21,6 +21,7 @@ OBSTACLES = {
     "forks": Escape.PROCESS,
     "cancels": Escape.CANCEL,
     "annotates": Escape.ANNOTATION,
+    "starts_before_main": Escape.START_UP,
     "starts_many_threads": Escape.THREADS,
     "runs_long": Escape.LENGTH,
 }

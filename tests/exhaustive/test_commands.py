@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+import pytest
 from support import PROGRAMS, build, fuzz, muzz, report
 
 CASES = Path(__file__).with_name("cases.c")
@@ -75,6 +76,14 @@ def test_a_bug_is_found_and_its_fix_is_proved(tmp_path):
     assert "The fix is proved for that input" in shown
 
 
-def test_sampling_lets_a_thread_spin_until_it_gives_up(tmp_path):
+@pytest.mark.parametrize(
+    ("case", "runs"), [("outlasts_a_spin", 3000), ("outlasts_a_long_spin", 10_000)]
+)
+def test_sampling_lets_a_thread_spin_until_it_gives_up(tmp_path, case, runs):
     options = "--strategy", "pct", "--stop-on-finding"
-    fuzz(build(CASES), tmp_path, *options, arguments=["outlasts_a_spin"], runs=3000, status=1)
+    fuzz(build(CASES), tmp_path, *options, arguments=[case], runs=runs, status=1)
+
+
+def test_a_spin_stalls_other_threads_no_longer_than_it_may(tmp_path):
+    result = exhaust("spins_past_a_deadline", tmp_path, "--stall", 0, runs=30)
+    assert "--stall" in result["exhaustive"]["obstacles"][0]

@@ -112,6 +112,11 @@ def test_suppression_types():
         ("main::$_0::operator()() const", "operator()"),
         ("Key::operator<(Key const&) const", "operator<"),
         ("operator delete[](void*)", "operator delete[]"),
+        ("Ring<int>::load(long) const requires std::is_trivial_v<T>", "load"),
+        (
+            "Ring<int>::load() requires std::integral<T>::'lambda'()::operator()() const",
+            "operator()",
+        ),
         ("Session::~Session()", "~Session"),
         ("name[abi:cxx11]()", "name"),
     ],

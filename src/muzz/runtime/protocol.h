@@ -218,8 +218,9 @@ struct muzz_plan {
   uint32_t script_start;
   uint32_t script_count;
   uint8_t strategy;
-  uint8_t depth;    /* PCT: priority changes. WALK: switches once in 2^depth steps. */
-  uint16_t unlocks; /* switch before an unlock too, even where nothing was done under the lock */
+  uint8_t depth;   /* PCT: priority changes. WALK: switches once in 2^depth steps. */
+  uint8_t unlocks; /* switch before an unlock too, even where nothing was done under the lock */
+  uint8_t is_relentless; /* a thread that spins goes first, in case its loop ends by itself */
   /* For each kind of decision: the odds in 256 of a value that is not the calm one, and how many
    * times in a run muzz_decide may give one. */
   uint8_t odds[MUZZ_MAX_DECISION_KINDS];

@@ -22,6 +22,8 @@ _OPERATOR = re.compile(r"\boperator(?:\(\)|\[\]|[-+*/%^&|~!=<>,]+| \w+(?:\[\])?)
 _BRACKETED = re.compile(r"<[^<>]*>|\([^()]*\)|\{[^{}]*\}|\[[^][]*\]")
 # Linking and optimising number the functions and variables that would have one name.
 _NUMBERED = re.compile(r"(\.\d+)+$| \((\.\d+)+\)$")
+# A lambda has the whole name of its function before its own, with any `requires` clause.
+_CONSTRAINT = re.compile(r" requires .*?(?=::(\$_\d+|'lambda\d*')?::|$)")
 _QUALIFIERS = re.compile(r"( const| volatile| &+)+(?=::|$)")
 
 
@@ -69,7 +71,8 @@ def bare_name(function: str) -> str:
     text, removed = _OPERATOR.sub(lambda found: found[0].encode().hex().join("@@"), function), 1
     while removed:
         text, removed = _BRACKETED.subn("", text)
-    name = re.split(r"::|\s", _QUALIFIERS.sub("", text).strip())[-1].partition(".")[0]
+    text = _QUALIFIERS.sub("", _CONSTRAINT.sub("", text))
+    name = re.split(r"::|\s", text.strip())[-1].partition(".")[0]
     return re.sub(r"@((?:[0-9a-f]{2})+)@", lambda found: bytes.fromhex(found[1]).decode(), name)
 
 

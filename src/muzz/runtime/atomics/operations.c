@@ -124,7 +124,7 @@ void muzz_place_operation(struct operation *operation, bool may_choose) {
   operation->location = location;
   operation->store = location->newest;
   if (muzz_unlikely(muzz_exploring) && location->is_opaque && could_miss_newest(operation))
-    muzz_explore_untried_load();
+    muzz_withhold(MUZZ_ESCAPE_UNTRIED_LOAD);
   if (!may_choose || location->is_opaque || !location->newest->older) return;
   struct store *choices[WINDOW];
   uint32_t count = list_choices(operation, choices);

@@ -22,6 +22,8 @@ void muzz_begin_exploring(void);
 void muzz_end_exploring(void);
 /* This can be called at any time. What start-up calls it for holds for every run. */
 void muzz_escape(enum muzz_escape reason);
+/* Likewise, but the trace goes on, so that the search can still find other bugs. */
+void muzz_withhold(enum muzz_escape reason);
 /* The value of a decision, below `choices`. */
 uint32_t muzz_explore_value(enum muzz_decision_kind kind, uint32_t choices);
 
@@ -46,8 +48,6 @@ void muzz_explore_join(const struct muzz_thread *thread);
 void muzz_explore_once(const void *flag, bool writes);
 void muzz_explore_futex(const void *word);
 void muzz_explore_atomic(uint32_t flags);
-/* The model lets a load miss a store, but the load cannot be made to. */
-void muzz_explore_untried_load(void);
 void muzz_explore_failed_exchange(void);
 void muzz_explore_clock(void);
 void muzz_explore_system_call(long number, bool prints);

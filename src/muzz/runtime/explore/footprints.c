@@ -132,8 +132,6 @@ void muzz_explore_atomic(uint32_t flags) {
     muzz_meet(MUZZ_MET_WEAK);
 }
 
-void muzz_explore_untried_load(void) { muzz_meet(MUZZ_MET_UNTRIED_LOAD); }
-
 void muzz_explore_failed_exchange(void) {
   if (!muzz_unjoined || muzz_current->op != MUZZ_OP_ATOMIC_UPDATE) return;
   for (uint32_t i = 0; i < access_count; i++) access_touches[i]->flags = MUZZ_FLAG_MIGHT_WRITE;
@@ -181,6 +179,11 @@ void muzz_log_passing_time(void) {
 /* Each reading moves the clock on. So no turn of a loop that reads it is like the one before, even
  * if the thread keeps nothing of it: the next turn may be the one that passes a deadline. */
 void muzz_explore_clock(void) {
+  /* While a thread spins and watches the clock, the others are as good as stalled. */
+  static int64_t latest, stall;
+  if (muzz_current->spins > 1 && latest && muzz_live_count > 1) stall += muzz_now - latest;
+  latest = muzz_now;
+  if (stall > muzz_shared->control.stall) muzz_escape(MUZZ_ESCAPE_STALL);
   muzz_log_passing_time();
   muzz_note_effect();
 }

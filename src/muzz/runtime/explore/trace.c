@@ -17,7 +17,7 @@ uint32_t muzz_unjoined;
 static const struct muzz_path *path;
 static struct muzz_trace *trace;
 static struct muzz_event *events, *step, discarded;
-static uint32_t escapes, met, event_count, move_count, position;
+static uint32_t escapes, withheld, met, event_count, move_count, position;
 static bool is_repeat;
 static uint8_t (*spent)[MUZZ_MAX_DECISION_KINDS];
 
@@ -32,6 +32,8 @@ void muzz_begin_exploring(void) {
   step = &discarded;
   muzz_unjoined = muzz_thread_count - 1;
   muzz_exploring = !escapes;
+  /* Start-up has run only once, and unchecked. */
+  if (muzz_unjoined) muzz_withhold(MUZZ_ESCAPE_START_UP);
   if (muzz_thread_count >= MUZZ_LANES) muzz_escape(MUZZ_ESCAPE_THREADS);
 }
 
@@ -69,6 +71,8 @@ void muzz_escape(enum muzz_escape reason) {
   muzz_end_trace();
 }
 
+void muzz_withhold(enum muzz_escape reason) { withheld |= reason; }
+
 void muzz_ask_for_point(uint32_t site) {
   if (!is_repeat) trace->wanted_point = site;
 }
@@ -83,7 +87,7 @@ void muzz_end_exploring(void) {
   muzz_end_trace();
   if (is_repeat || !trace) return;
   bool is_abrupt = able & ~muzz_lanes.spinning && muzz_result->outcome <= MUZZ_OUTCOME_REJECTED;
-  trace->escapes = escapes | (is_abrupt ? MUZZ_ESCAPE_ENDING : 0);
+  trace->escapes = escapes | withheld | (is_abrupt ? MUZZ_ESCAPE_ENDING : 0);
   trace->met = met;
   struct muzz_exploration *all = muzz_exploration();
   /* The run may yet be made anew, with real files. */

@@ -71,6 +71,9 @@ enum muzz_escape {
   MUZZ_ESCAPE_ANNOTATION = 128,
   MUZZ_ESCAPE_STALL = 256,
   MUZZ_ESCAPE_ENDING = 512,
+  /* These two come of muzz_withhold. */
+  MUZZ_ESCAPE_UNTRIED_LOAD = 131072,
+  MUZZ_ESCAPE_START_UP = 262144,
   /* Python tells these. */
   MUZZ_ESCAPE_SUSPECT = 1024,
   MUZZ_ESCAPE_STATUS = 2048,
@@ -79,7 +82,6 @@ enum muzz_escape {
   MUZZ_ESCAPE_UNFINISHED = 16384,
   MUZZ_ESCAPE_RACE = 32768,
   MUZZ_ESCAPE_OUTPUT = 65536,
-  MUZZ_ESCAPE_UNTRIED_LOAD = 131072,
 };
 
 /* What a run met that the claim has to mention. The bits below are for the kinds of decision. */
@@ -87,9 +89,8 @@ enum muzz_met {
   MUZZ_MET_SPIN = 0x1000000,
   MUZZ_MET_REUSE = 0x2000000, /* a block was allocated where a freed one would have served */
   MUZZ_MET_TIME = 0x4000000,
-  MUZZ_MET_WEAK = 0x20000000,         /* an atomic operation that is weaker than seq_cst */
-  MUZZ_MET_UNTRIED_LOAD = 0x40000000, /* unlike an escape, this lets the trace go on */
-  MUZZ_MET_SUCCESS = 0x8000000,       /* Python tells these two, by the exit status */
+  MUZZ_MET_WEAK = 0x20000000,   /* an atomic operation that is weaker than seq_cst */
+  MUZZ_MET_SUCCESS = 0x8000000, /* Python tells these two, by the exit status */
   MUZZ_MET_ERROR = 0x10000000,
 };
 

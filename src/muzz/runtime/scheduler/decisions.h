@@ -22,8 +22,8 @@ static inline bool muzz_planning(void) {
    * strategy has nothing left to find. A long run yields that often anyway, as its time slices end.
    */
   enum { ONLY_WAITING = 256 };
-  return muzz_strategy && (muzz_idleness < ONLY_WAITING || muzz_is_long_run()) && !muzz_resting &&
-         !muzz_unlikely(muzz_following());
+  bool has_choices = muzz_idleness < ONLY_WAITING || muzz_is_long_run() || muzz_is_relentless;
+  return muzz_strategy && has_choices && !muzz_resting && !muzz_unlikely(muzz_following());
 }
 
 /* True with the odds that the plan gives this kind of decision. */

@@ -169,8 +169,7 @@ static inline __attribute__((always_inline)) void take_step(struct muzz_thread *
     count_step(self);
   __muzz_site = self->site & ~MUZZ_START_SITE;
   self->yielding = false;
-  /* The exhaustive search has no use for feedback, and follows no strategy. */
-  if (weight == NOTABLE && !muzz_exploring) {
+  if (weight == NOTABLE) {
     muzz_note_step(self);
     if (muzz_strategy) muzz_strategy_step(self);
   }

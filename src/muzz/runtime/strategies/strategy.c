@@ -9,14 +9,19 @@ enum { FAIR_FACTOR = 4, SHORT_MARGIN = 128, LONG_MARGIN = 4096, STUBBORN = 8 };
 /* Those plans also ignore a run's first so many yields, so that a thread which spins for a while
  * and then parks can get that far before the one that it waits for has run. */
 enum { IGNORED_YIELDS = 100 };
+/* Some threads spin 10,000 times before they park, with up to three yields in a turn. A relentless
+ * plan sits that out, though for at most a virtual millisecond, so that no watchdog fires. */
+enum { RELENTLESS_YIELDS = 30000, RELENTLESS_NS = 1000000 };
 
 const struct muzz_strategy_calls *muzz_strategy;
 uint64_t muzz_random_state;
+bool muzz_is_relentless;
 
 /* The last two are counts of choices. An event is a fork, or the change to a random walk. */
 static uint32_t next_fork, next_event, fair_from;
 static uint64_t spins_ranked;
 static uint32_t yields_to_ignore;
+static int64_t ignoring_ends;
 static bool any_spinning;
 
 static const struct muzz_strategy_calls *const strategies[] = {
@@ -45,10 +50,30 @@ void muzz_begin_strategy(void) {
   bool is_stubborn = (plan->seed >> 24) % STUBBORN == 0;
   fair_from = plan->steps * FAIR_FACTOR + (is_stubborn ? LONG_MARGIN : SHORT_MARGIN);
   yields_to_ignore = is_stubborn ? IGNORED_YIELDS : 0;
+  muzz_is_relentless = plan->is_relentless;
+  if (muzz_is_relentless) fair_from += yields_to_ignore = RELENTLESS_YIELDS;
   find_next_event();
   muzz_begin_rules();
   if (muzz_strategy->begin) muzz_strategy->begin();
   rank_all();
+}
+
+/* To let a thread spin on is to stall the others, which must not take longer than they may. */
+static bool ignores_yield(void) {
+  if (!yields_to_ignore) return false;
+  int64_t stall = muzz_shared->control.stall;
+  if (muzz_is_relentless && stall > RELENTLESS_NS) stall = RELENTLESS_NS;
+  if (!ignoring_ends) ignoring_ends = muzz_now + stall + 1;
+  if (--yields_to_ignore && muzz_now < ignoring_ends) return true;
+  yields_to_ignore = muzz_is_relentless = false;
+  return false;
+}
+
+static bool has_come_before(uint32_t site) {
+  static uint64_t sites[16];
+  uint64_t *word = &sites[site / 64 % MUZZ_COUNT(sites)], before = *word;
+  *word |= 1UL << site % 64;
+  return *word == before;
 }
 
 void muzz_rank(struct muzz_thread *thread) {
@@ -57,9 +82,14 @@ void muzz_rank(struct muzz_thread *thread) {
   uint64_t rank = muzz_strategy->rank(thread);
   /* The kernel may ignore a yield, so a single one gives way only half of the time. A thread that
    * keeps yielding goes behind all others, and behind those that began to spin before it. */
-  if (muzz_unlikely(thread->yielding) && yields_to_ignore) {
-    yields_to_ignore--;
-  } else if (muzz_unlikely(thread->yielding) && (thread->spins > 1 || muzz_random() & 1)) {
+  bool gives_way = muzz_unlikely(thread->yielding) && !ignores_yield() &&
+                   (thread->spins > 1 || muzz_random() & 1);
+  if (muzz_unlikely(muzz_is_relentless)) {
+    /* The steps just after the loop are where a wake-up gets lost, so they go either way. */
+    bool is_in_loop = has_come_before(thread->site);
+    if (thread->spins > 1) tier = MUZZ_TIER_EAGER, gives_way = !is_in_loop && muzz_random() & 1;
+  }
+  if (gives_way) {
     tier = MUZZ_TIER_SPINNING;
     rank = MUZZ_TOP_RANK - ++spins_ranked;
     any_spinning = true;

@@ -35,6 +35,9 @@ bool muzz_is_routine(uint32_t site);
 /* Ranks anew the threads whose next steps conflict with the one that `thread` is taking. */
 void muzz_rank_conflicting(struct muzz_thread *thread);
 
+/* The plan still lets a spinning thread go first, in case its loop ends by itself. */
+extern bool muzz_is_relentless;
+
 extern uint64_t muzz_random_state;
 static inline uint64_t muzz_random(void) {
   return muzz_mix(muzz_random_state += 0xa0761d6478bd642f, 0);

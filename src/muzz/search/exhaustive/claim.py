@@ -52,6 +52,7 @@ _ESCAPES = {
         "a load that is volatile, in assembly, wider than 8 bytes or of mixed sizes could miss a "
         "store, which only other atomics are made to do"
     ),
+    Escape.START_UP: "a thread is started during start-up, whose schedule is not varied",
     Escape.SIGNAL: "the program uses signals or timers",
     Escape.PROCESS: "the program has child processes or shared mappings",
     Escape.CANCEL: "a thread is cancelled, or detached while it is being joined",

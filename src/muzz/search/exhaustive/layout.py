@@ -13,6 +13,16 @@ Object = _header.constants("abstract_objects", "OBJECT_")
 Escape = _header.constants("escape", "ESCAPE_")
 Met = _header.constants("met", "MET_")
 
+GOES_ON = int(
+    Escape.FAILED
+    | Escape.RACE
+    | Escape.SUSPECT
+    | Escape.STATUS
+    | Escape.UNTRIED_LOAD
+    | Escape.START_UP
+)
+"""After these there can be no claim, but the search can still find other bugs."""
+
 EVENT = _header.dtype("event")
 PATH = _header.dtype("path")
 TRACE = _header.dtype("trace")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import msgspec
 
 from muzz.runtime.protocol import DecisionKind
-from muzz.search.exhaustive.layout import UNBOUNDED, Escape, Met
+from muzz.search.exhaustive.layout import GOES_ON, UNBOUNDED, Escape, Met
 from muzz.search.exhaustive.tree import Branches, Tree
 
 PROCESSORS = (0, 1, 2, 3, 8)
@@ -19,9 +19,6 @@ PROCESSORS = (0, 1, 2, 3, 8)
 
 CLOCK_STARTS = (0, 999_999)
 """In microseconds. Any time that is added to the second one carries into the seconds."""
-
-GOES_ON = int(Escape.FAILED | Escape.RACE | Escape.SUSPECT | Escape.STATUS | Escape.UNTRIED_LOAD)
-"""After these there can be no claim, but the search can still find other bugs."""
 
 
 class Setting(NamedTuple):
@@ -160,8 +157,6 @@ class Proof:
         progress.met |= task.tree.tally("met")
         if progress.met & Met.SUCCESS and progress.met & Met.ERROR:
             progress.escapes |= Escape.STATUS
-        if progress.met & Met.UNTRIED_LOAD:
-            progress.escapes |= Escape.UNTRIED_LOAD
         progress.orders = max(progress.orders, task.orders)
         self.runs, self.cost = self.runs + task.runs, self.cost + task.cost
         self.bounded_cost += task.cost * (task.tree.tally("bound") != UNBOUNDED)

@@ -17,6 +17,7 @@ from muzz.search.schedules.portfolio import Portfolio
 from muzz.search.schedules.rules import Rule, simple_rules
 from muzz.search.schedules.sharing import Sharing
 from muzz.search.schedules.siblings import Siblings
+from muzz.search.schedules.spinning import RelentlessShare
 from muzz.search.schedules.trace_profile import tally_of
 from muzz.search.schedules.views import View, Views
 
@@ -68,6 +69,7 @@ class ScheduleSearch:
         self.portfolio = Portfolio(rng, strategy)
         self.usual_choices = 32
         self._rng = rng
+        self._relentless = RelentlessShare()
         self._sharing = sharing
         self._queue: list[tuple[float, int, Exploration]] = []
         self._now = 0.0
@@ -160,6 +162,7 @@ class ScheduleSearch:
             # Shuffle, so that the strategies listed first are not always tried first.
             order = self._rng.permutation(count)
             plans, self._arms = plans[order], self._arms[order]
+        self._relentless.mark(plans)
         return Turn(plans, payer.next(count) if isinstance(payer, Siblings) else [entry.data], view)
 
     def observe(self, exploration: Exploration, turn: Turn, results: Records) -> None:
@@ -168,6 +171,7 @@ class ScheduleSearch:
         found = ((results["news"] & _INTERESTING) != 0) & (results["outcome"] == Outcome.OK)
         if self._arms is not None:
             self.portfolio.reward(self._arms[:made], found)
+            self._relentless.charge(turn.plans, results["cost"])
         for _ in range(min(made, len(view.agenda)) if self._arms is None else 0):
             self._tried.add((len(view.hidden), view.agenda.popleft()))
             view.ruled += 1

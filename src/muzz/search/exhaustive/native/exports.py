@@ -3,7 +3,7 @@
 import numpy as np
 
 from muzz.search.compiled.machine import array_at, compiled, move_bytes, signed
-from muzz.search.exhaustive.layout import EVENT, NODE, PATH, REQUEST, TRACE, TREE, Escape
+from muzz.search.exhaustive.layout import EVENT, GOES_ON, NODE, PATH, REQUEST, TRACE, TREE, Escape
 from muzz.search.exhaustive.native.branching import (
     branch_on_races,
     branch_within_bound,
@@ -68,10 +68,10 @@ def muzz_analyse(
         trace = array_at(traces, made, TRACE)[index]
         tree.escapes |= trace.escapes
         tree.met |= trace.met
-        if not trace.escapes & ~_FAILED:
+        if not trace.escapes & ~GOES_ON:
             tree.events, tree.is_estimating = events + trace.start * _EVENT_BYTES, index == 0
             read_trace(tree, trace.count)
-            _analyse(tree, index, paths, moves, trace.escapes != 0)
+            _analyse(tree, index, paths, moves, trace.escapes & _FAILED != 0)
     return 0
 
 
