@@ -99,6 +99,12 @@ def test_what_follows_from_leaving_a_case_halfway_is_no_further_finding(googlete
     assert abandons == {"failure"} and goes_on >= {"failure", "memory"}
 
 
+def test_the_users_build_is_not_waited_for_once_it_has_failed_too(tmp_path):
+    options = ["-R", "Lingers", "--", build(PROGRAMS / "doctest.cpp", *doctest_main())]
+    muzz("test", "-o", tmp_path / "prepared", *options)
+    muzz("test", "-o", tmp_path / "out", *options, status=1, env={"LINGERS": 1}, timeout=45)
+
+
 def test_runs_that_end_early_among_thousands_of_cases_hide_no_failure(googletest, tmp_path):
     options = ["-s", 1, "-E", 300, "--strategy", "pos", "-R", r"Counter\.(Safe|Flaky)"]
     muzz("test", "-o", tmp_path, *options, "--", googletest, status=1, env={"FILLERS": 3000})

@@ -8,6 +8,7 @@ Whenever there is doubt the failure stays a finding.
 import os
 import signal
 from dataclasses import replace
+from functools import partial
 
 import msgspec
 import numpy as np
@@ -15,6 +16,7 @@ import numpy as np
 from muzz.executor.isolation.command import obstacle
 from muzz.executor.native import passes_natively
 from muzz.executor.observation import Observation
+from muzz.findings.detect.failed_tests import repeats_failure
 from muzz.findings.detect.symptom import Symptom
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.runtime.protocol import Op, Outcome, ResultFlag, RunFlag, Strategy, Threading
@@ -83,7 +85,10 @@ def is_unfaithful(pool: ExecutorPool, trial: Trial, symptom: Symptom, schedule: 
         seconds = _NATIVE_TIME_LIMITS * pool.target.timeout_ms / 1000
         if (test := pool.target.test) and not _is_stuck_at_once(trial.seen):
             seconds = max(seconds, test.seconds or _NATIVE_TEST_SECONDS)
-        return passes_natively(pool.program, pool.target, data, seconds)
+        failures = [each for each in trial.symptoms if each.kind == "failure"]
+        is_watched = failures and pool.program.framework
+        has_failed = partial(repeats_failure, failures, pool.code) if is_watched else None
+        return passes_natively(pool.program, pool.target, data, seconds, has_failed)
 
     return (
         (trial.seen.outcome == Outcome.TIMEOUT or always_shows(*_FIRST_LOOK))

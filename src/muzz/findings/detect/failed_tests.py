@@ -59,6 +59,13 @@ def abandoned_at(failures: list[Symptom], seen: Observation, code: Code) -> int 
     return min((step for step in steps if step is not None), default=None)
 
 
+def repeats_failure(failures: list[Symptom], code: Code, output: bytes) -> bool:
+    """Whether the framework reports one of these failed assertions in another run's output."""
+    framework, lines = code.program.framework, {each.place.line for each in failures}
+    reported = framework.failures(as_text(output), lambda f: _lines(f, code)) if framework else ()
+    return any(each.line in lines for each in reported)
+
+
 def is_skipped(seen: Observation, code: Code) -> bool:
     """Whether a test that exited says that it was skipped."""
     test, framework = seen.test or Test(), code.program.framework
