@@ -76,8 +76,10 @@ static long wake(const void *word, int most, uint32_t bits) {
    * itself, which it does at other times under a sanitizer, and variants must take the same steps.
    */
   /* Nor is one in shared memory, which may be the unlock that begins a condition wait. */
-  if (!shared && count_waiters(word, bits, &(bool){true})) muzz_point(MUZZ_OP_FUTEX_WAKE, word);
-  muzz_release(word);
+  bool is_awaited = !shared && count_waiters(word, bits, &(bool){true});
+  if (is_awaited) muzz_point(MUZZ_OP_FUTEX_WAKE, word);
+  /* With no point before it, a release would always come in time to hide too weak a store. */
+  if (is_awaited || shared) muzz_release(word);
   long woken = release_waiters(word, most < 1 ? 1 : most, bits, NULL);
   if (shared && woken < most)
     woken += muzz_syscall(SYS_futex, word, FUTEX_WAKE_BITSET, most - woken, 0, 0, bits);

@@ -4,12 +4,14 @@
 #include <cstdlib>
 #include <cstring>
 #include <future>
+#include <linux/futex.h>
 #include <memory>
 #include <mutex>
 #include <pthread.h>
 #include <sstream>
 #include <string>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <thread>
 #include <unistd.h>
 #include <vector>
@@ -66,6 +68,17 @@ CASE(failed_exchange) {
     if (!winner.compare_exchange_strong(seen, mine, memory_order_acq_rel, memory_order_relaxed)) use(*seen);
   };
   together(compete, compete);
+}
+
+// weak: the atomic event is too weak to order the two: its store
+CASE(futex_wake_after_a_relaxed_store) {
+  static std::atomic<int> event;
+  static int data;
+  together([] { data = 1, event.store(1, memory_order_relaxed), syscall(SYS_futex, &event, FUTEX_WAKE_PRIVATE, 1); },
+           [] {
+             while (!event.load(memory_order_acquire)) syscall(SYS_futex, &event, FUTEX_WAIT_PRIVATE, 0, nullptr);
+             use(data);
+           });
 }
 
 // weak: frees
