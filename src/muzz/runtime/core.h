@@ -82,6 +82,10 @@ void *muzz_call_guarded(void *argument, void *(*routine)(void *));
 
 /* scheduler.c */
 extern uint32_t muzz_steps, muzz_choices;
+/* The search skips the prologue and a replay does not, so only the steps after it may decide what a
+ * schedule means. */
+extern uint32_t muzz_prologue_steps;
+static inline uint32_t muzz_steps_after_prologue(void) { return muzz_steps - muzz_prologue_steps; }
 extern uint64_t muzz_order;
 void muzz_add_thread(struct muzz_thread *thread);
 void muzz_first_step(void);

@@ -91,7 +91,7 @@ void muzz_begin_run(uint32_t index) {
     set_levels(muzz_flags & MUZZ_RUN_ALL_POINTS ? MUZZ_LEVEL_POINT : MUZZ_LEVEL_OFF);
   __muzz_comparing = (muzz_flags & MUZZ_RUN_COMPARE) != 0;
   __muzz_site = 0;
-  muzz_steps = muzz_choices = 0;
+  muzz_steps = muzz_prologue_steps = muzz_choices = 0;
   muzz_order = 0;
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_begin_races();
   if (muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_FOLLOW | MUZZ_RUN_TRACE)) muzz_begin_record();

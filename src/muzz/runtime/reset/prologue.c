@@ -6,6 +6,8 @@
 #include "core.h"
 #include "detect/memory/shadow.h"
 #include "os/os.h"
+#include "scheduler/work.h"
+#include "strategies/long_runs.h"
 
 /* The snapshot copies the prologue's heap, and both copies count against -m. So the prologue is
  * skipped only if its heap is a small part of that limit. */
@@ -13,6 +15,7 @@ enum { SHARE_OF_MEMORY = 8 };
 
 bool muzz_in_prologue;
 size_t muzz_prologue_heap;
+uint32_t muzz_prologue_steps;
 
 void muzz_leave_prologue(void) {
   muzz_in_prologue = false;
@@ -22,11 +25,17 @@ void muzz_leave_prologue(void) {
     muzz_end_run(small && muzz_os_is_as_started() ? MUZZ_OUTCOME_REJECTED : MUZZ_OUTCOME_OK, 0,
                  NULL);
   }
-  if (!muzz_shared->setup.skip_prologue) return;
-  uint32_t site = __muzz_site;
-  muzz_prologue_heap = muzz_heap_bytes();
-  muzz_pause_main();
-  __muzz_site = site;
+  if (muzz_shared->setup.skip_prologue) {
+    uint32_t site = __muzz_site;
+    muzz_prologue_heap = muzz_heap_bytes();
+    muzz_pause_main();
+    __muzz_site = site;
+  }
+  if (muzz_is_format_1()) return;
+  muzz_prologue_steps = muzz_steps;
+  muzz_rests = NULL;
+  muzz_resting = false;
+  muzz_forget_steps_between_ticks();
 }
 
 void muzz_begin_prologue(void) {

@@ -53,6 +53,11 @@ void muzz_sample_every_turn(bool on) {
   add_fuel(-borrowed);
 }
 
+void muzz_forget_steps_between_ticks(void) {
+  steps_at_tick = muzz_steps;
+  stepless_ticks = 0;
+}
+
 /* Threads that can run would do so side by side, so together they take the time of one. */
 static void count_processors(void) {
   processors = 0;

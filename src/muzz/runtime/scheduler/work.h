@@ -9,6 +9,8 @@
 void muzz_charge_work(void);
 /* Has the very next turn of any loop call muzz_sample_state. The run itself does not change. */
 void muzz_sample_every_turn(bool on);
+/* The next tick goes only by the steps from now on. */
+void muzz_forget_steps_between_ticks(void);
 
 /* waiting.c */
 /* The time of the next deadline or timer, or MUZZ_NEVER. */

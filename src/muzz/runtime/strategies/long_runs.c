@@ -32,7 +32,7 @@ void muzz_count_long_step(uint32_t site) {
 }
 
 uint64_t muzz_cost_of_steps(void) {
-  if (!muzz_is_long_run()) return (uint64_t)muzz_steps * STEP_COST;
+  if (muzz_steps < MUZZ_LONG_RUN) return (uint64_t)muzz_steps * STEP_COST;
   return (uint64_t)muzz_steps * QUICK_STEP_COST +
          (uint64_t)(MUZZ_LONG_RUN + slow_steps) * (STEP_COST - QUICK_STEP_COST);
 }
@@ -41,18 +41,19 @@ uint64_t muzz_cost_of_steps(void) {
  * ended the preemption, the schedule would need a decision for every one, and could not be shrunk.
  * So a thread that is preempted at a rare site is set aside. */
 void muzz_note_long_switch(struct muzz_thread *next, bool preempts) {
+  uint32_t steps = muzz_steps_after_prologue();
   if (next->is_aside && !--aside_count)
-    aside_before += (muzz_steps < aside_until ? muzz_steps : aside_until) - aside_since;
+    aside_before += (steps < aside_until ? steps : aside_until) - aside_since;
   next->is_aside = false;
   if (!preempts || !muzz_rests || muzz_rests[muzz_current->site].count > RARE || muzz_is_format_1())
     return;
   muzz_current->is_aside = true;
   if (aside_count++) return;
-  aside_since = muzz_steps;
-  aside_until = LONGEST_FACTOR * (muzz_steps - aside_before);
+  aside_since = steps;
+  aside_until = LONGEST_FACTOR * (steps - aside_before);
   if (aside_until < aside_since) aside_until = aside_since;
 }
 
 bool muzz_is_set_aside(const struct muzz_thread *thread) {
-  return muzz_unlikely(thread->is_aside) && muzz_steps < aside_until;
+  return muzz_unlikely(thread->is_aside) && muzz_steps_after_prologue() < aside_until;
 }

@@ -5,7 +5,9 @@
 
 /* Runs of the bug suite, and of most harnesses, are far shorter, and are searched in full. */
 enum { MUZZ_LONG_RUN = 1 << 15 };
-static inline bool muzz_is_long_run(void) { return muzz_unlikely(muzz_steps >= MUZZ_LONG_RUN); }
+static inline bool muzz_is_long_run(void) {
+  return muzz_unlikely(muzz_steps_after_prologue() >= MUZZ_LONG_RUN);
+}
 
 #pragma GCC visibility push(hidden)
 
