@@ -334,12 +334,23 @@ ESCAPE(spins_through_a_long_sleep) {
 
 ROUTINE(spin_then_give_up) {
   int turns = 0;
-  while (!flag && ++turns < plain) sched_yield();
-  assert(turns < plain);
+  while (!flag && ++turns < 16) sched_yield();
+  assert(turns < 16);
   return argument;
 }
-CASE(outlasts_a_long_spin) { plain = 10000, run_both(spin_then_give_up, raise_flag); }
-BUG(outlasts_a_spin) { plain = 16, run_both(spin_then_give_up, raise_flag); }
+BUG(outlasts_a_spin) { run_both(spin_then_give_up, raise_flag); }
+
+// Only the last look, after all the spinning, fails to acquire.
+ROUTINE(spin_then_look) {
+  int turns = 0;
+  while (!flag && ++turns < 10000) continue;
+  return atomic_load_explicit(&flag, memory_order_relaxed) ? (void *)(intptr_t)plain : argument;
+}
+CASE(races_after_a_long_spin) {
+  pthread_t spinner = start(spin_then_look, NULL);
+  plain = 1, flag = 1;
+  join(spinner);
+}
 
 // Nothing in the thread changes from turn to turn, since only the clock counts them.
 ROUTINE(poll_until_deadline) {

@@ -77,7 +77,7 @@ def test_a_bug_is_found_and_its_fix_is_proved(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("case", "runs"), [("outlasts_a_spin", 3000), ("outlasts_a_long_spin", 10_000)]
+    ("case", "runs"), [("outlasts_a_spin", 3000), ("races_after_a_long_spin", 50_000)]
 )
 def test_sampling_lets_a_thread_spin_until_it_gives_up(tmp_path, case, runs):
     options = "--strategy", "pct", "--stop-on-finding"

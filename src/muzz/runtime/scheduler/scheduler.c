@@ -58,8 +58,10 @@ static struct muzz_thread *next_in_turn(const struct muzz_thread *self, bool pas
 
 static struct muzz_thread *calm_choice(struct muzz_thread *self) {
   /* Threads that back off from each other in strict turns could do so for ever. So once they are
-   * polling, a yield gives way only half of the time. */
-  bool gives_way = self->yielding && (muzz_idleness < POLLING || muzz_mix(muzz_steps, 3) & 1);
+   * polling, a yield gives way only half of the time. That goes by the count of yields, since
+   * the count of steps changes when a schedule gains a point. */
+  uint32_t count = muzz_is_format_1() ? muzz_steps : muzz_idleness;
+  bool gives_way = self->yielding && (muzz_idleness < POLLING || muzz_mix(count, 3) & 1);
   if (self->state == MUZZ_RUNNABLE && !gives_way) return self;
   /* Any other yield is only the end of a time slice. */
   bool spins =

@@ -69,7 +69,7 @@ class ScheduleSearch:
         self.portfolio = Portfolio(rng, strategy)
         self.usual_choices = 32
         self._rng = rng
-        self._relentless = RelentlessShare()
+        self._relentless = RelentlessShare(rng.spawn(1)[0])
         self._sharing = sharing
         self._queue: list[tuple[float, int, Exploration]] = []
         self._now = 0.0
