@@ -3,6 +3,7 @@
 #include <assert.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,12 +12,14 @@
 #include <unistd.h>
 
 static unsigned *table, status;
+static int polls;
 static volatile unsigned turn;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void note(unsigned long value) { status = status * 31 + value; }
 
 static void *work(void *argument) {
+  for (int i = 0; i < polls; i++) sched_yield();
   pthread_mutex_lock(&lock);
   note((long)argument + table[turn++]++);
   pthread_mutex_unlock(&lock);
@@ -36,6 +39,8 @@ int main(int count, char **arguments) {
     if (i % 1000 == 0) free(strdup(way)), note(turn);
   }
   if (!strcmp(way, "draws")) getrandom(&status, sizeof status, 0);
+  if (!strcmp(way, "polls")) polls = 60;
+  for (int i = 0; i < polls * 300; i++) pthread_mutex_lock(&lock), pthread_mutex_unlock(&lock);
   if (!strcmp(way, "sleeps")) usleep(10);
   if (!strcmp(way, "writes")) note(open("made", O_CREAT | O_EXCL | O_WRONLY, 0600));
 

@@ -29,7 +29,7 @@ def open_executor(folder, way):
 @pytest.mark.parametrize(
     ("way", "skips"),
     [
-        *((way, True) for way in ("plain", "draws", "sleeps", "writes")),
+        *((way, True) for way in ("plain", "draws", "sleeps", "writes", "polls")),
         *((way, False) for way in ("keeps-a-file", "maps")),
     ],
 )
