@@ -22,7 +22,7 @@ demo: .venv/.installed
 	$(BIN)/muzz-cc -O1 -pthread examples/worker_test.c -o $(DEMO)/worker_test
 	$(BIN)/muzz test -o $(DEMO)/tests -- $(DEMO)/worker_test; test $$? = 1
 	$(BIN)/muzz-cc -O1 -pthread examples/thumbnails.c -o $(DEMO)/thumbnails
-	$(BIN)/muzz fuzz -i examples/seeds -o $(DEMO)/out -V 60 --detect memory --stop-on-finding \
+	$(BIN)/muzz fuzz -i examples/seeds -o $(DEMO)/out -s 2 -V 60 --detect memory --stop-on-finding \
 	    -- $(DEMO)/thumbnails; test $$? = 1
 	$(BIN)/muzz replay $(DEMO)/out/findings/memory-*; test $$? = 1
 	@echo "Both bugs were found. To search a project of your own: . $(BIN)/activate"

@@ -234,6 +234,42 @@ static void *pass_turn(void *unused) {
 
 static int is(const char *name, const char *wanted) { return !strcmp(name, wanted); }
 
+int width, posted;
+static pthread_cond_t arrived = PTHREAD_COND_INITIALIZER, done = PTHREAD_COND_INITIALIZER;
+
+static void *measure(void *unused) {
+  if (isatty(0)) {
+    puts("asking");
+    width = getpid(); // one arm
+  } else {
+    width = 80;
+  }
+  srand(1);
+  return unused;
+}
+
+static void *serve_carelessly(void *unused) {
+  pthread_mutex_lock(&lock);
+  if (!posted) {
+    pthread_mutex_unlock(&lock);
+    pthread_mutex_lock(&lock);
+    pthread_cond_wait(&arrived, &lock);
+  }
+  posted = 0;
+  pthread_cond_signal(&done);
+  pthread_mutex_unlock(&lock);
+  return unused;
+}
+
+static void *ask(void *unused) {
+  pthread_mutex_lock(&lock);
+  posted = 1;
+  pthread_cond_signal(&arrived);
+  while (posted) pthread_cond_wait(&done, &lock);
+  pthread_mutex_unlock(&lock);
+  return unused;
+}
+
 int main(int argc, char **argv) {
   const char *name = argv[argc - 1];
   pthread_t thread;
@@ -287,6 +323,12 @@ int main(int argc, char **argv) {
   }
   if (is(name, "polling")) together(2, poll_for_ever, await_stop);
   if (is(name, "merged-stores")) together(2, pass_turn, pass_turn);
+  if (is(name, "stores-in-arms")) together(2, measure, measure);
+  if (is(name, "missed-request")) {
+    pthread_create(&thread, NULL, serve_carelessly, NULL);
+    ask(NULL);
+    pthread_join(thread, NULL);
+  }
   if (is(name, "deep")) descend(0);
   if (is(name, "cancelled")) {
     pthread_create(&thread, NULL, await_stop, NULL);

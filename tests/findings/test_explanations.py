@@ -176,6 +176,18 @@ def test_failures_stay_apart_though_their_stacks_end_in_no_line_or_in_the_same_o
     assert "passes on a std::logic_error" in summaries["e"]
 
 
+def test_a_store_made_of_those_in_two_arms_has_the_line_of_one(found):
+    [race] = found("stores-in-arms", runs=50)
+    assert race.source_line(race.place).endswith("// one arm")
+
+
+def test_a_signal_is_shown_that_another_thread_than_the_blamed_one_has_missed(found):
+    [deadlock] = found("missed-request", "--stop-on-finding")
+    deeds = [(thread, deed) for thread, deed, _ in story(deadlock)]
+    signal, wait = (0, "signals arrived, holding lock"), (1, "waits on arrived, holding lock")
+    assert deeds.index(signal) < deeds.index(wait)
+
+
 def test_a_race_inside_a_container_is_on_the_container(tmp_path):
     program = build(SOURCE.with_name("unplaced.cpp"))
     [entry] = fuzz(program, tmp_path, "--detect", "race", arguments=["race"], runs=50)["findings"]

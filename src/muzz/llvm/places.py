@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muzz.llvm.ir import Module, Value
+from muzz.llvm.kinds import Opcode
 from muzz.llvm.metadata import Metadata, Node, NodeKind
 
 # The system's headers, and those of a compiler or C++ library wherever it is installed.
@@ -55,7 +56,9 @@ class Places:
         One that the optimiser made of two still knows its function, whose lines then come first.
         """
         own = self._copy_of(instruction)
-        lined = [each for each in neighbours if self._module.line(each)]
+        lined = [
+            each for each in (*self._arms(instruction), *neighbours) if self._module.line(each)
+        ]
         located = min(lined, key=lambda each: self._copy_of(each) != own, default=None)
         if located:
             location = self._api.LLVMInstructionGetDebugLoc(located)
@@ -89,6 +92,17 @@ class Places:
         scope = self.subprogram(scope)
         line = self._api.LLVMDISubprogramGetLine(scope)
         return Place(self.file_of(scope)[0], line, 0, self._name(scope))
+
+    def _arms(self, instruction: Value) -> list[Value]:
+        """For a store that was made of those in the arms of an `if`, what is left of the arms."""
+        module = self._module
+        if module.opcode(instruction) != Opcode.STORE:
+            return []
+        value, block = module.operand(instruction, 0), module.block_of(instruction)
+        if module.opcode(value) != Opcode.PHI:
+            return [value] * (module.opcode(value) == Opcode.SELECT)
+        computed = (each for each in module.operands(value) if module.opcode(each))
+        return [each for each in computed if block in module.successors(module.block_of(each))]
 
     def _copy_of(self, instruction: Value) -> tuple[Node, Node] | None:
         """An instruction's source function, and where that was inlined."""

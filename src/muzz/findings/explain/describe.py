@@ -5,6 +5,7 @@ machine that has neither.
 """
 
 import dataclasses
+import re
 import zlib
 from pathlib import Path
 from typing import TypeVar
@@ -50,6 +51,8 @@ _MAX_FUNCTION_CHARACTERS = 300
 # Tracing a longer run, or one that a limit ended, would take many seconds. Its finding has the
 # failure, the waits and the stacks, but not the steps that led there.
 _MAX_TRACED_STEPS = 500_000
+# What clang adds to a function's name for the body of one of its OpenMP directives.
+_OUTLINED = re.compile(r"(?<=\w)\.omp_outlined.*")
 _CUT_OFF = (Outcome.TIMEOUT, Outcome.OUT_OF_MEMORY)
 _Deed = TypeVar("_Deed", Step, Wait)
 
@@ -192,7 +195,7 @@ class _Frames:
                 self.sources.setdefault(file, {})[number] = self.code.sources.line(
                     place.file, number
                 )
-        function = place.function[:_MAX_FUNCTION_CHARACTERS]
+        function = _OUTLINED.sub(" (OpenMP region)", place.function)[:_MAX_FUNCTION_CHARACTERS]
         if place.folded:
             # Where a library or muzz is installed says nothing, and differs between machines.
             return Frame(function, Path(file).name, place.line, place.module, folded=True)

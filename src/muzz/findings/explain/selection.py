@@ -138,6 +138,7 @@ class Selection:
                 steps["object"] == symptom.traces[0].thread
             )
             needed.update(np.flatnonzero(own).tolist())
+        needed.update(self._lost_signals(symptom))
         needed.update(self._causes(symptom, involved), self.weak_ends)
         if symptom.kind == "race":
             return needed
@@ -170,6 +171,20 @@ class Selection:
                 yield stop.step + index
                 if pending["op"] in ACCESSES:
                     yield stop.step + resumed[0]
+
+    def _lost_signals(self, symptom: Symptom) -> Iterator[int]:
+        """A signal that came while a thread was preempted on its way to a wait, and that wait."""
+        steps, waits = self._steps, {each.survivor.thread: each.survivor for each in symptom.stuck}
+        for stop in self.interventions:
+            wait = waits.get(stop.thread)
+            if not wait or wait.op != Op.WAIT or stop.after is None:
+                continue
+            there = np.flatnonzero(steps["object"] == wait.object)
+            later = there[there >= stop.step]
+            own = later[(steps["thread"][later] == stop.thread) & (steps["op"][later] == Op.WAIT)]
+            signals = later[np.isin(steps["op"][later], (Op.SIGNAL, Op.BROADCAST))]
+            if len(own) == 1 and len(signals) and signals[0] < stop.after:
+                yield from (int(signals[0]), int(own[0]))
 
     def _causes(self, symptom: Symptom, involved: set[int | None]) -> Iterator[int]:
         """Steps that bring a failure about from afar: an exit, a cancellation, a lock kept."""
