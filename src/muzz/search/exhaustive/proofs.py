@@ -75,7 +75,9 @@ class Proofs:
             return None
         share = _SIDE_SHARE if is_far else _LITTLE_SHARE * (proof.runs > _QUICK_RUNS)
         bounded = proof.bounded_cost < share * proof.cost and not proof.escapes
-        return proof, proof.task(bounded=bounded), 1 << 62
+        # A worker would otherwise go on with a side task for a whole turn, far beyond its share.
+        most = int(share * (proof.runs + _QUICK_RUNS)) if bounded else 1 << 62
+        return proof, proof.task(bounded=bounded), most
 
     def review(self, proof: Proof, task: Task) -> None:
         """After a task was worked on in place."""
