@@ -31,6 +31,7 @@ enum {
   /* One repeat could be a counter that is in a register at one tick and in memory at the next. */
   STREAK = 8,
   PAGES_A_QUERY = 1024,
+  BLOCK = 128,
 };
 
 /* The runtime's own variables. Its object file has these sections in place of .data and .bss. */
@@ -40,10 +41,21 @@ static uint64_t *seen, outside, streak_ticket;
 static int64_t credit = -(int64_t)FIRST_TICK * BYTES_A_TICK;
 static uint32_t memory_samples, streak, streak_number = 1;
 
+/* Most of a small program's memory is zeros, which are passed over a block at a time. */
+static bool is_blank(uintptr_t block) {
+  uint64_t any = 0;
+  for (size_t i = 0; i < BLOCK / sizeof any; i++) any |= ((const uint64_t *)block)[i];
+  return !any;
+}
+
 uint64_t muzz_hash_words(uintptr_t start, uintptr_t end) {
   uint64_t hash = 0;
-  for (uintptr_t at = MUZZ_ROUND_UP(start, 8); at + 8 <= end; at += 8)
-    if (*(const uint64_t *)at) hash += muzz_mix(at, *(const uint64_t *)at);
+  for (uintptr_t at = MUZZ_ROUND_UP(start, 8); at + 8 <= end;) {
+    uintptr_t stop = at + BLOCK <= end ? at + BLOCK : end & -8;
+    if (stop == at + BLOCK && is_blank(at)) at = stop;
+    for (; at < stop; at += 8)
+      if (*(const uint64_t *)at) hash += muzz_mix(at, *(const uint64_t *)at);
+  }
   credit -= (int64_t)(end - start);
   return hash;
 }
@@ -81,7 +93,8 @@ static uint64_t hash_mapping(uintptr_t start, uintptr_t end) {
   for (size_t i = 0; i < MUZZ_COUNT(ours); i++)
     if (ours[i][0] < end && ours[i][1] > start && ours[i][0] < ours[i][1])
       return hash_mapping(start, ours[i][0]) + hash_mapping(ours[i][1], end);
-  return hash_resident(start, end);
+  /* Less than a page lies beside variables of ours, so it can be read without asking the kernel. */
+  return end - start < MUZZ_PAGE ? muzz_hash_words(start, end) : hash_resident(start, end);
 }
 
 uint64_t muzz_hash_variables(void) {
