@@ -132,6 +132,18 @@ static bool has_only_reads(const struct granule *granule) {
   return !granule->is_precise;
 }
 
+/* Most atomic operations follow one just like them, and only take over its entry. */
+static bool renews_only_entry(struct granule *granule, const struct cell *cell, uint64_t access) {
+  struct entry *entry = granule->entries;
+  if (!entry || entry->next || granule->is_precise || (cell->write | cell->read) & BYTES)
+    return false;
+  if ((entry->access ^ access) & (BYTES | IS_ATOMIC | IS_WRITE) ||
+      !replaces(access, entry->access, false))
+    return false;
+  *entry = (struct entry){NULL, access, muzz_current->number, muzz_steps - 1};
+  return true;
+}
+
 bool muzz_update_granule(struct block *block, uintptr_t address, uint64_t bytes,
                          const struct check *check) {
   struct cell *stored = &block->cells[address % PAGE / GRANULE];
@@ -139,6 +151,8 @@ bool muzz_update_granule(struct block *block, uintptr_t address, uint64_t bytes,
                       muzz_is_stale(stored->read) ? 0 : stored->read};
   struct granule *granule = muzz_make_granule(block, address);
   uint64_t access = check->access | bytes, *own = access & IS_WRITE ? &cell.write : &cell.read;
+  if (access & IS_ATOMIC && !check->is_precise && renews_only_entry(granule, &cell, access))
+    return false;
   bool races = races_in_cell(&cell, address, bytes, check);
   races |= races_in(granule->entries, address, bytes, check);
   granule->is_precise |= races || check->is_precise;
