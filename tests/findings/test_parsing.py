@@ -117,6 +117,7 @@ def test_suppression_types():
             "Ring<int>::load() requires std::integral<T>::'lambda'()::operator()() const",
             "operator()",
         ),
+        ("Pool::next() const (.resume)", "next"),
         ("Session::~Session()", "~Session"),
         ("name[abi:cxx11]()", "name"),
     ],

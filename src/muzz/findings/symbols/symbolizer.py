@@ -71,7 +71,7 @@ def bare_name(function: str) -> str:
     text, removed = _OPERATOR.sub(lambda found: found[0].encode().hex().join("@@"), function), 1
     while removed:
         text, removed = _BRACKETED.subn("", text)
-    text = _QUALIFIERS.sub("", _CONSTRAINT.sub("", text))
+    text = _QUALIFIERS.sub("", _CONSTRAINT.sub("", text).rstrip())
     name = re.split(r"::|\s", text.strip())[-1].partition(".")[0]
     return re.sub(r"@((?:[0-9a-f]{2})+)@", lambda found: bytes.fromhex(found[1]).decode(), name)
 
