@@ -90,6 +90,8 @@ class Executor:
         self._executable = built.executable
         self.longest_seconds = 0.0
         """How long the slowest run of the latest batch took, of those that ended by themselves."""
+        self.has_skippable_prologue = False
+        """Set by whoever knows that from an earlier `try_prologue` with this target."""
         self._kept_decisions = 0
         fill_setup(self.setup, program, variant, target, self.threading, input_path)
         self.control["patience"] = PATIENCE
@@ -119,8 +121,13 @@ class Executor:
 
     def skip_prologue(self) -> None:
         """Has later runs begin where main first does something that can vary, if that pays."""
+        if self.has_skippable_prologue or self.try_prologue():
+            self._set_prologue(True)
+
+    def try_prologue(self) -> bool:
+        """Runs the prologue alone, and returns whether it can be skipped and that pays."""
         if self.program.harness or self.threading != Threading.FIBERS:
-            return
+            return False
         self.runs["flags"][0] = RunFlag.PROLOGUE | RunFlag.QUIET | RunFlag.FAKE_STACK
         self.run_batch(1)
         outcome, cost = self.results[["outcome", "cost"]][0].item()
@@ -128,8 +135,7 @@ class Executor:
         bearable = self.runs["flags"][0] & RunFlag.FAKE_STACK
         # A framework goes through all its cases to find one, at a cost that is often not counted.
         is_long = cost > _LONG_PROLOGUE or self.program.framework
-        if outcome == Outcome.REJECTED and is_long and bearable:
-            self._set_prologue(True)
+        return bool(outcome == Outcome.REJECTED and is_long and bearable)
 
     def take_up(self, target: Target) -> bool:
         """Turns to another test of the program, as if nothing had been run before.
@@ -140,7 +146,7 @@ class Executor:
         alike = replace(target, **{name: getattr(ours, name) for name in _OF_A_TEST})
         if not (self._runs_tests and target.test and alike == ours):
             return False
-        self.target = target
+        self.target, self.has_skippable_prologue = target, False
         arguments = [self._launch.arguments[0], *command_line(self.program, target)]
         if arguments != self._launch.arguments:
             self._stop()

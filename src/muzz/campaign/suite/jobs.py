@@ -39,6 +39,8 @@ class Job(Turn, kw_only=True):
     """Without one, the job is the test's first run, which shows whether it needs a search."""
     repeats: FirstRun | None = None
     """The search begins by making the first run again, and looks into how it ends."""
+    has_skippable_prologue: bool = False
+    """As its first job found."""
     progress: Progress | None = None
     """Of the exhaustive search, if the test is to have one."""
     least_runs: int = 0
@@ -55,6 +57,8 @@ class JobResult(TurnResult, kw_only=True):
     """The first run did not simply pass."""
     skips_sleeps: bool = False
     """Its search is to have this in its `Target`."""
+    has_skippable_prologue: bool = False
+    """Between two searches, to find that out would take another snapshot of all the cases."""
     fails_alone: bool = False
     """It is one case of a program, and failed under every schedule that was tried."""
     failed_cases: tuple[str, ...] | None = None

@@ -56,6 +56,7 @@ class _Search:
     suspect: bool
     cost: int
     """That of the first run."""
+    has_skippable_prologue: bool
     budget: Budget | None = None
     rounds: int = 0
     at_home: bool = False
@@ -167,7 +168,11 @@ class Rounds:
         test.target = replace(test.target, skips_sleeps=result.skips_sleeps)
         if is_open and first and (result.suspect or (first.threaded and not _crashes(first))):
             search = self._searches[test] = _Search(
-                first, result.suspect, result.totals.cost, at_home=result.suspect
+                first,
+                result.suspect,
+                result.totals.cost,
+                result.has_skippable_prologue,
+                at_home=result.suspect,
             )
             if test.target.adapts_timeout:
                 test.target = test.target.allowing(_CHECKED_SLOWDOWN * search.cost / 1e9)
@@ -215,6 +220,7 @@ class Rounds:
             ),
             budget=budget,
             repeats=first if is_remote or (is_over and search.suspect) else None,
+            has_skippable_prologue=search.has_skippable_prologue and not is_remote,
             progress=results.progress(test) if budget.runs else None,
             pairs=results.pairs(test),
             findings=results.findings(test),

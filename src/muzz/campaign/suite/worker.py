@@ -111,9 +111,11 @@ class SuiteWorker:
         try:
             with until(time.monotonic() + job.seconds_left):
                 seen, pool = self._run_calmly(job, target)
+                executor, framework = pool.search_executor("fast"), pool.program.framework
+                if framework and seen.result["threads"] and seen.outcome == Outcome.OK:
+                    result.has_skippable_prologue = executor.try_prologue()
         except OutOfTime:
             return
-        executor, framework = pool.search_executor("fast"), pool.program.framework
         result.skips_sleeps = pool.target.skips_sleeps
         first = result.first_run = _first_run_of(seen)
         if seen.outcome > Outcome.LIVELOCK:
@@ -171,6 +173,7 @@ class SuiteWorker:
         """Fills in `result`, and pauses whenever it has a finding, as shrinking can take long."""
         pool, end = self._pool_for(settings.target), time.monotonic() + job.seconds_left
         proofs = Proofs([job.progress] if job.progress else [], asked=settings.exhaustive)
+        pool.search_executor("fast").has_skippable_prologue = job.has_skippable_prologue
         with Fuzzer(pool.program, settings, pool) as fuzzer:
             fuzzer.learn(job.pairs)
             for finding in job.findings:

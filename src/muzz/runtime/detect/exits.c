@@ -18,6 +18,8 @@ enum { LARGE_REGISTRY_BYTES = 256 << 10, BYTES_A_SKIPPED_EXIT = 16 << 10, NEWS_F
 enum { RUNS_A_WORKER = 48 };
 
 static uint32_t runs_an_exit = 1;
+/* Whether a run of this worker has freed the cases. It outlasts the reset. */
+static bool *has_freed_cases;
 
 /* A citation may come in several writes, as it does through an unbuffered stream. */
 static struct {
@@ -41,6 +43,7 @@ static bool is_test(void) {
 void muzz_note_start_up(void) {
   if (muzz_shared->setup.generation && muzz_heap_bytes() > LARGE_REGISTRY_BYTES)
     runs_an_exit = muzz_heap_bytes() / BYTES_A_SKIPPED_EXIT;
+  has_freed_cases = muzz_lasting(sizeof *has_freed_cases);
 }
 
 /* With no other thread left, the exit is the same under every schedule that left the same state. So
@@ -48,15 +51,26 @@ void muzz_note_start_up(void) {
  */
 static bool may_end_early(void) {
   uint32_t runs = muzz_result->news ? runs_an_exit / NEWS_FACTOR : runs_an_exit;
-  return runs && muzz_run->plan.seed % runs && muzz_scheduling && muzz_live_count == 1 &&
+  /* The mutants of a plan share its seed, so that alone would put them all in the sample or none.
+   */
+  uint32_t seed = muzz_run->plan.seed;
+  return runs && seed && muzz_mix(seed, muzz_shared->control.next) % runs && muzz_scheduling &&
+         muzz_live_count == 1 &&
          !(muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_QUIET | MUZZ_RUN_LEAKS)) &&
          muzz_shared->setup.judging == MUZZ_JUDGING_STATUS;
 }
 
+/* Freeing the cases writes to all their pages, which each later reset has to read. That is cheaper
+ * than a new worker only for as long as the runs go on freeing them, as the exhaustive search's do.
+ */
+static _Noreturn void end_early(void) {
+  if (*has_freed_cases) muzz_taint();
+  muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
+}
+
 void muzz_note_success(void) {
-  if (may_end_early()) muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
-  /* Freeing the cases writes to all their pages, which each later reset would have to read. */
-  if (runs_an_exit > RUNS_A_WORKER && muzz_shared->setup.skip_prologue) muzz_taint();
+  if (may_end_early()) end_early();
+  if (runs_an_exit > RUNS_A_WORKER && muzz_shared->setup.skip_prologue) *has_freed_cases = true;
 }
 
 /* For its summary a framework goes through all its cases, so that counts as part of the exit. */
@@ -109,8 +123,7 @@ static void scan(char byte) {
 
 void muzz_scan_output(const char *text, size_t size) {
   if (muzz_starting || !is_test()) return;
-  if (announces_pass(text, size) && !muzz_result->news && may_end_early())
-    muzz_end_run(MUZZ_OUTCOME_OK, 0, NULL);
+  if (announces_pass(text, size) && !muzz_result->news && may_end_early()) end_early();
   muzz_result->cost += size;
   for (size_t i = 0; i < size; i++) scan(text[i]);
   if (muzz_shared->setup.judging != MUZZ_JUDGING_OUTPUT) return;

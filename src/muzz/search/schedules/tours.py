@@ -27,7 +27,7 @@ _HOME_SHARE = 4
 """The calm machine gets this many times the runs of a tour, and the cost of its starts."""
 _START_COST = 20_000_000
 """About what starting a small program takes."""
-_STOPS = {PROCESSORS: len(PROCESSOR_COUNTS), CLOCK: 2, EARLY_RANDOM: 16}
+_STOPS = {PROCESSORS: len(PROCESSOR_COUNTS), CLOCK: 1, EARLY_RANDOM: 16}
 _LAST_MILLISECOND = 999_000
 """Nearly any span that a program adds to this reading carries into the next second."""
 _CALM: Machines = np.zeros(Limit.MACHINE_KINDS, np.uint32)
@@ -61,6 +61,7 @@ class Tours:
         count = max(stops for column, stops in _STOPS.items() if early[column])
         machines = random_machines(self._rng, count)
         machines[:, PROCESSORS] = np.resize(PROCESSOR_COUNTS, count)
-        machines[0, CLOCK] = _LAST_MILLISECOND
+        if not self._stop_count:
+            machines[0, CLOCK] = _LAST_MILLISECOND
         self._stops.extend([*machines, _CALM])
         self._stop_count, self._stay = count, 1 + runs // (_HOME_SHARE * count)
