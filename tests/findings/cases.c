@@ -208,6 +208,22 @@ static void *set_here_or_there(void *flag) {
   return NULL;
 }
 
+static void *copy_fruit(void *unused) {
+  if (input[0] == 'a') payload.numbers[0] = 1;
+  stage = 1;
+  if (input[0] == 'b') payload.numbers[4] = 1;
+  stage = 2;
+  if (input[0] == 'c') payload = sample;
+  return unused;
+}
+
+static void *read_ends(void *unused) {
+  if (input[1] == 'x') apples = payload.numbers[0];
+  stop = 1;
+  if (input[1] == 'y') apples = payload.numbers[4];
+  return unused;
+}
+
 static void say_sorry(int signal) { exit(signal); }
 
 int main(int argc, char **argv) {
@@ -226,6 +242,7 @@ int main(int argc, char **argv) {
     pears = flag;
     pthread_join(thread, NULL);
   }
+  if (is(name, "bridged") && read(0, input, 2) == 2) together(2, copy_fruit, read_ends);
   if (is(name, "handled-assertions")) signal(SIGABRT, say_sorry);
   if (is(name, "two-assertions") || is(name, "handled-assertions"))
     together(3, pass_stages, check_stage);

@@ -30,6 +30,10 @@ from muzz.findings.symbols.spelling import accessed, called, operand
         ("memcpy(&dst->param, &src->param, 4);", "memcpy", True, "dst->param"),
         ("memcpy(&dst->param, &src->param, 4);", "memcpy", False, "src->param"),
         ("#pragma omp for reduction(max : best)", "max", True, ""),
+        ("assert(*slot == 8);", "assert", False, "*slot"),
+        ("g_assert(self->users != NULL);", "g_assert", False, "self->users"),
+        ("assert(a->size == b->size);", "assert", False, ""),
+        ("assert(node->next->size);", "assert", False, ""),
         ("swap(a, b);", "swap", True, ""),
         ("shard(key)->count++;", "++", True, ""),
         ("return shard(key)->count;", "count", False, ""),
@@ -73,6 +77,7 @@ def test_operands(line, needle, callee, position, name):
 def test_calls():
     line = 'if (x) fprintf(out, "a"), log << b(1).c(2);'
     assert [called(line, line.index(each)) for each in ("fp", "<<", "c(")] == ["fprintf", "", ""]
+    assert called("assert(is_open());", 0) == ""
 
 
 @given(st.text("ab_(){}[],.->*&=; ", max_size=30), st.integers(-1, 31), st.booleans())

@@ -128,6 +128,12 @@ def test_a_race_stays_ignored_when_another_of_its_lines_shows_first(found, tmp_p
     assert known.id != report["ignored"][0]["id"]
 
 
+def test_two_races_become_one_when_an_access_takes_part_in_both(found, tmp_path):
+    first, _ = found("bridged", *seeds(tmp_path / "apart", "ax", "by"), runs=2)
+    [race] = found("bridged", *seeds(tmp_path / "joined", "cx", "cy"), runs=100)
+    assert race.id == first.id
+
+
 def test_a_handler_that_exits_does_not_make_one_finding_of_two_aborts(found):
     crashes = found("handled-assertions", runs=500)
     assert sorted(map(line_of, crashes)) == ["assert(seen != 1);", "assert(seen != 2);"]

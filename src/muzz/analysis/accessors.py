@@ -9,7 +9,6 @@ A *primitive*, such as `list_add` or a getter, only reads and writes, and leaves
 caller. So the races of different lines that call it are different bugs.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from muzz.analysis.copies import Copies, Copy
@@ -29,17 +28,17 @@ _MAX_PRIMITIVE_DEPTH = 3
 _SYNCHRONISING = (Opcode.FENCE, Opcode.CMPXCHG, Opcode.ATOMIC_RMW)
 
 
-def accessor_and_primitive_lines(copies: Copies) -> tuple[list[Line], list[Line]]:
-    """The lines of the accesses and calls that accessors make, and of those that primitives do."""
-    accessors: dict[Line, bool] = defaultdict(lambda: True)
-    primitives: dict[Line, bool] = defaultdict(lambda: True)
+def short_function_lines(copies: Copies) -> list[list[Line]]:
+    """The lines of the accesses and calls in accessors, in primitives, and in those that write."""
+    verdicts: list[dict[Line, bool]] = [{}, {}, {}]
     for body, frames in _short_bodies(copies):
-        is_accessor = body.is_accessor()
-        is_primitive = len({*frames.values()} - {None}) <= _MAX_PRIMITIVE_LINES and body.is_plain()
+        is_small = len({*frames.values()} - {None}) <= _MAX_PRIMITIVE_LINES
+        parts = body.plain_parts() if is_small else []
+        own = body.is_accessor(), bool(parts), any(part.writes() for part in parts)
         for line in filter(None, map(frames.get, (*body.accesses, *body.calls))):
-            accessors[line] &= is_accessor
-            primitives[line] &= is_primitive
-    return sorted(filter(accessors.get, accessors)), sorted(filter(primitives.get, primitives))
+            for known, verdict in zip(verdicts, own, strict=True):
+                known[line] = verdict and known.get(line, True)
+    return [sorted(filter(each.get, each)) for each in verdicts]
 
 
 def _short_bodies(copies: Copies) -> Iterator[tuple["_Body", dict[Value, Line | None]]]:
@@ -99,21 +98,27 @@ class _Body:
             seen.update(sources)
         return True
 
-    def is_plain(self, depth: int = _MAX_PRIMITIVE_DEPTH) -> bool:
-        """Whether it only reads and writes, by itself or through other short functions."""
-        module = self._module
+    def plain_parts(self, depth: int = _MAX_PRIMITIVE_DEPTH) -> list["_Body"]:
+        """This body and the short ones that it calls, unless they do more than access memory."""
+        module, parts = self._module, [self]
         if any(module.opcode(each) in _SYNCHRONISING for each in self._own):
-            return False
+            return []
         for call in self.calls:
             if not self._names[call].startswith("llvm."):
                 callee = module.callee(call)
                 is_known = depth and module.kind(callee) == ValueKind.FUNCTION
                 body = self._copies.body(callee) if is_known else []
                 if not 0 < len(body) <= _MAX_INSTRUCTIONS:
-                    return False
-                if not _Body(self._copies, body, is_inlined=False).is_plain(depth - 1):
-                    return False
-        return True
+                    return []
+                if not (
+                    inner := _Body(self._copies, body, is_inlined=False).plain_parts(depth - 1)
+                ):
+                    return []
+                parts += inner
+        return parts
+
+    def writes(self) -> bool:
+        return any(self._module.opcode(each) == Opcode.STORE for each in self.accesses)
 
     def _address(self, access: Value) -> Value:
         return self._module.operand(access, self._module.opcode(access) == Opcode.STORE)

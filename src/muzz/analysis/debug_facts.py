@@ -25,13 +25,14 @@ class DebugFacts(msgspec.Struct):
     """As `analysis.helpers` finds them."""
     accessor_lines: list[tuple[bytes, int]]
     primitive_lines: list[tuple[bytes, int]]
+    writing_primitive_lines: list[tuple[bytes, int]]
     """As `analysis.accessors` finds them."""
 
 
 def debug_facts(module: EditableModule, version: int) -> DebugFacts:
     """Reads a module of LLVM `version`, which must not have been instrumented."""
     # Every command imports this module, and the models of library calls are slow to load.
-    from muzz.analysis.accessors import accessor_and_primitive_lines
+    from muzz.analysis.accessors import short_function_lines
     from muzz.analysis.copies import Copies
     from muzz.analysis.helpers import helper_lines
 
@@ -43,9 +44,9 @@ def debug_facts(module: EditableModule, version: int) -> DebugFacts:
             file = places.metadata.operand(places.metadata.variable(variable), _FILE)
             homes[described[0]].add(os.fsencode(places.file_of(file)[0] if file else ""))
     copies = Copies(module)
-    helpers, accessors, primitives = (
+    helpers, accessors, primitives, writers = (
         [(os.fsencode(file), line) for file, line in lines]
-        for lines in (helper_lines(copies), *accessor_and_primitive_lines(copies))
+        for lines in (helper_lines(copies), *short_function_lines(copies))
     )
     return DebugFacts(
         reader.shapes,
@@ -54,4 +55,5 @@ def debug_facts(module: EditableModule, version: int) -> DebugFacts:
         helpers,
         accessors,
         primitives,
+        writers,
     )

@@ -1,7 +1,7 @@
 """What a campaign does with a run that went wrong."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Self
 
 from msgspec.structs import replace
@@ -19,7 +19,7 @@ from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
 from muzz.findings.exploring import Explorer
 from muzz.findings.kinds import KINDS, Kind
-from muzz.findings.model import OUT_OF_TIME, Consequence, Finding, Unconfirmed, merge
+from muzz.findings.model import OUT_OF_TIME, Consequence, Finding, Unconfirmed, merge, same_bug
 from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
 
 # A finding stores its marks, and one racy variable can be accessed in thousands of places. Marks
@@ -55,8 +55,8 @@ class Triage:
         self._suppressions = Suppressions(suppressions)
         self._findings: dict[str, Finding] = {}
         self._ids: dict[str, str] = {}
-        self._racing_sites: set[int] = set()
-        """Those of the findings' races. In a primitive, a site alone does not give the mark."""
+        self._racing_sites: dict[int, str] = {}
+        """The finding of each. In a primitive, a site alone does not give the mark."""
         self._unwanted: set[str] = set()
         self._doubted: Counter[str] = Counter()
         self._updated: dict[str, None] = {}
@@ -130,7 +130,7 @@ class Triage:
             # symptoms that share only one of those places join the same finding.
             if symptom.kind == known.kind and KINDS[known.kind].spreads:
                 self._add_marks(known, symptom.identity.marks)
-                self._racing_sites.update(symptom.sites)
+                self._racing_sites |= dict.fromkeys(symptom.sites, known.id)
             return None
         if self._is_unwanted(symptom):
             return None
@@ -196,7 +196,6 @@ class Triage:
         if case.symptom.kind not in self._detect:
             self._unwanted.update(case.identity.marks)
             return
-        self._racing_sites.update(case.symptom.sites)
         known = self._known(case.symptom)
         if known and (known.schedule or not case.schedule):
             self._add_marks(known, case.identity.marks)
@@ -205,15 +204,20 @@ class Triage:
         finding = replace(finding, first_run=first_run, first_seconds=first_seconds)
         finding = merge(known, finding) if known else finding
         self._file(finding)
+        self._racing_sites |= dict.fromkeys(case.symptom.sites, finding.id)
         self._updated[finding.id] = None
         self._link(finding.id)
 
     def _adds_nothing(self, pair: Pair) -> bool:
         """Whether a race between these sites is either not wanted or part of a finding already."""
-        code = self.pool.code
-        others = pair - self._racing_sites
-        marks = (f"race|{code.sources.fine_anchor(code.site(each))}" for each in others)
-        return "race" not in self._detect or all(mark in self._ids for mark in marks)
+        anchor, site = self.pool.code.sources.fine_anchor, self.pool.code.site
+        names = {
+            self._racing_sites.get(e) or self._ids.get(f"race|{anchor(site(e))}") for e in pair
+        }
+        known = [self._findings[name] for name in names if name]
+        # A race between the sites of two findings would show that those are one.
+        is_known = len(known) == len(names) and same_bug(known[0], known[-1])
+        return "race" not in self._detect or is_known
 
     def _known(self, symptom: Symptom) -> Finding | None:
         marks = symptom.identity.key, *symptom.identity.marks
@@ -238,16 +242,22 @@ class Triage:
         for mark in (finding.identity.key, *finding.identity.marks):
             self._ids.setdefault(mark, finding.id)
 
-    def _add_marks(self, finding: Finding, marks: Iterable[str]) -> None:
-        new = [mark for mark in marks if mark not in self._ids]
+    def _add_marks(self, finding: Finding, marks: Collection[str]) -> None:
+        """Races that prove to be one get all of each other's marks, and reports show only one."""
+        new = {mark for mark in marks if mark not in self._ids}
         self._ids.update(dict.fromkeys(new, finding.id))
-        if new and len(finding.identity.marks) < _MAX_MARKS:
-            identity = replace(
-                finding.identity, marks=tuple(sorted({*finding.identity.marks, *new}))
-            )
-            self._file(replace(finding, identity=identity))
-            self._updated[finding.id] = None
-            self._link(finding.id)
+        twins = [finding]
+        if finding.kind == "race":
+            both = {*marks, *finding.identity.marks}
+            twins += (e for e in self._findings.values() if both.intersection(e.identity.marks))
+            new.update(*(each.identity.marks for each in twins))
+        for each in {each.id: each for each in twins}.values():
+            own = each.identity.marks
+            if not new.issubset(own) and len(own) < _MAX_MARKS:
+                identity = replace(each.identity, marks=tuple(sorted(new.union(own))))
+                self._file(replace(self._findings[each.id], identity=identity))
+                self._updated[each.id] = None
+                self._link(each.id)
 
     def _link(self, name: str) -> None:
         """Links a new or changed finding to the races that cause it, or the failures it causes.

@@ -113,6 +113,8 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
     waiting = [each for each in unchecked if each.item.id in last.awaiting_recheck]
     doubts.texts += [not_rechecked(each.item.id) for each in waiting]
     findings = [each for each in findings if each not in waiting]
+    if states[-1].tests is None:  # Otherwise each test lists the race as it has shown it.
+        findings, ignored = _distinct(findings), _distinct(ignored)
     campaign = Campaign(
         out=out,
         state=states[-1],
@@ -138,6 +140,16 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         notices=notices,
     )
     return campaign if states[-1].tests is None else _with_tests(campaign, states[-1].tests)
+
+
+def _distinct(findings: list[Filed[Finding]]) -> list[Filed[Finding]]:
+    """Without the races that a later run has shown to be one with an earlier race."""
+    kept, marks = [], set[str]()
+    for each in findings:
+        own = each.item.identity.marks if each.item.kind == "race" else ()
+        kept += [each] * marks.isdisjoint(own)
+        marks.update(own)
+    return kept
 
 
 def _with_tests(campaign: Campaign, states: list[layout.TestState]) -> Campaign:

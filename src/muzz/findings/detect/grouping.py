@@ -26,13 +26,12 @@ def access_mark(code: Code, place: Location, call: Call | None) -> str:
     return f"{anchor(place)}{FOR_CALLER}{anchor(call.caller)}" if call else anchor(place)
 
 
-def call_marks(code: Code, place: Location, call: Call) -> list[str]:
+def call_marks(code: Code, call: Call) -> list[str]:
     """The mark of one call of a primitive that makes a change, which one lock would protect.
 
     A primitive that only reads may look at things that have nothing else in common.
     """
-    changes = any(code.program.sites[each].kind == "write" for each in code.sites_in([place.name]))
-    return [f"{code.sources.fine_anchor(call.caller)} calls {call.callee.function}"] * changes
+    return [f"{code.sources.fine_anchor(call.caller)} calls {call.callee.function}"] * call.writes
 
 
 def grouping_marks(code: Code, write: Location, other: Location, call: Call | None) -> list[str]:

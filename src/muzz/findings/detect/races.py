@@ -141,7 +141,7 @@ def _symptom(
     for one, other, call in zip(traces, traces[::-1], calls, strict=True):
         if one.access and one.access.verb == "write":
             marks += grouping_marks(code, one.place, other.place, call)
-        marks += call_marks(code, one.place, call) if call else []
+        marks += call_marks(code, call) if call else []
 
     # What is freed is often much more than what the two have in common.
     spelt = (accessed_by(each, seen, code) for each in sorted((earlier, later), key=_is_allocation))

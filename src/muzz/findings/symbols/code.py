@@ -23,6 +23,7 @@ class Call(NamedTuple):
 
     caller: Location
     callee: Location
+    writes: bool
 
 
 class Code:
@@ -123,7 +124,7 @@ class Code:
             is_named = _mentions(line(caller.file, caller.line), callee.name)
             if not (self.is_primitive(callee) and caller.own and is_named):
                 break
-            found = Call(caller, callee)
+            found = Call(caller, callee, (callee.file, callee.line) in self._writing_primitives)
         return found
 
     def is_primitive(self, place: Location) -> bool:
@@ -133,7 +134,8 @@ class Code:
     def variable(self, address: int, seen: Observation) -> Global | None:
         """The global or static variable at an address of a run."""
         found = seen.locate(address)
-        return self._symbolizer.variable(found) if found else None
+        symbol = self._symbolizer.variable(found) if found else None
+        return None if symbol and symbol.name.startswith(".") else symbol  # A string literal.
 
     def is_whole(self, variable: Global) -> bool:
         """Whether this is the start of a global that has no fields or elements to name."""
@@ -202,6 +204,10 @@ class Code:
     @cached_property
     def _primitives(self) -> set[tuple[str, int]]:
         return _decoded(self.program.debug_facts.primitive_lines)
+
+    @cached_property
+    def _writing_primitives(self) -> set[tuple[str, int]]:
+        return _decoded(self.program.debug_facts.writing_primitive_lines)
 
     @cached_property
     def _functions(self) -> dict[str, list[int]]:

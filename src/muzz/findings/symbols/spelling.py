@@ -15,6 +15,10 @@ _CALL = re.compile(rf"({_VARIABLE.pattern})\s*[({{]")
 _METHOD = re.compile(r"(?:->|\.)\w+$")
 _ON_FIRST_ARGUMENT = re.compile(r"atomic|^__sync_|^memset$")
 _COPY = re.compile(r"^(__builtin_)?(mem|str)(n?cpy|move|cat)$")
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
+_ASSERTION = re.compile(r"assert$", re.IGNORECASE)
+_OPERAND = re.compile(rf"(?:(?<![\w)\] ])\*|\b)(?![A-Z_]+\b){_VARIABLE.pattern}")
+_ONE_ACCESS = re.compile(r"\*\w+|\w+->[\w.]+")
 _REST_OF_NAME = re.compile(rf"\w+(?:{_INDEX})*")
 _ASSIGNED = re.compile(rf"(\**{_VARIABLE.pattern})\s*=(?!=)\s*\**$")
 _CAST_OR_ADDRESS = re.compile(r"^\([\w\s:<>]+\*+\s*\)\s*|^&\s*")
@@ -58,9 +62,12 @@ def accessed(text: str, column: int, *, writes: bool = False) -> str:
 
 
 def called(text: str, column: int) -> str:
-    """The function or macro whose call begins at a column."""
+    """The function or macro whose call begins at a column, unless it has another call inside."""
     call = _CALL.match(text, column) if column >= 0 else None
-    return call[1] if call and call[0].endswith("(") and not _is_partial(text, column) else ""
+    if not call or not call[0].endswith("(") or _is_partial(text, column):
+        return ""
+    is_outer = any(_CALL.search(_STRING.sub("", each)) for each in _written_arguments(call))
+    return "" if is_outer else call[1]
 
 
 def operand(text: str, column: int, callee: str, position: int = 0) -> str:
@@ -110,6 +117,10 @@ def _is_partial(text: str, start: int) -> bool:
 def _accessed_by_call(call: re.Match[str], writes: bool) -> str:
     if _METHOD.search(call[1]):
         return _METHOD.sub("", call[1])
+    if _ASSERTION.search(call[1]):
+        # All of a macro has its column, so only a condition on one thing says what is read.
+        names = _OPERAND.findall("".join(_written_arguments(call)[:1]))
+        return names[0] if len(names) == 1 and _ONE_ACCESS.fullmatch(names[0]) else ""
     arguments = _arguments(call)
     if _COPY.match(call[1].rpartition("::")[2]):
         return "".join(arguments[:1] if writes else arguments[1:2])
