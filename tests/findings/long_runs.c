@@ -1,4 +1,5 @@
 // Runs that are long, or endless. The argument picks one.
+#define _GNU_SOURCE
 #include <assert.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -128,6 +129,16 @@ CASE(works_until_an_alarm) {
   signal(SIGALRM, ring);
   alarm(1);
   while (!has_rung) counter++;
+}
+
+static void *work_unless_cancelled(void *unused) {
+  for (int i = 0; i < 1000000 && !flag; i++) counter += i;
+  return unused;
+}
+
+CASE(works_under_a_watchdog) {
+  struct timespec deadline = {time(NULL) + 10};
+  assert(!pthread_timedjoin_np(start(work_unless_cancelled, 0), NULL, &deadline));
 }
 
 static void *lock_until_told(void *unused) {
@@ -276,7 +287,7 @@ int main(int argc, char **argv) {
   RUN(counts_in_a_thread_local) RUN(waits_for_the_clock) RUN(spins_for_a_sleeper)
   RUN(works_until_an_alarm) RUN(works_until_a_sleep_ends) RUN(times_its_work)
   RUN(leaves_a_busy_thread) RUN(fails_after_hand_offs) RUN(fails_after_yields)
-  RUN(loses_a_wake_up) RUN(counts_for_ever) RUN(hoards)
+  RUN(works_under_a_watchdog) RUN(loses_a_wake_up) RUN(counts_for_ever) RUN(hoards)
   RUN(accepts) RUN(polls_for_clients) RUN(waits_for_its_own_server)
   abort();
 }

@@ -51,6 +51,7 @@ def test_a_state_that_repeats_ends_the_run(case, outcome):
         "spins_for_a_sleeper",
         "works_until_an_alarm",
         "works_until_a_sleep_ends",
+        "works_under_a_watchdog",
         "leaves_a_busy_thread",
     ],
 )

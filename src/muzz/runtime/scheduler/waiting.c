@@ -15,6 +15,8 @@ enum {
   MILLISECOND = 1000000,
   /* After this many yields without progress, threads seem to be waiting for time to pass. */
   SPINS_BEFORE_STALL = 32,
+  /* After this many polls, a loop is taken to be waiting even if it never pauses. */
+  WORKING_POLLS = 1 << 22,
   /* Spinning gets this many times the patience of timing out, being that much cheaper. */
   SPINS_A_TIMEOUT = 20,
   /* Asking after child processes takes system calls, so it is done once in this many spins. */
@@ -176,6 +178,16 @@ void muzz_pass_time(void) {
   advance_to(time);
 }
 
+/* A loop that polls a flag and never pauses may be real work, which a watchdog waits for. So such a
+ * deadline comes no sooner than it could on a slow machine. The end of a sleep may come sooner. */
+static int64_t length_of_spin(int64_t deadline) {
+  const struct muzz_thread *first = muzz_next_to_time_out();
+  bool ends_sleep = first && first->deadline == deadline && first->op == MUZZ_OP_SLEEP;
+  bool may_work =
+      muzz_current->op != MUZZ_OP_YIELD && muzz_idleness < WORKING_POLLS && !muzz_is_format_1();
+  return may_work && !ends_sleep ? MICROSECOND / 10 : 10 * MICROSECOND;
+}
+
 /* The current thread is about to yield. */
 void muzz_note_spin(void) {
   if (++muzz_idleness < SPINS_BEFORE_STALL) return;
@@ -184,9 +196,7 @@ void muzz_note_spin(void) {
     if (muzz_live[i]->state == MUZZ_RUNNABLE && muzz_live[i]->spins < 2) return;
   int64_t time = muzz_next_event();
   if (time != MUZZ_NEVER) {
-    /* A loop that polls a flag may be doing real work, so a far deadline comes no sooner than it
-     * could on a slow machine. */
-    if (!muzz_stall_until(time)) advance_to(muzz_now + 10 * MICROSECOND);
+    if (!muzz_stall_until(time)) advance_to(muzz_now + length_of_spin(time));
   } else if (muzz_idleness % SPINS_A_QUERY == 0 && muzz_os_idle()) {
     muzz_progress();
   } else if (++fruitless_spins > patience() * SPINS_A_TIMEOUT) {
