@@ -4,9 +4,11 @@ import re
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 from support import build, build_text, fuzz, kinds, muzz, run
 
 from muzz.findings import store
+from muzz.findings.model import Identity
 from muzz.llvm.toolchain import find_toolchain
 
 CASES = Path(__file__).with_name("cases.c")
@@ -134,9 +136,16 @@ def test_two_races_become_one_when_an_access_takes_part_in_both(found, tmp_path)
     assert race.id == first.id
 
 
-def test_a_handler_that_exits_does_not_make_one_finding_of_two_aborts(found):
+def test_a_handler_that_exits_does_not_make_one_finding_of_two_aborts(found, tmp_path):
     crashes = found("handled-assertions", runs=500)
     assert sorted(map(line_of, crashes)) == ["assert(seen != 1);", "assert(seen != 2);"]
+
+    # Release 0.1.0 blamed the handler, and what it stored must still replay.
+    [stack], place = crashes[0].stacks, replace(crashes[0].place, function="say_sorry", line=1)
+    stacks = (replace(stack, frames=(place, *stack.frames)),)
+    old = replace(crashes[0], place=place, stacks=stacks, identity=Identity("crash|say_sorry"))
+    folder = store.save(old, tmp_path / "kept")
+    muzz("replay", folder, "--", build(CASES), "handled-assertions", status=1)
 
 
 def test_a_loop_that_an_invalid_read_keeps_going_is_no_hang(found):

@@ -167,11 +167,11 @@ def _has_stack_of(symptom: Symptom, finding: Finding, code: Code) -> bool:
     """Whether the failure comes about by the same calls, whichever of them it is named after."""
     frames = finding.stacks[0].frames if finding.stacks else ()
     old = [squeeze(finding.source_line(each)) for each in frames if each.file and not each.folded]
-    return any(old) and any(
-        old
-        == [squeeze(code.sources.line(each.file, each.line)) for each in trace.frames if each.own]
-        for trace in symptom.traces[:1]
-    )
+    now = symptom.traces[0].frames if symptom.traces else ()
+    new = [squeeze(code.sources.line(each.file, each.line)) for each in now if each.own]
+    # An earlier release's stack of an abort may go on into the program's handler for it.
+    is_handled = "raise" in (each.function for each in frames)
+    return any(new) and new == (old[-len(new) :] if is_handled else old)
 
 
 def _resembles(symptom: Symptom, finding: Finding, code: Code) -> bool:
