@@ -11,7 +11,7 @@ from muzz.campaign.settings import Settings
 from muzz.campaign.workers.messages import Turn, TurnResult
 from muzz.executor.target import INPUT_MARK
 from muzz.search.exhaustive.proof import Proof
-from muzz.search.exhaustive.proofs import Proofs
+from muzz.search.exhaustive.proofs import Proofs, side_turn
 
 SAVE_SECONDS = 5.0
 """How much of the search a kill can lose."""
@@ -68,6 +68,8 @@ class Proving:
             turn.seconds *= not self._settings.exhaustive
             return True
         if not (due := self._proofs.next_task(*self._effort())):
+            if self._settings.exhaustive:
+                turn.runs = min(turn.runs, side_turn(self._effort()[0]))
             return True
         proof, task, runs = due
         turn.task = task if self._in_place else self._proofs.lend(proof, task, worker, workers)

@@ -75,8 +75,7 @@ class Proofs:
             return None
         share = _SIDE_SHARE if is_far else _LITTLE_SHARE * (proof.runs > _QUICK_RUNS)
         bounded = proof.bounded_cost < share * proof.cost and not proof.escapes
-        # A worker would otherwise go on with a side task for a whole turn, far beyond its share.
-        most = int(share * (proof.runs + _QUICK_RUNS)) if bounded else 1 << 62
+        most = side_turn(proof.runs, share) if bounded else 1 << 62
         return proof, proof.task(bounded=bounded), most
 
     def review(self, proof: Proof, task: Task) -> None:
@@ -110,6 +109,11 @@ class Proofs:
                 self._open.remove(proof)
                 self._closed_runs += proof.runs
                 self._closed_cost += proof.cost
+
+
+def side_turn(runs: int, share: float = _SIDE_SHARE) -> int:
+    """The most runs of one turn at a side task. A worker's whole turn would be beyond its share."""
+    return int(share * (runs + _QUICK_RUNS))
 
 
 def _holder(worker: int) -> int:

@@ -57,7 +57,7 @@ class Tree:
 
     def __init__(self, branches: Branches) -> None:
         self._state = state = np.zeros((), TREE)
-        self._paths, self._moves = np.zeros(_PATH_ROOM, PATH), np.zeros(_MOVE_ROOM, np.uint8)
+        self._paths, self._moves = np.empty(_PATH_ROOM, PATH), np.empty(_MOVE_ROOM, np.uint8)
         state["paths"], state["path_room"] = self._paths.ctypes.data, _PATH_ROOM
         state["moves"], state["move_room"] = self._moves.ctypes.data, _MOVE_ROOM
         self._tables: tuple[Records, ...] = (np.zeros(1, NODE),)
