@@ -4,6 +4,7 @@ import pytest
 from support import build_text, kinds, muzz, report
 
 PROGRAM = """
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 __attribute__((constructor)) static void start_up(int argc, char **argv) {
@@ -11,6 +12,7 @@ __attribute__((constructor)) static void start_up(int argc, char **argv) {
 }
 int main(int argc, char **argv) {
   if (!strcmp(argv[1], "dies")) abort();
+  if (!strcmp(argv[1], "reads")) getchar();
   for (volatile int loops = !strcmp(argv[1], "loops"); loops;) continue;
 }
 """
@@ -44,6 +46,6 @@ def test_the_search_gives_up_and_keeps_what_it_found(tmp_path, case, words, foun
 
 
 def test_a_program_that_starts_no_thread_is_pointed_out(tmp_path):
-    command = "fuzz", "-o", tmp_path, "-E", 210_000, "--", build_text(PROGRAM), "returns"
+    command = "fuzz", "-o", tmp_path, "-E", 210_000, "--", build_text(PROGRAM), "reads"
     done = muzz(*command, status=3)
     assert "has started a thread yet" in done.stderr

@@ -22,6 +22,8 @@
 #define MUZZ_OWN_END 0x4d0000000000UL
 /* Nothing at or above these has been handed out in this run. */
 extern uintptr_t muzz_arena_top, muzz_stacks_top, muzz_frames_top, muzz_heap_top;
+/* Maps memory that can be read and written. Returns -errno on failure. */
+long muzz_map(uintptr_t address, size_t size, int flags, int file);
 void *muzz_reserve(uintptr_t address, size_t size);
 _Noreturn void muzz_fail(const char *message);
 

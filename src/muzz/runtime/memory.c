@@ -15,6 +15,14 @@ _Noreturn void muzz_fail(const char *message) {
   for (;;) muzz_syscall(SYS_exit_group, 2);
 }
 
+/* Helgrind fills in a shadow for all of a mapping that is usable from the start. For ours that
+ * would take gigabytes. */
+long muzz_map(uintptr_t address, size_t size, int flags, int file) {
+  long start = muzz_syscall(SYS_mmap, address, size, PROT_NONE, flags, file, 0);
+  if (start < 0) return start;
+  return muzz_syscall(SYS_mprotect, start, size, PROT_READ | PROT_WRITE) ?: start;
+}
+
 void *muzz_reserve(uintptr_t address, size_t size) {
   int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 #ifdef MUZZ_FAST
@@ -22,7 +30,7 @@ void *muzz_reserve(uintptr_t address, size_t size) {
 #else
   address = 0; /* the sanitizers lay out the address space */
 #endif
-  long start = muzz_syscall(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags, -1, 0);
+  long start = muzz_map(address, size, flags, -1);
   if (start < 0) muzz_fail("muzz could not reserve address space: lift `ulimit -v`");
   return (void *)start;
 }

@@ -69,8 +69,7 @@ static void attach(char **environment) {
   }
   if (!digits) muzz_fail("This is one of muzz's own variants of a program. Run it through muzz.");
   long file = os_number(&digits, 10);
-  long block =
-      muzz_syscall(SYS_mmap, 0, sizeof *muzz_shared, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  long block = muzz_map(0, sizeof *muzz_shared, MAP_SHARED, (int)file);
   if (block < 0) muzz_fail("muzz could not share memory with the program");
   muzz_syscall(SYS_close, file);
   muzz_shared = (struct muzz_shared *)block;
