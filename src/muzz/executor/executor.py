@@ -355,7 +355,8 @@ class Executor:
     def _aim(self, first: int, end: int) -> None:
         control = self.control
         control["next"], control["count"] = first, end
-        control["halted"] = control["stop_reason"] = control["repeat"] = control["child_died"] = 0
+        control["halted"] = control["stop_reason"] = control["child_died"] = 0
+        control["repeat"] = control["repeats"] = 0
 
     def _serve(self, first: int, end: int, timeout_ms: int) -> int:
         """Makes `runs[first:end]`, and returns the index of the first run that was not made."""

@@ -693,8 +693,10 @@ struct muzz_control {
   uint32_t comparison_count;
   uint32_t script_count;
   uint32_t follow_steps;
-  uint32_t patience;       /* timeouts or yields in a row, with no progress, that count as stuck */
-  uint32_t repeat;         /* a muzz_repeat */
+  uint32_t patience; /* timeouts or yields in a row, with no progress, that count as stuck */
+  uint32_t repeat;   /* a muzz_repeat */
+  uint32_t repeats;  /* of the current run, so far */
+  uint32_t unused;
   int64_t stall;           /* the most virtual time that may pass while a thread could run */
   uint64_t detector_bytes; /* the most memory that the race detector has taken in this worker */
   struct muzz_hold hold;

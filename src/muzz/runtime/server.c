@@ -54,6 +54,7 @@ static void close_run(void) {
   const struct muzz_result *result = &muzz_shared->results[control->next];
   control->running = false;
   control->repeat = control->repeat == MUZZ_REPEAT_ASKED ? MUZZ_REPEAT_BEGUN : MUZZ_REPEAT_NO;
+  control->repeats = control->repeat ? control->repeats + 1 : 0;
   control->child_died &= !control->repeat;
   if (control->repeat) return;
   if (result->news & (MUZZ_NEWS_FAILURE | MUZZ_NEWS_SUSPECT) ||

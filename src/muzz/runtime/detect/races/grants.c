@@ -9,8 +9,8 @@
  * switch, and the access then counts as made at that switch.
  *
  * Neither can hide a race, but both can make one up. If a later access conflicts with a wide one,
- * the run is therefore in *doubt*, and is made again with exact accesses only. The site is also
- * *narrowed* for the rest of the campaign, so it can cause only a few such repeats. */
+ * the run is therefore in *doubt*. The site is *narrowed* for the rest of the campaign, and the run
+ * is made again. So a site can cause only a few such repeats. */
 #ifdef MUZZ_FAST
 #include "grants.h"
 #include "detect/memory/shadow.h"
@@ -21,6 +21,8 @@
 static const uint8_t widths[EXACT] = {LINES, LINES, 8, 1, 0};
 /* Whole pages are taken only after this many checks, as granting one costs several. */
 enum { VERY_BUSY = 2 * BUSY, FIRST_NARROW = 2 };
+/* A run with exact accesses only can take ten times as long, so that is the last resort. */
+enum { WIDE_REPEATS = 4 };
 
 static struct grant *const grant_list = (struct grant *)GRANT_LIST_START;
 static struct grant *const lingering = grant_list + MOST_GRANTS;
@@ -91,9 +93,9 @@ static uint64_t lines_around(uintptr_t start, uintptr_t end, uintptr_t width) {
   return lines_of(start, end);
 }
 
-/* A run that is recorded, explored or made again has to be exact. */
+/* A run that is recorded or explored has to be exact. */
 void muzz_begin_grants(void) {
-  muzz_grants.may_widen = muzz_on_fibers && !muzz_shared->control.repeat &&
+  muzz_grants.may_widen = muzz_on_fibers && muzz_shared->control.repeats <= WIDE_REPEATS &&
                           !(muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_EXPLORE));
 }
 

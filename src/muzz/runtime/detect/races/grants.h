@@ -4,7 +4,8 @@
 
 /* After this many checks for which one grant could have served, the thread is taken to be busy. */
 enum { BUSY = 12 };
-/* A site's wide accesses linger until it is first narrowed, and in the end it makes none. */
+/* A site's wide accesses linger until it is first narrowed, and in the end it makes none. A site
+ * that writes gets there one step sooner. */
 enum { BRIEF = 1, EXACT = 5 };
 /* A longer list would only mean more memory to clear. */
 enum { MOST_GRANTS = 1 << 16 };
@@ -62,7 +63,7 @@ static inline __attribute__((always_inline)) bool check_and_grant(uint32_t site,
                                                                   uint64_t size, bool writes) {
   if (++muzz_grants.checks > BUSY && muzz_grants.may_widen) {
     uint32_t narrowing = muzz_shared->seen.roles[site] / NARROWED;
-    if (narrowing < EXACT && checks_to_save(narrowing) > BUSY &&
+    if (narrowing < EXACT - writes && checks_to_save(narrowing) > BUSY &&
         muzz_widen(site, address, size, writes))
       return true;
   }
