@@ -113,8 +113,9 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
     waiting = [each for each in unchecked if each.item.id in last.awaiting_recheck]
     doubts.texts += [not_rechecked(each.item.id) for each in waiting]
     findings = [each for each in findings if each not in waiting]
-    if states[-1].tests is None:  # Otherwise each test lists the race as it has shown it.
-        findings, ignored = _distinct(findings), _distinct(ignored)
+    reported_as = _first_ids(findings) | _first_ids(ignored)
+    findings = [each for each in findings if reported_as[each.item.id] == each.item.id]
+    ignored = [each for each in ignored if reported_as[each.item.id] == each.item.id]
     campaign = Campaign(
         out=out,
         state=states[-1],
@@ -139,23 +140,27 @@ def read_campaign(out: Path, ignore: Sequence[str] | None = None) -> Campaign:
         shared_lines=_shared_lines(instances, [each.item for each in failures]),
         notices=notices,
     )
-    return campaign if states[-1].tests is None else _with_tests(campaign, states[-1].tests)
+    tests = states[-1].tests
+    return campaign if tests is None else _with_tests(campaign, tests, reported_as)
 
 
-def _distinct(findings: list[Filed[Finding]]) -> list[Filed[Finding]]:
-    """Without the races that a later run has shown to be one with an earlier race."""
-    kept, marks = [], set[str]()
-    for each in findings:
-        own = each.item.identity.marks if each.item.kind == "race" else ()
-        kept += [each] * marks.isdisjoint(own)
-        marks.update(own)
-    return kept
+def _first_ids(findings: list[Filed[Finding]]) -> dict[str, str]:
+    """The id that each is reported under. Races that proved to be one have that of the first."""
+    ids, by_mark = dict[str, str](), dict[str, str]()
+    for each in (filed.item for filed in findings):
+        marks = each.identity.marks if each.kind == "race" else ()
+        ids[each.id] = next(filter(None, map(by_mark.get, marks)), each.id)
+        by_mark = dict.fromkeys(marks, ids[each.id]) | by_mark
+    return ids
 
 
-def _with_tests(campaign: Campaign, states: list[layout.TestState]) -> Campaign:
+def _with_tests(
+    campaign: Campaign, states: list[layout.TestState], reported_as: dict[str, str]
+) -> Campaign:
     """After `muzz test` the verdict comes from the tests, and the coverage from their programs."""
+    renamed = ([*dict.fromkeys(reported_as.get(n, n) for n in each.failures)] for each in states)
     tests = judge_tests(
-        states,
+        [msgspec.structs.replace(s, failures=ids) for s, ids in zip(states, renamed, strict=True)],
         {each.item.id: each.item for each in campaign.findings},
         {each.item.finding.id: each.item for each in campaign.unconfirmed},
         {each.item.id: each.item for each in campaign.ignored},
