@@ -88,7 +88,9 @@ class Names:
                 return symbol.bare_name + "".join(parts)
         # The optimiser can leave an access with the column of another.
         if len(compiled) == 1 and (field := compiled.pop()) and not _agree(spelt, field):
-            return field
+            last = _LAST_NAME.search(spelt)
+            alias = code.sources.field_aliases(place.file).get(last[1], "") if last else ""
+            return spelt if any(_agree(each, field) for each in alias.split(".")) else field
         return spelt
 
     def freed(self, place: Location) -> str:

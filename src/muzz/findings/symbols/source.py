@@ -15,6 +15,7 @@ MAX_LINE_CHARACTERS = 400
 # Identical lines are numbered from the start of their function, which is sought only this far back.
 _LOOK_BACK_LINES = 2000
 _COMMENT = re.compile(r"//.*|/\*.*?\*/")
+_FIELD_ALIAS = re.compile(r"\s*#\s*define\s+(\w+)\s+(\w+(?:\.\w+)+)")
 
 
 class Sources:
@@ -26,6 +27,7 @@ class Sources:
         self._host = host
         self._files: dict[str, list[str]] = {}
         self._anchors: dict[Location, str] = {}
+        self._aliases: dict[str, dict[str, str]] = {}
 
     def lines(self, file: str) -> list[str]:
         """The lines of a file, counted as the compiler counts them."""
@@ -38,6 +40,13 @@ class Sources:
         """The text of one line, which is empty if there is no such line."""
         lines = self.lines(file)
         return lines[number - 1][:MAX_LINE_CHARACTERS] if 0 < number <= len(lines) else ""
+
+    def field_aliases(self, file: str) -> dict[str, str]:
+        """The macros of a file that stand for nested fields, as in `#define pid slot.live.pid`."""
+        if file not in self._aliases:
+            found = filter(None, map(_FIELD_ALIAS.match, self.lines(file)))
+            self._aliases[file] = {each[1]: each[2] for each in found}
+        return self._aliases[file]
 
     def anchor(self, place: Location) -> str:
         """Names a line by what it says, so that it is known again after it has moved."""
