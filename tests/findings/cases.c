@@ -243,6 +243,7 @@ int main(int argc, char **argv) {
     pthread_join(thread, NULL);
   }
   if (is(name, "bridged") && read(0, input, 2) == 2) together(2, copy_fruit, read_ends);
+  if (is(name, "bridged-by-name") && strncpy(input, argv[1], 2)) together(2, copy_fruit, read_ends);
   if (is(name, "handled-assertions")) signal(SIGABRT, say_sorry);
   if (is(name, "two-assertions") || is(name, "handled-assertions"))
     together(3, pass_stages, check_stage);

@@ -1,15 +1,23 @@
 """What `muzz fuzz` makes of failures: their kinds, their grouping and their explanations."""
 
+import dataclasses
 import re
 from pathlib import Path
 
 import pytest
+import support
 from msgspec.structs import replace
 from support import build, build_text, fuzz, kinds, muzz, run
 
+from muzz.build.program import prepare
+from muzz.executor.target import Target
 from muzz.findings import store
+from muzz.findings.executor_pool import FIBERS
 from muzz.findings.model import Identity
+from muzz.findings.triage import Triage
 from muzz.llvm.toolchain import find_toolchain
+from muzz.runtime.protocol import RunFlag
+from muzz.schedule.record import Schedule
 
 CASES = Path(__file__).with_name("cases.c")
 
@@ -106,6 +114,16 @@ def test_an_overflow_goes_by_the_function_that_could_know_the_size(found, tmp_pa
     ]
 
 
+def test_a_suspect_that_vanishes_is_counted_and_tried_again():
+    with Triage(prepare(build(CASES)), Target(arguments=("several-writers",))) as triage:
+        seen = triage.pool.run(FIBERS.adding(RunFlag.CHECK), b"a", Schedule()).seen
+        # With this input, the runs that seek a witness never make the suspect write.
+        assert triage.examine(dataclasses.replace(seen, input=b"c"), 1, 0) == []
+        assert triage.suspects.unwitnessed == 1
+        assert [each.kind for each in triage.examine(seen, 2, 0)] == ["race"]
+        assert triage.suspects.unwitnessed == 0
+
+
 def test_races_in_a_primitive_go_by_the_line_that_called_it(found):
     races = found("unlocked-lists", runs=300)
     called_at = {
@@ -117,6 +135,60 @@ def test_races_in_a_primitive_go_by_the_line_that_called_it(found):
         "insert(results",
     ]
     assert len(races) == 2
+
+
+COUNTERS = """
+#include <pthread.h>
+#include <stdlib.h>
+struct counter { int n; };
+struct server { struct counter hits, refs, many[8]; } *server;
+static void add(struct counter *counter) { counter->n++; }
+static void *work(void *unused) {
+  add(&server->hits);
+  add(&server->refs);
+  for (int i = 0; i < 8; i++) add(&server->many[i]);
+  return unused;
+}
+int main(void) {
+  pthread_t threads[2];
+  server = calloc(1, sizeof *server);
+  for (int i = 0; i < 2; i++) pthread_create(&threads[i], 0, work, 0);
+  for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
+}
+"""
+
+
+def test_callers_of_a_primitive_that_is_not_inlined_do_not_hide_each_other(tmp_path):
+    races = fuzz(build_text(COUNTERS, "-O0"), tmp_path, runs=1)["findings"]
+    lines = (re.search(r"called at program.c:(\d+)", each["summary"])[1] for each in races)
+    assert sorted(map(int, lines)) == [8, 9, 10]
+
+
+ALIASED = """
+#include <pthread.h>
+#include <stdlib.h>
+struct reader { union { struct { volatile long txn; volatile int pid; } live; char pad[64]; } slot; };
+#define reader_txn slot.live.txn
+static int count = 2;
+static void *work(void *table) {
+  struct reader *readers = table;
+  for (int i = 0; i < count; i++)
+    if (!readers[i].reader_txn) readers[i].reader_txn = 1;
+  return 0;
+}
+int main(int argc, char **argv) {
+  pthread_t threads[2];
+  count += argc;
+  struct reader *table = calloc(count, sizeof *table);
+  for (int i = 0; i < 2; i++) pthread_create(&threads[i], 0, work, table);
+  for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
+}
+"""
+
+
+def test_a_field_that_a_macro_stands_for_is_named_as_the_line_names_it(tmp_path):
+    [race] = fuzz(build_text(ALIASED), tmp_path, runs=1)["findings"]
+    assert " readers[i].reader_txn and " in race["summary"]
 
 
 def test_a_race_stays_ignored_when_another_of_its_lines_shows_first(found, tmp_path):
@@ -134,6 +206,17 @@ def test_two_races_become_one_when_an_access_takes_part_in_both(found, tmp_path)
     first, _ = found("bridged", *seeds(tmp_path / "apart", "ax", "by"), runs=2)
     [race] = found("bridged", *seeds(tmp_path / "joined", "cx", "cy"), runs=100)
     assert race.id == first.id
+
+
+def test_tests_whose_races_become_one_each_list_that_one(tmp_path):
+    inputs = "ax", "by", "cx", "cy"
+    lines = (f"add_test({each} {build(CASES)} {each} bridged-by-name)\n" for each in inputs)
+    (tmp_path / "CTestTestfile.cmake").write_text("".join(lines))
+    muzz("test", "-o", tmp_path / "out", "-s", 1, "-E", 20, tmp_path, status=1)
+    assert len(list((tmp_path / "out/findings").iterdir())) == 2
+    result = support.report(tmp_path / "out")
+    [race] = result["findings"]
+    assert [test["findings"] for test in result["tests"]] == [[race["id"]]] * len(inputs)
 
 
 def test_a_handler_that_exits_does_not_make_one_finding_of_two_aborts(found, tmp_path):

@@ -6,13 +6,14 @@ The clocks cannot see the atomics inside a prebuilt library, so they suspect pai
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from muzz.executor.observation import Observation, Suspect
+from muzz.findings.detect.races import may_have_other_callers
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Hold, Trial
 from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag
 from muzz.schedule.plan import random_plans
@@ -47,6 +48,8 @@ class Suspects:
         self._due: set[Pair] = set()
         self._witnessed: set[Pair] = set()
         self._unwitnessed: set[Pair] = set()
+        self._shared: dict[Pair, int] = {}
+        """The races in primitives, and how many runs have suspected each at several addresses."""
 
     @property
     def unwitnessed(self) -> int:
@@ -68,12 +71,16 @@ class Suspects:
         """Runs that may witness the suspects of `seen`. Each must be examined before the next."""
         self._due.clear()
         self._note(seen)
-        if seen.schedule is None or not self._open(seen.suspects):
+        if seen.schedule is None:
             return
-        for trial in self._trials(seen, seen.schedule):
-            self._note_witnessed(trial.seen)
-            yield trial
-        self._unwitnessed |= self._due
+        suspects = seen.suspects
+        if self._open(suspects):
+            for trial in self._trials(seen, seen.schedule):
+                self._note_witnessed(trial.seen)
+                suspects = max(suspects, trial.seen.suspects, key=len)
+                yield trial
+            self._unwitnessed |= self._due
+        yield from self._for_other_callers(seen, seen.schedule, suspects)
 
     def _note(self, seen: Observation) -> None:
         """A pair with no witness so far is tried again on its 2nd, 4th, 8th... sighting.
@@ -89,6 +96,10 @@ class Suspects:
         pairs = {frozenset((race.first.site, race.second.site)) for race in seen.races}
         self._witnessed |= pairs
         self._due -= pairs
+        for race in seen.races:
+            pair = frozenset((race.first.site, race.second.site))
+            if pair not in self._shared and may_have_other_callers(race, self._pool.code):
+                self._shared[pair] = 0
 
     def _open(self, suspects: Iterable[Suspect]) -> list[Suspect]:
         pairs = ((each, frozenset(each.sites)) for each in suspects)
@@ -101,10 +112,10 @@ class Suspects:
         while keys := self._lacking(schedule, suspects):
             schedule = replace(schedule, sites=tuple(sorted({*schedule.sites, *keys})))
             trial = pool.run(_CHECKED, seen.input, schedule)
-            pairs = {frozenset(each.sites) for each in trial.seen.suspects}
+            suspects = (*trial.seen.suspects, *_vanished(suspects, trial.seen.suspects))
+            pairs = {frozenset(each.sites) for each in suspects}
             self._due = {pair for pair in pairs if pair in self._due or pair not in self._sightings}
             self._sightings.update(pairs - self._sightings.keys())
-            suspects = trial.seen.suspects
             yield trial
 
         if seen.result["flags"] & ResultFlag.TIMED:
@@ -112,14 +123,17 @@ class Suspects:
             # step at which a thread has to be held.
             unlimited = replace(schedule, stall_limit_ns=_LONGEST_STALL_NS)
             moved = pool.run(_CHECKED, seen.input, unlimited).seen.suspects
-            suspects = tuple({each.sites: each for each in (*suspects, *moved)}.values())
+            suspects = tuple(
+                {
+                    each.sites: each for each in (*_first_of_each(suspects), *_first_of_each(moved))
+                }.values()
+            )
 
-        last_step = 2 * int(seen.result["steps"]) + _EXTRA_STEPS
         tried, latest = set(), schedule
-        for suspect in suspects:
+        for suspect in _first_of_each(suspects):
             if suspect.step is None or not self._open([suspect]):
                 continue
-            hold = Hold(suspect.step, last_step, suspect.rival)
+            hold = Hold(suspect.step, _last_step(seen), suspect.rival)
             if hold not in tried and (held := self._hold(seen.input, schedule, hold)):
                 latest = held.seen.schedule or latest
                 yield held
@@ -135,6 +149,33 @@ class Suspects:
             if self._open(suspects):
                 yield pool.run(_PROVING, seen.input, schedule, plan)
 
+    def _for_other_callers(
+        self, seen: Observation, schedule: Schedule, suspects: Iterable[Suspect]
+    ) -> Iterator[Trial]:
+        """Holds a thread at each address at which a primitive that has raced is suspect.
+
+        That is done in the 1st, 2nd, 4th... run in which there are several.
+        """
+        pool, due = self._pool, set()
+        for sites, count in Counter(each.sites for each in suspects).items():
+            if count > 1 and frozenset(sites) in self._shared:
+                due.add(frozenset(sites))
+        self._shared |= {pair: self._shared[pair] + 1 for pair in due}
+        due = {pair for pair in due if self._shared[pair].bit_count() == 1}
+        if not due:
+            return
+        keys = {pool.code.site_key(site) for pair in due for site in pair if site}
+        schedule = replace(schedule, sites=tuple(sorted(keys.union(schedule.sites))))
+        unlimited = replace(schedule, stall_limit_ns=_LONGEST_STALL_NS)
+        for hold in dict.fromkeys(
+            Hold(each.step, _last_step(seen), each.rival)
+            for each in pool.run(_CHECKED, seen.input, unlimited).seen.suspects
+            if each.step is not None and frozenset(each.sites) in due
+        ):
+            if held := self._hold(seen.input, schedule, hold):
+                self._note_witnessed(held.seen)
+                yield held
+
     def _lacking(self, schedule: Schedule, suspects: Iterable[Suspect]) -> set[str]:
         sites = {site for each in self._open(suspects) for site in each.sites if site}
         return set(map(self._pool.code.site_key, sites)).difference(schedule.sites)
@@ -148,3 +189,28 @@ class Suspects:
         # From now on the schedule may stall threads only for as long as this hold needed.
         made = replace(seen.schedule, stall_limit_ns=max(schedule.stall_limit_ns, seen.stall_ns))
         return dataclasses.replace(trial, seen=dataclasses.replace(seen, schedule=made))
+
+
+def _last_step(seen: Observation) -> int:
+    return 2 * int(seen.result["steps"]) + _EXTRA_STEPS
+
+
+def _first_of_each(suspects: Iterable[Suspect]) -> Iterable[Suspect]:
+    """A run records a pair of sites at several addresses, of which one is enough as a rule."""
+    first: dict[tuple[int, int], Suspect] = {}
+    for each in suspects:
+        first.setdefault(each.sites, each)
+    return first.values()
+
+
+def _vanished(before: Iterable[Suspect], after: Sequence[Suspect]) -> Iterator[Suspect]:
+    """The suspects that a run with more points has lost. Their steps are not those of that run.
+
+    One whose first site was only approximate is not lost if its second access is still suspect.
+    """
+    pairs = {frozenset(each.sites) for each in after}
+    sites = {site for each in after for site in each.sites}
+    for each in before:
+        is_refined = each.step is None and each.sites[1] in sites
+        if frozenset(each.sites) not in pairs and not is_refined:
+            yield each._replace(step=None)

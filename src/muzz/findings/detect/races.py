@@ -1,6 +1,7 @@
 """Builds the symptom of a data race, from our detector's witness or ThreadSanitizer's report."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import dropwhile
 from typing import NamedTuple
@@ -39,12 +40,25 @@ class _Block(NamedTuple):
 
 def witnessed_symptoms(seen: Observation, code: Code) -> list[Symptom]:
     """The races that our detector has proof of. Those that blame no atomic come first."""
-    sites = code.program.sites
-    return [
-        witnessed_symptom(race, seen, code)
-        for race in sorted(seen.races, key=lambda race: race.link is not None)
-        if not any(sites.context(each.site).may_race for each in (race.first, race.second))
-    ]
+    sites, symptoms, met = code.program.sites, [], set()
+    for race in sorted(seen.races, key=lambda race: race.link is not None):
+        pair = race.first.site, race.second.site
+        is_repeat = (pair, race.link is None) in met and not may_have_other_callers(race, code)
+        met.add((pair, race.link is None))
+        if not is_repeat and not any(sites.context(each).may_race for each in pair):
+            symptoms.append(witnessed_symptom(race, seen, code))
+    return symptoms
+
+
+def may_have_other_callers(race: Race, code: Code) -> bool:
+    """Whether a race is in a primitive that is not inlined, so that others can have its sites."""
+    return any(_is_in_shared_code(each, code) for each in (race.first, race.second))
+
+
+def _is_in_shared_code(access: RacingAccess, code: Code) -> bool:
+    call = code.primitive_call(code.stack(access.stack), None)
+    frames = (code.stack([address]) for address in access.stack)
+    return bool(call and not any(call.callee in each and call.caller in each for each in frames))
 
 
 def race_symptom(report: Report, seen: Observation, code: Code) -> Symptom | None:
@@ -89,10 +103,12 @@ def witnessed_symptom(race: Race, seen: Observation, code: Code) -> Symptom:
             (event.thread, _own_stack(event.stack, code)) if event else (None, (origin,))
         )
         block = _Block(race.extent, Trace("allocated", thread, frames), origin)
-    sites = race.first.site, race.second.site
+    # To shared code, `hits.n` and `refs.n` of one block are both `Counter.n`.
+    naming = [e.site for e in (race.first, race.second) if not _is_in_shared_code(e, code)]
     symptom = _symptom(
-        first, second, seen, code, block=block, link=race.link, size=len(race.extent), sites=sites
+        first, second, seen, code, block=block, link=race.link, size=len(race.extent), naming=naming
     )
+    symptom = replace(symptom, sites=(race.first.site, race.second.site))
     if race.link or race.first.frees == race.second.frees:
         return symptom
     free, use = (first, second) if race.first.frees else (second, first)
@@ -127,9 +143,12 @@ def _symptom(
     link: WeakLink | None = None,
     name: str = "",
     size: int = 0,
-    sites: tuple[int, ...] = (),
+    naming: Iterable[int] = (),
 ) -> Symptom:
-    """`size` is that of the variable, where the symbol table counts its redzone too."""
+    """`size` is that of the variable, where the symbol table counts its redzone too.
+
+    `naming` has the sites that can say which field it is.
+    """
     assert earlier.access and later.access
     address = max(earlier.access.address, later.access.address)
     places = _, later_place = _blamed(earlier), _blamed(later)
@@ -147,7 +166,7 @@ def _symptom(
     spelt = (accessed_by(each, seen, code) for each in sorted((earlier, later), key=_is_allocation))
     name = name or next(filter(None, spelt), "")
     fields = (
-        [] if symbol else field_marks(code, sites, address, block.origin if block else Location())
+        [] if symbol else field_marks(code, naming, address, block.origin if block else Location())
     )
     marks += fields
     if symbol:
@@ -189,7 +208,6 @@ def _symptom(
         variable=name,
         symbol=symbol.name if symbol else "",
         link=link,
-        sites=sites,
     )
 
 

@@ -19,6 +19,9 @@ enum {
   EXACT_STACKS = 16,
   MAX_UNWINDINGS = 20000,
   MAX_ALLOWED = 256,
+  /* A getter that is not inlined races at the same two sites for each of its callers. So while the
+   * record is mostly empty, it takes a pair once for each of this many addresses. */
+  ADDRESSES_OF_A_PAIR = 16,
 };
 enum evidence { SUSPECTED, SIMULTANEOUS, WEAKLY_ORDERED };
 
@@ -30,7 +33,10 @@ struct kept_stack {
   struct muzz_stack stack;
 };
 
-static uint64_t *recorded_pairs;
+static struct recorded_pair {
+  uint64_t key;
+  uintptr_t address;
+} *recorded_pairs;
 static struct kept_stack **kept_stacks;
 static uint32_t kept_count, unwindings;
 
@@ -53,13 +59,15 @@ static bool is_allowed(uintptr_t address) {
 }
 
 /* Whether the record lacks this pair, which it is then taken to have. */
-static bool is_new(enum evidence evidence, uint32_t first, uint32_t second) {
+static bool is_new(enum evidence evidence, uint32_t first, uint32_t second, uintptr_t address,
+                   bool has_room) {
   if (!recorded_pairs) recorded_pairs = muzz_allocate(PAIR_SLOTS * sizeof *recorded_pairs);
   uint64_t key = muzz_mix((uint64_t)first << 32 | second, evidence) | 1;
-  uint32_t slot = (key >> 32) % PAIR_SLOTS;
-  while (recorded_pairs[slot] && recorded_pairs[slot] != key) slot = (slot + 1) % PAIR_SLOTS;
-  if (recorded_pairs[slot]) return false;
-  recorded_pairs[slot] = key;
+  uint32_t slot = (key >> 32) % PAIR_SLOTS, left = has_room ? ADDRESSES_OF_A_PAIR : 1;
+  for (; recorded_pairs[slot].key; slot = (slot + 1) % PAIR_SLOTS)
+    if (recorded_pairs[slot].key == key && (recorded_pairs[slot].address == address || !--left))
+      return false;
+  recorded_pairs[slot] = (struct recorded_pair){key, address};
   return true;
 }
 
@@ -96,11 +104,12 @@ static void describe(struct muzz_racing_access *access, const struct muzz_attemp
   access->stack.depth = 0;
 }
 
-/* The next place in the record, or null if it has these two sites already, or is full. */
-static struct muzz_race *new_race(enum evidence evidence, uint32_t first, uint32_t second) {
+/* The next place in the record, or null if it has this race already, or is full. */
+static struct muzz_race *new_race(enum evidence evidence, uint32_t first, uint32_t second,
+                                  uintptr_t address) {
   struct muzz_record *record = &muzz_shared->record;
   if (!(muzz_flags & MUZZ_RUN_RECORD) || record->race_count == MUZZ_MAX_RACES ||
-      !is_new(evidence, first, second))
+      !is_new(evidence, first, second, address, record->race_count < MUZZ_MAX_RACES / 4))
     return NULL;
   struct muzz_race *race = &record->races[record->race_count];
   race->link = (struct muzz_weak_link){0};
@@ -122,7 +131,7 @@ static void record_weak_race(const struct entry *earlier, uintptr_t address,
   uint32_t site = site_of(earlier->access);
   /* Without its step, neither the thread nor the site of the earlier access is known for sure. */
   if (!link || earlier->step == UINT32_MAX) return;
-  struct muzz_race *race = new_race(WEAKLY_ORDERED, site, attempt->site);
+  struct muzz_race *race = new_race(WEAKLY_ORDERED, site, attempt->site, address);
   if (!race) return;
   race->link = *link;
   uint64_t bytes = earlier->access & BYTES;
@@ -145,7 +154,9 @@ void muzz_suspect(const struct entry *earlier, uintptr_t base, const struct muzz
   muzz_note_pair(MUZZ_PAIR_RACE, site, attempt->site);
   if (muzz_likely(!(muzz_flags & MUZZ_RUN_RECORD))) return;
   struct muzz_record *record = &muzz_shared->record;
-  if (record->suspect_count < MUZZ_MAX_SUSPECTS && is_new(SUSPECTED, site, attempt->site))
+  if (record->suspect_count < MUZZ_MAX_SUSPECTS &&
+      is_new(SUSPECTED, site, attempt->site, address,
+             record->suspect_count < MUZZ_MAX_SUSPECTS / 4))
     record->suspects[record->suspect_count++] =
         (struct muzz_suspect){site, attempt->site, earlier->step, muzz_current->number};
   if (muzz_flags & MUZZ_RUN_PROVE) record_weak_race(earlier, address, attempt);
@@ -204,7 +215,7 @@ void muzz_look_for_witness(const struct muzz_attempt *attempt) {
     if (is_allowed(address)) continue;
     muzz_note_pair(MUZZ_PAIR_WITNESS, attempt->site, next.site);
     muzz_end_hold(other);
-    struct muzz_race *race = new_race(SIMULTANEOUS, attempt->site, next.site);
+    struct muzz_race *race = new_race(SIMULTANEOUS, attempt->site, next.site, address);
     if (!race) continue;
     describe(&race->first, attempt, muzz_current->number);
     describe(&race->second, &next, other->number);
