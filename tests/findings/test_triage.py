@@ -167,7 +167,7 @@ def test_callers_of_a_primitive_that_is_not_inlined_do_not_hide_each_other(tmp_p
 ALIASED = """
 #include <pthread.h>
 #include <stdlib.h>
-struct reader { union { struct { volatile long txn; volatile int pid; } live; char pad[64]; } slot; };
+struct reader { union { struct { volatile long txn; int pid; } live; char pad[64]; } slot; };
 #define reader_txn slot.live.txn
 static int count = 2;
 static void *work(void *table) {

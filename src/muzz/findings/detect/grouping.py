@@ -7,7 +7,7 @@ to touch the data.
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from muzz.findings.symbols.code import Call, Code
 from muzz.findings.symbols.symbolizer import Global, Location
@@ -78,14 +78,19 @@ def global_mark(code: Code, variable: Global, frames: list[Location]) -> str:
     return f"{code.short_name(home)}:{name}+{variable.offset}"
 
 
-def field_marks(code: Code, sites: Iterable[int], address: int, origin: Location) -> list[str]:
+def field_marks(code: Code, sites: Mapping[int, int], address: int, origin: Location) -> list[str]:
     """The marks of a struct's field, in a block from `origin` or in memory of unknown origin.
 
-    Blocks from one line can differ in size, and a struct on a stack has only its address.
+    Blocks from one line can differ in size, and a struct on a stack has only its address. Each
+    site comes with an offset in the block, which is 0 if its name for the field is enough.
     """
-    names = {code.program.sites[each].name for each in sites}
+    names = {(code.program.sites[each].name, offset) for each, offset in sites.items()}
     where = code.sources.anchor(origin) if origin.own and not origin.helper else f"{address:#x}"
-    return [f"{name} of {where}" for name in sorted(names) if "." in name and "[" not in name]
+    return [
+        f"{name} of {where}" + f"+{offset}" * bool(offset)
+        for name, offset in sorted(names)
+        if "." in name and "[" not in name
+    ]
 
 
 def freed_mark(code: Code, release: Location) -> str:

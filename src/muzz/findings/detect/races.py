@@ -1,7 +1,7 @@
 """Builds the symptom of a data race, from our detector's witness or ThreadSanitizer's report."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import replace
 from itertools import dropwhile
 from typing import NamedTuple
@@ -103,8 +103,9 @@ def witnessed_symptom(race: Race, seen: Observation, code: Code) -> Symptom:
             (event.thread, _own_stack(event.stack, code)) if event else (None, (origin,))
         )
         block = _Block(race.extent, Trace("allocated", thread, frames), origin)
-    # To shared code, `hits.n` and `refs.n` of one block are both `Counter.n`.
-    naming = [e.site for e in (race.first, race.second) if not _is_in_shared_code(e, code)]
+    # To shared code, `hits.n` and `refs.n` of one block are both `Counter.n`. Offsets part them.
+    offset = max(race.first.address, race.second.address) - race.extent.start if block else 0
+    naming = {e.site: offset * _is_in_shared_code(e, code) for e in (race.first, race.second)}
     symptom = _symptom(
         first, second, seen, code, block=block, link=race.link, size=len(race.extent), naming=naming
     )
@@ -143,11 +144,11 @@ def _symptom(
     link: WeakLink | None = None,
     name: str = "",
     size: int = 0,
-    naming: Iterable[int] = (),
+    naming: Mapping[int, int] | None = None,
 ) -> Symptom:
     """`size` is that of the variable, where the symbol table counts its redzone too.
 
-    `naming` has the sites that can say which field it is.
+    `naming` is for `field_marks`.
     """
     assert earlier.access and later.access
     address = max(earlier.access.address, later.access.address)
@@ -166,7 +167,9 @@ def _symptom(
     spelt = (accessed_by(each, seen, code) for each in sorted((earlier, later), key=_is_allocation))
     name = name or next(filter(None, spelt), "")
     fields = (
-        [] if symbol else field_marks(code, naming, address, block.origin if block else Location())
+        []
+        if symbol
+        else field_marks(code, naming or {}, address, block.origin if block else Location())
     )
     marks += fields
     if symbol:
