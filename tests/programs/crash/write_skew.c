@@ -1,7 +1,7 @@
 // A `VERSION 2` request on standard input checks the rota under a read lock and changes it under a
 // write lock. Three doctors who each see another on call can all sign off.
 // preemptions: 1
-// runs: 12554
+// runs: 696
 // input: b"VERSION 2 signoff"
 #include <assert.h>
 #include <pthread.h>

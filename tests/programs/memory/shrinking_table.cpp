@@ -1,7 +1,7 @@
 // A packet with a valid checksum can resize a table. The table's size and its storage are replaced
 // one after the other, so a reader can pair the old, larger size with the new storage.
 // preemptions: 1
-// runs: 96208
+// runs: 244
 // flags: -fsanitize=fuzzer
 // input: b"\x7e\x0f\x71"
 #include <atomic>
