@@ -30,17 +30,18 @@ def program(tmp_path_factory):
     return lambda *flags: build(SOURCE, library, f"-Wl,-rpath,{folder}", *flags)
 
 
-def search(program, folder):
+def search(program, folder, runs):
     (folder / "seeds").mkdir()
     for number, name in enumerate(BY_INPUT):
         (folder / "seeds" / name).write_bytes(bytes([number]))
-    report = fuzz(program, folder / "out", "-i", folder / "seeds", runs=6000)
+    report = fuzz(program, folder / "out", "-i", folder / "seeds", runs=runs)
     assert not report["unconfirmed_failures"]
     return report
 
 
 def test_each_bug_is_found(program, tmp_path):
-    report = search(program(), tmp_path)
+    # `closes_twice` needs two preemptions, and about 7,000 runs among so many inputs.
+    report = search(program(), tmp_path, runs=50_000)
     findings = [load(Path(each["path"])) for each in report["findings"]]
     found = {(each.kind, BY_INPUT[each.input[0]]) for each in findings}
     assert found == set(re.findall(r"// (\w+)\nCASE\((\w+)\)", SOURCE.read_text()))
@@ -50,7 +51,7 @@ def test_each_bug_is_found(program, tmp_path):
 
 
 def test_the_twins_are_clean_and_the_library_is_named(program, tmp_path):
-    report = search(program("-DFIXED"), tmp_path)
+    report = search(program("-DFIXED"), tmp_path, runs=6000)
     assert (report["verdict"], report["prebuilt_libraries"]) == ("clean", ["libprebuilt.so"])
 
 
