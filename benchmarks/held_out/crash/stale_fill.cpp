@@ -11,11 +11,11 @@ static std::map<int, int> store{{1, 10}, {2, 20}, {3, 30}}, cache;
 static int drops;
 
 static int get(int key) {
-  std::unique_lock guard(cache_lock);
-  if (auto found = cache.find(key); found != cache.end()) return found->second;
+  std::unique_lock<std::mutex> guard(cache_lock);
+  if (cache.count(key)) return cache[key];
   [[maybe_unused]] int drops_before = drops;
   guard.unlock();
-  int value = (std::lock_guard{store_lock}, store[key]);
+  int value = (std::lock_guard<std::mutex>{store_lock}, store[key]);
   guard.lock();
 #ifdef FIXED
   if (drops != drops_before) return value;
@@ -24,8 +24,8 @@ static int get(int key) {
 }
 
 static void put(int key, int value) {
-  std::lock_guard{store_lock}, store[key] = value;
-  std::lock_guard guard(cache_lock);
+  std::lock_guard<std::mutex>{store_lock}, store[key] = value;
+  std::lock_guard<std::mutex> guard(cache_lock);
   cache.erase(key);
   drops++;
 }

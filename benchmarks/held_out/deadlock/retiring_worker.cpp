@@ -13,7 +13,7 @@ static std::vector<std::thread> started;
 static int queued, done, workers;
 
 static void work() {
-  std::unique_lock guard(lock);
+  std::unique_lock<std::mutex> guard(lock);
   while (work_came.wait_for(guard, std::chrono::milliseconds(50), [] { return queued > 0; })) {
     queued--, done++;
     work_done.notify_all();
@@ -26,7 +26,7 @@ static void work() {
 }
 
 static void run_job(int number) {
-  std::unique_lock guard(lock);
+  std::unique_lock<std::mutex> guard(lock);
   queued++;
   if (!workers) workers++, started.emplace_back(work);
   work_came.notify_one();

@@ -24,7 +24,7 @@ static std::mutex lock;
 static std::vector<Handle> observers;
 
 static void notify() {
-  std::unique_lock guard(lock);
+  std::unique_lock<std::mutex> guard(lock);
   auto copy = observers;
   guard.unlock();
   for (auto &observer : copy) observer->events++;
@@ -32,7 +32,7 @@ static void notify() {
 
 static void watch_briefly() {
   auto observer = std::make_shared<Observer>();
-  std::unique_lock guard(lock);
+  std::unique_lock<std::mutex> guard(lock);
   observers.push_back(handle(observer));
   guard.unlock();
   notify();
