@@ -5,6 +5,11 @@ import signal
 import pytest
 from support import build_text, fuzz, kinds, muzz, report
 
+from muzz.build.program import prepare
+from muzz.campaign.events import Found
+from muzz.campaign.loop.fuzzer import Fuzzer
+from muzz.campaign.settings import Settings
+
 RACE = """
 #include <pthread.h>
 int counter;
@@ -27,6 +32,16 @@ def test_the_same_seed_gives_the_same_campaign(buggy, tmp_path, queue):
     first = campaign("first", 7)
     assert campaign("second", 7) == first
     assert campaign("other", 8) != first
+
+
+def test_shrinking_waits_until_the_search_has_had_its_share():
+    def shrunk(events):
+        return [each.finding.shrunk for each in events if isinstance(each, Found)]
+
+    with Fuzzer(prepare(build_text(RACE)), Settings(seed=1)) as fuzzer:
+        assert set(shrunk(event for _ in range(10) for event in fuzzer.advance(100))) == {False}
+        fuzzer.totals.cost += 10**10
+        assert shrunk(fuzzer.advance(100)) == [True]
 
 
 def test_seconds_and_runs_add_up_over_sessions(clean, tmp_path, queue):

@@ -14,10 +14,11 @@ from muzz.campaign.events import Doubt, Event, Found, Notice, Totals
 from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.observation import Observation, Records, has_failed
-from muzz.findings.executor_pool import ExecutorPool
+from muzz.findings.executor_pool import UNIT_NS, ExecutorPool
 from muzz.findings.identifiers import listed_as
 from muzz.findings.kinds import Kind
 from muzz.findings.model import Finding, Unconfirmed
+from muzz.findings.shrink.shrinking import DEFAULT_WORK
 from muzz.findings.triage import Triage
 from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Threading
 
@@ -46,6 +47,7 @@ class Followup:
         self.seconds = 0.0
         self._totals = totals
         self._unshrunk: deque[Finding] = deque()
+        self._shrinking_work: float = DEFAULT_WORK  # That done so far, and that of the next.
         self._ignored = settings.ignored
         self._told: set[Notice | Doubt] = set()
         self._in_hand: list[bytes] = []
@@ -140,13 +142,18 @@ class Followup:
         if not (finding.shrunk or finding.id in waiting or listed_as(finding, self._ignored)):
             self._unshrunk.append(finding)
 
-    def shrink_next(self) -> bool:
-        """Shrinks one finding that has been announced, if there is one."""
-        if not self._unshrunk:
+    def shrink_next(self, *, now: bool = False) -> bool:
+        """Shrinks one finding that has been announced, if one is due.
+
+        Shrinking never gets ahead of the search, or the first finding could take all of a short -V.
+        """
+        if not self._unshrunk or not (now or self._totals.cost >= self._shrinking_work * UNIT_NS):
             return False
+        work = self.triage.pool.work
         with self.aside():
             self._announce([self.triage.shrink(self._unshrunk.popleft())])
             self._announce(self.triage.pending_updates())
+        self._shrinking_work += self.triage.pool.work - work
         return True
 
     def _announce(self, items: list[Any]) -> None:

@@ -169,7 +169,7 @@ class Fuzzer:
         try:
             while runner.follow_up_timeout(now=True):
                 pass
-            while runner.followup.shrink_next():
+            while runner.followup.shrink_next(now=True):
                 pass
         finally:
             self.totals.seconds = seconds
