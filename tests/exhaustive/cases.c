@@ -426,6 +426,18 @@ ESCAPE(cancels) {
   join(thread);
 }
 
+ESCAPE(reads_a_name) {
+  char name[16];
+  pthread_t thread = start(count_one, NULL);
+  pthread_getname_np(thread, name, sizeof name);
+  join(thread);
+}
+
+ESCAPE(leaves_main_first) {
+  pthread_detach(start(count_one, NULL));
+  pthread_exit(NULL);
+}
+
 ESCAPE(annotates) {
   if (AnnotateBenignRace) AnnotateBenignRace("", 0, &plain, "");
   run_both(add_plainly, add_plainly);

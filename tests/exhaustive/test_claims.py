@@ -20,6 +20,8 @@ OBSTACLES = {
     "sets_a_timer": Escape.SIGNAL,
     "forks": Escape.PROCESS,
     "cancels": Escape.CANCEL,
+    "reads_a_name": Escape.NAME,
+    "leaves_main_first": Escape.MAIN_LEAVES,
     "annotates": Escape.ANNOTATION,
     "starts_before_main": Escape.START_UP,
     "starts_many_threads": Escape.THREADS,

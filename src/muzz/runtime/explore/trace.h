@@ -71,9 +71,11 @@ enum muzz_escape {
   MUZZ_ESCAPE_ANNOTATION = 128,
   MUZZ_ESCAPE_STALL = 256,
   MUZZ_ESCAPE_ENDING = 512,
-  /* These two come of muzz_withhold. */
+  /* These come of muzz_withhold. */
   MUZZ_ESCAPE_UNTRIED_LOAD = 131072,
   MUZZ_ESCAPE_START_UP = 262144,
+  MUZZ_ESCAPE_NAME = 524288,
+  MUZZ_ESCAPE_MAIN_LEAVES = 1048576,
   /* Python tells these. */
   MUZZ_ESCAPE_SUSPECT = 1024,
   MUZZ_ESCAPE_STATUS = 2048,

@@ -1,5 +1,6 @@
 /* What a program can learn about itself and its machine, made the same in every run. */
 #include "choices/choices.h"
+#include "explore/explore.h"
 #include "layer.h"
 
 #include <sys/prctl.h>
@@ -115,6 +116,7 @@ static long control_process(struct call *call) {
     os_set_name(muzz_current, (char *)call->a[1]);
     return 0;
   case PR_GET_NAME:
+    if (muzz_live_count > 1) muzz_withhold(MUZZ_ESCAPE_NAME);
     muzz_copy((void *)call->a[1], os_thread()->name, OS_NAME_BYTES);
     return 0;
   case PR_SET_SECCOMP:

@@ -163,6 +163,7 @@ void muzz_finish_thread(void) {
   muzz_destroy_keys();
   muzz_abandon_shared_mutexes();
   if (muzz_live_count == 1) muzz_exit(0);
+  if (!self->number) muzz_withhold(MUZZ_ESCAPE_MAIN_LEAVES);
   muzz_order_end();
   muzz_record_end(self);
   if (self->joining) muzz_wake_all(MUZZ_OP_JOIN, as_object(self));

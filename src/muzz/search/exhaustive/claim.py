@@ -53,6 +53,8 @@ _ESCAPES = {
         "store, which only other atomics are made to do"
     ),
     Escape.START_UP: "a thread is started during start-up, whose schedule is not varied",
+    Escape.NAME: "a thread's name is read while another thread could change it",
+    Escape.MAIN_LEAVES: "main calls pthread_exit, so that any thread may run the exit handlers",
     Escape.SIGNAL: "the program uses signals or timers",
     Escape.PROCESS: "the program has child processes or shared mappings",
     Escape.CANCEL: "a thread is cancelled, or detached while it is being joined",
@@ -126,7 +128,8 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
     yield from (words for bits, words in _CONDITIONS.items() if met & bits)
     yield (
         "Nothing depends on where memory lies, on the ids of threads and keys, on the order of "
-        "printed output, or on how soon a thread ends after its last step."
+        "printed output, on how soon a thread ends after its last step, or on a raw futex wait "
+        "that returns for no reason."
     )
     yield (
         "Nothing depends on a switch inside the C or C++ library, or on a race between two calls "

@@ -2,6 +2,7 @@
  * name a thread by an id that fibers lack. */
 #undef _FORTIFY_SOURCE
 #include "choices/choices.h"
+#include "explore/explore.h"
 #include "os/layer.h"
 
 #include <sched.h>
@@ -144,6 +145,7 @@ OS_DISPLACE int pthread_getname_np(pthread_t handle, char *name, size_t size) {
   UNLESS_IN_CHARGE(pthread_getname_np, handle, name, size);
   struct muzz_thread *thread = muzz_find_thread(handle);
   if (!thread || size < OS_NAME_BYTES) return thread ? ERANGE : ESRCH;
+  if (muzz_live_count > 1) muzz_withhold(MUZZ_ESCAPE_NAME);
   muzz_copy(name, os_state(thread)->name, OS_NAME_BYTES);
   return 0;
 }
