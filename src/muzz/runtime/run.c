@@ -48,9 +48,10 @@ void muzz_prepare_runs(void) {
   /* One huge page would count as 512 dirty ones. */
   muzz_syscall(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
   lasting = muzz_lasting(sizeof *lasting);
+  /* Looking up libc's functions can call the program's own malloc, which reads the grants. */
+  muzz_prepare_races();
   muzz_prepare_memory_checks();
   muzz_prepare_feedback();
-  muzz_prepare_races();
   muzz_prepare_atomics();
   muzz_prepare_processor();
   muzz_begin_waiting();

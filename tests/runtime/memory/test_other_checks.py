@@ -52,3 +52,34 @@ int main(void) {
     assert kinds(report) == ["crash", "memory"]
     assert {each["line"] for each in report["findings"]} == {7, 14}
     assert_all_replay(tmp_path / "out")
+
+
+SHARED_ALLOCATOR = """
+#include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+static _Alignas(16) size_t words[1 << 20];
+static atomic_size_t next;
+void *malloc(size_t size) {
+  size_t *header = words + atomic_fetch_add(&next, 2 + (size + 15) / 16 * 2);
+  header[1] = size;
+  return header + 2;
+}
+void *calloc(size_t count, size_t size) { return malloc(count * size); }
+void *realloc(void *old, size_t size) {
+  size_t had = old ? ((size_t *)old)[-1] : 0;
+  return memcpy(malloc(size), old, had < size ? had : size);
+}
+void free(void *block) {}
+static void *copy(void *text) { return strdup(text); }
+int main(void) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, copy, "one");
+  return !copy("two") + pthread_join(thread, NULL);
+}
+"""
+
+
+def test_a_malloc_that_threads_share_can_be_called_while_the_runtime_starts(tmp_path):
+    result = fuzz(build_text(SHARED_ALLOCATOR), tmp_path, runs=200, status=0)
+    assert result["threaded_runs"] > 0
