@@ -4,15 +4,16 @@
  * that the others did happens before it, nothing in the past can race with anything in the future.
  * Then watching stops, and it starts afresh with the next thread. */
 #ifdef MUZZ_FAST
-#include "clocks.h"
+#include "vector_clock.h"
 
 #include <sys/mman.h>
 
 enum {
-  FIRST_WIDTH = 8,
   MAX_LINKS = 256,
   /* A worker that has used half of the segments' numbers is replaced, so a run has the rest. */
   LAST_SEGMENT = (1UL << (64 - STAMP_SHIFT)) - 1,
+  /* Segments are counted against that limit, and as memory, in groups of this many. */
+  SEGMENT_GROUP = 1024,
   /* After a run that needed more than this, the detector's memory goes back to the kernel. */
   KEPT_BYTES = 128 << 20,
   /* What an atomic's read or write, or a lock, adds to a run's cost, in about nanoseconds. */
@@ -43,7 +44,7 @@ uint32_t __muzz_watching;
 uint8_t __muzz_unseen;
 
 static struct lane *const lanes = (struct lane *)LANES_START;
-static uint32_t lane_count, *next_segment;
+static uint32_t lane_count, versions, *next_segment;
 static bool proving;
 /* With MUZZ_RUN_PROVE, all unseen code is taken to acquire and release this. */
 static struct muzz_channel unseen_code;
@@ -58,41 +59,6 @@ static uint32_t link_count;
 static const void *put_off;
 static uint32_t ticket_before;
 
-/* ---- Vector clocks ---- */
-
-static void drop(struct muzz_clock *clock) {
-  if (clock->room) muzz_pool_give(clock->times, clock->room * sizeof(uint64_t));
-  *clock = (struct muzz_clock){0};
-}
-
-__attribute__((noinline)) static void enlarge(struct muzz_clock *clock, uint32_t width) {
-  struct muzz_clock larger = {.width = clock->width, .room = FIRST_WIDTH};
-  while (larger.room < width) larger.room *= 2;
-  larger.times = muzz_pool_take(larger.room * sizeof(uint64_t));
-  for (uint32_t i = 0; i < clock->width; i++) larger.times[i] = clock->times[i];
-  drop(clock);
-  *clock = larger;
-}
-
-static void widen(struct muzz_clock *clock, uint32_t width) {
-  if (width > clock->room) enlarge(clock, width);
-  while (clock->width < width) clock->times[clock->width++] = 0;
-}
-
-static void join(struct muzz_clock *into, const struct muzz_clock *from) {
-  uint32_t width = from->width, common = width < into->width ? width : into->width;
-  if (width > into->room) enlarge(into, width);
-  uint64_t *restrict to = into->times;
-  const uint64_t *restrict times = from->times;
-#pragma clang loop vectorize(disable) unroll(disable)
-  for (uint32_t i = 0; i < width; i++) to[i] = i < common && to[i] > times[i] ? to[i] : times[i];
-  if (width > into->width) into->width = width;
-}
-
-static uint64_t stamp_in(const struct muzz_clock *clock, uint32_t lane) {
-  return lane < clock->width ? clock->times[lane] & ~BELOW_STAMP : 0;
-}
-
 /* ---- Threads ---- */
 
 static struct lane *own_lane(void) { return &lanes[muzz_view.lane]; }
@@ -106,13 +72,17 @@ static void look_from(const struct muzz_thread *thread) {
   muzz_view.ticket = proving || thread->unchecked ? UINT32_MAX : lane->stamp >> STAMP_SHIFT;
 }
 
-static void begin_segment(uint32_t lane) {
-  uint32_t segment = (*next_segment)++;
-  if (muzz_unlikely(segment >= LAST_SEGMENT / 2)) muzz_taint();
-  if (muzz_unlikely(segment == LAST_SEGMENT))
+__attribute__((noinline)) static void count_segments(uint32_t segment) {
+  if (segment >= LAST_SEGMENT / 2) muzz_taint();
+  if (segment > LAST_SEGMENT - SEGMENT_GROUP)
     muzz_end_run(MUZZ_OUTCOME_LIMIT, 0, "more than a billion releases of locks and atomics");
+  muzz_note_race_memory(SEGMENT_GROUP * sizeof(uint32_t));
+}
+
+static inline void begin_segment(uint32_t lane) {
+  uint32_t segment = (*next_segment)++;
+  if (muzz_unlikely(segment % SEGMENT_GROUP == 0)) count_segments(segment);
   ((uint32_t *)SEGMENTS_START)[segment - muzz_view.first] = lane;
-  muzz_note_race_memory(sizeof(uint32_t));
   lanes[lane].stamp = (uint64_t)segment << STAMP_SHIFT;
 }
 
@@ -125,7 +95,7 @@ static void end_segment(void) {
 }
 
 static void open_lane(struct muzz_thread *thread, uint32_t index) {
-  lanes[index] = (struct lane){.thread = thread};
+  lanes[index] = (struct lane){.now.version = ++versions, .thread = thread};
   thread->lane = index;
   if (index == lane_count) lane_count++;
   begin_segment(index);
@@ -135,7 +105,8 @@ static void open_lane(struct muzz_thread *thread, uint32_t index) {
 static void close_lane(struct lane *lane) {
   lane->stamp = lane->now.times[lane - lanes];
   lane->thread = NULL;
-  drop(&lane->now), drop(&lane->fenced), drop(&lane->pending), drop(&lane->if_strong);
+  drop_clock(&lane->now), drop_clock(&lane->fenced), drop_clock(&lane->pending),
+      drop_clock(&lane->if_strong);
 }
 
 static void begin_watching(void) {
@@ -155,8 +126,40 @@ static void begin_watching(void) {
   __muzz_watching = MUZZ_GRANTED;
 }
 
-static void acquire(const struct muzz_channel *channel) {
-  join(muzz_view.clock, &channel->released);
+static void learn(const struct muzz_clock *from) {
+  join(muzz_view.clock, from);
+  muzz_view.clock->version = ++versions;
+}
+
+/* A thread that keeps using the same locks and atomics learns nothing from them, and changes only
+ * its own lane in them. So neither takes longer with more threads. */
+static bool is_known(const struct muzz_channel *channel) {
+  return channel->known_to == muzz_current->number + 1;
+}
+
+static inline void learn_from(struct muzz_channel *channel) {
+  if (is_known(channel)) return;
+  learn(&channel->released);
+  channel->known_to = muzz_current->number + 1;
+}
+
+static inline void pass_on(struct muzz_clock *into, const struct muzz_clock *from) {
+  if (from != muzz_view.clock) return join(into, from);
+  if (into->version == from->version) {
+    into->times[muzz_view.lane] = from->times[muzz_view.lane];
+  } else {
+    join(into, from);
+    into->version = from->version;
+  }
+}
+
+static inline void add_to(struct muzz_channel *channel, const struct muzz_clock *from) {
+  pass_on(&channel->released, from);
+  if (!is_known(channel)) channel->known_to = 0;
+}
+
+static inline void acquire(struct muzz_channel *channel) {
+  learn_from(channel);
   if (muzz_unlikely(proving)) join(&own_lane()->if_strong, &channel->if_strong);
 }
 
@@ -166,7 +169,7 @@ static void release_if_strong(struct muzz_channel *channel) {
 }
 
 static void release(struct muzz_channel *channel) {
-  join(&channel->released, muzz_view.clock);
+  add_to(channel, muzz_view.clock);
   if (muzz_unlikely(proving)) release_if_strong(channel);
   end_segment();
 }
@@ -234,7 +237,7 @@ void muzz_order_join(struct muzz_thread *thread) {
     return;
   muzz_catch_up();
   struct lane *lane = &lanes[thread->lane];
-  join(muzz_view.clock, &lane->now);
+  learn(&lane->now);
   join(&own_lane()->if_strong, &lane->if_strong);
   close_lane(lane);
   if (muzz_live_count > 1) return;
@@ -264,20 +267,27 @@ void muzz_race_ignore(int change) {
 
 /* ---- Locks and atomics ---- */
 
-static struct muzz_channel *channel_at(const void *address, uint32_t size) {
-  struct muzz_channel **list = muzz_channels_at(address, true), *channel = *list;
+static inline struct muzz_channel *find_channel(const void *address) {
+  struct muzz_channel **list = muzz_channels_at(address, false), *channel = list ? *list : NULL;
   while (channel && channel->address != address) channel = channel->next;
-  if (!channel) {
-    channel = muzz_pool_take(sizeof *channel);
-    *channel = (struct muzz_channel){.next = *list, .address = address};
-    *list = channel;
-  }
+  return channel;
+}
+
+__attribute__((noinline)) static struct muzz_channel *add_channel(const void *address) {
+  struct muzz_channel **list = muzz_channels_at(address, true);
+  struct muzz_channel *channel = muzz_pool_take(sizeof *channel);
+  *channel = (struct muzz_channel){.next = *list, .address = address};
+  return *list = channel;
+}
+
+static inline struct muzz_channel *channel_at(const void *address, uint32_t size) {
+  struct muzz_channel *channel = find_channel(address) ?: add_channel(address);
   channel->size = size;
   return channel;
 }
 
 static void drop_head(struct muzz_head *head) {
-  drop(&head->released);
+  drop_clock(&head->released);
   muzz_pool_give(head, sizeof *head);
 }
 
@@ -286,7 +296,7 @@ void muzz_drop_channels(struct muzz_channel *channel) {
     next = channel->next;
     for (struct muzz_head *head; (head = channel->heads); drop_head(head))
       channel->heads = head->next;
-    drop(&channel->released), drop(&channel->if_strong);
+    drop_clock(&channel->released), drop_clock(&channel->if_strong);
     muzz_pool_give(channel, sizeof *channel);
   }
 }
@@ -295,9 +305,8 @@ void muzz_order_acquire(const void *object) {
   if (!__muzz_watching) return;
   muzz_catch_up();
   muzz_view.work += ORDER_COST;
-  struct muzz_channel **list = muzz_channels_at(object, false);
-  for (const struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next)
-    if (channel->address == object) acquire(channel);
+  struct muzz_channel *channel = find_channel(object);
+  if (channel) acquire(channel);
 }
 
 void muzz_order_release(const void *object) {
@@ -372,11 +381,14 @@ void muzz_order_read(uint32_t site, const void *address, uint32_t size, uint32_t
   muzz_view.work += ORDER_COST;
   struct muzz_channel **list = muzz_channels_at(address, false);
   /* One load may read what several narrower stores wrote, as in libstdc++'s shared_ptr. */
-  for (const struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next) {
+  for (struct muzz_channel *channel = list ? *list : NULL; channel; channel = channel->next) {
     const char *start = channel->address;
     if (start >= (const char *)address + size || start + channel->size <= (const char *)address)
       continue;
-    join(flags & MUZZ_ATOMIC_ACQUIRES ? muzz_view.clock : &own_lane()->pending, &channel->released);
+    if (flags & MUZZ_ATOMIC_ACQUIRES)
+      learn_from(channel);
+    else if (!is_known(channel))
+      join(&own_lane()->pending, &channel->released);
     /* An update whose result goes unused, as of a statistic, cannot be meant to order anything. */
     if (muzz_unlikely(proving) && !(flags & MUZZ_ATOMIC_BLIND))
       read_if_strong(site, channel, flags);
@@ -410,10 +422,13 @@ void muzz_order_write(uint32_t site, const void *address, uint32_t size, uint32_
     *head = (struct muzz_head){.next = channel->heads, .thread = muzz_current->number};
     channel->heads = head;
   }
-  if (stores) channel->released.width = channel->if_strong.width = 0;
+  if (stores) {
+    clear_clock(&channel->released), clear_clock(&channel->if_strong);
+    channel->known_to = muzz_current->number + 1;
+  }
   if (head) {
-    join(&head->released, released);
-    join(&channel->released, &head->released);
+    pass_on(&head->released, released);
+    add_to(channel, stores ? &head->released : released);
   }
   if (muzz_unlikely(proving)) {
     channel->store_site = site;
@@ -426,7 +441,7 @@ void muzz_race_fence(uint32_t flags) {
   if (!__muzz_watching) return;
   muzz_leave_unseen_code();
   struct lane *lane = own_lane();
-  if (flags & MUZZ_ATOMIC_ACQUIRES) join(&lane->now, &lane->pending);
+  if (flags & MUZZ_ATOMIC_ACQUIRES) learn(&lane->pending);
   for (uint32_t i = 1; flags & MUZZ_ATOMIC_ACQUIRES && i <= link_count; i++)
     links[i].is_acquired |= links[i].reader == muzz_view.lane;
   if (!(flags & MUZZ_ATOMIC_RELEASES)) return;

@@ -29,7 +29,10 @@
 
 struct muzz_clock {
   uint64_t *times;
-  uint32_t width, room;
+  uint32_t width;
+  /* A thread's clock gets a new version whenever it may have learnt of other lanes. Any other clock
+   * has the version of one that it includes, but for that thread's own lane, or else 0. */
+  uint32_t version;
 };
 
 /* What has been released to one lock or atomic variable. */
@@ -39,6 +42,7 @@ struct muzz_channel {
   uint32_t size;
   uint32_t store_site;
   struct muzz_clock released;
+  uint32_t known_to; /* one more than the number of a thread whose clock includes that, or 0 */
   struct muzz_head *heads;
   struct muzz_clock if_strong; /* see `struct lane` */
 };

@@ -132,15 +132,25 @@ static bool has_only_reads(const struct granule *granule) {
   return !granule->is_precise;
 }
 
-/* Most atomic operations follow one just like them, and only take over its entry. */
-static bool renews_only_entry(struct granule *granule, const struct cell *cell, uint64_t access) {
-  struct entry *entry = granule->entries;
-  if (!entry || entry->next || granule->is_precise || (cell->write | cell->read) & BYTES)
+/* Atomics race only with plain accesses. So where those are uneventful, an atomic access only has
+ * to take over the entry of one just like it. */
+__attribute__((always_inline)) bool muzz_renew_entry(const struct block *block, uintptr_t address,
+                                                     uint64_t access) {
+  const struct granule *granule = muzz_find_granule(block, address);
+  if (!granule || granule->is_precise) return false;
+  struct entry *alike = NULL;
+  for (struct entry *entry = granule->entries; entry; entry = entry->next) {
+    if (!(entry->access & IS_ATOMIC)) return false;
+    if (!alike && !((entry->access ^ access) & (BYTES | IS_WRITE)) && muzz_is_before(entry->access))
+      alike = entry;
+  }
+  if (!alike) return false;
+  const struct cell *cell = &block->cells[address % PAGE / GRANULE];
+  uint64_t bytes = access & BYTES;
+  if (cell->write & bytes && !is_uneventful(cell->write, site_of(access))) return false;
+  if (access & IS_WRITE && cell->read & bytes && !is_uneventful(cell->read, site_of(access)))
     return false;
-  if ((entry->access ^ access) & (BYTES | IS_ATOMIC | IS_WRITE) ||
-      !replaces(access, entry->access, false))
-    return false;
-  *entry = (struct entry){NULL, access, muzz_current->number, muzz_steps - 1};
+  *alike = (struct entry){alike->next, access, muzz_current->number, muzz_steps - 1};
   return true;
 }
 
@@ -151,8 +161,6 @@ bool muzz_update_granule(struct block *block, uintptr_t address, uint64_t bytes,
                       muzz_is_stale(stored->read) ? 0 : stored->read};
   struct granule *granule = muzz_make_granule(block, address);
   uint64_t access = check->access | bytes, *own = access & IS_WRITE ? &cell.write : &cell.read;
-  if (access & IS_ATOMIC && !check->is_precise && renews_only_entry(granule, &cell, access))
-    return false;
   bool races = races_in_cell(&cell, address, bytes, check);
   races |= races_in(granule->entries, address, bytes, check);
   granule->is_precise |= races || check->is_precise;

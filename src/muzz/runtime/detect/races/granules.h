@@ -29,7 +29,9 @@ void muzz_clear_cells(struct block *block, uintptr_t start, uintptr_t end);
 /* Reports the races of an access with earlier ones to a granule, and says if there were any. */
 bool muzz_races_in_granule(const struct block *block, uintptr_t address, uint64_t bytes,
                            const struct check *check);
-/* Does that and notes the access too. Returns whether the granule's list is precise. */
+/* Does the whole check of an atomic access that follows one just like it, or else returns false. */
+bool muzz_renew_entry(const struct block *block, uintptr_t address, uint64_t access);
+/* Reports races, and notes the access too. Returns whether the granule's list is precise. */
 bool muzz_update_granule(struct block *block, uintptr_t address, uint64_t bytes,
                          const struct check *check);
 

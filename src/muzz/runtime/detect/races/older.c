@@ -5,24 +5,17 @@
 #include "older.h"
 
 #ifdef MUZZ_FAST
-#include "clocks.h"
-
-static struct muzz_clock copy_of(const struct muzz_clock *clock) {
-  if (!clock->width) return (struct muzz_clock){0};
-  struct muzz_clock copy = *clock;
-  copy.times = muzz_pool_take(copy.room * sizeof(uint64_t));
-  for (uint32_t i = 0; i < copy.width; i++) copy.times[i] = clock->times[i];
-  return copy;
-}
+#include "vector_clock.h"
 
 static struct muzz_channel *copy_channel(const struct muzz_channel *channel) {
   if (!channel) return NULL;
   struct muzz_channel *copy = muzz_pool_take(sizeof *copy);
-  *copy = (struct muzz_channel){.address = channel->address,
-                                .size = channel->size,
-                                .store_site = channel->store_site,
-                                .released = copy_of(&channel->released),
-                                .if_strong = copy_of(&channel->if_strong)};
+  *copy =
+      (struct muzz_channel){.address = channel->address,
+                            .size = channel->size,
+                            .store_site = channel->store_site,
+                            .released = copy_of(&channel->released, channel->released.width),
+                            .if_strong = copy_of(&channel->if_strong, channel->if_strong.width)};
   return copy;
 }
 

@@ -72,15 +72,22 @@ static void make_special(struct page *page, uintptr_t address) {
   page->used |= line;
 }
 
-struct muzz_channel **muzz_channels_at(const void *object, bool create) {
+__attribute__((noinline)) static struct granule *make_special_granule(uintptr_t address) {
+  struct page *page = open_page(address);
+  make_special(page, address);
+  return muzz_make_granule(block_of(page), address);
+}
+
+static bool has_cells(const struct page *page) {
+  return !muzz_is_stale(latest_stamp(page)) && page->block;
+}
+
+__attribute__((always_inline)) struct muzz_channel **muzz_channels_at(const void *object,
+                                                                      bool create) {
   uintptr_t address = (uintptr_t)object & -GRANULE;
-  struct page *page = create ? open_page(address) : page_entry(address);
-  if (create) {
-    make_special(page, address);
-    return &muzz_make_granule(block_of(page), address)->channels;
-  }
-  if (muzz_is_stale(latest_stamp(page)) || !page->block) return NULL;
-  struct granule *granule = muzz_find_granule(page->block, address);
+  if (create) return &make_special_granule(address)->channels;
+  const struct page *page = page_entry(address);
+  struct granule *granule = has_cells(page) ? muzz_find_granule(page->block, address) : NULL;
   return granule ? &granule->channels : NULL;
 }
 
@@ -259,7 +266,7 @@ void muzz_check_access(const struct muzz_attempt *attempt) {
 }
 
 /* Nearly every lock and atomic lies within one granule, which then has a list. */
-static void check_atomic(const struct muzz_attempt *attempt) {
+__attribute__((noinline)) static void check_in_list(const struct muzz_attempt *attempt) {
   uintptr_t start = attempt->address, end = start + attempt->size, address = start & -GRANULE;
   if (end - address - 1 >= GRANULE || muzz_current->unchecked) return muzz_check_access(attempt);
   struct check check = begin_check(attempt);
@@ -268,6 +275,24 @@ static void check_atomic(const struct muzz_attempt *attempt) {
   page->used |= line_at(address);
   update_list(page, address, bytes_in(address, start, end), &check);
   muzz_view.work += LIST_COST;
+}
+
+/* Nearly every use of a lock or an atomic follows one just like it. That one was checked against
+ * the page's spans, and no span has covered its line since. The clocks must have caught up. */
+static inline __attribute__((always_inline)) void check_atomic(uint32_t site, const void *object,
+                                                               uint32_t size, bool writes) {
+  uintptr_t address = (uintptr_t)object, offset = address % GRANULE;
+  struct page *page = page_entry(address);
+  if (offset + size <= GRANULE && has_cells(page) && !__muzz_levels[site] &&
+      !muzz_current->unchecked && !(muzz_flags & MUZZ_RUN_RECORD) &&
+      muzz_renew_entry(page->block, address - offset,
+                       muzz_view.stamp | (uint64_t)site << SITE_SHIFT | IS_ATOMIC |
+                           (writes ? IS_WRITE : 0) | ((1UL << size) - 1) << offset)) {
+    muzz_view.clock->times[muzz_view.lane] = muzz_view.stamp;
+    muzz_view.work += ACCESS_COST;
+    return note_latest(page);
+  }
+  check_in_list(&(struct muzz_attempt){site, address, size, writes, true});
 }
 
 void muzz_compare_access(const struct muzz_attempt *attempt) {
@@ -337,7 +362,10 @@ void muzz_race_free(const void *start, size_t size) {
 __attribute__((noinline)) static void check_touch(const void *object, bool destroys) {
   muzz_catch_up();
   muzz_view.touched = destroys || muzz_current->unchecked ? NULL : object;
-  check_atomic(&(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, destroys, !destroys});
+  if (destroys)
+    check_in_list(&(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, true});
+  else
+    check_atomic(__muzz_site, object, 1, false);
 }
 
 void muzz_race_touch(const void *object, bool destroys) {
@@ -350,7 +378,7 @@ void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_
   muzz_leave_unseen_code();
   bool writes = flags & MUZZ_ATOMIC_WRITES;
   if (flags & MUZZ_ATOMIC_READS) muzz_order_read(site, address, size, flags);
-  check_atomic(&(struct muzz_attempt){site, (uintptr_t)address, size, writes, true});
+  check_atomic(site, address, size, writes);
   if (writes) muzz_order_write(site, address, size, flags);
 }
 #endif
