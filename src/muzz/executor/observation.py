@@ -250,3 +250,5 @@ class Observation:
     citations: tuple[Citation, ...] = ()
     exit: Citation | None = None
     """Given if the run exited, and may be a failed test."""
+    lost_waiter: int | None = None
+    """The thread of a deadlock that lacks only a wake-up, if a further run has shown one."""

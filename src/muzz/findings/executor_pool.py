@@ -20,7 +20,7 @@ from muzz.findings.detect.symptom import Symptom
 from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import Identity
 from muzz.findings.symbols.code import Code
-from muzz.runtime.protocol import Level, Outcome, ResultFlag, RunFlag, Threading
+from muzz.runtime.protocol import Level, Op, Outcome, ResultFlag, RunFlag, Threading
 from muzz.schedule.record import MEMORY_MODELS, Schedule
 
 CHEAP_COST = 2_000_000
@@ -36,6 +36,7 @@ _STEP_NS = {Threading.FIBERS: 10, Threading.REAL: 2000}
 # At that rate, real threads take a second for this many steps.
 _MOST_REAL_STEPS = 10**9 // _STEP_NS[Threading.REAL]
 _LITTLE_PATIENCE = 16
+_AWAITING_WAKEUP = (Op.WAIT, Op.FUTEX_WAIT)
 _FLAGS_FOR = {"race": RunFlag.CHECK | RunFlag.PROVE, "lock-order": RunFlag.LOCK_ORDER}
 
 
@@ -192,15 +193,15 @@ class ExecutorPool:
             self.work += len(seen.decision_steps) * _UNITS_A_DECISION
         seconds = self.executor(setup).longest_seconds
         self.longest_seconds = max(self.longest_seconds, seconds)
-        return self.compared(Trial(setup, seen, self.code, self.work - before, seconds))
+        return self.completed(Trial(setup, seen, self.code, self.work - before, seconds))
 
-    def compared(self, trial: Trial) -> Trial:
-        """A run that has been made, with the comparisons that its setup asks for."""
-        if not trial.setup.compare:
-            return trial
-        before = self.work
-        symptoms = tuple(compared_symptoms(self, trial.seen, trial.setup.compare))
-        return replace(trial, compared=symptoms, work=trial.work + self.work - before)
+    def completed(self, trial: Trial) -> Trial:
+        """A run that has been made, with what only further runs can tell of it."""
+        before, seen, kind = self.work, trial.seen, trial.setup.compare
+        if (waiter := self._lost_waiter(trial)) is not None:
+            seen = replace(seen, lost_waiter=waiter)
+        symptoms = tuple(compared_symptoms(self, seen, kind)) if kind else ()
+        return replace(trial, seen=seen, compared=symptoms, work=trial.work + self.work - before)
 
     def products(self, data: bytes, schedule: Schedule) -> Products:
         """One run on fibers, with its standard output and the files that it leaves."""
@@ -284,6 +285,23 @@ class ExecutorPool:
             self._executors.popitem()[1].close()
         self._close_products()
         self.code.close()
+
+    def _lost_waiter(self, trial: Trial) -> int | None:
+        """Makes a deadlocked run again, and wakes its threads: see `scheduler/lost_wakeups.c`."""
+        seen, setup = trial.seen, trial.setup
+        if seen.outcome != Outcome.DEADLOCK or seen.in_child or setup.flags & RunFlag.WAKE:
+            return None
+        waiters = {s.thread for s in seen.survivors if s.op in _AWAITING_WAKEUP and not s.timed}
+        if not waiters or seen.schedule is None:
+            return None
+        flags = RunFlag.WAKE | setup.flags & (RunFlag.PATIENT | RunFlag.HURRIED)
+        waking = replace(FIBERS, flags=flags, timeout_ms=setup.timeout_ms, hasty=setup.hasty)
+        control = self.executor(waking).control
+        control["woken"] = 0
+        outcome = self.run(waking, seen.input, seen.schedule).seen.outcome
+        # A thread that fails when it is woken has not checked its condition.
+        woken = -1 if outcome in (Outcome.CRASH, Outcome.MEMORY) else int(control["woken"]) - 1
+        return woken if woken in waiters else None
 
     def _close_products(self) -> None:
         products, self._products = self._products, None

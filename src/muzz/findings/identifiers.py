@@ -26,7 +26,8 @@ def id_of(key: str) -> str:
 
 def listed_as(finding: Finding, ids: Collection[str]) -> frozenset[str]:
     """Those of `ids` that stand for this finding's bug."""
-    others = _ids_of(finding.kind, finding.identity.marks) if ids else frozenset()
+    marks = finding.identity.marks + finding.identity.former
+    others = _ids_of(finding.kind, marks) if ids else frozenset()
     return others.union([finding.id]).intersection(ids)
 
 

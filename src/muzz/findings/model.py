@@ -142,6 +142,9 @@ class Identity(msgspec.Struct, frozen=True):
     """Holds only names of functions, and so outlasts an edit to the lines themselves."""
     surroundings: str = ""
     """Checksums of the lines near the bug, to tell a line that was edited from its neighbours."""
+    former: tuple[str, ...] = ()
+    """The marks that release 0.1.0 gave it, by which that release's findings and ids still apply.
+    Different bugs can share them, so they are compared only with another's `marks`."""
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):

@@ -76,7 +76,7 @@ class Triage:
     ) -> list[Finding | Unconfirmed]:
         """The new failures in a recorded run, and the known findings that it adds to."""
         setup = Setup(observation.variant, observation.threading, compare=compare)
-        trial = self.pool.compared(Trial(setup, observation, self.pool.code))
+        trial = self.pool.completed(Trial(setup, observation, self.pool.code))
         self.was_slow = False
         doubts = [self._examine(trial, s, first_run, first_seconds) for s in trial.symptoms]
         was_slow = self.was_slow
@@ -220,7 +220,7 @@ class Triage:
         return "race" not in self._detect or is_known
 
     def _known(self, symptom: Symptom) -> Finding | None:
-        marks = symptom.identity.key, *symptom.identity.marks
+        marks = symptom.identity.key, *symptom.identity.marks, *symptom.identity.former
         return next((self._findings[self._ids[m]] for m in marks if m in self._ids), None)
 
     def _is_unwanted(self, symptom: Symptom) -> bool:

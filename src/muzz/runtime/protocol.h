@@ -166,6 +166,7 @@ enum muzz_run_flags {
   MUZZ_RUN_HOLD = 8192,      /* keep one thread from running, as `control.hold` says */
   MUZZ_RUN_PROVE = 16384,    /* take unseen code to synchronise, and record weak atomics' races */
   MUZZ_RUN_LOCK_ORDER = 32768, /* look for cycles in the order of locks */
+  MUZZ_RUN_WAKE = 65536,       /* at a deadlock, look for a thread that has lost a wake-up */
   /* Keep locals off the stack, to find uses after return. The runtime clears this if a run fails
    * without it too. */
   MUZZ_RUN_FAKE_STACK = 1048576,
@@ -696,8 +697,8 @@ struct muzz_control {
   uint32_t patience; /* timeouts or yields in a row, with no progress, that count as stuck */
   uint32_t repeat;   /* a muzz_repeat */
   uint32_t repeats;  /* of the current run, so far */
-  uint32_t unused;
-  int64_t stall;           /* the most virtual time that may pass while a thread could run */
+  uint32_t woken;    /* MUZZ_RUN_WAKE: 1 more than the number of the thread that went on, or 0 */
+  int64_t stall;     /* the most virtual time that may pass while a thread could run */
   uint64_t detector_bytes; /* the most memory that the race detector has taken in this worker */
   struct muzz_hold hold;
   uint32_t memory_model;

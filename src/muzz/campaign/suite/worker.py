@@ -131,9 +131,9 @@ class SuiteWorker:
         elif framework and re.search(framework.nothing_ran, as_text(seen.output)):
             result.events.append(Doubt(_NOTHING_RAN, final=True))
         elif not (seen.outcome == Outcome.CRASH and seen.test and seen.test.may_crash):
-            symptoms = diagnose(seen, pool.code)
+            trial = pool.completed(Trial(FIBERS, seen, pool.code))
+            symptoms = trial.symptoms
             result.suspect = seen.outcome != Outcome.OK or bool(symptoms)
-            trial = Trial(FIBERS, seen, pool.code)
             for symptom in symptoms:
                 if symptom.kind in job.settings.detect and not needs_patience(seen, symptom):
                     finding = describe(pool, Case(trial, symptom, seen.schedule), rerun=False)

@@ -1,8 +1,10 @@
 """Deadlocks and hangs: which threads are to blame, and which only wait for those."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+
+import msgspec
 
 from muzz.executor.observation import Observation, Survivor
 from muzz.findings.detect.actions import ACCESSES, CALLS, LOCKINGS, ON_THREADS, READS, awaiting
@@ -30,7 +32,7 @@ class Standstill:
         self._seen = seen
 
     def deadlock(self) -> Symptom:
-        """Blames a cycle, else a lock that was never released, else a wake-up that never came."""
+        """Blames a cycle, a lock left locked, a lost wake-up, or else a wait in vain."""
         if not self._threads:
             return self._symptom("deadlock", identify("deadlock", [], [], []), [], "No thread runs")
         if handlers := [each for each in self._threads.values() if each.op == Op.REENTER]:
@@ -48,20 +50,25 @@ class Standstill:
             return self._symptom("deadlock", identity, [victim], self._deed(victim) + end)
         if blocked:
             victim, chain = blocked[0]
-            culprits = chain[chain.index(victim) :]
+            culprits, key = chain[chain.index(victim) :], self._left_locked(victim)
             end = f", which {thread_label(victim.holder or 0)} holds while {self._deed(chain[-1])}"
-            marks = [f"wait:{self._anchor(chain[-1])}"]
-            identity = self._identify([self._left_locked(victim)], marks, [victim])
-            return self._symptom("deadlock", identity, culprits, self._deed(victim) + end)
-        # Idle workers wait for ever too, but the wait that matters keeps the program from ending.
-        lost = next((c[-1] for c in chains if c[-1].op != Op.DRAIN), chains[0][-1])
-        alike = [s for s in self._threads.values() if (s.op, s.object) == (lost.op, lost.object)]
-        marks = [f"wait:{self._anchor(survivor)}" for survivor in alike]
-        identity = self._identify([f"wait:{self._anchor(lost)}"], marks, [lost])
-        culprits = [lost, *(survivor for survivor in alike if survivor is not lost)]
-        again = ", again after every timeout" * (lost.timed and lost.op != Op.SLEEP)
-        text = f"{self._deed(lost)}{again}, and no thread is left to end the wait"
-        return self._symptom("deadlock", identity, culprits, text)
+            identity = self._identify([key], [self._in_vain(chain[-1])], [victim])
+            symptom = self._symptom("deadlock", identity, culprits, self._deed(victim) + end)
+            former = [key, f"wait:{self._anchor(chain[-1])}"]
+        else:
+            # Idle workers wait for ever too, but the wait that matters holds up the end.
+            last = next((c[-1] for c in chains if c[-1].op != Op.DRAIN), chains[0][-1])
+            again = ", again after every timeout" * (last.timed and last.op != Op.SLEEP)
+            end = f"{again}, and no thread is left to end the wait"
+            symptom = self._endless_wait(last, self._in_vain, end)
+            former = [f"wait:{self._anchor(each)}" for each in self._alike(last)]
+        if self._seen.lost_waiter is not None:
+            # Where the other threads have come to a halt behind this one is chance.
+            end = ", but has lost its wake-up: it would go on if it were woken"
+            lost = self._threads[self._seen.lost_waiter]
+            symptom = self._endless_wait(lost, lambda each: f"lost:{self._anchor(each)}", end)
+        marks = tuple(sorted({f"deadlock|{each}" for each in former}))
+        return replace(symptom, identity=msgspec.structs.replace(symptom.identity, former=marks))
 
     def hang(self) -> Symptom:
         """Blames the functions that loop. At which of their lines the run was ended is chance."""
@@ -95,6 +102,30 @@ class Standstill:
             if any(code.program.sites[each].kind == "loop" for each in sites):
                 return frame
         return self._place(survivor)
+
+    def _endless_wait(self, waiter: Survivor, mark: Callable[[Survivor], str], end: str) -> Symptom:
+        alike = self._alike(waiter)
+        identity = self._identify([mark(waiter)], list(map(mark, alike)), [waiter])
+        return self._symptom("deadlock", identity, alike, self._deed(waiter) + end)
+
+    def _alike(self, waiter: Survivor) -> list[Survivor]:
+        """A thread, and then the others that wait for the same thing."""
+        others = (each for each in self._threads.values() if each is not waiter)
+        return [waiter, *(s for s in others if (s.op, s.object) == (waiter.op, waiter.object))]
+
+    def _in_vain(self, waiter: Survivor) -> str:
+        """The mark of a wait for something that never happens.
+
+        The fault then lies elsewhere, and a queue's or a barrier's one wait serves all its users.
+        So this takes in the line that called the waiting function, and the test.
+        """
+        frames, place = self._frames(waiter), self._place(waiter)
+        outer = frames[frames.index(place) + 1 :] if place.own else ()
+        caller = responsible(outer)
+        test, framework = self._seen.test, self._code.program.framework
+        name = (framework.family(test.name) if framework else test.name) if test else ""
+        called = self._code.sources.anchor(caller) if caller.own else ""
+        return f"in vain:{self._anchor(waiter)} for {called} in {name}"
 
     def _cyclic(self, cycle: list[Survivor]) -> Symptom:
         lockers = [survivor for survivor in cycle if _wants_lock(survivor)]

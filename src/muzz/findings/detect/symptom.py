@@ -82,7 +82,7 @@ class Symptom:
 
     def shows(self, bug: Identity) -> bool:
         """Whether this is a symptom of `bug`."""
-        return not set(self.identity.marks).isdisjoint(bug.marks)
+        return not {*self.identity.marks, *self.identity.former}.isdisjoint(bug.marks)
 
 
 def identify(

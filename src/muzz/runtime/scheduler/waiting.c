@@ -159,6 +159,7 @@ static void count_timeout(void) {
   bool is_idle =
       ++idle_timeouts > limit && (uint64_t)(muzz_now - idle_since) > span * TIME_A_TIMEOUT;
   if (!has_repeated && !is_idle && ++all_timeouts <= limit * FRUITFUL_TIMEOUTS) return;
+  if (muzz_flags & MUZZ_RUN_WAKE) return muzz_try_waiters();
   if (any_waits_for_another()) give_up(MUZZ_OUTCOME_DEADLOCK);
   if (has_repeated || !is_patient()) give_up(MUZZ_OUTCOME_LIVELOCK);
   muzz_os_check_serving();
@@ -166,16 +167,18 @@ static void count_timeout(void) {
 
 /* No thread can run. */
 void muzz_pass_time(void) {
+  if (muzz_is_trying_waiters()) return muzz_try_waiters();
   int64_t time = muzz_next_event();
   if (drainer && (time == MUZZ_NEVER || ++drain_timeouts > DRAIN_TIMEOUTS))
     return muzz_stop_draining();
   if (muzz_os_idle()) return;
   if (time == MUZZ_NEVER) {
+    if (muzz_flags & MUZZ_RUN_WAKE) return muzz_try_waiters();
     muzz_os_check_serving();
     muzz_end_run(MUZZ_OUTCOME_DEADLOCK, 0, NULL);
   }
   count_timeout();
-  advance_to(time);
+  if (!muzz_is_trying_waiters()) advance_to(time);
 }
 
 /* A loop that polls a flag and never pauses may be real work, which a watchdog waits for. So such a

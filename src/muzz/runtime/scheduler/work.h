@@ -24,6 +24,11 @@ void muzz_note_repetition(void);
 /* How often the program has read a clock, or may have. */
 extern uint64_t muzz_clock_reads;
 
+/* lost_wakeups.c */
+/* At a deadlock, and from then on whenever no thread can run. Wakes a thread, or ends the run. */
+void muzz_try_waiters(void);
+bool muzz_is_trying_waiters(void);
+
 /* detect/repetition.c */
 /* On each tick, with the steps since the last one. Samples are paid for out of both. */
 void muzz_earn_sample(uint32_t steps);
