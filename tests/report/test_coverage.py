@@ -103,6 +103,23 @@ def test_the_line_of_a_crash_has_run_though_no_counter_after_it_has(tmp_path):
     assert read_campaign(tmp_path / "out").coverage[0].lines[crash["line"]] == Reach.WITH_THREADS
 
 
+WAITS_IN_VAIN = """#include <pthread.h>
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+volatile int ready;
+int main(void) {
+  pthread_mutex_lock(&lock);
+  if (!ready) do pthread_cond_wait(&changed, &lock); while (!ready);
+}
+"""
+
+
+def test_the_wait_of_a_deadlock_is_not_listed_as_never_reached(tmp_path):
+    fuzz(build_text(WAITS_IN_VAIN), tmp_path, runs=1)
+    [file] = read_campaign(tmp_path).coverage
+    assert all(file.calls.values()) and file.lines[7]
+
+
 def test_calls_inside_system_headers_count_as_the_users_and_the_headers_are_folded(tmp_path):
     program = build_text(USES_THE_LIBRARY, "-O0", name="library.cpp")
     fuzz(program, tmp_path, "--detect", "deadlock", runs=20)

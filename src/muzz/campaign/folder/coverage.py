@@ -99,8 +99,10 @@ def read_coverage(instances: list[Path], findings: Sequence[Finding]) -> list[Fi
     stopped = {
         (os.path.normpath(Path(finding.root, frame.file)), frame.line): finding.threaded
         for finding in sorted(findings, key=lambda finding: finding.threaded)
-        for stack in finding.stacks
-        for frame in stack.frames
+        for frame in (
+            *(frame for stack in finding.stacks for frame in stack.frames),
+            *(wait.place for wait in finding.waits),
+        )
     }
     files: dict[str, FileCoverage] = {}
     # Fuzzers of one build have the same map, which is then worked through only once.
@@ -148,15 +150,18 @@ def _add(
         Reach.NEVER: [*np.flatnonzero(edges == 0).tolist(), line_map.edges],
     }
     normal = [os.path.normpath(os.fsdecode(path)) for path, _ in line_map.files]
+    shown: dict[int, Reach] = {}
     for index, (file, number, _) in enumerate(rows if stopped else ()):
         if (with_threads := stopped.get((normal[file], number))) is not None:
+            shown[index] = Reach.WITH_THREADS if with_threads else Reach.WITHOUT_THREADS
             holders = contents[contents[:, 1] == index, 0].tolist()
             # A line that lies in several blocks does not tell which of them ran.
             if len(holders) == 1 and holders[0] > line_map.edges:
-                known[Reach.WITH_THREADS if with_threads else Reach.WITHOUT_THREADS] += holders
+                known[shown[index]] += holders
     blocks = _spread(known, line_map, int(contents[:, 0].max(initial=0)))
     lines = np.full(len(rows), -1)
     np.maximum.at(lines, contents[:, 1], np.array(blocks)[contents[:, 0]])
+    np.maximum.at(lines, np.array(list(shown), int), np.array(list(shown.values()), int))
 
     paths = [(os.fsdecode(path), system) for path, system in line_map.files]
     covered = [files.setdefault(path, FileCoverage(path, system)) for path, system in paths]
@@ -168,7 +173,8 @@ def _add(
             _raise(covered[home].functions, (first_line, names[function]), state)
     for kind, block, line in line_map.calls:
         file, number, function = rows[line]
-        _raise(covered[file].calls, ThreadingCall(number, kind, names[function]), blocks[block])
+        state = max(blocks[block], shown.get(line, -1))
+        _raise(covered[file].calls, ThreadingCall(number, kind, names[function]), state)
 
 
 def _spread(known: dict[Reach, list[int]], line_map: LineMap, last_block: int) -> list[int]:

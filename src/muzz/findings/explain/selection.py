@@ -81,7 +81,8 @@ class Selection:
         thread = numbers.get(decision.thread, 0)
         own = np.flatnonzero(self._steps["thread"] == thread)
         before, after = own[own < step][-1:], own[own >= step][:1]
-        left = [(s.op, s.object) for s in seen.survivors if s.thread == thread]
+        # Without a trace, nothing shows that the thread has not gone on since.
+        left = [(s.op, s.object) for s in seen.survivors if s.thread == thread and len(seen.steps)]
         pending = [*self._steps[after][["op", "object"]].tolist(), *left, None][0]
         target = numbers.get(decision.target, 0)
         last, first = ([*each.tolist(), None][0] for each in (before, after))
