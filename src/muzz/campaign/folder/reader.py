@@ -150,7 +150,8 @@ def _first_ids(findings: list[Filed[Finding]]) -> dict[str, str]:
     for each in (filed.item for filed in findings):
         marks = each.identity.marks if each.kind == "race" else ()
         ids[each.id] = next(filter(None, map(by_mark.get, marks)), each.id)
-        by_mark = dict.fromkeys(marks, ids[each.id]) | by_mark
+        for mark in marks:
+            by_mark.setdefault(mark, ids[each.id])
     return ids
 
 

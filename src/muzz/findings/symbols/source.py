@@ -4,8 +4,10 @@ An *anchor* names a line by its file, function and text. Unlike a line number it
 elsewhere in the file, so the ids of findings are made from anchors.
 """
 
+import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 
 from muzz.findings.symbols.symbolizer import Location
 from muzz.findings.symbols.symbolizer_host import SymbolizerHost
@@ -15,7 +17,10 @@ MAX_LINE_CHARACTERS = 400
 # Identical lines are numbered from the start of their function, which is sought only this far back.
 _LOOK_BACK_LINES = 2000
 _COMMENT = re.compile(r"//.*|/\*.*?\*/")
-_FIELD_ALIAS = re.compile(r"\s*#\s*define\s+(\w+)\s+(\w+(?:\.\w+)+)")
+_FIELD_ALIAS = re.compile(r"\s*#\s*define\s+(\w+)\s+([A-Za-z_]\w*(?:\.\w+)*)")
+_INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
+# The compiler's search path is not recorded, so a header is sought this many folders up.
+_HEADER_LEVELS = 4
 
 
 class Sources:
@@ -42,10 +47,15 @@ class Sources:
         return lines[number - 1][:MAX_LINE_CHARACTERS] if 0 < number <= len(lines) else ""
 
     def field_aliases(self, file: str) -> dict[str, str]:
-        """The macros of a file that stand for nested fields, as in `#define pid slot.live.pid`."""
+        """The macros for fields, like `#define pid slot.pid`, in a file or its headers."""
         if file not in self._aliases:
-            found = filter(None, map(_FIELD_ALIAS.match, self.lines(file)))
-            self._aliases[file] = {each[1]: each[2] for each in found}
+            # It is noted first, as headers may include each other.
+            aliases = self._aliases[file] = {}
+            for line in self.lines(file):
+                if alias := _FIELD_ALIAS.match(line):
+                    aliases[alias[1]] = alias[2]
+                elif included := _INCLUDE.match(line):
+                    aliases |= self.field_aliases(self._header(included[1], file))
         return self._aliases[file]
 
     def anchor(self, place: Location) -> str:
@@ -59,6 +69,12 @@ class Sources:
         """As `anchor`, but tells the expressions of one line apart."""
         before = self.line(place.file, place.line)[: max(place.column - 1, 0)]
         return f"{self.anchor(place)}@{len(squeeze(before))}"
+
+    def _header(self, name: str, includer: str) -> str:
+        """The project's own header of this name, or nothing."""
+        folders = Path(includer).parents[:_HEADER_LEVELS]
+        paths = (os.path.normpath(up / each / name) for up in folders for each in ("", "include"))
+        return next((path for path in paths if Location(file=path).own and self.lines(path)), "")
 
     def _content(self, place: Location) -> str:
         text = squeeze(self.line(place.file, place.line))
