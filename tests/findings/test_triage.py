@@ -164,11 +164,39 @@ def test_callers_of_a_primitive_that_is_not_inlined_do_not_hide_each_other(tmp_p
     assert sorted(map(int, lines)) == [8, 9, 10]
 
 
+LATE_CALLER = """
+#include <pthread.h>
+static int many[100], late, arrived;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static void add(int *counter) { ++*counter; }
+static void *work(void *is_first) {
+  static int is_late;
+  pthread_mutex_lock(&lock);
+  int goes_on = is_late |= !arrived++ && !is_first;
+  pthread_mutex_unlock(&lock);
+  for (int i = 0; i < 100; i++) add(&many[i]);
+  if (goes_on) add(&late);
+  return 0;
+}
+int main(void) {
+  pthread_t threads[2];
+  for (long i = 0; i < 2; i++) pthread_create(&threads[i], 0, work, (void *)(1 - i));
+  for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
+}
+"""
+
+
+def test_a_primitives_race_hides_no_caller_that_needs_a_schedule_and_comes_last(tmp_path):
+    races = fuzz(build_text(LATE_CALLER, "-O0"), tmp_path, runs=300)["findings"]
+    lines = (re.search(r"called at program.c:(\d+)", each["summary"])[1] for each in races)
+    assert sorted(map(int, lines)) == [11, 12]
+
+
 ALIASED = """
 #include <pthread.h>
 #include <stdlib.h>
 struct reader { union { struct { volatile long txn; int pid; } live; char pad[64]; } slot; };
-#define reader_txn slot.live.txn
+#include <reader.h>
 static int count = 2;
 static void *work(void *table) {
   struct reader *readers = table;
@@ -187,7 +215,11 @@ int main(int argc, char **argv) {
 
 
 def test_a_field_that_a_macro_stands_for_is_named_as_the_line_names_it(tmp_path):
-    [race] = fuzz(build_text(ALIASED), tmp_path, runs=1)["findings"]
+    for name, text in ("include/reader.h", "#define reader_txn slot.live.txn"), ("a.c", ALIASED):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    program = build(tmp_path / "a.c", f"-I{tmp_path}/include")
+    [race] = fuzz(program, tmp_path / "out", runs=1)["findings"]
     assert " readers[i].reader_txn and " in race["summary"]
 
 

@@ -133,6 +133,8 @@ class Suspect(NamedTuple):
     """The step at which the first was made, if that is known."""
     rival: int
     """The thread that made the second."""
+    stack: tuple[Address, ...] = ()
+    """That of the second, if it is in a primitive and the run was asked for its callers."""
 
 
 class RacingAccess(NamedTuple):

@@ -50,11 +50,11 @@ class Triage:
         """Whether the run that was last examined was no failure, and only needed more time."""
         self.confirming: Unconfirmed | None = None
         """The failure that is being confirmed, as it is to be stored if a deadline ends that."""
-        self.suspects = Suspects(self.pool, self._adds_nothing)
         self._detect = frozenset(detect)
         self._suppressions = Suppressions(suppressions)
         self._findings: dict[str, Finding] = {}
         self._ids: dict[str, str] = {}
+        self.suspects = Suspects(self.pool, self._adds_nothing, self._ids)
         self._racing_sites: dict[int, str] = {}
         """The finding of each. In a primitive, a site alone does not give the mark."""
         self._unwanted: set[str] = set()

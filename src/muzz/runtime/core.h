@@ -128,6 +128,8 @@ void muzz_clear_coverage(void);
 void muzz_collect_coverage(bool learn);
 void muzz_note_step(struct muzz_thread *thread);
 void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second);
+/* Reports a pair of suspect sites again if it has a new caller, which `caller` is a hash of. */
+void muzz_note_caller(uint32_t first, uint32_t second, uint64_t caller);
 void muzz_note_failure(uint64_t signature);
 
 /* accesses.c. The current thread uses a lock or the like: it must exist, and not be in flux. */

@@ -172,6 +172,7 @@ enum muzz_run_flags {
   MUZZ_RUN_FAKE_STACK = 1048576,
   MUZZ_RUN_HURRIED = 131072,  /* skip to any deadline or timer that threads work or spin towards */
   MUZZ_RUN_FORMAT_1 = 262144, /* keep to the rules under which schedules of format 1 were made */
+  MUZZ_RUN_CALLERS = 524288,  /* record a suspect in a primitive once for each of its callers */
   MUZZ_RUN_SURVIVORS = 16777216, /* record the live threads even if the run ends well */
   MUZZ_RUN_EXPLORE = 1073741824, /* follow a path of the exhaustive search: see explore/explore.h */
   MUZZ_RUN_LENIENT = 2097152,    /* let invalid reads pass */
@@ -552,9 +553,10 @@ struct muzz_memory_error {
 
 /* Two accesses that the clocks do not order. */
 struct muzz_suspect {
-  uint32_t first, second; /* their sites */
-  uint32_t step;          /* at which the first was made; all ones unless its site was a point */
-  uint32_t rival;         /* the thread that made the second */
+  uint32_t first, second;  /* their sites */
+  uint32_t step;           /* at which the first was made; all ones unless its site was a point */
+  uint32_t rival;          /* the thread that made the second */
+  struct muzz_stack stack; /* of the second, if it is in a primitive, with MUZZ_RUN_CALLERS */
 };
 
 struct muzz_racing_access {
@@ -722,10 +724,11 @@ enum muzz_reached {
 
 /* What earlier runs have shown, so that the runtime can tell what is new. */
 struct muzz_seen {
-  uint8_t buckets[MUZZ_MAX_EDGES]; /* of the runs that ended well */
-  uint8_t reached[MUZZ_MAX_EDGES]; /* muzz_reached flags, from runs that failed too */
-  uint8_t roles[MUZZ_MAX_SITES];   /* what has been reported of each site */
-  uint8_t settled[MUZZ_MAX_SITES]; /* Python says: a race between two such is no news */
+  uint8_t buckets[MUZZ_MAX_EDGES];      /* of the runs that ended well */
+  uint8_t reached[MUZZ_MAX_EDGES];      /* muzz_reached flags, from runs that failed too */
+  uint8_t roles[MUZZ_MAX_SITES];        /* what has been reported of each site */
+  uint8_t settled[MUZZ_MAX_SITES];      /* Python says: a race between two such is no news */
+  uint8_t in_primitive[MUZZ_MAX_SITES]; /* Python says: each caller of this has a race of its own */
   uint8_t interleavings[MUZZ_SEEN_SLOTS];
   uint8_t chances[MUZZ_SEEN_SLOTS];
   uint32_t pair_tags[MUZZ_SEEN_SLOTS];

@@ -25,6 +25,8 @@ from muzz.runtime.protocol import Outcome, PairKind, ResultFlag, RunFlag, Thread
 # When a run that was given up proves to end, the search's runs get this many times the patience.
 _MORE_PATIENCE = 64
 _MOST_PATIENCE = 1 << 20
+# Suspects that had no witness are tried again for at most this share of the search's own work.
+_WITNESS_SHARE = 0.25
 _RACES = (PairKind.RACE, PairKind.WITNESS)
 _LEFT_OVER = (
     "The search ended while a run that failed, timed out or looked suspect was still to be looked "
@@ -89,6 +91,7 @@ class Followup:
             (seen.faults, seen.report, seen.suspects, seen.races, seen.acquisitions)
         ):
             return
+        self.triage.suspects.allowance = self._totals.cost * _WITNESS_SHARE / UNIT_NS
         with self.aside(), self.looking_into(seen.input):
             self._announce(self.triage.examine(seen, self._totals.runs, self._totals.seconds))
             self._totals.unwitnessed_races = self.triage.suspects.unwitnessed
@@ -100,10 +103,13 @@ class Followup:
         races = pairs[np.isin(pairs["kind"], _RACES)]
         for site in {*races["first"].tolist(), *races["second"].tolist()}:
             executor.seen["settled"][site] = not self.triage.suspects.matters(frozenset([site]))
+        in_primitives = self.triage.suspects.in_primitives
         suspects = [
             (kind, first, second)
             for first, second, kind, _ in pairs[pairs["kind"] >= PairKind.RACE].tolist()
-            if kind not in _RACES or self.triage.suspects.matters(frozenset((first, second)))
+            if kind not in _RACES
+            or second in in_primitives
+            or self.triage.suspects.matters(frozenset((first, second)))
         ]
         outcome = int(result["outcome"])
         if outcome == Outcome.LIMIT:
@@ -124,6 +130,7 @@ class Followup:
                 seen, outcome=outcome, code=int(result["code"]), result=result.copy()
             )
         self.examine(seen)
+        executor.seen["in_primitive"][list(in_primitives)] = True
         if self.triage.was_slow and result["flags"] & ResultFlag.POLLING:
             patience = int(executor.control["patience"])
             executor.control["patience"] = min(_MORE_PATIENCE * patience, _MOST_PATIENCE)

@@ -109,9 +109,13 @@ class Recording:
 
     def suspects(self) -> tuple[Suspect, ...]:
         """The pairs of accesses that the clocks left unordered."""
+        rows = self.listed("suspect")
+        stacked = rows["stack"]["depth"].nonzero()[0].tolist()
+        stacks = {i: self._stack(rows[i]["stack"]) for i in stacked}
+        fields = enumerate(rows[["first", "second", "step", "rival"]].tolist())
         return tuple(
-            Suspect((first, second), None if step == _UNKNOWN_STEP else step, rival)
-            for first, second, step, rival in self.listed("suspect").tolist()
+            Suspect((one, other), None if at == _UNKNOWN_STEP else at, rival, stacks.get(i, ()))
+            for i, (one, other, at, rival) in fields
         )
 
     def races(self) -> tuple[Race, ...]:

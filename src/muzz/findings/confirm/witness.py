@@ -5,15 +5,16 @@ The clocks cannot see the atomics inside a prebuilt library, so they suspect pai
 """
 
 import dataclasses
+import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from muzz.executor.observation import Observation, Suspect
-from muzz.findings.detect.races import may_have_other_callers
+from muzz.findings.detect.races import caller_mark, sites_with_callers
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Hold, Trial
 from muzz.runtime.protocol import Outcome, ResultFlag, RunFlag
 from muzz.schedule.plan import random_plans
@@ -31,6 +32,9 @@ _EXTRA_STEPS = 2000
 # accesses. If the run at hand is not one, so many random ones are tried.
 _PROVING_PLANS = 8
 
+# Runs that witness nothing may always take this much work, which is about half a second's.
+_FREE_WORK = 2000
+
 _CHECKED = FIBERS.adding(RunFlag.CHECK)
 _PROVING = _CHECKED.adding(RunFlag.PROVE)
 
@@ -38,18 +42,25 @@ _PROVING = _CHECKED.adding(RunFlag.PROVE)
 class Suspects:
     """The pairs of sites that the clocks have suspected, and what has come of each.
 
-    `is_known` says whether a race between two sites would add nothing to the findings.
+    `is_known` says whether a race between two sites would add nothing to the findings, and `marks`
+    are those of the findings.
     """
 
-    def __init__(self, pool: ExecutorPool, is_known: Callable[[Pair], bool]) -> None:
-        self._pool, self._is_known = pool, is_known
-        self._sightings: Counter[Pair] = Counter()
+    def __init__(
+        self, pool: ExecutorPool, is_known: Callable[[Pair], bool], marks: Container[str] = ()
+    ) -> None:
+        self._pool, self._is_known, self._marks = pool, is_known, marks
+        self.allowance = math.inf
+        """The work that runs may take in vain, before suspects that were tried have to wait."""
+        self.in_primitives: set[int] = set()
+        """The sites that have raced in a primitive, where each caller can have a race."""
+        self._work_in_vain = 0.0
+        self._sightings: Counter[Pair | str] = Counter()
+        self._tried_at: Counter[Pair | str] = Counter()
         self._rng = np.random.default_rng(0)
         self._due: set[Pair] = set()
         self._witnessed: set[Pair] = set()
         self._unwitnessed: set[Pair] = set()
-        self._shared: dict[Pair, int] = {}
-        """The races in primitives, and how many runs have suspected each at several addresses."""
 
     @property
     def unwitnessed(self) -> int:
@@ -69,37 +80,45 @@ class Suspects:
 
     def seek_witnesses(self, seen: Observation) -> Iterator[Trial]:
         """Runs that may witness the suspects of `seen`. Each must be examined before the next."""
-        self._due.clear()
-        self._note(seen)
+        self._due = set(filter(self._is_due, {frozenset(each.sites) for each in seen.suspects}))
+        self._note_witnessed(seen)
         if seen.schedule is None:
             return
         suspects = seen.suspects
         if self._open(suspects):
-            for trial in self._trials(seen, seen.schedule):
-                self._note_witnessed(trial.seen)
+            for trial in self._noted(self._trials(seen, seen.schedule)):
                 suspects = max(suspects, trial.seen.suspects, key=len)
                 yield trial
             self._unwitnessed |= self._due
-        yield from self._for_other_callers(seen, seen.schedule, suspects)
+        yield from self._noted(self._for_other_callers(seen, seen.schedule, suspects))
 
-    def _note(self, seen: Observation) -> None:
-        """A pair with no witness so far is tried again on its 2nd, 4th, 8th... sighting.
+    def _is_due(self, suspect: Pair | str) -> bool:
+        """Counts a sighting. What has no witness is tried again when its sightings have doubled.
 
         Meanwhile its sites are scheduling points, so the search itself may bring the two together.
         """
-        pairs = {frozenset(each.sites) for each in seen.suspects} - self._due
-        self._sightings.update(pairs)
-        self._due |= {pair for pair in pairs if self._sightings[pair].bit_count() == 1}
-        self._note_witnessed(seen)
+        self._sightings[suspect] += 1
+        tried_at = self._tried_at[suspect]
+        is_affordable = self._work_in_vain <= self.allowance + _FREE_WORK
+        if tried_at and not (is_affordable and self._sightings[suspect] >= 2 * tried_at):
+            return False
+        self._tried_at[suspect] = self._sightings[suspect]
+        return True
+
+    def _noted(self, trials: Iterable[Trial]) -> Iterator[Trial]:
+        work = self._pool.work
+        for trial in trials:
+            self._work_in_vain += 0 if trial.seen.races else self._pool.work - work
+            self._note_witnessed(trial.seen)
+            yield trial
+            work = self._pool.work
+        self._work_in_vain += self._pool.work - work
 
     def _note_witnessed(self, seen: Observation) -> None:
         pairs = {frozenset((race.first.site, race.second.site)) for race in seen.races}
         self._witnessed |= pairs
         self._due -= pairs
-        for race in seen.races:
-            pair = frozenset((race.first.site, race.second.site))
-            if pair not in self._shared and may_have_other_callers(race, self._pool.code):
-                self._shared[pair] = 0
+        self.in_primitives.update(*(sites_with_callers(r, self._pool.code) for r in seen.races))
 
     def _open(self, suspects: Iterable[Suspect]) -> list[Suspect]:
         pairs = ((each, frozenset(each.sites)) for each in suspects)
@@ -114,8 +133,8 @@ class Suspects:
             trial = pool.run(_CHECKED, seen.input, schedule)
             suspects = (*trial.seen.suspects, *_vanished(suspects, trial.seen.suspects))
             pairs = {frozenset(each.sites) for each in suspects}
-            self._due = {pair for pair in pairs if pair in self._due or pair not in self._sightings}
-            self._sightings.update(pairs - self._sightings.keys())
+            self._due &= pairs
+            self._due.update(filter(self._is_due, pairs - self._sightings.keys()))
             yield trial
 
         if seen.result["flags"] & ResultFlag.TIMED:
@@ -123,14 +142,10 @@ class Suspects:
             # step at which a thread has to be held.
             unlimited = replace(schedule, stall_limit_ns=_LONGEST_STALL_NS)
             moved = pool.run(_CHECKED, seen.input, unlimited).seen.suspects
-            suspects = tuple(
-                {
-                    each.sites: each for each in (*_first_of_each(suspects), *_first_of_each(moved))
-                }.values()
-            )
+            suspects = tuple({each.sites: each for each in (*suspects, *moved)}.values())
 
         tried, latest = set(), schedule
-        for suspect in _first_of_each(suspects):
+        for suspect in suspects:
             if suspect.step is None or not self._open([suspect]):
                 continue
             hold = Hold(suspect.step, _last_step(seen), suspect.rival)
@@ -152,28 +167,22 @@ class Suspects:
     def _for_other_callers(
         self, seen: Observation, schedule: Schedule, suspects: Iterable[Suspect]
     ) -> Iterator[Trial]:
-        """Holds a thread at each address at which a primitive that has raced is suspect.
-
-        That is done in the 1st, 2nd, 4th... run in which there are several.
-        """
-        pool, due = self._pool, set()
-        for sites, count in Counter(each.sites for each in suspects).items():
-            if count > 1 and frozenset(sites) in self._shared:
-                due.add(frozenset(sites))
-        self._shared |= {pair: self._shared[pair] + 1 for pair in due}
-        due = {pair for pair in due if self._shared[pair].bit_count() == 1}
-        if not due:
+        """Holds a thread for each new caller of a primitive that has raced."""
+        pool = self._pool
+        sites = {s for each in suspects if each.sites[1] in self.in_primitives for s in each.sites}
+        if not sites:
             return
-        keys = {pool.code.site_key(site) for pair in due for site in pair if site}
-        schedule = replace(schedule, sites=tuple(sorted(keys.union(schedule.sites))))
+        keys = map(pool.code.site_key, sites - {0})
+        schedule = replace(schedule, sites=tuple(sorted({*keys, *schedule.sites})))
         unlimited = replace(schedule, stall_limit_ns=_LONGEST_STALL_NS)
-        for hold in dict.fromkeys(
-            Hold(each.step, _last_step(seen), each.rival)
-            for each in pool.run(_CHECKED, seen.input, unlimited).seen.suspects
-            if each.step is not None and frozenset(each.sites) in due
-        ):
-            if held := self._hold(seen.input, schedule, hold):
-                self._note_witnessed(held.seen)
+        pool.executor(_CHECKED).seen["in_primitive"][list(self.in_primitives)] = True
+        holds: dict[str, Hold] = {}
+        for each in pool.run(_CHECKED.adding(RunFlag.CALLERS), seen.input, unlimited).seen.suspects:
+            if each.step is not None and (mark := caller_mark(each, pool.code)):
+                holds.setdefault(mark, Hold(each.step, _last_step(seen), each.rival))
+        for mark, hold in holds.items():
+            is_wanted = mark not in self._marks and self._is_due(mark)
+            if is_wanted and (held := self._hold(seen.input, schedule, hold)):
                 yield held
 
     def _lacking(self, schedule: Schedule, suspects: Iterable[Suspect]) -> set[str]:
@@ -193,14 +202,6 @@ class Suspects:
 
 def _last_step(seen: Observation) -> int:
     return 2 * int(seen.result["steps"]) + _EXTRA_STEPS
-
-
-def _first_of_each(suspects: Iterable[Suspect]) -> Iterable[Suspect]:
-    """A run records a pair of sites at several addresses, of which one is enough as a rule."""
-    first: dict[tuple[int, int], Suspect] = {}
-    for each in suspects:
-        first.setdefault(each.sites, each)
-    return first.values()
 
 
 def _vanished(before: Iterable[Suspect], after: Sequence[Suspect]) -> Iterator[Suspect]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import dropwhile
 from typing import NamedTuple
 
-from muzz.executor.observation import Address, Observation, Race, RacingAccess, WeakLink
+from muzz.executor.observation import Address, Observation, Race, RacingAccess, Suspect, WeakLink
 from muzz.findings.detect.grouping import (
     access_mark,
     call_marks,
@@ -18,7 +18,7 @@ from muzz.findings.detect.grouping import (
 from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
 from muzz.findings.model import thread_label
-from muzz.findings.symbols.code import Code, library_callee, responsible
+from muzz.findings.symbols.code import Code, innermost, library_callee, responsible
 from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 
@@ -43,16 +43,23 @@ def witnessed_symptoms(seen: Observation, code: Code) -> list[Symptom]:
     sites, symptoms, met = code.program.sites, [], set()
     for race in sorted(seen.races, key=lambda race: race.link is not None):
         pair = race.first.site, race.second.site
-        is_repeat = (pair, race.link is None) in met and not may_have_other_callers(race, code)
+        is_repeat = (pair, race.link is None) in met and not sites_with_callers(race, code)
         met.add((pair, race.link is None))
         if not is_repeat and not any(sites.context(each).may_race for each in pair):
             symptoms.append(witnessed_symptom(race, seen, code))
     return symptoms
 
 
-def may_have_other_callers(race: Race, code: Code) -> bool:
-    """Whether a race is in a primitive that is not inlined, so that others can have its sites."""
-    return any(_is_in_shared_code(each, code) for each in (race.first, race.second))
+def sites_with_callers(race: Race, code: Code) -> set[int]:
+    """A race's sites in a primitive that is not inlined. Other callers' races have them too."""
+    return {each.site for each in (race.first, race.second) if _is_in_shared_code(each, code)}
+
+
+def caller_mark(suspect: Suspect, code: Code) -> str:
+    """The mark of the second access of a suspect that has a stack, if it is a primitive's."""
+    frames = _own_stack(suspect.stack, code)
+    call = code.primitive_call(frames, None)
+    return f"race|{access_mark(code, innermost(frames), call)}" if call else ""
 
 
 def _is_in_shared_code(access: RacingAccess, code: Code) -> bool:

@@ -133,6 +133,15 @@ void muzz_note_pair(enum muzz_pair_kind kind, uint32_t first, uint32_t second) {
     muzz_result->news |= MUZZ_NEWS_PAIR;
 }
 
+void muzz_note_caller(uint32_t first, uint32_t second, uint64_t caller) {
+  struct muzz_control *control = &muzz_shared->control;
+  if (quiet() || control->pair_count == MUZZ_MAX_PAIRS) return;
+  if (!is_power_of_four(count_sighting(muzz_mix(caller, second)))) return;
+  muzz_shared->pairs[control->pair_count++] =
+      (struct muzz_pair){first, second, MUZZ_PAIR_RACE, (uint16_t)control->next};
+  muzz_result->news |= MUZZ_NEWS_SUSPECT;
+}
+
 void muzz_note_failure(uint64_t signature) {
   if (!quiet() && is_power_of_four(count_sighting(muzz_mix(signature, FAILURE))))
     muzz_result->news |= MUZZ_NEWS_FAILURE;

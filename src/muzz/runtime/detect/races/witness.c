@@ -7,6 +7,7 @@
  * is certain if they stay unordered in a run with MUZZ_RUN_PROVE, where all unseen code is taken to
  * synchronise with all other unseen code. */
 #ifdef MUZZ_FAST
+#include "callers.h"
 #include "detect/memory/shadow.h"
 #include "shadow.h"
 
@@ -20,8 +21,10 @@ enum {
   MAX_UNWINDINGS = 20000,
   MAX_ALLOWED = 256,
   /* A getter that is not inlined races at the same two sites for each of its callers. So while the
-   * record is mostly empty, it takes a pair once for each of this many addresses. */
-  ADDRESSES_OF_A_PAIR = 16,
+   * record is mostly empty, it takes a race for this many addresses, and a suspect for each
+   * caller. */
+  ADDRESSES_OF_A_RACE = 16,
+  CALLERS_OF_A_SUSPECT = 256,
 };
 enum evidence { SUSPECTED, SIMULTANEOUS, WEAKLY_ORDERED };
 
@@ -35,7 +38,7 @@ struct kept_stack {
 
 static struct recorded_pair {
   uint64_t key;
-  uintptr_t address;
+  uint64_t occasion; /* its address, or a hash of its callers */
 } *recorded_pairs;
 static struct kept_stack **kept_stacks;
 static uint32_t kept_count, unwindings;
@@ -59,15 +62,15 @@ static bool is_allowed(uintptr_t address) {
 }
 
 /* Whether the record lacks this pair, which it is then taken to have. */
-static bool is_new(enum evidence evidence, uint32_t first, uint32_t second, uintptr_t address,
-                   bool has_room) {
+static bool is_new(enum evidence evidence, uint32_t first, uint32_t second, uint64_t occasion,
+                   uint32_t most) {
   if (!recorded_pairs) recorded_pairs = muzz_allocate(PAIR_SLOTS * sizeof *recorded_pairs);
   uint64_t key = muzz_mix((uint64_t)first << 32 | second, evidence) | 1;
-  uint32_t slot = (key >> 32) % PAIR_SLOTS, left = has_room ? ADDRESSES_OF_A_PAIR : 1;
+  uint32_t slot = (key >> 32) % PAIR_SLOTS;
   for (; recorded_pairs[slot].key; slot = (slot + 1) % PAIR_SLOTS)
-    if (recorded_pairs[slot].key == key && (recorded_pairs[slot].address == address || !--left))
+    if (recorded_pairs[slot].key == key && (recorded_pairs[slot].occasion == occasion || !--most))
       return false;
-  recorded_pairs[slot] = (struct recorded_pair){key, address};
+  recorded_pairs[slot] = (struct recorded_pair){key, occasion};
   return true;
 }
 
@@ -109,7 +112,8 @@ static struct muzz_race *new_race(enum evidence evidence, uint32_t first, uint32
                                   uintptr_t address) {
   struct muzz_record *record = &muzz_shared->record;
   if (!(muzz_flags & MUZZ_RUN_RECORD) || record->race_count == MUZZ_MAX_RACES ||
-      !is_new(evidence, first, second, address, record->race_count < MUZZ_MAX_RACES / 4))
+      !is_new(evidence, first, second, address,
+              record->race_count < MUZZ_MAX_RACES / 4 ? ADDRESSES_OF_A_RACE : 1))
     return NULL;
   struct muzz_race *race = &record->races[record->race_count];
   race->link = (struct muzz_weak_link){0};
@@ -152,13 +156,22 @@ void muzz_suspect(const struct entry *earlier, uintptr_t base, const struct muzz
   if (is_allowed(address)) return;
   uint32_t site = site_of(earlier->access);
   muzz_note_pair(MUZZ_PAIR_RACE, site, attempt->site);
+  uint64_t caller;
+  const struct muzz_stack *stack = muzz_find_caller(attempt->site, address, &caller);
+  if (stack) muzz_note_caller(site, attempt->site, caller);
   if (muzz_likely(!(muzz_flags & MUZZ_RUN_RECORD))) return;
   struct muzz_record *record = &muzz_shared->record;
   if (record->suspect_count < MUZZ_MAX_SUSPECTS &&
-      is_new(SUSPECTED, site, attempt->site, address,
-             record->suspect_count < MUZZ_MAX_SUSPECTS / 4))
-    record->suspects[record->suspect_count++] =
-        (struct muzz_suspect){site, attempt->site, earlier->step, muzz_current->number};
+      is_new(SUSPECTED, site, attempt->site, caller,
+             record->suspect_count < MUZZ_MAX_SUSPECTS / 4 ? CALLERS_OF_A_SUSPECT : 1)) {
+    struct muzz_suspect *suspect = &record->suspects[record->suspect_count++];
+    suspect->first = site;
+    suspect->second = attempt->site;
+    suspect->step = earlier->step;
+    suspect->rival = muzz_current->number;
+    suspect->stack.depth = 0;
+    if (stack) muzz_copy(&suspect->stack, stack, sizeof *stack);
+  }
   if (muzz_flags & MUZZ_RUN_PROVE) record_weak_race(earlier, address, attempt);
 }
 
