@@ -46,7 +46,7 @@ struct store {
   struct store *older; /* in modification order */
   struct muzz_stored origin;
   struct muzz_saved_order order; /* what it released for the race detector, unless it is newest */
-  bool is_update;                /* so no store can come between it and `older` */
+  uint32_t flags;                /* if it also reads, no store can come between it and `older` */
 };
 
 struct location {

@@ -61,7 +61,7 @@ static uint32_t list_choices(const struct operation *operation, struct store **c
     uint32_t flags = operation->flags;
     if (flags & MUZZ_ATOMIC_COMPARES && store->origin.value != operation->expected)
       flags = failed(flags);
-    if (flags & WRITES && newer->is_update) continue;
+    if (flags & WRITES && newer->flags & READS) continue;
     if (!(later & now->past) && !(flags & WRITES ? reordered : reordered & muzz_history.writes))
       continue;
     if (count_of(store->witnesses & reordered & now->seen) >= MOST_REPEATS) continue;
@@ -171,7 +171,7 @@ static struct store *add_store(const struct operation *operation, event_set own,
   struct location *location = operation->location;
   struct store *store = muzz_new_store(operation->store);
   store->witnesses = own;
-  store->is_update = flags & READS;
+  store->flags = flags;
   store->origin = (struct muzz_stored){0, muzz_steps - 1, muzz_current->number, operation->site};
   store->released = *(flags & MUZZ_ATOMIC_RELEASES ? &views->now : current(&views->fenced));
   /* An update continues a release sequence, and so may a store that covers only part of another. */
@@ -184,16 +184,45 @@ static struct store *add_store(const struct operation *operation, event_set own,
   return store;
 }
 
+/* Whether the latest event is a store that the current thread made there in the same way, and
+ * the thread has seen nothing since. No other thread can tell such a pair from one store, but by
+ * reading the first value. */
+static bool repeats_store(const struct operation *operation, const struct view *now,
+                          uint32_t flags) {
+  const struct store *store = operation->store;
+  if (operation->newer || !muzz_history.count || !operation->site || store->flags != flags ||
+      store->origin.thread != muzz_current->number)
+    return false;
+  event_set own = only(muzz_history.count - 1);
+  const struct event *event = &muzz_history.events[muzz_history.count - 1];
+  return store->witnesses == own && own & muzz_history.writes && now->seen == (event->seen | own) &&
+         !(now->strong & ~(event->strong | own));
+}
+
+/* A hot loop's stores become one, which also keeps them from pushing all else out of the window. */
+static struct store *merge_store(const struct operation *operation, uint32_t flags) {
+  struct muzz_views *views = muzz_own_views();
+  struct store *store = operation->store;
+  join_views(&store->released, flags & MUZZ_ATOMIC_RELEASES ? &views->now : &views->fenced);
+  store->origin.step = muzz_steps - 1;
+  store->origin.site = operation->site;
+  muzz_history.time = muzz_now;
+  return store;
+}
+
 struct store *muzz_add_operation(const struct operation *operation, uint32_t given) {
   struct muzz_views *views = muzz_own_views();
   struct view *now = &views->now;
+  uint32_t flags = modelled(given);
+  if (muzz_is_long_run() && flags & WRITES && !muzz_exploring &&
+      repeats_store(operation, now, flags))
+    return merge_store(operation, flags);
   struct location *location = operation->location;
   struct store *store = operation->store, *written = NULL;
   event_set later = 0;
   for (const struct store *newer = location->newest; newer != store; newer = newer->older)
     later |= newer->witnesses;
   struct event event = event_of(now, location, store, later, given);
-  uint32_t flags = modelled(given);
   event_set own = log_event(operation, &event, later, flags);
 
   if (flags & READS)

@@ -1,8 +1,9 @@
 /* What is new about a run: edges, pairs of sites, interleavings and failures. */
 #include "core.h"
+#include "scheduler/sets.h"
 
 /* Few programs synchronise on more objects than this at a time, and the table fits in the cache. */
-enum { OBJECTS = 2048 };
+enum { OBJECT_BITS = 11 };
 /* How many slots of the table of sightings are tried before one is overwritten. */
 enum { PROBES = 8 };
 /* Failures share that table with pairs. This is no muzz_pair_kind, so their hashes differ. */
@@ -22,7 +23,7 @@ static struct object {
  * entered again, so their counters are always read. */
 static uint8_t *always_entered;
 
-void muzz_prepare_feedback(void) { objects = muzz_lasting(OBJECTS * sizeof *objects); }
+void muzz_prepare_feedback(void) { objects = muzz_lasting(sizeof *objects << OBJECT_BITS); }
 
 static bool quiet(void) { return muzz_starting || muzz_flags & MUZZ_RUN_QUIET; }
 
@@ -147,39 +148,44 @@ void muzz_note_failure(uint64_t signature) {
     muzz_result->news |= MUZZ_NEWS_FAILURE;
 }
 
-static bool is_new_interleaving(uint64_t hash) {
-  uint8_t *byte = &muzz_shared->seen.interleavings[hash % MUZZ_SEEN_SLOTS], bit = 1 << (hash >> 61);
-  if (muzz_likely(*byte & bit) || quiet()) return false;
-  *byte |= bit;
-  muzz_result->news |= MUZZ_NEWS_INTERLEAVING;
-  return true;
+static uint8_t *byte_of(uint64_t interleaving) {
+  return &muzz_shared->seen.interleavings[interleaving % MUZZ_SEEN_SLOTS];
 }
 
+static uint8_t bit_of(uint64_t interleaving) { return 1 << (interleaving >> 61); }
+
 /* Pairs the step's site with that of the latest conflicting step of another thread. An interleaving
- * is that pair together with the previous pair of the same thread, or of the same object. */
+ * is that pair together with the previous pair of the same thread, or of the same object.
+ *
+ * No processor can predict which thread came last in a random schedule, so this selects between
+ * values where it could branch. */
 void muzz_note_step(struct muzz_thread *thread) {
   enum muzz_op op = thread->op;
   if (op >= MUZZ_OP_CREATE || op == MUZZ_OP_UNLOCK) return;
-  struct object *object = &objects[muzz_mix((uintptr_t)thread->object, 0) % OBJECTS];
+  struct object *object = &objects[muzz_hash_object(thread->object, OBJECT_BITS)];
   if (object->epoch != muzz_epoch || object->address != thread->object)
     *object = (struct object){.address = thread->object, .epoch = muzz_epoch};
   bool writes = op >= MUZZ_OP_WRITE;
-  uint32_t site = thread->site, rival = 0;
-  if (writes && object->thread != thread->number)
-    rival = object->site;
-  else if (object->write_thread != thread->number)
-    rival = object->write_site;
+  uint32_t site = thread->site, number = thread->number, latest = object->site;
+  uint32_t rival = object->write_site & -(uint32_t)(object->write_thread != number);
+  rival = __builtin_unpredictable(writes & (object->thread != number)) ? latest : rival;
   object->site = site;
-  object->thread = thread->number;
+  object->thread = number;
   if (writes) {
     object->write_site = site;
-    object->write_thread = thread->number;
+    object->write_thread = number;
   }
-  uint64_t pair = muzz_mix(rival, (uint64_t)site << 32);
-  bool is_new = is_new_interleaving(muzz_mix(pair, thread->history));
+  uint64_t pair = muzz_mix(rival, (uint64_t)site << 32), history = object->history;
+  uint64_t of_thread = muzz_mix(pair, thread->history);
+  uint64_t of_object = muzz_mix(pair, __builtin_unpredictable(!rival) ? thread->history : history);
   thread->history = pair >> 1;
-  if (!rival) return;
-  is_new |= is_new_interleaving(muzz_mix(pair, object->history));
-  object->history = (uint32_t)pair;
-  if (is_new) muzz_note_pair(MUZZ_PAIR_ORDER, rival, site);
+  object->history = __builtin_unpredictable(!rival) ? history : (uint32_t)pair;
+  if (muzz_likely(*byte_of(of_thread) & bit_of(of_thread) &&
+                  *byte_of(of_object) & bit_of(of_object)) ||
+      quiet())
+    return;
+  *byte_of(of_thread) |= bit_of(of_thread);
+  *byte_of(of_object) |= bit_of(of_object);
+  muzz_result->news |= MUZZ_NEWS_INTERLEAVING;
+  if (rival) muzz_note_pair(MUZZ_PAIR_ORDER, rival, site);
 }

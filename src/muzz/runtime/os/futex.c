@@ -2,6 +2,7 @@
 #include "atomics/atomics.h"
 #include "explore/explore.h"
 #include "layer.h"
+#include "scheduler/sets.h"
 
 #include <limits.h>
 #include <linux/futex.h>
@@ -34,10 +35,8 @@ void os_recheck_futexes(void) {
 
 static uint32_t count_waiters(const void *word, uint32_t bits, bool *all_match) {
   uint32_t count = 0;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    const struct muzz_thread *thread = muzz_live[i];
-    if (thread->state != MUZZ_WAITING || thread->op != MUZZ_OP_FUTEX_WAIT || thread->object != word)
-      continue;
+  MUZZ_EACH_WAITER (thread, word) {
+    if (thread->op != MUZZ_OP_FUTEX_WAIT) continue;
     if (thread->argument & bits)
       count++;
     else
@@ -62,7 +61,7 @@ static long release_waiters(const void *word, int most, uint32_t bits, const voi
         thread = NULL;
     }
     if (other)
-      thread->object = other;
+      muzz_make_wait(thread, other);
     else
       muzz_wake(thread, MUZZ_WOKEN);
   }

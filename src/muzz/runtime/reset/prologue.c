@@ -33,8 +33,7 @@ void muzz_leave_prologue(void) {
   }
   if (muzz_is_format_1()) return;
   muzz_prologue_steps = muzz_steps;
-  muzz_rests = NULL;
-  muzz_resting = false;
+  muzz_forget_long_run();
   muzz_forget_steps_between_ticks();
 }
 

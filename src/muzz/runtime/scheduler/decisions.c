@@ -13,17 +13,10 @@ struct table {
 static struct table occurrences, script;
 static const struct muzz_decision *script_decisions;
 
-/* A long run cannot afford to search the tables at every step. */
-enum { COUNTERS = 64, FILTER_WORDS = 1 << 12 };
-static struct shortcuts {
-  /* Places in `occurrences`, for the latest sites. They are void once that has moved. */
-  struct counter {
-    uint64_t thread;
-    uint32_t site, room;
-    uint32_t *count;
-  } counters[COUNTERS];
-  uint64_t filter[FILTER_WORDS]; /* a bit for the site and occurrence of each scripted decision */
-} *shortcuts;
+/* A long run cannot afford to search the script at every step. So this has a bit for the site and
+ * the occurrence of each scripted decision. */
+enum { FILTER_WORDS = 1 << 12 };
+static uint64_t *filter;
 static uint32_t script_count;
 
 static struct entry *slot_for(const struct table *table, uint64_t key) {
@@ -64,8 +57,12 @@ void muzz_load_script(void) {
   }
 }
 
+static uint32_t *occurrences_at(uint32_t site, enum muzz_decision_kind kind) {
+  return value_for(&occurrences, key_of(muzz_current->key, site, kind, 0));
+}
+
 static uint32_t count_occurrence(uint32_t site, enum muzz_decision_kind kind) {
-  return (*value_for(&occurrences, key_of(muzz_current->key, site, kind, 0)))++;
+  return (*occurrences_at(site, kind))++;
 }
 
 /* The script's value for the current thread's decision, or the calm value if it has none. */
@@ -95,28 +92,33 @@ static uint32_t filter_bit(uint32_t site, uint32_t occurrence) {
   return (site * 0x9e3779b1 + occurrence) % (FILTER_WORDS * 64);
 }
 
-__attribute__((noinline)) static void make_shortcuts(void) {
-  shortcuts = muzz_allocate(sizeof *shortcuts);
+static void make_filter(void) {
+  filter = muzz_allocate(FILTER_WORDS * sizeof *filter);
   for (uint32_t i = 0; i < script_count; i++) {
     uint32_t bit = filter_bit(script_decisions[i].site, script_decisions[i].occurrence);
-    shortcuts->filter[bit / 64] |= 1UL << bit % 64;
+    filter[bit / 64] |= 1UL << bit % 64;
   }
 }
 
-__attribute__((noinline)) bool muzz_count_unscripted(void) {
-  struct muzz_thread *self = muzz_current;
-  if (muzz_unlikely(!shortcuts)) make_shortcuts();
-  struct counter *counter = &shortcuts->counters[self->site % COUNTERS];
-  if (muzz_unlikely(counter->thread != self->key || counter->site != self->site ||
-                    counter->room != occurrences.room)) {
-    uint32_t *count =
-        value_for(&occurrences, key_of(self->key, self->site, MUZZ_DECISION_FORCED, 0));
-    *counter = (struct counter){self->key, self->site, occurrences.room, count};
+uint32_t muzz_count_unscripted(uint32_t site, uint32_t most) {
+  /* To look further ahead would be wasted, as the thread may soon hand over. */
+  enum { HORIZON = 1024 };
+  if (!(muzz_flags & MUZZ_LOGGED)) return most;
+  if (!filter) make_filter();
+  uint32_t *occurrence = occurrences_at(site, MUZZ_DECISION_FORCED), count = 0;
+  while (count < HORIZON) {
+    uint32_t bit = filter_bit(site, *occurrence + count);
+    uint64_t word = filter[bit / 64] >> bit % 64;
+    count += word ? (uint32_t)__builtin_ctzl(word) : 64 - bit % 64;
+    if (word) break;
   }
-  uint32_t bit = filter_bit(self->site, *counter->count);
-  if (shortcuts->filter[bit / 64] >> bit % 64 & 1) return false;
-  self->occurrence = (*counter->count)++;
-  return true;
+  if (count > most) count = most;
+  *occurrence += count;
+  return count;
+}
+
+void muzz_uncount(uint32_t site, uint32_t count) {
+  if (muzz_flags & MUZZ_LOGGED) *occurrences_at(site, MUZZ_DECISION_FORCED) -= count;
 }
 
 struct muzz_thread *muzz_scripted_thread(enum muzz_decision_kind kind, uint32_t occurrence) {

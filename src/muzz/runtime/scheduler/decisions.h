@@ -35,9 +35,11 @@ void muzz_load_script(void);
 
 /* For the kinds whose value is a thread. They are at the current thread's latest point. */
 uint32_t muzz_count_occurrence(enum muzz_decision_kind kind);
-/* In a long run, counts the occurrence of a step at which the script is sure to have no decision.
- * Otherwise it does nothing, and returns false. */
-bool muzz_count_unscripted(void);
+/* Counts in advance up to `most` of the current thread's next steps at a site, at which the script
+ * is sure to have no decision. Returns how many. */
+uint32_t muzz_count_unscripted(uint32_t site, uint32_t most);
+/* Takes back the last so many of those. */
+void muzz_uncount(uint32_t site, uint32_t count);
 /* The live thread that the script names, or null. */
 struct muzz_thread *muzz_scripted_thread(enum muzz_decision_kind kind, uint32_t occurrence);
 void muzz_record_thread(enum muzz_decision_kind kind, uint32_t occurrence,

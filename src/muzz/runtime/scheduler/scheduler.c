@@ -24,21 +24,17 @@ enum {
   SPIN_LOOP_READS = 8,
 };
 
-struct muzz_thread *muzz_current, **muzz_live;
-uint32_t muzz_live_count, muzz_steps, muzz_choices;
+struct muzz_thread *muzz_current;
+uint32_t muzz_steps, muzz_choices;
 uint64_t muzz_order;
 
-static uint32_t live_room, slice_used;
+static uint32_t slice_used;
+static uint32_t quick_from; /* the step from which on quick ones have yet to be added to that */
 static uint64_t tickets;
 
 void muzz_add_thread(struct muzz_thread *thread) {
-  if (muzz_live_count == live_room) {
-    live_room = live_room ? live_room * 8 : 16;
-    struct muzz_thread **larger = muzz_allocate(live_room * sizeof(void *));
-    muzz_copy(larger, muzz_live, muzz_live_count * sizeof(void *));
-    muzz_live = larger;
-  }
-  muzz_live[muzz_live_count++] = thread;
+  muzz_wake_owed();
+  muzz_enlist(thread);
   MUZZ_EXPLORE(birth(thread));
   muzz_rank(thread);
   muzz_progress();
@@ -46,14 +42,13 @@ void muzz_add_thread(struct muzz_thread *thread) {
 
 /* The first thread after `self`, in order of creation and round again, that can run. */
 static struct muzz_thread *next_in_turn(const struct muzz_thread *self, bool passes_over) {
-  struct muzz_thread *first = NULL;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
-    if (thread->state != MUZZ_RUNNABLE || (passes_over && muzz_is_set_aside(thread))) continue;
-    if (thread->number > self->number) return thread;
-    if (!first) first = thread;
+  struct muzz_thread *next = NULL;
+  uint32_t after = self->number + 1;
+  MUZZ_EACH_RUNNABLE (thread) {
+    if (passes_over && muzz_is_set_aside(thread)) continue;
+    if (!next || thread->number - after < next->number - after) next = thread;
   }
-  return first;
+  return next;
 }
 
 static struct muzz_thread *calm_choice(struct muzz_thread *self) {
@@ -73,11 +68,9 @@ static struct muzz_thread *highest_priority(uint32_t *runnable) {
   struct muzz_thread *best = NULL;
   uint64_t highest = 0;
   uint32_t count = 0;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
-    bool can_run = thread->state == MUZZ_RUNNABLE;
-    uint64_t priority = can_run ? thread->priority | 1 : 0;
-    count += can_run;
+  MUZZ_EACH_RUNNABLE (thread) {
+    uint64_t priority = thread->priority | 1;
+    count++;
     best = priority > highest ? thread : best;
     highest = priority > highest ? priority : highest;
   }
@@ -112,7 +105,6 @@ static struct muzz_thread *record_choice(struct muzz_thread *self, struct muzz_t
 
 /* With `stays`, the step is no choice for the strategy, though a script may still switch there. */
 static struct muzz_thread *choose(struct muzz_thread *self, bool stays, bool could_go_on) {
-  muzz_wake_owed();
   bool logged = muzz_unlikely(muzz_flags & MUZZ_LOGGED);
   /* Occurrences count from the first new thread on, so that they are the same whether or not the
    * run skips the prologue. */
@@ -181,7 +173,6 @@ static inline __attribute__((always_inline)) void take_step(struct muzz_thread *
 
 static void leave_for(struct muzz_thread *next, bool preempts) {
   if (muzz_is_long_run()) muzz_note_long_switch(next, preempts);
-  muzz_settled_lock = NULL;
   muzz_order_switch(next);
   muzz_weak_switch(next);
   muzz_current = next;
@@ -189,7 +180,7 @@ static void leave_for(struct muzz_thread *next, bool preempts) {
   slice_used = 0;
 }
 
-static void await_turn(struct muzz_thread *self, bool stays) {
+static inline __attribute__((always_inline)) void await_turn(struct muzz_thread *self, bool stays) {
   bool could_go_on = self->state == MUZZ_RUNNABLE && !self->yielding;
   struct muzz_thread *next = choose(self, stays, could_go_on);
   if (next == self) return;
@@ -199,8 +190,37 @@ static void await_turn(struct muzz_thread *self, bool stays) {
   __muzz_libc_locks = libc_locks;
 }
 
-__attribute__((noinline)) static void decide_step(struct muzz_thread *self, enum muzz_op before) {
+/* Begins a step that is not a quick one. */
+static inline __attribute__((always_inline)) void begin_step(struct muzz_thread *self,
+                                                             enum muzz_op op, const void *object) {
   muzz_wake_owed();
+  if (muzz_unlikely(muzz_quick_until)) {
+    slice_used += muzz_steps - quick_from;
+    muzz_quick_until = 0;
+  }
+  self->op = op;
+  self->object = object;
+  self->site = __muzz_site;
+  self->depth = (uintptr_t)__builtin_frame_address(0);
+}
+
+static uint32_t earlier_of(uint32_t step, uint32_t other) { return step < other ? step : other; }
+
+/* Lets the next steps be quick, for as long as decide_step would only count them. */
+static void speed_up(uint32_t site) {
+  bool is_traced = muzz_flags & MUZZ_RUN_RECORD && muzz_flags & MUZZ_RUN_TRACE &&
+                   muzz_shared->record.step_count < MUZZ_MAX_STEPS;
+  if (is_traced || muzz_quick_until || muzz_live_count == 1) return;
+  muzz_allow_quick_steps(site);
+  quick_from = muzz_steps;
+  muzz_quick_until = earlier_of(muzz_steps + (TIME_SLICE - slice_used), muzz_drain_end);
+  if (muzz_flags & MUZZ_RUN_HOLD) muzz_quick_until = earlier_of(muzz_quick_until, muzz_hold_step());
+}
+
+__attribute__((noinline)) static void decide_step(enum muzz_op op, const void *object) {
+  struct muzz_thread *self = muzz_current;
+  enum muzz_op before = self->op;
+  begin_step(self, op, object);
   if (muzz_live_count == 1 && !self->yielding && muzz_now < muzz_os_alarm)
     return take_step(self, ALONE);
   /* If no step was taken under a lock, a switch before the unlock shows little that a switch before
@@ -219,46 +239,36 @@ __attribute__((noinline)) static void decide_step(struct muzz_thread *self, enum
   if (!stays) muzz_rank(self);
   if (!stays || muzz_flags & MUZZ_LOGGED) await_turn(self, stays);
   take_step(self, routine && stays ? ROUTINE : NOTABLE);
+  if (muzz_unlikely(muzz_rests)) speed_up(self->site);
 }
 
-/* Whether decide_step would only count the step, as it does nearly all of a long run's. */
-static inline __attribute__((always_inline)) bool decides_nothing(struct muzz_thread *self) {
-  if (muzz_likely(!muzz_rests)) return false;
-  const struct muzz_rest *rest = &muzz_rests[self->site];
-  if (rest->count >= rest->due || self->yielding || self->attention || self->cancel_at_once)
-    return false;
-  if (slice_used >= TIME_SLICE || muzz_steps >= muzz_drain_end || muzz_live_count == 1)
-    return false;
-  if (muzz_now >= muzz_next_deadline || muzz_now >= muzz_os_alarm) return false;
-  if (muzz_owed_lock && muzz_owed_lock != self->object) return false;
-  return muzz_likely(!(muzz_flags & MUZZ_LOGGED)) ||
-         (!(muzz_flags & (MUZZ_RUN_HOLD | MUZZ_RUN_TRACE)) && muzz_count_unscripted());
+__attribute__((always_inline)) void muzz_plain_point(enum muzz_op op, const void *object) {
+  if (muzz_steps >= muzz_quick_until) return decide_step(op, object);
+  struct muzz_thread *self = muzz_current;
+  uint32_t site = __muzz_site, *quick_steps = &muzz_rests[site].quick_steps;
+  if (muzz_unlikely(!*quick_steps || self->yielding | self->attention | self->cancel_at_once ||
+                    muzz_now >= muzz_next_deadline || muzz_now >= muzz_os_alarm))
+    return decide_step(op, object);
+  --*quick_steps;
+  self->op = op;
+  self->object = object;
+  self->site = site;
+  muzz_resting = true;
+  count_step(self);
+  __muzz_libc_locks = 0;
 }
 
 void muzz_point(enum muzz_op op, const void *object) {
-  struct muzz_thread *self = muzz_current;
-  enum muzz_op before = self->op;
-  self->op = op;
-  self->object = object;
-  self->site = __muzz_site;
-  self->depth = (uintptr_t)__builtin_frame_address(0);
-  if (!decides_nothing(self)) return decide_step(self, before);
-  muzz_rests[self->site].count++;
-  muzz_resting = true;
-  slice_used++;
-  count_step(self);
-  __muzz_libc_locks = 0;
+  muzz_wake_owed();
+  muzz_plain_point(op, object);
 }
 
 enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
                           bool interruptible) {
   muzz_end_prologue();
   struct muzz_thread *self = muzz_current;
-  self->op = op;
-  self->object = object;
-  self->site = __muzz_site;
-  self->depth = (uintptr_t)__builtin_frame_address(0);
-  self->state = MUZZ_WAITING;
+  begin_step(self, op, object);
+  muzz_make_wait(self, object);
   self->yielding = false;
   self->interruptible = interruptible;
   self->deadline = deadline;
@@ -301,15 +311,11 @@ void muzz_first_step(void) { take_step(muzz_current, NOTABLE); }
 
 void muzz_last_step(void) {
   struct muzz_thread *self = muzz_current;
-  self->op = MUZZ_OP_END;
-  self->object = (void *)(uintptr_t)self->number;
-  self->site = 0;
+  __muzz_site = 0;
+  begin_step(self, MUZZ_OP_END, (void *)(uintptr_t)self->number);
   self->attention = self->cancel_at_once = false;
   take_step(self, NOTABLE);
-  self->state = MUZZ_ENDED;
-  uint32_t i = 0;
-  while (muzz_live[i] != self) i++;
-  for (muzz_live_count--; i < muzz_live_count; i++) muzz_live[i] = muzz_live[i + 1];
+  muzz_delist(self);
   muzz_progress();
   muzz_rest_site(0);
   struct muzz_thread *next = choose(self, false, false);

@@ -21,13 +21,17 @@ struct muzz_thread {
   uint8_t state;
   uint8_t op;
   uint8_t wake;
+  bool is_ranked;     /* it waits for a lock, with the priority that it had while that was free */
   bool yielding;      /* it spins or yields, and so lets others go first */
-  bool interruptible; /* a signal or a cancellation ends its wait */
   bool attention;     /* a signal is due: it must call muzz_os_attend */
+  bool interruptible; /* a signal or a cancellation ends its wait */
+  uint8_t cancel_at_once;
+  uint64_t bit, *set; /* see sets.h, through which `state` and a waiter's `object` change */
+  struct muzz_group *group;
+
   bool detached;
-  bool joining;   /* some thread is joining it */
-  bool is_ranked; /* it waits for a lock, with the priority that it had while that was free */
-  bool is_aside;  /* see strategies/long_runs.h */
+  bool joining;  /* some thread is joining it */
+  bool is_aside; /* see strategies/long_runs.h */
   uint64_t key;
   int64_t busy;          /* the virtual processor time that it has used */
   uint64_t ticket;       /* orders threads by when they began to wait */
@@ -56,7 +60,6 @@ struct muzz_thread {
   struct muzz_stack *creation; /* its creator's stack, in a recorded run, in case it is leaked */
   struct muzz_thread *next;    /* among those that have ended, or that are spare */
   uint8_t cancel_disabled;
-  uint8_t cancel_at_once;
   bool cancelled;
   bool exiting;
   bool delays_future;
@@ -113,6 +116,8 @@ static inline void muzz_use_processor(int64_t nanoseconds) {
 
 /* The current thread is about to do `op` at __muzz_site. Others may go first. */
 void muzz_point(enum muzz_op op, const void *object);
+/* The same for a step that can affect no thread but a mutex's contenders. It is inlined. */
+void muzz_plain_point(enum muzz_op op, const void *object);
 /* The current thread cannot go on until woken or, unless MUZZ_NEVER, until virtual `deadline`. */
 enum muzz_wake muzz_block(enum muzz_op op, const void *object, int64_t deadline,
                           bool interruptible);
@@ -124,8 +129,8 @@ void muzz_observe(const void *object, uint64_t value);
 void muzz_wake(struct muzz_thread *thread, enum muzz_wake why);
 /* Wakes every thread that waits to do `op` on `object`, and says how many there were. */
 uint32_t muzz_wake_all(enum muzz_op op, const void *object);
-/* The same for those that wait to lock it, with a deadline or without. In a long run that may be
- * put off until the next step, and is not done at all if that takes the same lock again. */
+/* The same for those that wait to lock it, with a deadline or without. A long run may put that off,
+ * as waking.h describes. */
 void muzz_wake_contenders(const void *lock);
 /* Chooses, without waking it, one of those threads; or null. The choice is part of the schedule. */
 struct muzz_thread *muzz_pick_waiter(enum muzz_op op, const void *object);

@@ -1,18 +1,18 @@
-/* Between scheduler.c and waking.c. */
+/* Between waking.c and the rest of the scheduler. */
 #pragma once
-#include "scheduler.h"
+#include "sets.h"
 
 #pragma GCC visibility push(hidden)
 
-/* A lock that every other thread which wants it is known to wait for, with no deadline. So a thread
- * can take it again and again without a look at them. Any switch or waking ends that. */
-extern const void *muzz_settled_lock;
-/* That lock, if it has been unlocked, and its contenders have yet to be woken. */
-extern const void *muzz_owed_lock;
+/* A mutex is *settled* while every other thread that wants it is known to wait for it, with no
+ * deadline. A long run can then take it again and again without a look at them: they stay waiting
+ * while it is free, and are *owed* their waking. This has a bit for each such mutex. */
+extern uint64_t muzz_settled_locks;
 
 void muzz_wake_owed_contenders(void);
+/* Comes before anything that depends on which threads can run. No mutex is settled afterwards. */
 static inline void muzz_wake_owed(void) {
-  if (muzz_unlikely(muzz_owed_lock)) muzz_wake_owed_contenders();
+  if (muzz_unlikely(muzz_settled_locks)) muzz_wake_owed_contenders();
 }
 
 #pragma GCC visibility pop

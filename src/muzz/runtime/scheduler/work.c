@@ -7,6 +7,7 @@
 #include "core.h"
 #include "explore/explore.h"
 #include "os/os.h"
+#include "waking.h"
 
 enum {
   /* About 16 microseconds. A tick looks at every thread, and at this rate that costs nothing. */
@@ -61,7 +62,7 @@ void muzz_forget_steps_between_ticks(void) {
 /* Threads that can run would do so side by side, so together they take the time of one. */
 static void count_processors(void) {
   processors = 0;
-  for (uint32_t i = 0; i < muzz_live_count; i++) processors += muzz_live[i]->state == MUZZ_RUNNABLE;
+  MUZZ_EACH_RUNNABLE (thread) processors++;
   processors += !processors;
 }
 
@@ -113,6 +114,7 @@ void __muzz_tick(uint32_t site) {
   /* The program's own malloc may have been called on our behalf, where no switch may happen. */
   if (!muzz_scheduling || muzz_allocating_for_us) return add_fuel(TICK);
   if (muzz_flags & MUZZ_RUN_EXPLORE && muzz_explore_turn(site)) return;
+  muzz_wake_owed();
   bool is_tick = __muzz_fuel + borrowed < 0;
   muzz_sample_state(is_tick);
   if (is_tick) tick(site);

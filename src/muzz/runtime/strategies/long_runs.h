@@ -13,16 +13,28 @@ static inline bool muzz_is_long_run(void) {
 
 /* By site, or null until the run is long. */
 extern struct muzz_rest {
-  uint32_t count; /* of its steps since the run became long */
-  uint32_t due;   /* until the count is this, its steps rest */
+  /* The current thread may take this many *quick* steps here. They are sure to rest and to have no
+   * decision in the script, and have been counted in advance. */
+  uint32_t quick_steps;
+  uint32_t count;      /* of its steps since the run became long */
+  uint32_t due;        /* until the count is this, its steps rest */
+  uint32_t next_quick; /* in the list of the sites that may have quick steps, or else 0 */
 } *muzz_rests;
+/* From this step of the run on, none is quick. */
+extern uint32_t muzz_quick_until;
 /* Whether the current thread's step rests. */
 extern bool muzz_resting;
+
+/* Start-up and the prologue may have been long runs of their own. */
+void muzz_forget_long_run(void);
+
 /* Counts a step of a long run, and sets muzz_resting. */
 void muzz_count_long_step(uint32_t site);
 static inline void muzz_rest_site(uint32_t site) {
   if (muzz_is_long_run()) muzz_count_long_step(site);
 }
+/* Gives the current thread as many quick steps at the site as it can have. */
+void muzz_allow_quick_steps(uint32_t site);
 
 /* What the run's steps have cost, in about nanoseconds. */
 uint64_t muzz_cost_of_steps(void);

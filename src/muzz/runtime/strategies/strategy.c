@@ -42,8 +42,7 @@ static void find_next_event(void) {
 
 void muzz_begin_strategy(void) {
   const struct muzz_plan *plan = &muzz_run->plan;
-  muzz_rests = NULL; /* start-up may have been a long run of its own */
-  muzz_resting = false;
+  muzz_forget_long_run();
   muzz_strategy = strategies[plan->strategy];
   if (!muzz_strategy) return;
   muzz_random_state = muzz_mix(plan->seed, 1);
@@ -100,12 +99,13 @@ void muzz_rank(struct muzz_thread *thread) {
 void muzz_rank_conflicting(struct muzz_thread *thread) {
   const void *object = thread->object;
   if (!object || thread->op >= MUZZ_OP_CREATE) return;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *other = muzz_live[i];
+  MUZZ_EACH_RUNNABLE (other) {
+    /* A mutex's other contenders are about to wait, and are ranked when they wake. */
+    if (thread->op == MUZZ_OP_LOCK && other->op == MUZZ_OP_LOCK) continue;
     /* Sizes are not known in every variant, so a free conflicts with any access. */
     bool frees = (thread->op == MUZZ_OP_FREE && other->op < MUZZ_OP_FREE) ||
                  (other->op == MUZZ_OP_FREE && thread->op < MUZZ_OP_FREE);
-    if ((other->object == object || frees) && other != thread && other->state == MUZZ_RUNNABLE &&
+    if ((other->object == object || frees) && other != thread &&
         (thread->op >= MUZZ_OP_WRITE || other->op >= MUZZ_OP_WRITE))
       muzz_rank(other);
   }
@@ -133,8 +133,7 @@ bool muzz_is_routine(uint32_t site) {
 /* A write may be what the spinning threads are waiting for, so they get ordinary ranks again. */
 static void revive_spinners(const struct muzz_thread *writer) {
   any_spinning = false;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
+  MUZZ_EACH_RUNNABLE (thread) {
     if (thread == writer || muzz_tier_of(thread) != MUZZ_TIER_SPINNING) continue;
     thread->yielding = false;
     muzz_rank(thread);

@@ -4,6 +4,7 @@
  * gives the same run in another process and in another variant. */
 #pragma once
 #include "long_runs.h"
+#include "scheduler/sets.h"
 
 /* A priority has a tier in its top bits and the strategy's rank below. Rules and spinning set the
  * tier, so they overrule any strategy. */

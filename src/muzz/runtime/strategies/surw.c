@@ -47,8 +47,8 @@ static void step(struct muzz_thread *thread) {
     total--;
   }
   choose();
-  for (uint32_t i = 0; i < muzz_live_count; i++)
-    if (muzz_live[i] != thread && in_focus(muzz_live[i])) muzz_rank(muzz_live[i]);
+  MUZZ_EACH_RUNNABLE (other)
+    if (other != thread && in_focus(other)) muzz_rank(other);
 }
 
 const struct muzz_strategy_calls muzz_surw = {.begin = begin, .rank = rank, .step = step};

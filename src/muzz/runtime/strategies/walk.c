@@ -11,8 +11,8 @@ static uint64_t rank(struct muzz_thread *thread) {
 static void step(struct muzz_thread *thread) {
   staying = muzz_random_below(1U << (muzz_run->plan.depth & 15));
   if (staying) return;
-  for (uint32_t i = 0; i < muzz_live_count; i++)
-    if (muzz_live[i] != thread && muzz_live[i]->state == MUZZ_RUNNABLE) muzz_rank(muzz_live[i]);
+  MUZZ_EACH_RUNNABLE (other)
+    if (other != thread) muzz_rank(other);
 }
 
 const struct muzz_strategy_calls muzz_walk = {.rank = rank, .step = step};

@@ -4,10 +4,10 @@
 enum { MONOTONIC_BIT = 2 }; /* where pthread_cond_init notes the clock */
 
 static void check_same_mutex(const pthread_cond_t *condition, const pthread_mutex_t *mutex) {
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    const struct muzz_thread *thread = muzz_live[i];
-    if (thread->object == condition && thread->state == MUZZ_WAITING && thread->mutex != mutex)
-      return muzz_misused(MUZZ_MISUSE_WAIT_TWO_MUTEXES, condition);
+  MUZZ_EACH_WAITER (thread, condition) {
+    /* Each earlier waiter was compared in its turn, so one is enough. */
+    if (thread->mutex != mutex) muzz_misused(MUZZ_MISUSE_WAIT_TWO_MUTEXES, condition);
+    return;
   }
 }
 
@@ -82,24 +82,20 @@ int pthread_cond_signal(pthread_cond_t *condition) {
   return !waiter && muzz_os_is_shared(condition) ? REAL(pthread_cond_signal)(condition) : 0;
 }
 
-static bool waits_on(const struct muzz_thread *thread, const pthread_cond_t *condition) {
-  return thread->object == condition && thread->state == MUZZ_WAITING && thread->op == MUZZ_OP_WAIT;
-}
-
 int pthread_cond_broadcast(pthread_cond_t *condition) {
   PASS_ON(pthread_cond_broadcast, condition);
   muzz_point(MUZZ_OP_BROADCAST, condition);
   muzz_touch(condition, false);
-  for (uint32_t i = 0; i < muzz_live_count; i++)
-    if (waits_on(muzz_live[i], condition)) muzz_queue_for_mutex(muzz_live[i]);
+  MUZZ_EACH_WAITER (thread, condition)
+    if (thread->op == MUZZ_OP_WAIT) muzz_queue_for_mutex(thread);
   return muzz_os_is_shared(condition) ? REAL(pthread_cond_broadcast)(condition) : 0;
 }
 
 int pthread_cond_destroy(pthread_cond_t *condition) {
   PASS_ON(pthread_cond_destroy, condition);
   muzz_point(MUZZ_OP_DESTROY, condition);
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    if (!waits_on(muzz_live[i], condition)) continue;
+  MUZZ_EACH_WAITER (thread, condition) {
+    if (thread->op != MUZZ_OP_WAIT) continue;
     muzz_misused(MUZZ_MISUSE_DESTROY_AWAITED, condition);
     return EBUSY;
   }

@@ -26,9 +26,7 @@ int pthread_barrier_wait(pthread_barrier_t *object) {
   barrier->arrived = 0;
   barrier->round++;
   muzz_acquire(barrier);
-  for (uint32_t i = 0; i < muzz_live_count; i++)
-    if (muzz_live[i]->object == barrier && muzz_live[i]->state == MUZZ_WAITING)
-      muzz_release(&muzz_live[i]->wake);
+  MUZZ_EACH_WAITER (thread, barrier) muzz_release(&thread->wake);
   muzz_wake_all(MUZZ_OP_BARRIER, barrier);
   return PTHREAD_BARRIER_SERIAL_THREAD;
 }
@@ -113,9 +111,8 @@ int sem_getvalue(sem_t *semaphore, int *result) {
 int sem_destroy(sem_t *semaphore) {
   PASS_ON(sem_destroy, semaphore);
   muzz_point(MUZZ_OP_DESTROY, semaphore);
-  for (uint32_t i = 0; i < muzz_live_count; i++)
-    if (muzz_live[i]->object == semaphore && muzz_live[i]->state == MUZZ_WAITING)
-      return muzz_misused(MUZZ_MISUSE_DESTROY_AWAITED, semaphore), 0;
+  MUZZ_EACH_WAITER (thread, semaphore)
+    return muzz_misused(MUZZ_MISUSE_DESTROY_AWAITED, semaphore), 0;
   muzz_touch(semaphore, true);
   return 0;
 }

@@ -95,7 +95,7 @@ static inline __attribute__((always_inline)) int lock(pthread_mutex_t *object, i
         (deadline != MUZZ_AT_ONCE || mutex->kind & ROBUST))
       return EDEADLK;
   }
-  if (!mutex->locked || op != MUZZ_OP_LOCK) muzz_point(op, mutex);
+  if (!mutex->locked || op != MUZZ_OP_LOCK) muzz_plain_point(op, mutex);
   return take(mutex, op, deadline);
 }
 
@@ -145,7 +145,7 @@ int pthread_mutex_unlock(pthread_mutex_t *object) {
   struct mutex *mutex = (struct mutex *)object;
   if (mutex->owner == own_mark() && mutex->depth > 1)
     return mutex->depth--, mutex->inconsistent ? ENOTRECOVERABLE : 0;
-  muzz_point(MUZZ_OP_UNLOCK, mutex);
+  muzz_plain_point(MUZZ_OP_UNLOCK, mutex);
   if (!check_usable(mutex)) return EINVAL;
   if (mutex->owner != own_mark()) {
     if (checks_owner(mutex)) return EPERM;
@@ -199,7 +199,7 @@ void muzz_queue_for_mutex(struct muzz_thread *thread) {
   muzz_progress();
   MUZZ_EXPLORE(signalled(thread));
   thread->op = MUZZ_OP_LOCK;
-  thread->object = mutex;
+  muzz_make_wait(thread, mutex);
   thread->deadline = MUZZ_NEVER;
   thread->mutex = NULL;
   if (!muzz_os_is_shared(mutex) && mutex->locked && mutex->owner != (int)thread->number + 1)

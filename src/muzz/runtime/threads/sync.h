@@ -8,6 +8,7 @@
 #include "detect/races/races.h"
 #include "explore/explore.h"
 #include "os/os.h"
+#include "scheduler/sets.h"
 
 #include <errno.h>
 
@@ -58,7 +59,8 @@ static inline int muzz_await(enum muzz_op op, const void *object, int64_t deadli
 void muzz_record_taking(const void *lock);
 void muzz_record_unlock(const void *lock);
 
-static inline void muzz_note_locked(const void *lock, uint32_t *serial, enum muzz_op op) {
+static inline __attribute__((always_inline)) void
+muzz_note_locked(const void *lock, uint32_t *serial, enum muzz_op op) {
   struct muzz_thread *self = muzz_current;
   if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LOCK_ORDER | MUZZ_RUN_RECORD))) {
     if (muzz_flags & MUZZ_RUN_LOCK_ORDER) muzz_note_acquisition(lock, serial, op);

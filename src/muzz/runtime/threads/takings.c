@@ -21,9 +21,14 @@ void muzz_record_taking(const void *lock) {
 void muzz_record_unlock(const void *lock) {
   struct muzz_record *record = &muzz_shared->record;
   struct muzz_held_lock *found = NULL, *end = record->held_locks + record->held_lock_count;
-  /* Of several readers it is the current thread, but a mutex may be unlocked by any. */
-  for (struct muzz_held_lock *each = record->held_locks; each < end; each++)
-    if (each->lock == (uintptr_t)lock && (!found || each->thread == muzz_current->number))
-      found = each;
-  if (found) *found = record->held_locks[--record->held_lock_count];
+  /* Of several readers it is the current thread, but a mutex may be unlocked by any. Most often it
+   * is the latest lock to be taken. */
+  for (struct muzz_held_lock *each = end; each > record->held_locks;) {
+    if ((--each)->lock != (uintptr_t)lock) continue;
+    found = each;
+    if (each->thread == muzz_current->number) break;
+  }
+  if (!found) return;
+  record->held_lock_count--;
+  if (found != end - 1) *found = end[-1];
 }

@@ -10,7 +10,16 @@ static struct muzz_thread *held;
 static enum { AWAITING, HOLDING, WITNESSED, OVER } stage;
 
 void muzz_end_hold(const struct muzz_thread *thread) {
-  if (stage == HOLDING && thread == held) stage = WITNESSED;
+  if (stage != HOLDING || thread != held) return;
+  stage = WITNESSED;
+  /* The value 0 would say that no quick steps have been taken. */
+  if (muzz_quick_until) muzz_quick_until = muzz_steps;
+}
+
+uint32_t muzz_hold_step(void) {
+  uint32_t step = muzz_shared->control.hold.step;
+  if (stage == AWAITING && muzz_steps <= step) return step;
+  return stage == WITNESSED || (stage == HOLDING && muzz_current == held) ? muzz_steps : UINT32_MAX;
 }
 
 /* Threads with work to do come before spinning ones, and the one that made the other access before
@@ -23,9 +32,8 @@ static uint64_t preference(const struct muzz_thread *thread) {
 
 static struct muzz_thread *best_other(void) {
   struct muzz_thread *best = NULL;
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *thread = muzz_live[i];
-    if (thread == held || thread->state != MUZZ_RUNNABLE) continue;
+  MUZZ_EACH_RUNNABLE (thread) {
+    if (thread == held) continue;
     if (!best || preference(thread) > preference(best)) best = thread;
   }
   return best;

@@ -53,6 +53,8 @@ void muzz_race_allow(const void *start, size_t size);
 
 /* In a run with MUZZ_RUN_HOLD, the thread that goes next in place of the scheduler's choice. */
 struct muzz_thread *muzz_hold(struct muzz_thread *chosen);
+/* The next step at which that can be another thread than the current one. */
+uint32_t muzz_hold_step(void);
 /* The access that `thread` stands before has been seen to race, so it need not be held longer. */
 void muzz_end_hold(const struct muzz_thread *thread);
 

@@ -9,6 +9,7 @@
 #ifdef MUZZ_FAST
 #include "callers.h"
 #include "detect/memory/shadow.h"
+#include "scheduler/sets.h"
 #include "shadow.h"
 
 enum {
@@ -178,7 +179,7 @@ void muzz_suspect(const struct entry *earlier, uintptr_t base, const struct muzz
 /* The access that a thread will make as soon as it runs again. Its size is 0 if there is none. */
 static struct muzz_attempt next_access(const struct muzz_thread *thread) {
   struct muzz_attempt next = {thread->site, (uintptr_t)thread->object, 1, false, true};
-  switch (thread->state == MUZZ_RUNNABLE && !thread->unchecked ? thread->op : MUZZ_OP_YIELD) {
+  switch (thread->unchecked ? MUZZ_OP_YIELD : thread->op) {
   case MUZZ_OP_READ:
   case MUZZ_OP_WRITE:
     next.is_atomic = false;
@@ -220,10 +221,10 @@ void muzz_look_for_witness(const struct muzz_attempt *attempt) {
     muzz_shared->record.visited[attempt->site] = true;
     if (muzz_flags & MUZZ_RUN_PROVE) keep_stack(attempt->site);
   }
-  for (uint32_t i = 0; i < muzz_live_count; i++) {
-    struct muzz_thread *other = muzz_live[i];
+  MUZZ_EACH_RUNNABLE (other) {
+    if (other == muzz_current) continue;
     struct muzz_attempt next = next_access(other);
-    if (other == muzz_current || !conflict(attempt, &next)) continue;
+    if (!conflict(attempt, &next)) continue;
     uintptr_t address = attempt->address > next.address ? attempt->address : next.address;
     if (is_allowed(address)) continue;
     muzz_note_pair(MUZZ_PAIR_WITNESS, attempt->site, next.site);
