@@ -1,6 +1,5 @@
 """Runs each fuzzer's own command on a target for a fixed time."""
 
-import ctypes
 import json
 import os
 import re
@@ -17,6 +16,7 @@ from typing import Any
 
 import psutil
 
+from benchmarks.orphans import adopting_orphans
 from benchmarks.targets import compilers
 from benchmarks.targets.building import build, build_program, prepare_fully
 from benchmarks.targets.catalogue import Target
@@ -38,7 +38,6 @@ _SANITIZER_OPTIONS = {
     "ASAN_OPTIONS": "abort_on_error=1:symbolize=0:detect_leaks=0:allocator_may_return_null=1",
     "TSAN_OPTIONS": "symbolize=0:exitcode=0:atexit_sleep_ms=0:allocator_may_return_null=1",
 }
-_PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,14 @@ def scratch_folder() -> Iterator[Path]:
         yield Path(folder)
 
 
+# muzz kills the program's workers without waiting for them, so they have to come to us.
+@adopting_orphans()
 def usage_of(
     command: Sequence[str | Path],
     status: int | tuple[int, ...] = 0,
     environment: dict[str, str] | None = None,
 ) -> tuple[float, int]:
     """The processor time of all a command's processes, and the memory of the largest."""
-    # muzz kills the program's workers without waiting for them, so they have to come to us.
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     with subprocess.Popen(
         command,
         env=os.environ | (environment or {}),
@@ -165,6 +164,7 @@ def _pinned(command: list[str]) -> list[str]:
     return ["taskset", "--cpu-list", str(max(os.sched_getaffinity(0))), *command]
 
 
+@adopting_orphans()
 def _output(command: list[str], folder: Path, environment: dict[str, str]) -> str:
     result = subprocess.run(
         _pinned(command), cwd=folder, env=os.environ | environment, capture_output=True

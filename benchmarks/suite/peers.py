@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from benchmarks.fuzzers import AFL_ENVIRONMENT, scratch_folder
+from benchmarks.orphans import adopting_orphans
 from benchmarks.suite.programs import Program
 from benchmarks.targets import compilers
 from benchmarks.targets.building import build_program
@@ -105,13 +106,16 @@ def _afl(harness: Path, logging: list[str], folder: Path, limit: float, seed: in
 def _running(
     command: list[str], folder: Path, environment: dict[str, str], output: int
 ) -> Iterator[subprocess.Popen[bytes]]:
-    with subprocess.Popen(
-        command,
-        cwd=folder,
-        env=os.environ | _SANITIZERS | environment,
-        stdout=output,
-        stderr=subprocess.STDOUT,
-    ) as process:
+    with (
+        adopting_orphans(),
+        subprocess.Popen(
+            command,
+            cwd=folder,
+            env=os.environ | _SANITIZERS | environment,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        ) as process,
+    ):
         try:
             yield process
         finally:

@@ -2,7 +2,10 @@
 
 import sys
 
+import psutil
 from support import ROOT, require, run
+
+from benchmarks.orphans import adopting_orphans
 
 
 def benchmark(*arguments, status=0):
@@ -28,6 +31,13 @@ def test_suite_finds_the_bug_and_clears_its_twin(tmp_path):
     benchmark("suite", "lost_wakeup", *options, "--output", tmp_path)
     row = first_row(tmp_path / "suite-runs.md")
     assert (row["Found"], row["Twin"]) == ("2/2", "clean")
+
+
+def test_what_a_peer_leaves_behind_is_ended():
+    with adopting_orphans():
+        left = run("sh", "-c", "setsid sleep 60 >/dev/null 2>&1 & echo $!").stdout
+        assert psutil.pid_exists(int(left))
+    assert not psutil.pid_exists(int(left))
 
 
 def test_an_unknown_target_is_refused_with_the_choices():
