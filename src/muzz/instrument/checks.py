@@ -131,7 +131,7 @@ def _memory_checks(module: EditableModule) -> Iterator[tuple[Value, int]]:
 
 
 def _race_checks(module: EditableModule) -> Iterator[tuple[Value, int]]:
-    """Leaves out the resolvers, which the loader calls before there are any grants to read."""
+    """Leaves out the resolvers, which the loader calls before there are any cells to read."""
     resolvers = module.resolvers()
     for verb, flags in (("read", 0), ("write", _WRITES)):
         for call in _calls_of(module, f"__muzz_guard_{verb}"):

@@ -2,6 +2,8 @@
 #include "arch/arch.h"
 #include "hooks.h"
 
+#include <stdbool.h>
+
 #define GUARD __attribute__((always_inline)) void
 #define RARELY(condition) __builtin_expect((condition) != 0, 0)
 
@@ -26,33 +28,37 @@ GUARD __muzz_guard_write(uint32_t site, const void *address, uint64_t size) {
 typedef uint16_t __attribute__((aligned(1), may_alias)) two_bytes;
 typedef uint32_t __attribute__((aligned(1), may_alias)) four_bytes;
 
-/* Defines a function that is not 0 if an access needs a hook, by as many granules from `address` on
- * as the type has bytes. `also` is any other reason. */
-#define DEFINE_TEST(name, type)                                                                    \
-  static inline __attribute__((always_inline)) type name(uint32_t fields, uintptr_t address,       \
-                                                         type also) {                              \
-    uintptr_t granule = address / 8, grants = MUZZ_GRANTS(!!(fields & MUZZ_ACCESS_WRITES));        \
-    if (fields & MUZZ_ACCESS_MEMORY) also |= *(const type *)(MUZZ_SHADOW_START + granule);         \
-    if (!(fields & MUZZ_ACCESS_RACE)) return also;                                                 \
-    return (also | (type)__muzz_watching) ^ *(const type *)(grants + granule);                     \
-  }
-DEFINE_TEST(test_one, uint8_t)
-DEFINE_TEST(test_two, two_bytes)
-DEFINE_TEST(test_four, four_bytes)
+/* Not 0 if any of so many granules from `address` on has a poison, or is only partly usable. */
+static inline __attribute__((always_inline)) uint32_t poison_in(uintptr_t address, uint32_t count) {
+  uintptr_t shadow = MUZZ_SHADOW_START + address / 8;
+  return count == 1   ? *(const uint8_t *)shadow
+         : count == 2 ? *(const two_bytes *)shadow
+                      : *(const four_bytes *)shadow;
+}
+
+/* Not 0 if the race detector has to hear of an access to the granule that is `index` after that of
+ * `address`. Programs do break the promise of an alignment, and then it has to as well. */
+static inline __attribute__((always_inline)) uint32_t is_news(uint32_t fields, uintptr_t address,
+                                                              uint32_t alignment, uint32_t index) {
+  uintptr_t word = MUZZ_CELLS(!!(fields & MUZZ_ACCESS_WRITES)) +
+                   (address & __muzz_cell_masks[__builtin_ctz(alignment)]);
+  return ((const four_bytes *)word)[2 * index + 1] ^ __muzz_watching;
+}
 
 /* `fields` is constant, so inlining leaves a few instructions and one branch of all this. */
 GUARD __muzz_guard_access(uint32_t site, uint32_t fields, uintptr_t address, uint32_t access) {
-  uint32_t may_race = fields & MUZZ_ACCESS_RACE, size = fields & MUZZ_ACCESS_SIZE;
-  uint8_t level = may_race ? LEVEL(site) : 0;
-  uint32_t needs_hook;
-  if (fields & MUZZ_ACCESS_ALIGNED)
-    /* Programs do break that promise, and then an access may race in a second granule. */
-    needs_hook = test_one(fields, address, may_race ? level | (address & (size - 1)) : 0);
-  else
-    needs_hook = test_one(fields, address + size - 1, level) |
-                 (size <= 8    ? test_one(fields, address, 0)
-                  : size <= 16 ? test_two(fields, address, 0)
-                               : test_four(fields, address, 0));
+  uint32_t size = fields & MUZZ_ACCESS_SIZE, count = (size + 7) / 8, needs_hook = 0;
+  uintptr_t last = address + size - 1;
+  bool is_aligned = fields & MUZZ_ACCESS_ALIGNED;
+  if (fields & MUZZ_ACCESS_MEMORY)
+    needs_hook = poison_in(address, count) | (is_aligned ? 0 : poison_in(last, 1));
+  if (fields & MUZZ_ACCESS_RACE) {
+    needs_hook |= LEVEL(site);
+    needs_hook |= is_aligned ? is_news(fields, address, size, 0)
+                             : is_news(fields, address, 1, 0) | is_news(fields, last, 1, 0);
+    if (count > 1) needs_hook |= is_news(fields, address, 1, 1);
+    if (count > 2) needs_hook |= is_news(fields, address, 1, 2) | is_news(fields, address, 1, 3);
+  }
   if (RARELY(needs_hook))
     (fields & MUZZ_ACCESS_WRITES ? __muzz_store : __muzz_load)(access, address);
 }

@@ -6,8 +6,9 @@
 
 /* memory.c. The fast variant keeps these at fixed addresses, so that pointers compare the same
  * way in every process, with or without address randomisation. Their low bits differ, because some
- * processors' first-level cache tells lines apart by those alone. */
-#define MUZZ_ARENA_START 0x200000061000UL
+ * processors' first-level cache tells lines apart by those alone. None is a multiple of
+ * MUZZ_CELLS_BYTES away from another, or from the executable. */
+#define MUZZ_ARENA_START 0x208000061000UL
 #define MUZZ_ARENA_BYTES (4UL << 30)
 #define MUZZ_STACKS_START 0x210000000000UL
 #define MUZZ_FRAMES_START 0x22f0000b0000UL /* the fake stack: see detect/memory/stack.c */

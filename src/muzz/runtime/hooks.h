@@ -28,17 +28,23 @@ extern const struct muzz_program __muzz_program;
 extern uint32_t __muzz_site;
 
 extern __attribute__((visibility("hidden"))) uint8_t __muzz_levels[];
-/* 0 unless threads could race, so that every access has to be checked. Then it is MUZZ_GRANTED, or
- * MUZZ_SUSPENDED while no grant holds. */
+/* 0 unless threads could race, so that every access has to be checked. Then it is odd, and changes
+ * whenever the current thread does, or releases something. No cell ever has MUZZ_SUSPENDED. */
 extern uint32_t __muzz_watching;
-/* Two tables with a byte for each 8 bytes of memory. It is a byte of MUZZ_GRANTED where the current
- * thread may read, or write, with no further check for races, and otherwise 0. No poison of
- * AddressSanitizer's and no level has that value, so one comparison can test all three. */
-#define MUZZ_GRANTED 0x40404040U
-#define MUZZ_SUSPENDED 0x20202020U
-/* The tables are staggered, as AMD's caches take addresses that differ only in high bits for one.
- */
-#define MUZZ_GRANTS(writes) (0x250000000000UL + (uintptr_t)(writes) * ((1UL << 44) + 0x85800))
+#define MUZZ_SUSPENDED 1U
+/* Two tables with a word for each 8 bytes of memory. If its upper half is __muzz_watching, the
+ * current thread may read, or write, with no further check for races. Addresses that are a multiple
+ * of MUZZ_CELLS_BYTES apart share their words. The runtime has more after each table, and they are
+ * staggered, as AMD's caches take addresses that differ only in high bits for one. */
+#define MUZZ_CELLS_BYTES (1UL << 44)
+#define MUZZ_CELLS(writes)                                                                         \
+  (0x250000001000UL + (uintptr_t)(writes) * (MUZZ_CELLS_BYTES / 16 * 17 + 0x85800))
+/* These make an address an offset into a table, for an access that is aligned to 1, 2, 4 or 8
+ * bytes. If it is not so aligned, the offset misses the word. They are 0 while nothing is watched,
+ * which keeps the tables out of the caches. */
+extern uintptr_t __muzz_cell_masks[4];
+/* The most cells that one inline test reads. */
+#define MUZZ_CELLS_OF_A_TEST 5
 
 /* Guarded by levels[site], and for accesses by __muzz_watching too. The convention keeps the
  * unguarded path free of spills. */

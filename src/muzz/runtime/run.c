@@ -48,7 +48,7 @@ void muzz_prepare_runs(void) {
   /* One huge page would count as 512 dirty ones. */
   muzz_syscall(SYS_prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
   lasting = muzz_lasting(sizeof *lasting);
-  /* Looking up libc's functions can call the program's own malloc, which reads the grants. */
+  /* Looking up libc's functions can call the program's own malloc, which reads the cells. */
   muzz_prepare_races();
   muzz_prepare_memory_checks();
   muzz_prepare_feedback();

@@ -22,7 +22,7 @@ READ, WRITE, PEEK, POKE, LOAD, STORE, UPDATE, SWAP, FENCE, LOCK, UNLOCK, SPAWN, 
 )
 ACQUIRES, RELEASES = 1, 2
 COPIES, PAGE = 16, 4096
-NARROWED = 4  # as in detect/races/shadow.h
+TO_GRANULES, TO_BYTES = 4, 8  # as in detect/races/cells.h
 
 
 class Operation(NamedTuple):
@@ -53,7 +53,7 @@ def plain_access(rng, ranges):
 def sweep(rng, first, extent):
     """One site's accesses to neighbouring places, which make the detector widen them."""
     size, start = rng.choice([1, 4, 8]), rng.randrange(extent)
-    stride = rng.choice([0, size, size, 40])
+    stride = rng.choice([0, size, size, 8, 40])
     return [first._replace(target=start + n * stride, size=size) for n in range(rng.randint(3, 15))]
 
 
@@ -206,8 +206,8 @@ def test_wide_accesses_neither_hide_a_race_nor_make_one_up(program):
             events = events_of(operations, executor.observe(data, plan=plan, flags=RunFlag.QUIET))
             # The search would keep both, and so report each pair and doubt each site only once.
             executor.seen["pair_tags"][:] = 0
-            roles[sites] = rng.choice([0, 0, 0, 1, 2, 3, 4]) * NARROWED
-            before = roles[sites] // NARROWED
+            roles[sites] = rng.choice([0, 0, 0, TO_GRANULES, TO_GRANULES | TO_BYTES])
+            before = roles[sites] // TO_GRANULES
             executor.inputs[: len(data)] = np.frombuffer(data, np.uint8)
             run = executor.runs[0]
             run["input_offset"], run["input_size"] = 0, len(data)
@@ -218,7 +218,7 @@ def test_wide_accesses_neither_hide_a_race_nor_make_one_up(program):
             found = {copy_at[later] for _, later, *_ in races if later in copy_at}
             expected = {later for _, later in model_races(events)}
             assert found == expected, "\n".join(map(str, events))
-            outcomes[bool(expected), bool((roles[sites] // NARROWED > before).any())] += 1
+            outcomes[bool(expected), bool((roles[sites] // TO_GRANULES > before).any())] += 1
     # With and without a race, and with and without a doubt.
     assert len(outcomes) == 4
     assert min(outcomes.values()) > 10

@@ -6,7 +6,7 @@
 #include "memory/shadow.h"
 #include "races/races.h"
 #ifdef MUZZ_FAST
-#include "races/grants.h"
+#include "races/lists.h"
 #endif
 
 void __asan_load1(const void *address);
@@ -20,7 +20,7 @@ void muzz_access_point(enum muzz_op op, uint32_t site, const void *address, uint
   __muzz_site = site;
   self->access_bytes = size;
   self->access_writes = writes;
-  muzz_point(op, address);
+  muzz_plain_point(op, address);
   self->access_bytes = 0;
   if (op == MUZZ_OP_WRITE) muzz_weak_racy_write();
   uint64_t value = muzz_may_be_mapped(address) ? muzz_value_at(address, size) : 0;
@@ -54,41 +54,77 @@ examine(uint32_t site, const void *address, uint64_t size, bool writes) {
 }
 
 #ifdef MUZZ_FAST
+/* The bits for the bytes of an access this long fit in one word, wherever it begins. */
+enum { SHORT = 56 };
+
+static inline bool is_usual(uint32_t site) {
+  return !__muzz_levels[site] && __muzz_watching == muzz_view.ticket;
+}
+
+static inline __attribute__((always_inline)) bool read_in_list(uint32_t site, uintptr_t address,
+                                                               uint64_t bytes) {
+  bool is_whole = bytes == BYTES || may_widen(site, TO_BYTES);
+  return muzz_note_in_list(granule_at(address),
+                           access_now(site, false) | bytes | (is_whole ? IS_WHOLE : 0));
+}
+
 static inline __attribute__((always_inline)) void check_race(uint32_t site, uintptr_t address,
                                                              uint64_t size, bool writes) {
-  if (muzz_likely(!__muzz_levels[site] && size <= SHORT)) {
+  if (!__muzz_levels[site]) {
+    if (!__muzz_watching || !size) return;
     if (__muzz_watching == MUZZ_SUSPENDED && muzz_scheduling) muzz_catch_up();
-    if (!__muzz_watching || !size || is_granted(address, size, writes)) return;
-    if (muzz_view.ticket != UINT32_MAX && muzz_scheduling && size <= PAGE - address % PAGE &&
-        check_and_grant(site, address, size, writes))
-      return;
   }
-  examine(site, (const void *)address, size, writes);
-}
-
-MUZZ_GUARDED MUZZ_ALIGNS_STACK __attribute__((noinline)) static void
-check_memory(uintptr_t address, uint64_t size, bool writes) {
-  muzz_check_range((const void *)address, size, writes);
-}
-
-static inline bool is_surely_usable(uintptr_t address, uint64_t size) {
-  int64_t usable = *(const int8_t *)muzz_shadow(address) ?: (int64_t)MUZZ_GRANULE;
-  return (int64_t)(address % MUZZ_GRANULE + size) <= usable;
+  if (size > SHORT || !is_usual(site)) return examine(site, (const void *)address, size, writes);
+  uintptr_t at = address & -GRANULE;
+  bool is_news = false;
+  for (uint64_t bytes = ((1UL << size) - 1) << address % GRANULE; bytes;
+       bytes >>= GRANULE, at += GRANULE) {
+    if (needs_no_check(granule_at(at), writes)) continue;
+    if (!note_in_cell(site, at, bytes & BYTES, writes) &&
+        (writes || !read_in_list(site, at, bytes & BYTES)))
+      return examine(site, (const void *)address, size, writes);
+    is_news = true;
+  }
+  if (is_news && is_sweep(granule_at(at), writes) && may_widen(site, TO_GRANULES))
+    muzz_sweep_ahead(site, at, writes);
 }
 
 _Static_assert((uint32_t)MUZZ_ACCESS_UNIT == MUZZ_MAX_SITES, "a site lies below the fields");
 
+static inline uint32_t size_of(uint32_t access) {
+  return access / MUZZ_ACCESS_UNIT & MUZZ_ACCESS_SIZE;
+}
+
+/* Does the whole check of most accesses within one granule. It calls nothing, so that its caller
+ * has few registers to save. */
+static inline __attribute__((always_inline)) bool check_quickly(uint32_t access, uintptr_t address,
+                                                                bool writes) {
+  uint32_t site = access % MUZZ_ACCESS_UNIT, size = size_of(access), offset = address % GRANULE;
+  if ((int)(offset + size) > (*(const int8_t *)muzz_shadow(address) ?: GRANULE)) return false;
+  if (!site) return true;
+  if (!__muzz_watching) return !__muzz_levels[site];
+  return is_usual(site) &&
+         (needs_no_check(granule_at(address), writes) ||
+          (!(is_sweep(granule_at(address), writes) && may_widen(site, TO_GRANULES)) &&
+           note_in_cell(site, address, ((1U << size) - 1) << offset, writes)));
+}
+
 /* The memory is checked last, as another thread may free it while this one stands at a point. */
 #define DEFINE_HOOKS(name, short_name, writes)                                                     \
-  MUZZ_GUARDED void __muzz_##name(uint32_t site, const void *address, uint64_t size) {             \
+  MUZZ_GUARDED MUZZ_ALIGNS_STACK void __muzz_##name(uint32_t site, const void *address,            \
+                                                    uint64_t size) {                               \
     check_race(site, (uintptr_t)address, size, writes);                                            \
   }                                                                                                \
+  MUZZ_GUARDED MUZZ_ALIGNS_STACK __attribute__((noinline)) static void check_##short_name(         \
+      uint32_t access, uintptr_t address) {                                                        \
+    if (access % MUZZ_ACCESS_UNIT)                                                                 \
+      check_race(access % MUZZ_ACCESS_UNIT, address, size_of(access), writes);                     \
+    if (access / MUZZ_ACCESS_UNIT & MUZZ_ACCESS_MEMORY)                                            \
+      muzz_check_range((const void *)address, size_of(access), writes);                            \
+  }                                                                                                \
   MUZZ_GUARDED void __muzz_##short_name(uint32_t access, uintptr_t address) {                      \
-    uint32_t site = access % MUZZ_ACCESS_UNIT, fields = access / MUZZ_ACCESS_UNIT;                 \
-    uint32_t size = fields & MUZZ_ACCESS_SIZE;                                                     \
-    if (site) check_race(site, address, size, writes);                                             \
-    if (fields & MUZZ_ACCESS_MEMORY && !is_surely_usable(address, size))                           \
-      check_memory(address, size, writes);                                                         \
+    if (!check_quickly(access, address, writes)) __attribute__                                     \
+      ((musttail)) return check_##short_name(access, address);                                     \
   }
 #else
 #define DEFINE_HOOKS(name, short_name, writes)                                                     \

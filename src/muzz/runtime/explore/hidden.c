@@ -8,7 +8,7 @@
 
 #ifdef MUZZ_FAST
 #include "detect/memory/shadow.h"
-#include "detect/races/shadow.h"
+#include "detect/races/cells.h"
 
 /* A run that is made again follows the trace of the first, and looks for witnesses of races. */
 static bool is_looking(void) {

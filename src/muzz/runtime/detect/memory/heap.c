@@ -126,6 +126,7 @@ static inline __attribute__((always_inline)) void *allocate(size_t size, size_t 
   if (reused && zeroed) muzz_unchecked_fill(block + 1, 0, size);
   *block = (struct block){0};
   set_size(block, size, room, clean);
+  muzz_race_allocation(block + 1, size);
   if (is_watched(block)) note_event(&allocated);
   MUZZ_EXPLORE(allocation(class, false));
   if (muzz_unlikely(muzz_flags & (MUZZ_RUN_LEAKS | MUZZ_RUN_RECORD)))

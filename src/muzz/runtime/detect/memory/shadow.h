@@ -89,21 +89,23 @@ struct muzz_object muzz_find_global(uintptr_t address);
 
 /* ---- For the rest of the runtime ---- */
 
+/* For 1 to 64 bytes. One load covers all their shadow but the last byte. */
+static inline bool muzz_is_surely_usable(uintptr_t address, size_t size) {
+  uintptr_t last = address + size - 1;
+  int8_t usable = (int8_t)*muzz_shadow(last);
+  if (usable && (int8_t)(last % MUZZ_GRANULE) >= usable) return false;
+  unsigned bits = (last / MUZZ_GRANULE - address / MUZZ_GRANULE) * 8;
+  if (!bits) return true;
+  uint64_t before;
+  __builtin_memcpy(&before, muzz_shadow(address), sizeof before);
+  return !(before << (64 - bits));
+}
+
 /* Ends the run if the target may not use these bytes. */
 static inline void muzz_check_range(const void *start, size_t size, bool writes) {
-  uintptr_t address = (uintptr_t)start;
-  /* Most ranges are short, and then one load covers all their shadow but the last byte. */
-  if (muzz_likely(size <= 8 * MUZZ_GRANULE)) {
-    if (!size) return;
-    uintptr_t last = address + size - 1;
-    uint64_t before;
-    __builtin_memcpy(&before, muzz_shadow(address), sizeof before);
-    unsigned bits = (last / MUZZ_GRANULE - address / MUZZ_GRANULE) * 8;
-    if (bits < 64) before &= (1UL << bits) - 1;
-    int8_t usable = (int8_t)*muzz_shadow(last);
-    if (muzz_likely(!before && (!usable || (int8_t)(last % MUZZ_GRANULE) < usable))) return;
-  }
-  muzz_examine_access(address, size, size, writes);
+  if (size &&
+      muzz_unlikely(size > 8 * MUZZ_GRANULE || !muzz_is_surely_usable((uintptr_t)start, size)))
+    muzz_examine_access((uintptr_t)start, size, size, writes);
 }
 
 /* Before any of the program's code has run. */

@@ -41,6 +41,7 @@ struct muzz_head {
 
 struct muzz_view muzz_view;
 uint32_t __muzz_watching;
+uintptr_t __muzz_cell_masks[4];
 uint8_t __muzz_unseen;
 
 static struct lane *const lanes = (struct lane *)LANES_START;
@@ -57,19 +58,21 @@ static struct link {
 static uint32_t link_count;
 /* The mutex that the current thread has unlocked, if the clocks do not show that yet. */
 static const void *put_off;
-static uint32_t ticket_before;
 
 /* ---- Threads ---- */
 
 static struct lane *own_lane(void) { return &lanes[muzz_view.lane]; }
+
+static uint32_t ticket(void) { return muzz_view.stamp >> 32 | 1; }
 
 static void look_from(const struct muzz_thread *thread) {
   struct lane *lane = &lanes[thread->lane];
   muzz_view.lane = thread->lane;
   muzz_view.stamp = lane->stamp;
   muzz_view.clock = &lane->now;
-  muzz_revoke_grants();
-  muzz_view.ticket = proving || thread->unchecked ? UINT32_MAX : lane->stamp >> STAMP_SHIFT;
+  muzz_view.touched = NULL;
+  __muzz_watching = ticket();
+  muzz_view.ticket = proving || thread->unchecked ? UINT32_MAX : ticket();
 }
 
 __attribute__((noinline)) static void count_segments(uint32_t segment) {
@@ -112,7 +115,6 @@ static void close_lane(struct lane *lane) {
 static void begin_watching(void) {
   muzz_empty_pool();
   muzz_empty_shadow();
-  muzz_begin_grants();
   muzz_view.first = *next_segment;
   muzz_view.bytes = lane_count = 0;
   /* So much can only have been left by a worker that has ended. */
@@ -123,7 +125,15 @@ static void begin_watching(void) {
     widen(&lanes[i].now, i + 1);
   }
   look_from(muzz_current);
-  __muzz_watching = MUZZ_GRANTED;
+  for (int i = 0; i < 4; i++) __muzz_cell_masks[i] = MUZZ_CELLS_BYTES - 8 + (1 << i) - 1;
+}
+
+/* From now on instrumented code looks only at the first cells, which have to be empty. */
+static void stop_watching(void) {
+  __muzz_watching = 0;
+  __builtin_memset(__muzz_cell_masks, 0, sizeof __muzz_cell_masks);
+  for (int writes = 0; writes < 2; writes++)
+    __builtin_memset((void *)MUZZ_CELLS(writes), 0, MUZZ_CELLS_OF_A_TEST * sizeof(uint64_t));
 }
 
 static void learn(const struct muzz_clock *from) {
@@ -180,7 +190,7 @@ __attribute__((noinline)) static void catch_up(void) {
   const void *mutex = put_off;
   put_off = NULL;
   if (mutex) {
-    __muzz_watching = MUZZ_GRANTED;
+    __muzz_watching = ticket();
     release(channel_at(mutex, 1));
   }
   if (!proving || !__muzz_unseen) return;
@@ -202,7 +212,7 @@ void muzz_leave_unseen_code(void) {
 
 void muzz_use_segment(void) {
   muzz_catch_up();
-  muzz_view.clock->times[muzz_view.lane] = muzz_view.stamp;
+  muzz_note_use();
 }
 
 /* Whether the lane's thread is gone, and all that it did happens before the current thread. */
@@ -214,7 +224,6 @@ void muzz_order_creation(struct muzz_thread *child) {
   if (!(muzz_flags & MUZZ_RUN_CHECK)) return;
   if (!__muzz_watching) begin_watching();
   muzz_catch_up();
-  muzz_stop_lingering();
   /* A thread that comes wholly after another can be taken for its continuation. */
   uint32_t index = 0;
   while (index < lane_count && !is_past(index)) index++;
@@ -243,8 +252,7 @@ void muzz_order_join(struct muzz_thread *thread) {
   if (muzz_live_count > 1) return;
   for (uint32_t i = 0; i < lane_count; i++)
     if (i != muzz_view.lane && !is_past(i)) return;
-  muzz_drop_grants();
-  __muzz_watching = 0;
+  stop_watching();
 }
 
 void muzz_order_switch(const struct muzz_thread *next) {
@@ -252,7 +260,6 @@ void muzz_order_switch(const struct muzz_thread *next) {
   __muzz_range_site = next->range_site;
   if (!__muzz_watching) return;
   muzz_catch_up();
-  muzz_stop_lingering();
   muzz_current->is_in_unseen_code = __muzz_unseen;
   __muzz_unseen = next->is_in_unseen_code;
   if (muzz_current->state == MUZZ_ENDED && muzz_current->detached) close_lane(own_lane());
@@ -260,7 +267,7 @@ void muzz_order_switch(const struct muzz_thread *next) {
 }
 
 void muzz_race_ignore(int change) {
-  if (__muzz_watching) muzz_catch_up(), muzz_stop_lingering();
+  if (__muzz_watching) muzz_catch_up();
   muzz_current->unchecked += change;
   if (__muzz_watching) look_from(muzz_current);
 }
@@ -322,17 +329,14 @@ __attribute__((always_inline)) void muzz_release_mutex(const void *mutex) {
   if (!__muzz_watching || muzz_view.touched != mutex || is_behind())
     return muzz_order_release(mutex);
   put_off = mutex;
-  ticket_before = muzz_view.ticket;
-  muzz_view.ticket = UINT32_MAX;
   __muzz_watching = MUZZ_SUSPENDED;
 }
 
 __attribute__((always_inline)) bool muzz_retake_mutex(const void *mutex) {
   if (put_off != mutex || muzz_view.touched != mutex || (proving && __muzz_unseen)) return false;
   put_off = NULL;
-  muzz_view.ticket = ticket_before;
   muzz_view.work += ORDER_COST;
-  __muzz_watching = MUZZ_GRANTED;
+  __muzz_watching = ticket();
   return true;
 }
 
@@ -465,7 +469,7 @@ void muzz_begin_races(void) {
 void muzz_end_races(void) {
   muzz_result->cost += muzz_view.work;
   if (!muzz_is_in_doubt()) muzz_result->flags |= MUZZ_RESULT_RACE_CHECKED;
-  muzz_drop_grants();
+  if (__muzz_watching) stop_watching();
   if (muzz_likely(muzz_view.bytes <= KEPT_BYTES)) return;
   muzz_syscall(SYS_madvise, MUZZ_RACES_START, MUZZ_RACES_BYTES, MADV_DONTNEED);
   muzz_shared->control.detector_bytes = 0;

@@ -15,17 +15,16 @@
 #define STAMP_SHIFT 33
 #define BELOW_STAMP ((1UL << STAMP_SHIFT) - 1)
 
-/* Parts of the detector's address space, after the grants. Only touched pages take memory. They
- * are staggered for the same reason as the grants are. */
-#define RACES_PART(index) (MUZZ_GRANTS(2) + (uintptr_t)(index) * ((1UL << 39) + 0x13140))
-#define PAGES_START RACES_PART(0) /* eight parts long */
-#define BLOCKS_START RACES_PART(8)
-#define GRANULES_START RACES_PART(9)
-#define PAGE_LIST_START RACES_PART(10)
-#define SEGMENTS_START RACES_PART(11)
-#define LANES_START RACES_PART(12)
-#define POOL_START RACES_PART(13)
-#define GRANT_LIST_START RACES_PART(14)
+/* Parts of the detector's address space, after the cells. Only touched pages take memory. They
+ * are staggered for the same reason as the cells are. */
+#define RACES_PART(index) (MUZZ_CELLS(2) + (uintptr_t)(index) * ((1UL << 39) + 0x13140))
+#define CHUNKS_START RACES_PART(0)
+#define CHANGES_START RACES_PART(1)
+#define SEGMENTS_START RACES_PART(2)
+#define LANES_START RACES_PART(3)
+#define POOL_START RACES_PART(4)
+/* The pool's pieces are multiples of this many bytes. */
+#define POOL_UNIT 32UL
 
 struct muzz_clock {
   uint64_t *times;
@@ -52,9 +51,10 @@ struct muzz_channel {
 /* The current thread, as each access needs it. */
 extern struct muzz_view {
   uint64_t stamp;
-  uint32_t ticket; /* its segment's number, or one that no page admits if accesses need more care */
+  uint32_t ticket; /* equals __muzz_watching, unless accesses need more care than usual */
   uint32_t lane;
   uint32_t first; /* the oldest segment that can still race */
+  bool may_widen; /* see cells.h */
   struct muzz_clock *clock;
   const void *touched; /* a lock whose use this segment has noted already */
   uint64_t work;       /* that the checks have added to the run's cost, in about nanoseconds */
@@ -82,21 +82,15 @@ static inline bool muzz_is_before(uint64_t stamped) {
   return lane < muzz_view.clock->width && (stamped & ~BELOW_STAMP) <= muzz_view.clock->times[lane];
 }
 
-/* grants.c */
-void muzz_begin_grants(void);
-/* The segment is over. */
-void muzz_revoke_grants(void);
-/* The thread is about to let another run, or to create one. */
-void muzz_stop_lingering(void);
-/* Watching is over. */
-void muzz_drop_grants(void);
+/* The current segment makes an access. */
+static inline void muzz_note_use(void) { muzz_view.clock->times[muzz_view.lane] = muzz_view.stamp; }
 
 /* clocks.c */
 /* Allows for unseen code, and for an unlock that was put off. It comes before any use of clocks. */
 void muzz_catch_up(void);
 /* Whether the current segment has noted a use of this lock. */
 bool muzz_has_touched(const void *lock);
-/* Comes before the current segment's first access to each page. */
+/* Catches up, and notes that the current segment makes an access. */
 void muzz_use_segment(void);
 /* The current thread is at one of the program's own accesses, and so is not in unseen code. */
 void muzz_leave_unseen_code(void);

@@ -41,6 +41,7 @@ void muzz_race_older(uint32_t site, const void *address, uint32_t size, uint32_t
   struct muzz_channel **list = muzz_channels_at(address, true), *newest = *list;
   *list = copy_channel(channel_in(seen));
   muzz_race_atomic(site, address, size, flags);
+  list = muzz_channels_at(address, true); /* That may have moved it. */
   if (written)
     *written = (struct muzz_saved_order){*list, muzz_view.first};
   else

@@ -3,14 +3,12 @@
 #ifdef MUZZ_FAST
 #include "clocks.h"
 
-enum { SMALLEST_SHIFT = 5, CLASSES = 32 };
+enum { CLASSES = 32 };
 
 static uintptr_t used;
 static void *free_lists[CLASSES];
 
-static unsigned class_of(size_t size) {
-  return 64 - __builtin_clzl((size - 1) | ((1 << SMALLEST_SHIFT) - 1));
-}
+static unsigned class_of(size_t size) { return 64 - __builtin_clzl((size - 1) | (POOL_UNIT - 1)); }
 
 void *muzz_pool_take(size_t size) {
   unsigned class = class_of(size);

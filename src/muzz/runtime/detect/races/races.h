@@ -1,14 +1,15 @@
 /* The race detector, as the rest of the runtime sees it.
  *
- * Vector clocks (clocks.c) and a shadow of memory (shadow.c) find every pair of accesses that the
+ * Vector clocks (clocks.c) and a shadow of memory (cells.h) find every pair of accesses that the
  * synchronisation which we see leaves unordered. Such a pair is only a suspect, because a prebuilt
  * library may order it in ways that we cannot see. It becomes a race once a run has witnessed it
  * (witness.c). The other variants have no detector: others.c tells ThreadSanitizer of the order. */
 #pragma once
 #include "core.h"
 
-/* The detector's own memory, which the reset between runs leaves alone. */
-#define MUZZ_RACES_START MUZZ_GRANTS(false)
+/* The detector's own memory, which the reset between runs leaves alone. The test for a sweep
+ * reads a little before the cells. */
+#define MUZZ_RACES_START (MUZZ_CELLS(false) - MUZZ_PAGE)
 #define MUZZ_RACES_BYTES (MUZZ_OWN_END - MUZZ_RACES_START)
 
 #pragma GCC visibility push(hidden)
@@ -16,7 +17,7 @@
 void muzz_prepare_races(void);
 void muzz_begin_races(void);
 void muzz_end_races(void);
-/* The run has to be made again to tell whether it has a race: see grants.c. */
+/* The run has to be made again to tell whether it has a race: see cells.h. */
 bool muzz_is_in_doubt(void);
 
 /* The current thread has created `child`, begins, ends, has joined `thread`, or hands over. */
@@ -42,6 +43,8 @@ static inline void muzz_race_range(const void *start, size_t size, bool writes) 
   if (muzz_scheduling && (__muzz_watching || __muzz_range_site))
     muzz_race_any_range(start, size, writes);
 }
+/* The current thread has allocated a block. */
+void muzz_race_allocation(const void *start, size_t size);
 /* The current thread frees a block, which conflicts with every access to it. */
 void muzz_race_free(const void *start, size_t size);
 /* The memory now holds other objects than before, so what was done to it no longer matters. */

@@ -1,61 +1,124 @@
-/* Checks accesses of any kind and size against the shadow. shadow.h describes it. */
+/* Takes accesses of any kind and size to the cells of their pages and granules. */
 #ifdef MUZZ_FAST
-#include "grants.h"
-#include "spans.h"
+#include "detect/memory/shadow.h"
+#include "lists.h"
 
 /* What a check adds to a run's cost, in about nanoseconds. */
-enum { ACCESS_COST = 10, CELL_COST = 1, PAGE_COST = 20, CLAIM_COST = 50, LIST_COST = 30 };
+enum { ACCESS_COST = 10, CELLS_A_NANOSECOND = 2, DIVISION_COST = 40 };
+/* A run with exact accesses only can take several times as long, so that is the last resort. */
+enum { WIDE_REPEATS = 4 };
+/* A wide access hides the sites of those that follow it. So one run in this many has none, and
+ * shows all the sites that share data. */
+enum { EXACT_RUNS = 32 };
+/* A sweep is taken to go on to the next multiple of this. Threads seldom split an array finer. */
+enum { AHEAD = 256 };
+/* A larger block may well be used only in part. */
+enum { LARGEST_WIDE_BLOCK = 256 << 10 };
 /* A longer range can only come from a wrong size, and the call that was given it will crash. */
 #define LONGEST_RANGE (1UL << 34)
 
-static uintptr_t *const page_list = (uintptr_t *)PAGE_LIST_START;
-static uint32_t block_count, page_count;
+/* So that a stack or a large buffer is soon forgotten, a table has for each chunk of memory the
+ * latest `muzz_view.first` under which any of it was accessed. */
+enum { CHUNK = 64 << 10 };
+
+static bool is_in_doubt;
 
 void muzz_empty_shadow(void) {
-  block_count = page_count = 0;
-  muzz_empty_granules();
+  bool is_exact = muzz_flags & (MUZZ_RUN_RECORD | MUZZ_RUN_EXPLORE) ||
+                  muzz_mix(muzz_run->plan.seed, 0) % EXACT_RUNS == 0;
+  muzz_view.may_widen = muzz_on_fibers && muzz_shared->control.repeats <= WIDE_REPEATS && !is_exact;
 }
+
+void muzz_doubt(uint64_t access) {
+  muzz_shared->seen.roles[site_of(access)] |= TO_GRANULES | (access & BYTES ? TO_BYTES : 0);
+  is_in_doubt = true;
+}
+
+bool muzz_is_in_doubt(void) { return is_in_doubt; }
 
 /* ---- Pages ---- */
 
-static uint64_t latest_stamp(const struct page *page) {
-  return (uint64_t)page->latest << STAMP_SHIFT;
+static uint32_t *chunk_at(uintptr_t address) {
+  return (uint32_t *)CHUNKS_START + address % MUZZ_CELLS_BYTES / CHUNK;
 }
 
-static struct page *open_page(uintptr_t address) {
-  struct page *page = page_entry(address);
-  if (muzz_is_stale(latest_stamp(page))) {
-    *page = (struct page){.latest = muzz_view.stamp >> STAMP_SHIFT};
-    page_list[page_count++] = address & -PAGE;
-    muzz_note_race_memory(sizeof *page + sizeof *page_list + 2 * GRANULES);
+static void open_chunk(uintptr_t address) {
+  if (*chunk_at(address) == muzz_view.first) return;
+  *chunk_at(address) = muzz_view.first;
+  muzz_note_race_memory(CHUNK / PAGE * sizeof(struct cell));
+}
+
+/* Gives each granule a copy of its page's cell. Until then theirs are all stale. */
+static __attribute__((noinline)) void divide_page(uintptr_t address) {
+  struct cell value = value_of(page_at(address));
+  open_chunk(address);
+  /* The kernel's pages are larger than ours, and each takes one in both tables. */
+  bool is_first = true;
+  for (size_t i = 0; i < MUZZ_PAGE / PAGE; i++)
+    is_first &= page_at(address & -MUZZ_PAGE)[i] != divided();
+  if (is_first) muzz_note_race_memory(2 * MUZZ_PAGE);
+  set_cell(page_at(address), (struct cell){divided()});
+  muzz_view.work += DIVISION_COST;
+  if (!value.latest) return;
+  for (size_t i = 0; i < PAGE / GRANULE; i++) set_cell(granule_at(address & -PAGE) + i, value);
+  if (list_of(value)) list_of(value)->users += PAGE / GRANULE - 1;
+}
+
+static void divide(uintptr_t address) {
+  if (*page_at(address) != divided()) divide_page(address);
+}
+
+/* The end of the unit that `start` lies in, or `end` if that comes first. */
+static uintptr_t end_in(uintptr_t unit, uintptr_t start, uintptr_t end) {
+  uintptr_t next = (start & -unit) + unit;
+  return end < next ? end : next;
+}
+
+struct muzz_channel **muzz_channels_at(const void *object, bool create) {
+  uint64_t *cell = granule_at((uintptr_t)object);
+  if (create) {
+    divide((uintptr_t)object);
+    set_cell(cell, muzz_with_own_list(value_of(cell)));
   }
-  return page;
+  struct list *list = list_of((struct cell){*cell, cell[WRITE]});
+  return list ? &list->channels : NULL;
 }
 
-/* Whether every earlier access to the page happens before the current thread's next step. */
-static bool is_settled(const struct page *page) {
-  return !page->is_shared && muzz_is_before(latest_stamp(page));
-}
+/* ---- Ranges ---- */
 
-static void note_latest(struct page *page) {
-  page->is_shared = !is_settled(page);
-  page->latest = muzz_view.stamp >> STAMP_SHIFT;
-  if (page->admitted != page->latest) page->admitted = 0;
-}
+/* What to do to each cell of a range. */
+enum action { READ, WRITE_OVER, COMPARE, FORGET };
 
-/* A new block needs no clearing, as what it holds is stale. */
-static struct block *block_of(struct page *page) {
-  if (!page->block) {
-    page->block = (struct block *)BLOCKS_START + block_count++;
-    muzz_note_race_memory(sizeof *page->block);
+/* Deals with up to `count` cells in a row, for as long as the access can simply follow what they
+ * hold. Returns how many those were. */
+static inline __attribute__((always_inline)) size_t follow(uint64_t *cells, size_t count,
+                                                           uint64_t access, enum action action) {
+  uint64_t oldest = (uint64_t)muzz_view.first << STAMP_SHIFT, passed = 0;
+  size_t i = 0;
+  for (; i < count; i++) {
+    uint64_t latest = cells[i];
+    if (latest < oldest) {
+      if (action >= COMPARE) continue;
+      latest = 0;
+    } else if (latest != passed) {
+      if (!can_follow(cells + i, access, action != READ)) break;
+      passed = latest;
+    }
+    if (action == READ) cells[i] = access | (latest & HAS_LIST);
+    if (action == WRITE_OVER) cells[i] = cells[i + WRITE] = access;
+    if (action == FORGET) cells[i] = cells[i + WRITE] = 0;
   }
-  return page->block;
+  muzz_view.work += i / CELLS_A_NANOSECOND;
+  return i;
 }
 
-/* The lines that lie wholly inside a range within one page. */
-static uint64_t lines_within(uintptr_t start, uintptr_t end) {
-  start = MUZZ_ROUND_UP(start, LINE), end &= -LINE;
-  return start < end ? lines_of(start, end) : 0;
+/* Deals with any one cell. */
+static __attribute__((noinline)) void treat(uint64_t *cell, uintptr_t base, uint64_t bytes,
+                                            const struct check *check, enum action action) {
+  struct cell value = value_of(cell);
+  if (action < COMPARE) return set_cell(cell, muzz_update_cell(value, base, bytes, check));
+  if (check->attempt) muzz_find_races(value, base, bytes, check);
+  if (action == FORGET) muzz_drop_cell(value), set_cell(cell, (struct cell){0});
 }
 
 static uint64_t bytes_in(uintptr_t granule, uintptr_t start, uintptr_t end) {
@@ -65,64 +128,53 @@ static uint64_t bytes_in(uintptr_t granule, uintptr_t start, uintptr_t end) {
   return bytes;
 }
 
-static void make_special(struct page *page, uintptr_t address) {
-  uint64_t line = line_at(address);
-  if (!(page->special & line)) muzz_revoke_lines(address, line);
-  page->special |= line;
-  page->used |= line;
-}
-
-__attribute__((noinline)) static struct granule *make_special_granule(uintptr_t address) {
-  struct page *page = open_page(address);
-  make_special(page, address);
-  return muzz_make_granule(block_of(page), address);
-}
-
-static bool has_cells(const struct page *page) {
-  return !muzz_is_stale(latest_stamp(page)) && page->block;
-}
-
-__attribute__((always_inline)) struct muzz_channel **muzz_channels_at(const void *object,
-                                                                      bool create) {
-  uintptr_t address = (uintptr_t)object & -GRANULE;
-  if (create) return &make_special_granule(address)->channels;
-  const struct page *page = page_entry(address);
-  struct granule *granule = has_cells(page) ? muzz_find_granule(page->block, address) : NULL;
-  return granule ? &granule->channels : NULL;
-}
-
-/* ---- Wide accesses ---- */
-
-uint64_t muzz_lines_written_with(uintptr_t address, uint64_t own) {
-  const struct page *page = page_entry(address);
-  if (muzz_is_stale(latest_stamp(page))) return 0;
-  for (const struct span *span = page->spans; span; span = span->next)
-    if ((span->access & (IS_WRITE | IS_WIDE)) == IS_WRITE && (span->lines & own) == own)
-      return span->lines;
-  return 0;
-}
-
-void muzz_end_lingering_spans(uintptr_t address) {
-  struct page *page = page_entry(address);
-  note_latest(page);
-  muzz_date_spans(page);
-}
-
-static bool is_unordered(uint64_t access) {
-  return access & BYTES && !muzz_is_stale(access) && !muzz_is_before(access);
-}
-
-static bool is_contested(const struct page *page, uintptr_t line, bool writes) {
-  for (uintptr_t address = line; address < line + LINE; address += GRANULE) {
-    const struct cell *cell = cell_at(page, address);
-    if (is_unordered(cell->write) || (writes && is_unordered(cell->read))) return true;
-    if (muzz_is_stale(cell->write) || !(cell->write & HAS_LIST)) continue;
-    for (const struct entry *entry = muzz_find_granule(page->block, address)->entries; entry;
-         entry = entry->next)
-      if ((writes || entry->access & IS_WRITE) && is_unordered(entry->access)) return true;
+/* `whole` is the access for `follow`, or 0 if each cell has to be treated. */
+static inline __attribute__((always_inline)) void walk_granules(uintptr_t start, uintptr_t end,
+                                                                uint64_t whole,
+                                                                const struct check *check,
+                                                                enum action action) {
+  /* An access that may be wide covers the granules at its ends too. */
+  bool is_wide = action >= COMPARE || check->access & IS_WHOLE;
+  divide(start);
+  for (uintptr_t at = start & -GRANULE; at < end; at += GRANULE) {
+    if (whole && at >= start)
+      at += follow(granule_at(at), (end - at) / GRANULE, whole, action) * GRANULE;
+    if (at >= end) break;
+    uint64_t bytes = bytes_in(at, start, end),
+             access = action < COMPARE ? (whole & ~BYTES) | bytes : whole;
+    if (!(whole && is_wide && bytes != BYTES && follow(granule_at(at), 1, access, action)))
+      treat(granule_at(at), at, bytes, check, action);
   }
-  return false;
 }
+
+static inline __attribute__((always_inline)) void walk(uintptr_t start, uintptr_t end,
+                                                       uint64_t whole, const struct check *check,
+                                                       enum action action) {
+  for (uintptr_t stop; start < end; start = stop) {
+    stop = end_in(CHUNK, start, end);
+    if (action < COMPARE)
+      open_chunk(start);
+    else if (*chunk_at(start) != muzz_view.first)
+      continue;
+    size_t pages =
+        start % PAGE || !whole ? 0 : follow(page_at(start), (stop - start) / PAGE, whole, action);
+    if (pages) {
+      stop = start + pages * PAGE;
+      continue;
+    }
+    uint64_t *page = page_at(start);
+    stop = end_in(PAGE, start, end);
+    if (action >= COMPARE && muzz_is_stale(*page)) continue;
+    if (stop - start == PAGE && *page != divided()) {
+      treat(page, start, BYTES, check, action);
+      continue;
+    }
+    walk_granules(start, stop, whole, check, action);
+    if (action == FORGET && stop - start == PAGE) *page = 0;
+  }
+}
+
+/* ---- Accesses ---- */
 
 static inline __attribute__((always_inline)) struct check
 begin_check(const struct muzz_attempt *attempt) {
@@ -130,232 +182,51 @@ begin_check(const struct muzz_attempt *attempt) {
   bool has_raced = __muzz_program.levels[attempt->site];
   if (muzz_unlikely(has_raced || muzz_flags & MUZZ_RUN_RECORD)) muzz_look_for_witness(attempt);
   muzz_view.work += ACCESS_COST;
-  uint64_t access = muzz_view.stamp | (uint64_t)attempt->site << SITE_SHIFT;
-  access |= (attempt->writes ? IS_WRITE : 0) | (attempt->is_atomic ? IS_ATOMIC : 0);
+  uint64_t access = access_now(attempt->site, attempt->writes);
+  if (attempt->is_atomic)
+    access |= IS_ATOMIC;
+  else if (!has_raced && may_widen(attempt->site, TO_BYTES))
+    access |= IS_WHOLE;
   return (struct check){attempt, access, has_raced};
-}
-
-uint64_t muzz_claim_lines(const struct muzz_attempt *attempt, const struct muzz_claim *claim) {
-  uintptr_t address = attempt->address;
-  uint64_t own = claim->own;
-  struct page *page = open_page(address);
-  if (page->special & own) return 0;
-  muzz_use_segment();
-  note_latest(page);
-  uint64_t closed[2];
-  muzz_find_closed(page, closed);
-  uint64_t refused = ~claim->wanted | page->special | closed[attempt->writes];
-  if (refused & own) return 0;
-  for (uint64_t rest = page->is_shared ? page->used & ~refused : 0; rest; rest &= rest - 1)
-    if (is_contested(page, first_line(address, rest), attempt->writes)) refused |= rest & -rest;
-  if (refused & own) return 0;
-  /* From its own lines out to the nearest that is refused, on either side. */
-  uint64_t lowest = own & -own, above = refused & -lowest, below = refused & (lowest - 1);
-  uint64_t lines = (above & -above) - (below ? 2UL << (63 - __builtin_clzl(below)) : 1);
-  muzz_add_wide_span(page, lines, attempt, claim);
-  muzz_view.work += CLAIM_COST;
-  return lines;
-}
-
-/* ---- Exact accesses ---- */
-
-static void compare_cells(const struct page *page, uintptr_t start, uintptr_t end, uint64_t lines,
-                          const struct check *check) {
-  for (lines &= page->used; lines; lines &= lines - 1) {
-    uintptr_t line = first_line(start, lines);
-    for (uintptr_t address = line; address < line + LINE && address < end; address += GRANULE)
-      if (address + GRANULE > start)
-        muzz_races_in_granule(page->block, address, bytes_in(address, start, end), check);
-    muzz_view.work += LINE / GRANULE * CELL_COST;
-  }
-}
-
-/* Looks for races in part of a page, and notes nothing. */
-static void compare_in_page(const struct page *page, uintptr_t start, uintptr_t end,
-                            const struct check *check) {
-  if (muzz_is_stale(latest_stamp(page)) || is_settled(page)) return;
-  muzz_races_in_spans(page, start, end, check);
-  compare_cells(page, start, end, lines_of(start, end), check);
-}
-
-static void update_list(struct page *page, uintptr_t address, uint64_t bytes,
-                        const struct check *check) {
-  bool is_precise = muzz_update_granule(page->block, address, bytes, check);
-  if (is_precise || check->access & IS_ATOMIC) make_special(page, address);
-  if (!is_precise) return;
-  muzz_revoke_lines(address, line_at(address));
-  muzz_view.touched = NULL;
-}
-
-static void update_cells(struct page *page, uintptr_t start, uintptr_t end,
-                         const struct check *check) {
-  bool is_simple = !(check->access & IS_ATOMIC) && !check->is_precise;
-  bool writes = check->access & IS_WRITE;
-  uint32_t site = check->attempt->site;
-  block_of(page);
-  page->used |= lines_of(start, end);
-  for (uintptr_t address = start & -GRANULE; address < end; address += GRANULE) {
-    struct cell *cell = cell_at(page, address);
-    uint64_t bytes = bytes_in(address, start, end);
-    muzz_view.work += CELL_COST;
-    if (!is_simple ||
-        !(writes ? update_cell(cell, site, bytes, true) : update_cell(cell, site, bytes, false)))
-      update_list(page, address, bytes, check);
-    else if (check->attempt->size <= GRANULE)
-      grant_if_covered(cell, address, writes);
-  }
-}
-
-/* Lets the current segment's later accesses go straight to the cells, where no span races. */
-static void admit(struct page *page) {
-  page->admitted = page->latest;
-  muzz_find_closed(page, page->closed);
-}
-
-void muzz_admit(uint32_t site, uintptr_t address, uint64_t lines, bool writes) {
-  struct page *page = open_page(address);
-  muzz_use_segment();
-  note_latest(page);
-  block_of(page);
-  admit(page);
-  muzz_view.work += ACCESS_COST;
-  for (const struct span *span = page->spans; span; span = span->next) {
-    uint64_t access = span->access;
-    if (span->lines & lines & ~page->closed[writes] && !(access & IS_WIDE) &&
-        (writes || access & IS_WRITE) && muzz_lane_of(access) != muzz_view.lane)
-      note_meeting(site_of(access), site);
-  }
-}
-
-static inline struct page *enter_page(uintptr_t start, uintptr_t end, struct check *check) {
-  struct page *page = open_page(start);
-  note_latest(page);
-  if (page->spans && muzz_races_in_spans(page, start, end, check)) check->is_precise = true;
-  return page;
-}
-
-static void check_in_page(uintptr_t start, uintptr_t end, const struct check *whole_check) {
-  struct check check = {whole_check->attempt, whole_check->access, whole_check->is_precise};
-  struct page *page = enter_page(start, end, &check);
-  uint64_t whole = end - start > SHORT ? lines_within(start, end) & ~page->special : 0;
-  if (!whole) {
-    update_cells(page, start, end, &check);
-    return admit(page);
-  }
-  /* With no race to find, one line is enough to tell which sites share the data. */
-  compare_cells(page, start, end, page->is_shared ? whole : whole & -whole, &check);
-  muzz_add_span(page, whole, &check);
-  muzz_view.work += PAGE_COST;
-  for (uint64_t rest = lines_of(start, end) & ~whole; rest; rest &= rest - 1) {
-    uintptr_t line = first_line(start, rest);
-    update_cells(page, line > start ? line : start, line + LINE < end ? line + LINE : end, &check);
-  }
-}
-
-static uintptr_t end_in_page(uintptr_t start, uintptr_t end) {
-  uintptr_t page_end = (start & -PAGE) + PAGE;
-  return end < page_end ? end : page_end;
 }
 
 void muzz_check_access(const struct muzz_attempt *attempt) {
   if (muzz_current->unchecked || attempt->size > LONGEST_RANGE) return;
-  struct check check = begin_check(attempt);
-  uintptr_t end = attempt->address + attempt->size;
-  for (uintptr_t start = attempt->address; start < end; start = end_in_page(start, end))
-    check_in_page(start, end_in_page(start, end), &check);
-}
-
-/* Nearly every lock and atomic lies within one granule, which then has a list. */
-__attribute__((noinline)) static void check_in_list(const struct muzz_attempt *attempt) {
-  uintptr_t start = attempt->address, end = start + attempt->size, address = start & -GRANULE;
-  if (end - address - 1 >= GRANULE || muzz_current->unchecked) return muzz_check_access(attempt);
-  struct check check = begin_check(attempt);
-  struct page *page = enter_page(start, end, &check);
-  block_of(page);
-  page->used |= line_at(address);
-  update_list(page, address, bytes_in(address, start, end), &check);
-  muzz_view.work += LIST_COST;
-}
-
-/* Nearly every use of a lock or an atomic follows one just like it. That one was checked against
- * the page's spans, and no span has covered its line since. The clocks must have caught up. */
-static inline __attribute__((always_inline)) void check_atomic(uint32_t site, const void *object,
-                                                               uint32_t size, bool writes) {
-  uintptr_t address = (uintptr_t)object, offset = address % GRANULE;
-  struct page *page = page_entry(address);
-  if (offset + size <= GRANULE && has_cells(page) && !__muzz_levels[site] &&
-      !muzz_current->unchecked && !(muzz_flags & MUZZ_RUN_RECORD) &&
-      muzz_renew_entry(page->block, address - offset,
-                       muzz_view.stamp | (uint64_t)site << SITE_SHIFT | IS_ATOMIC |
-                           (writes ? IS_WRITE : 0) | ((1UL << size) - 1) << offset)) {
-    muzz_view.clock->times[muzz_view.lane] = muzz_view.stamp;
-    muzz_view.work += ACCESS_COST;
-    return note_latest(page);
-  }
-  check_in_list(&(struct muzz_attempt){site, address, size, writes, true});
+  const struct check check = begin_check(attempt);
+  uint64_t whole = check.has_raced || attempt->is_atomic ? 0 : check.access | IS_WHOLE | BYTES;
+  uintptr_t start = attempt->address, end = start + attempt->size;
+  if (attempt->writes)
+    walk(start, end, whole, &check, WRITE_OVER);
+  else
+    walk(start, end, whole, &check, READ);
 }
 
 void muzz_compare_access(const struct muzz_attempt *attempt) {
   if (muzz_current->unchecked || attempt->size > LONGEST_RANGE) return;
-  struct check check = begin_check(attempt);
-  uintptr_t end = attempt->address + attempt->size;
-  for (uintptr_t start = attempt->address; start < end; start = end_in_page(start, end))
-    compare_in_page(page_entry(start), start, end_in_page(start, end), &check);
+  const struct check check = begin_check(attempt);
+  walk(attempt->address, attempt->address + attempt->size, check.access, &check, COMPARE);
 }
 
-/* ---- The end of an object's life ---- */
-
-/* Heap blocks, stacks and mappings all begin and end at a granule's edge, or in padding. A heap
- * block has even its first and last lines to itself. */
-static void forget_in_page(uintptr_t start, uintptr_t end, bool is_block,
-                           const struct check *check) {
-  struct page *page = page_entry(start);
-  if (muzz_is_stale(latest_stamp(page))) return;
-  if (check) compare_in_page(page, start, end, check);
-  uint64_t touched = lines_of(start, end), whole = is_block ? touched : lines_within(start, end);
-  if (muzz_lane_of(latest_stamp(page)) == muzz_view.lane) muzz_revoke_lines(start, touched);
-  muzz_forget_spans(page, whole);
-  for (uint64_t rest = page->used & touched; rest; rest &= rest - 1) {
-    uintptr_t line = first_line(start, rest);
-    muzz_clear_cells(page->block, line > start ? line : start & -GRANULE,
-                     line + LINE < end ? line + LINE : end);
-  }
-  page->used &= ~whole;
-  page->special &= ~whole;
-  if (end - start == PAGE)
-    *page = (struct page){.latest = muzz_view.stamp >> STAMP_SHIFT, .block = page->block};
+__attribute__((noinline)) void muzz_sweep_ahead(uint32_t site, uintptr_t start, bool writes) {
+  uint64_t access = access_now(site, writes) | IS_WHOLE, *cells = granule_at(start);
+  size_t count = -start % AHEAD / GRANULE;
+  uintptr_t poisoned = muzz_first_poisoned(start, count * GRANULE);
+  if (poisoned) count = (poisoned - start) / GRANULE;
+  if (!count || needs_no_check(cells, writes)) return;
+  writes ? follow(cells, count, access, WRITE_OVER) : follow(cells, count, access, READ);
+  muzz_view.work += ACCESS_COST;
 }
 
-static void forget(uintptr_t start, size_t size, bool is_block, const struct check *check) {
-  uintptr_t end = start + size;
-  muzz_view.touched = NULL;
-  if (size / PAGE <= page_count) {
-    for (; start < end; start = end_in_page(start, end))
-      forget_in_page(start, end_in_page(start, end), is_block, check);
-    return;
-  }
-  /* A stack or a large buffer has far more pages than the run has touched. */
-  for (uint32_t i = 0; i < page_count; i++) {
-    uintptr_t from = page_list[i] > start ? page_list[i] : start;
-    if (from < end && from < page_list[i] + PAGE)
-      forget_in_page(from, end_in_page(from, end), is_block, check);
-  }
-}
-
-void muzz_race_forget(const void *start, size_t size) {
-  if (!__muzz_watching || !muzz_scheduling) return;
-  muzz_catch_up();
-  forget((uintptr_t)start, size, false, NULL);
-}
-
-/* The free itself need not be noted, because a later access is a use after free. */
-void muzz_race_free(const void *start, size_t size) {
-  if (!__muzz_watching || !muzz_scheduling) return;
-  muzz_catch_up();
-  if (muzz_current->unchecked) return forget((uintptr_t)start, size, true, NULL);
-  struct muzz_attempt attempt = {__muzz_site, (uintptr_t)start, size, true, false, true};
-  struct check check = begin_check(&attempt);
-  forget((uintptr_t)start, size, true, &check);
+/* Nearly every use of a lock or an atomic follows one just like it. The clocks must have caught up.
+ */
+static inline __attribute__((always_inline)) void check_atomic(uint32_t site, const void *object,
+                                                               uint32_t size, bool writes) {
+  uintptr_t address = (uintptr_t)object, offset = address % GRANULE;
+  if (offset + size > GRANULE || __muzz_levels[site] || muzz_current->unchecked ||
+      muzz_flags & MUZZ_RUN_RECORD ||
+      !muzz_note_in_list(granule_at(address),
+                         access_now(site, writes) | IS_ATOMIC | ((1UL << size) - 1) << offset))
+    muzz_check_access(&(struct muzz_attempt){site, address, size, writes, true});
 }
 
 /* Using a lock only needs it to exist, so it counts as an atomic read of its first byte. */
@@ -363,7 +234,7 @@ __attribute__((noinline)) static void check_touch(const void *object, bool destr
   muzz_catch_up();
   muzz_view.touched = destroys || muzz_current->unchecked ? NULL : object;
   if (destroys)
-    check_in_list(&(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, true});
+    muzz_check_access(&(struct muzz_attempt){__muzz_site, (uintptr_t)object, 1, true});
   else
     check_atomic(__muzz_site, object, 1, false);
 }
@@ -380,5 +251,39 @@ void muzz_race_atomic(uint32_t site, const void *address, uint32_t size, uint32_
   if (flags & MUZZ_ATOMIC_READS) muzz_order_read(site, address, size, flags);
   check_atomic(site, address, size, writes);
   if (writes) muzz_order_write(site, address, size, flags);
+}
+
+/* ---- The beginning and the end of an object's life ---- */
+
+void muzz_race_allocation(const void *block, size_t size) {
+  if (!__muzz_watching || !muzz_scheduling || size > LARGEST_WIDE_BLOCK ||
+      !may_widen(__muzz_site, TO_GRANULES))
+    return;
+  muzz_use_segment();
+  struct muzz_attempt attempt = {__muzz_site, (uintptr_t)block, size, true};
+  const struct check check = {&attempt, access_now(__muzz_site, true) | IS_WHOLE};
+  walk(attempt.address, attempt.address + MUZZ_ROUND_UP(size, GRANULE), check.access, &check,
+       WRITE_OVER);
+}
+
+/* Heap blocks, stacks and mappings all begin and end at a granule's edge, or in padding. */
+static void forget(uintptr_t start, size_t size, const struct check *check) {
+  muzz_view.touched = NULL;
+  walk(start, start + size, muzz_view.stamp, check, FORGET);
+}
+
+void muzz_race_forget(const void *start, size_t size) {
+  if (!__muzz_watching || !muzz_scheduling) return;
+  muzz_catch_up();
+  forget((uintptr_t)start, size, &(struct check){0});
+}
+
+/* The free itself need not be noted, because a later access is a use after free. */
+void muzz_race_free(const void *start, size_t size) {
+  if (!__muzz_watching || !muzz_scheduling || muzz_current->unchecked)
+    return muzz_race_forget(start, size);
+  struct muzz_attempt attempt = {__muzz_site, (uintptr_t)start, size, true, false, true};
+  const struct check check = begin_check(&attempt);
+  forget((uintptr_t)start, size, &check);
 }
 #endif

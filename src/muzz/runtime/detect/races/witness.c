@@ -8,9 +8,9 @@
  * synchronise with all other unseen code. */
 #ifdef MUZZ_FAST
 #include "callers.h"
+#include "cells.h"
 #include "detect/memory/shadow.h"
 #include "scheduler/sets.h"
-#include "shadow.h"
 
 enum {
   /* Powers of two, and at least twice what is put into each table. */
