@@ -63,10 +63,19 @@ static void *show_progress(void *unused) {
   return unused;
 }
 
+static void *stand_by(void *unused) {
+  static struct queue idle = EMPTY;
+  pthread_mutex_lock(&idle.lock);
+  pthread_cond_wait(&idle.filled, &idle.lock);
+  pthread_mutex_unlock(&idle.lock);
+  return unused;
+}
+
 int main(int argc, char **argv) {
   pthread_t parser, printer, watcher;
   faults = argv[argc - 1];
   if (has("watched")) pthread_create(&watcher, NULL, show_progress, NULL);
+  if (has("bystander") && !pthread_create(&watcher, NULL, stand_by, NULL)) pthread_detach(watcher);
   pthread_create(&parser, NULL, parse, NULL);
   pthread_create(&printer, NULL, print, NULL);
   for (int item = 0; item < ITEMS; item++) put(&raw, item);

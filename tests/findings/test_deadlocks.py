@@ -10,6 +10,7 @@ from muzz.findings import store
 from muzz.findings.identifiers import id_of
 from muzz.findings.model import Identity
 
+LOST = "it would go on after one"
 STAGES = Path(__file__).with_name("stages.c")
 
 
@@ -20,17 +21,17 @@ def test_a_lost_wakeup_is_one_finding_whichever_stage_it_halts(tmp_path, faults,
     result = fuzz(build(STAGES), tmp_path, arguments=[faults], runs=1000)
     findings = [store.load(Path(each["path"])) for each in result["findings"]]
     assert sorted(each.place.function for each in findings) == functions
-    assert all("has lost its wake-up" in each.summary for each in findings)
+    assert all(LOST in each.summary for each in findings)
 
 
 def test_tests_that_are_stuck_at_one_wait_for_different_reasons_do_not_hide_each_other(tmp_path):
-    faults, out = ("late-get", "no-end", "no-answer"), tmp_path / "out"
+    faults, out = ("late-get", "no-end", "no-answer,bystander"), tmp_path / "out"
     lines = (f"add_test({each} {build(STAGES)} {each})\n" for each in faults)
     (tmp_path / "CTestTestfile.cmake").write_text("".join(lines))
     muzz("test", "-o", out, "-s", 1, "-E", 200, tmp_path, status=1)
     result = report(out)
     assert len({name for test in result["tests"] for name in test["findings"]}) == len(faults)
-    lost = [each for each in result["findings"] if "has lost its wake-up" in each["summary"]]
+    lost = [each for each in result["findings"] if LOST in each["summary"]]
     assert len(lost) == 1
 
 

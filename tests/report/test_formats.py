@@ -48,7 +48,7 @@ def test_text_tells_the_key_steps_the_waits_and_what_the_bug_needs(out):
     assert re.search(r"T2 took it\n +count.c:14", text)
     assert "Already ended: T3 (count)." in text
     assert "It passes unless count." in text
-    assert "stall for 250 ms" in text
+    assert "stalls threads for 250 ms" in text
     assert "(2 library frames)" in text
     assert "std::mutex" not in text
     assert f"muzz replay {out}/findings/deadlock-0000\n" in text

@@ -197,7 +197,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     """For a failed test: under how many other schedules it was tried, if it failed under all. It is
     0 if it passed under some."""
     stall_ns: int = 0
-    """How long some thread must be kept from running for a timeout to fire as it does here."""
+    """For how long in all its schedule keeps threads from running, so that timeouts fire."""
     consequences: tuple[Consequence, ...] = ()
     suppression: str = ""
     """For a race, a line for a suppression file that hides it."""

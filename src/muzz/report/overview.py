@@ -17,7 +17,7 @@ ENDING_WORDS: dict[Ending, str] = {
     "finished": "exited with 0",
     "nonzero_exit": "exited with a status other than 0",
     "failed": "failed",
-    "timed_out": "ran out of time",
+    "timed_out": "ran out of time or seemed stuck",
     "out_of_memory": "ran out of memory",
     "serving": "only waited for clients",
     "stopped": "went past a limit",

@@ -137,7 +137,7 @@ def conditions(finding: Finding) -> Iterator[str]:
     yield from weak_memory.sentences(finding.weak_memory)
     if finding.stall_ns:
         stall = duration(finding.stall_ns / 1e9)
-        yield f"It needs a thread to stall for {stall}, as it might on a busy machine."
+        yield f"Its schedule stalls threads for {stall} in all, as a busy machine might."
 
 
 def facts(finding: Finding) -> str:

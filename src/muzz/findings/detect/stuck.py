@@ -1,5 +1,6 @@
 """Deadlocks and hangs: which threads are to blame, and which only wait for those."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -16,6 +17,8 @@ from muzz.findings.symbols.naming import Names
 from muzz.findings.symbols.symbolizer import Location
 from muzz.runtime.protocol import Op, Outcome
 
+# A wait on a condition variable, with no predicate and no macro that may hold a loop.
+_BARE_WAIT = re.compile(r"\b(pthread_cond|cnd)_wait\s*\(|(\.|->)wait\(\s*\w+\s*\)")
 _ENDLESSLY = "without end"
 _MAX_STACKS = 8
 _FEW_STEPS = 10_000
@@ -50,11 +53,11 @@ class Standstill:
             return self._symptom("deadlock", identity, [victim], self._deed(victim) + end)
         if blocked:
             victim, chain = blocked[0]
-            culprits, key = chain[chain.index(victim) :], self._left_locked(victim)
-            end = f", which {thread_label(victim.holder or 0)} holds while {self._deed(chain[-1])}"
-            identity = self._identify([key], [self._in_vain(chain[-1])], [victim])
+            culprits, key, last = chain[chain.index(victim) :], self._left_locked(victim), chain[-1]
+            end = f", which {thread_label(victim.holder or 0)} holds while {self._deed(last)}"
+            identity = self._identify([key], [self._in_vain(last)], [victim])
             symptom = self._symptom("deadlock", identity, culprits, self._deed(victim) + end)
-            former = [key, f"wait:{self._anchor(chain[-1])}"]
+            former = [key, f"wait:{self._anchor(last)}"]
         else:
             # Idle workers wait for ever too, but the wait that matters holds up the end.
             last = next((c[-1] for c in chains if c[-1].op != Op.DRAIN), chains[0][-1])
@@ -62,11 +65,12 @@ class Standstill:
             end = f"{again}, and no thread is left to end the wait"
             symptom = self._endless_wait(last, self._in_vain, end)
             former = [f"wait:{self._anchor(each)}" for each in self._alike(last)]
-        if self._seen.lost_waiter is not None:
+        lost = self._threads.get(-1 if self._seen.lost_waiter is None else self._seen.lost_waiter)
+        # A bystander that waits in no loop goes on after any wake-up, so that shows nothing.
+        if lost and (lost is last or self._rechecking(lost)):
             # Where the other threads have come to a halt behind this one is chance.
-            end = ", but has lost its wake-up: it would go on if it were woken"
-            lost = self._threads[self._seen.lost_waiter]
-            symptom = self._endless_wait(lost, lambda each: f"lost:{self._anchor(each)}", end)
+            end = ", and no wake-up comes, though it would go on after one"
+            symptom = self._endless_wait(lost, self._lost, end)
         marks = tuple(sorted({f"deadlock|{each}" for each in former}))
         return replace(symptom, identity=msgspec.structs.replace(symptom.identity, former=marks))
 
@@ -103,6 +107,25 @@ class Standstill:
                 return frame
         return self._place(survivor)
 
+    def _caller(self, waiter: Survivor) -> Location:
+        """The user's line that called the function in which a thread waits, or an empty one."""
+        frames, place = self._frames(waiter), self._place(waiter)
+        caller = responsible(frames[frames.index(place) + 1 :] if place.own else ())
+        return caller if caller.own else Location()
+
+    def _rechecking(self, waiter: Survivor) -> Location | None:
+        """The line in whose loop a thread waits: that of the wait, or else of its caller."""
+        place, sources = self._place(waiter), self._code.sources
+        if not _BARE_WAIT.search(sources.line(place.file, place.line)):
+            return place
+        return next(filter(sources.may_be_in_loop, (place, self._caller(waiter))), None)
+
+    def _lost(self, waiter: Survivor) -> str:
+        """The mark of a lost wake-up. Each caller of a mere wrapper has its own condition."""
+        line, place = self._rechecking(waiter), self._place(waiter)
+        called = f" for {self._code.sources.anchor(line)}" if line and line != place else ""
+        return f"lost:{self._anchor(waiter)}{called}"
+
     def _endless_wait(self, waiter: Survivor, mark: Callable[[Survivor], str], end: str) -> Symptom:
         alike = self._alike(waiter)
         identity = self._identify([mark(waiter)], list(map(mark, alike)), [waiter])
@@ -119,9 +142,7 @@ class Standstill:
         The fault then lies elsewhere, and a queue's or a barrier's one wait serves all its users.
         So this takes in the line that called the waiting function, and the test.
         """
-        frames, place = self._frames(waiter), self._place(waiter)
-        outer = frames[frames.index(place) + 1 :] if place.own else ()
-        caller = responsible(outer)
+        caller = self._caller(waiter)
         test, framework = self._seen.test, self._code.program.framework
         name = (framework.family(test.name) if framework else test.name) if test else ""
         called = self._code.sources.anchor(caller) if caller.own else ""

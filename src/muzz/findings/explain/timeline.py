@@ -142,6 +142,8 @@ class Timeline:
         action, place = self._phrases.step(index)
         action = ", ".join(filter(None, (action, self._selection.weak_ends.get(index))))
         words = action, place, self._phrases.name(act)
+        # An access with neither a name nor a line of the user's would explain nothing.
+        key = key and (act.op not in _PLAIN or place.own or bool(words[2]))
         return _Line(index, _ORDINARY, act.thread, *words, key=key, operation=(act.op, act.target))
 
     def _endings(self) -> Iterator[_Line]:

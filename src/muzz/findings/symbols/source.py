@@ -18,6 +18,7 @@ MAX_LINE_CHARACTERS = 400
 _LOOK_BACK_LINES = 2000
 _COMMENT = re.compile(r"//.*|/\*.*?\*/")
 _FIELD_ALIAS = re.compile(r"\s*#\s*define\s+(\w+)\s+([A-Za-z_]\w*(?:\.\w+)*)")
+_LOOP = re.compile(r"\b(while|for|do)\b|^\s*\w+:(?!:)")
 _INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)')
 # The compiler's search path is not recorded, so a header is sought this many folders up.
 _HEADER_LEVELS = 4
@@ -57,6 +58,11 @@ class Sources:
                 elif included := _INCLUDE.match(line):
                     aliases |= self.field_aliases(self._header(included[1], file))
         return self._aliases[file]
+
+    def may_be_in_loop(self, place: Location) -> bool:
+        """Whether a loop or a label begins in a line's function, on that line or before it."""
+        lines = self.lines(place.file)[max(place.function_line - 1, 0) : place.line]
+        return any(_LOOP.search(_COMMENT.sub("", each[:MAX_LINE_CHARACTERS])) for each in lines)
 
     def anchor(self, place: Location) -> str:
         """Names a line by what it says, so that it is known again after it has moved."""
