@@ -52,9 +52,9 @@ def startup(
     output: Output = None,
 ) -> None:
     """The cost of building and of preparing, beside clang's."""
-    from benchmarks.real.startup import DOCTEST, measure
+    from benchmarks.real.startup import ONLY_BUILT, measure
 
-    targets = _choose(names, {**TARGETS, DOCTEST.name: DOCTEST}, [*REAL, DOCTEST])
+    targets = _choose(names, TARGETS | {each.name: each for each in ONLY_BUILT}, REAL + ONLY_BUILT)
     _report(lambda: [measure(targets, level or ["-O0", "-O2"])], output)
 
 

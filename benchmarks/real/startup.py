@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.results import Result
-from benchmarks.targets import building, compilers
+from benchmarks.targets import building, compilers, libraries
 from benchmarks.targets.catalogue import HARNESSES, SMALL, Target
 from benchmarks.targets.compilers import Compiler
 from benchmarks.targets.sources import workspace
@@ -18,8 +18,10 @@ from muzz.build.program import prepare
 from muzz.errors import MuzzError
 from muzz.instrument.sites import SiteTable
 
-#: It is only built here. Nearly all of its code is the framework's.
+#: Nearly all of its code is the framework's.
 DOCTEST = Target("doctest", None, list, ("doctest_case.cpp",))
+#: These are only built, and never run.
+ONLY_BUILT = [DOCTEST, Target("sqlite", libraries.SQLITE, list, ("sqlite_statements.c",))]
 
 _COLUMNS = "Target,Level,clang,muzz-cc,Preparing,Harness edited,Library edited,Sites,MB"
 _PREPARE = "import sys, muzz.build.program as p; p.prepare(sys.argv[1]).variant('fast')"

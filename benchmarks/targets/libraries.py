@@ -127,5 +127,11 @@ LMDB = Library(
     ("-Ilib", "mdb.o", "midl.o"),
 )
 
+SQLITE = Library(
+    Package("npm", "better-sqlite3", "11.10.0"),
+    "$CC $CFLAGS -c deps/sqlite3/sqlite3.c",
+    ("-Ideps/sqlite3", "sqlite3.o", "-lm"),
+)
+
 #: It is one header, so the harness compiles it.
 POCKETFFT = Library(Package("pypi", "numpy", "2.3.5"), "", ("-Inumpy/fft/pocketfft",))
