@@ -11,7 +11,7 @@ caller. So the races of different lines that call it are different bugs.
 
 from collections.abc import Iterator
 
-from muzz.analysis.copies import Copies, Copy
+from muzz.analysis.copies import ACCESSES, Copies
 from muzz.analysis.pointers import CALLS
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Opcode, ValueKind
@@ -25,7 +25,7 @@ _MAX_INSTRUCTIONS = 100
 _MAX_PRIMITIVE_LINES = 10
 # Where nothing is inlined, `list_move` calls `list_add`, which calls what does the work.
 _MAX_PRIMITIVE_DEPTH = 3
-_SYNCHRONISING = (Opcode.FENCE, Opcode.CMPXCHG, Opcode.ATOMIC_RMW)
+_SYNCHRONISING = {Opcode.FENCE, Opcode.CMPXCHG, Opcode.ATOMIC_RMW}
 
 
 def short_function_lines(copies: Copies) -> list[list[Line]]:
@@ -33,9 +33,12 @@ def short_function_lines(copies: Copies) -> list[list[Line]]:
     verdicts: list[dict[Line, bool]] = [{}, {}, {}]
     for body, frames in _short_bodies(copies):
         is_small = len({*frames.values()} - {None}) <= _MAX_PRIMITIVE_LINES
+        lines = set(filter(None, map(frames.get, (*body.accesses, *body.calls))))
+        if not any(known.get(line, True) for known in verdicts for line in lines):
+            continue  # Other copies have settled it.
         parts = body.plain_parts() if is_small else []
         own = body.is_accessor(), bool(parts), any(part.writes() for part in parts)
-        for line in filter(None, map(frames.get, (*body.accesses, *body.calls))):
+        for line in lines:
             for known, verdict in zip(verdicts, own, strict=True):
                 known[line] = verdict and known.get(line, True)
     return [sorted(filter(each.get, each)) for each in verdicts]
@@ -45,16 +48,10 @@ def _short_bodies(copies: Copies) -> Iterator[tuple["_Body", dict[Value, Line | 
     """Each copy of a short function, with the line in it of each of its instructions."""
     for function in copies.module.definitions():
         for copy, own in copies.within(function).items():
-            if len(own) <= _MAX_INSTRUCTIONS:
-                frames = {each: _frame(copies, each, copy) for each in own}
+            if len(own) <= _MAX_INSTRUCTIONS and not copies.is_system(copy):
+                frames = {each: copies.line_in(copy, each) for each in own}
                 if 0 < len({*frames.values()} - {None}) <= _MAX_LINES:
                     yield _Body(copies, own, is_inlined=bool(copy[1])), frames
-
-
-def _frame(copies: Copies, instruction: Value, copy: Copy) -> Line | None:
-    """An instruction's line in one copy, if that is a line of the user's."""
-    frame = next(each for each in copies.frames(instruction) if each.copy == copy)
-    return frame.line if frame.line[1] and not frame.system else None
 
 
 class _Body:
@@ -63,11 +60,8 @@ class _Body:
     def __init__(self, copies: Copies, own: list[Value], *, is_inlined: bool) -> None:
         self._copies, self._module = copies, copies.module
         self._own, self._is_inlined = set(own), is_inlined
-        self._names = {
-            each: self._module.name(self._module.callee(each))
-            for each in own
-            if self._module.opcode(each) in CALLS
-        }
+        self._opcodes = opcodes = dict(zip(own, map(self._module.opcode, own), strict=True))
+        self._names = {each: copies.callee_name(each) for each in own if opcodes[each] in CALLS}
         self.calls = [
             call
             for call, name in self._names.items()
@@ -76,7 +70,8 @@ class _Body:
         self.accesses = [
             each
             for each in own
-            if copies.touches_memory(each)
+            if opcodes[each] in ACCESSES
+            and copies.touches_memory(each)
             and self._names.get(self._address(each)) != "__errno_location"
         ]
 
@@ -84,7 +79,7 @@ class _Body:
         module = self._module
         if any(name.startswith("llvm.lifetime") for name in self._names.values()):
             return False  # It has a buffer of its own.
-        branches = (each for each in self._own if module.opcode(each) in (Opcode.BR, Opcode.SWITCH))
+        branches = (each for each in self._own if self._opcodes[each] in (Opcode.BR, Opcode.SWITCH))
         if self.accesses and any(len(module.operands(each)) > 1 for each in branches):
             return False
         pending = [*map(self._address, self.accesses)]
@@ -101,7 +96,7 @@ class _Body:
     def plain_parts(self, depth: int = _MAX_PRIMITIVE_DEPTH) -> list["_Body"]:
         """This body and the short ones that it calls, unless they do more than access memory."""
         module, parts = self._module, [self]
-        if any(module.opcode(each) in _SYNCHRONISING for each in self._own):
+        if not _SYNCHRONISING.isdisjoint(self._opcodes.values()):
             return []
         for call in self.calls:
             if not self._names[call].startswith("llvm."):

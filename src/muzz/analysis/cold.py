@@ -18,11 +18,10 @@ def framework_functions(program: EditableModule, namespace: str) -> set[Value]:
     """
     places, candidates, system = Places(program), set(), set()
     for function in program.definitions():
-        if subprogram := places.metadata.api.LLVMGetSubprogram(function):
-            if places.start_of(subprogram).function.startswith(f"{namespace}::"):
-                candidates.add(function)
-            elif places.is_system_function(function):
-                system.add(function)
+        if places.lies_in(function, namespace):
+            candidates.add(function)
+        elif places.is_system_function(function):
+            system.add(function)
     used: dict[Value, list[Value]] = {function: [] for function in program.definitions()}
     for function in candidates | system:
         for user in set(_using_functions(program, function)):

@@ -2,7 +2,7 @@
 
 import os
 import re
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +38,11 @@ class Places:
         self.file_of = cache(self._file_of)
         """The path of a scope's file, and whether that is a system header."""
         self._name = cache(self._read_name)
+        self._enclosing = cache(partial(self.metadata.operand, index=_SCOPE))
+        self.subprogram = cache(self._subprogram)
+        """The description of the function that a scope lies in."""
+        self.start_of = cache(self._start_of)
+        """The first line of the function that a scope lies in."""
 
     def of(self, instruction: Value) -> Place:
         """Where an instruction is. Code inlined from a system header counts as its caller's."""
@@ -81,14 +86,17 @@ class Places:
         """Whether a function is defined in a system header."""
         return self.in_system_header(self._api.LLVMGetSubprogram(function))
 
-    def subprogram(self, scope: Node) -> Node:
-        """The description of the function that a scope lies in."""
+    def lies_in(self, function: Value, namespace: str) -> bool:
+        """Whether a function belongs to a namespace of C++."""
+        subprogram = self._api.LLVMGetSubprogram(function)
+        return bool(subprogram) and self.start_of(subprogram).function.startswith(f"{namespace}::")
+
+    def _subprogram(self, scope: Node) -> Node:
         while self.metadata.kind(scope) != NodeKind.SUBPROGRAM:
-            scope = self.metadata.operand(scope, _SCOPE)
+            scope = self._enclosing(scope)
         return scope
 
-    def start_of(self, scope: Node) -> Place:
-        """The first line of the function that a scope lies in."""
+    def _start_of(self, scope: Node) -> Place:
         scope = self.subprogram(scope)
         line = self._api.LLVMDISubprogramGetLine(scope)
         return Place(self.file_of(scope)[0], line, 0, self._name(scope))

@@ -4,12 +4,14 @@ import enum
 import re
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 
 from muzz.cache import cached
+
+if TYPE_CHECKING:
+    import numpy as np
 
 # cffi reads neither the preprocessor's lines nor attributes, and Python needs only the types.
 _TYPE = re.compile(r"^(enum|struct) (\w+) \{(?:[^\n]*|.*?^)\};", re.MULTILINE | re.DOTALL)
@@ -43,8 +45,10 @@ class Header(msgspec.Struct):
         members = self.enums[f"enum muzz_{name}"]
         return enum.IntEnum(name, {k.removeprefix(f"MUZZ_{prefix}"): v for k, v in members.items()})
 
-    def dtype(self, name: str) -> np.dtype[Any]:
+    def dtype(self, name: str) -> "np.dtype[Any]":
         """The NumPy type of `struct muzz_<name>`."""
+        import numpy as np  # Preparing needs only the constants, and this is a third of its start.
+
         layout = self.structs[f"struct muzz_{name}"]
         return np.dtype(
             {
@@ -55,7 +59,9 @@ class Header(msgspec.Struct):
             }
         )
 
-    def _dtype_of(self, field: Field) -> np.dtype[Any]:
+    def _dtype_of(self, field: Field) -> "np.dtype[Any]":
+        import numpy as np
+
         shape = field.shape
         dtype: np.dtype[Any]
         if field.type == "char":
