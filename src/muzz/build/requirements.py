@@ -14,7 +14,7 @@ from muzz.errors import MuzzError
 from muzz.llvm.toolchain import Toolchain, find_toolchain
 
 _OLDEST_KERNEL = (5, 11)  # The first with Syscall User Dispatch.
-_TOOLS = ("llvm-link", "llvm-split", "llvm-ar", "llvm-objcopy", "llvm-symbolizer")
+_TOOLS = ("llvm-link", "llvm-extract", "llvm-ar", "llvm-objcopy", "llvm-symbolizer")
 _C = "#include <pthread.h>\nint main(void) { return !pthread_self(); }"
 _CXX = "#include <thread>\nint main() { std::thread([] {}).join(); }"
 _OPENMP = "#include <omp.h>\nint main(void) { return !omp_get_max_threads(); }"

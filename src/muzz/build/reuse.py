@@ -1,12 +1,12 @@
 """Does the work on many units in parallel, but for what the cache has from earlier programs."""
 
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import TypeVar
 
 from muzz.build.tools import processors
-from muzz.cache import keep, recall
+from muzz.cache import digest_of, keep, recall
 from muzz.errors import MuzzError
 
 _Result = TypeVar("_Result")
@@ -23,6 +23,14 @@ def reusing(kind: str, jobs: Mapping[str, partial[_Result]]) -> dict[str, _Resul
     else:
         results |= {key: job() for key, job in missing.items()}
     return {key: pickle.loads(results[key]) for key in jobs}
+
+
+def unused_key(jobs: Container[str], *content: bytes | memoryview) -> str:
+    """A key for one more job. Two may be alike, as when a library has an object of the program."""
+    key = digest_of(content)
+    while key in jobs:
+        key = digest_of([key.encode()])
+    return key
 
 
 def _run(kind: str, key: str, job: Callable[[], object]) -> bytes:

@@ -13,6 +13,8 @@ _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 # A failed link can print thousands of lines, and the first ones name the cause.
 _SHOWN_LINES = 30
+ANY_ORDER_OF_USES = "--preserve-bc-uselistorder=0"
+"""LLVM's tools record the order of each value's uses by default, which is slow."""
 
 
 class ToolError(MuzzError):

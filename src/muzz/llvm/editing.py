@@ -1,7 +1,7 @@
 """Editing LLVM IR and running passes on it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -46,6 +46,7 @@ void LLVMPositionBuilderAtEnd(LLVMBuilderRef, LLVMBasicBlockRef),
     LLVMSetValueName2(LLVMValueRef, const char *, size_t), LLVMDeleteFunction(LLVMValueRef),
     LLVMReplaceAllUsesWith(LLVMValueRef, LLVMValueRef), LLVMGlobalClearMetadata(LLVMValueRef),
     LLVMAddAttributeAtIndex(LLVMValueRef, int, LLVMAttributeRef),
+    LLVMAddCallSiteAttribute(LLVMValueRef, int, LLVMAttributeRef),
     LLVMRemoveEnumAttributeAtIndex(LLVMValueRef, int, unsigned),
     LLVMAddTargetDependentFunctionAttr(LLVMValueRef, const char *, const char *);
 LLVMMetadataRef LLVMInstructionGetDebugLoc(LLVMValueRef);
@@ -88,6 +89,7 @@ class EditableModule(Module):
         self.i8, self.i32, self.i64 = (
             int(api.LLVMIntTypeInContext(self.context, bits)) for bits in (8, 32, 64)
         )
+        self._constant: Callable[[Type, int, bool], Value] = cache(api.LLVMConstInt)
         self.pointer: Type = api.LLVMPointerType(self.i8, 0)
 
     def symbols(self) -> list[Value]:
@@ -116,7 +118,11 @@ class EditableModule(Module):
         self.api.LLVMSetLinkage(symbol, Linkage.EXTERNAL)
         self.bind_locally(symbol)
         if self.kind(symbol) == ValueKind.FUNCTION:
-            self.add_attribute(symbol, _ELSEWHERE, "")
+            self.note_bitcode_exists(symbol)
+
+    def note_bitcode_exists(self, function: Value) -> None:
+        """Keeps a function from counting as prebuilt in a module that only declares it."""
+        self.add_attribute(function, _ELSEWHERE, "")
 
     def resolvers(self) -> set[Value]:
         """The functions that choose what an indirect function stands for, as the program loads."""
@@ -156,7 +162,7 @@ class EditableModule(Module):
 
     def constant(self, number: int, of: Type = 0) -> Value:
         """An integer constant, of 32 bits unless a type is given."""
-        return int(self.api.LLVMConstInt(of or self.i32, number, False))
+        return self._constant(of or self.i32, number, False)
 
     def relative(self, base: Value, number: int) -> Value:
         """A 32-bit constant to which the linker adds the address of `base`, an array of bytes."""
@@ -271,6 +277,11 @@ class EditableModule(Module):
             self.api.LLVMAddAttributeAtIndex(function, _ON_FUNCTION, attribute)
         else:
             self.api.LLVMAddTargetDependentFunctionAttr(function, name.encode(), value.encode())
+
+    def forbid_inlining(self, call: Value) -> None:
+        """Keeps one call from being inlined."""
+        attribute = self.api.LLVMCreateEnumAttribute(self.context, self._kind("noinline"), 0)
+        self.api.LLVMAddCallSiteAttribute(call, _ON_FUNCTION, attribute)
 
     def remove_attribute(self, function: Value, name: str) -> None:
         """Removes one of LLVM's own attributes, if it is there."""

@@ -10,7 +10,7 @@ from muzz.build.binary.dynamic import exports
 from muzz.build.binary.records import Record
 from muzz.build.prepare.origins import Unit
 from muzz.build.prepare.units import optimised
-from muzz.build.tools import ToolError, run
+from muzz.build.tools import ANY_ORDER_OF_USES, ToolError, run
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage
@@ -38,15 +38,16 @@ class Image:
 
 
 def merge(
-    toolchain: Toolchain, images: list[Image], scratch: Path
+    toolchain: Toolchain, images: list[Image], scratch: Path, framework: str = ""
 ) -> tuple[bytes, list[list[Unit]]]:
     """The optimised bitcode of images that are given in the loader's search order.
 
-    Each image's units come with it, in the order in which they are to be linked.
+    Each image's units come with it, in the order in which they are to be linked. `framework` is the
+    namespace of the program's test framework.
     """
     images = [image for image in images if image.units]
     records = [(unit, image.listed("wrapped")) for image in images for unit in image.units]
-    remaining = iter(optimised(toolchain, records))
+    remaining = iter(optimised(toolchain, records, framework))
     units = [list(islice(remaining, len(image.units))) for image in images]
     modules = [_link(toolchain, [unit.bitcode for unit in own], scratch) for own in units]
     if len(images) > 1:
@@ -61,7 +62,8 @@ def _link(toolchain: Toolchain, modules: list[bytes], scratch: Path) -> bytes:
     names = [f"{number}.bc" for number in range(len(modules))]
     for name, bitcode in zip(names, modules, strict=True):
         (scratch / name).write_bytes(bitcode)
-    command = (toolchain.tool("llvm-link"), "--suppress-warnings", "--disable-verify")
+    options = ("--suppress-warnings", "--disable-verify", ANY_ORDER_OF_USES)
+    command = (toolchain.tool("llvm-link"), *options)
     try:
         return run(*command, *names, cwd=scratch)
     except ToolError as error:

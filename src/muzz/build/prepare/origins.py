@@ -12,7 +12,8 @@ from muzz.llvm.metadata import Metadata
 _DECLARATIONS = """
 LLVMMetadataRef LLVMMDStringInContext2(LLVMContextRef, const char *, size_t),
     LLVMMDNodeInContext2(LLVMContextRef, LLVMMetadataRef *, size_t);
-void LLVMGlobalSetMetadata(LLVMValueRef, unsigned, LLVMMetadataRef);
+void LLVMGlobalSetMetadata(LLVMValueRef, unsigned, LLVMMetadataRef),
+    LLVMGlobalEraseMetadata(LLVMValueRef, unsigned);
 unsigned LLVMValueMetadataEntriesGetKind(void *, unsigned);
 """
 _KIND = b"muzz.origin"
@@ -52,6 +53,13 @@ def labelled(module: EditableModule, key: str) -> Unit:
             node = api.LLVMMDNodeInContext2(module.context, [text], 1)
             api.LLVMGlobalSetMetadata(symbol, kind, node)
     return Unit(key, module.bitcode(), names)
+
+
+def remove_labels(module: EditableModule) -> None:
+    """Labels hold the key of their unit, which changes with every edit."""
+    api, kind = module.bind(_DECLARATIONS), _kind(module)
+    for symbol in (*module.functions(), *module.globals()):
+        api.LLVMGlobalEraseMetadata(symbol, kind)
 
 
 def origins_in(module: EditableModule) -> dict[Value, Origin]:

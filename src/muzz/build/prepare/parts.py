@@ -1,14 +1,17 @@
 """Makes the parts of a program: what it takes from each unit, with the sites marked.
 
-A part is cached by content, and so is its machine code. It numbers its sites and edges from 0, and
-the linker adds those of the parts before it. An edit thus costs only the parts that it changes.
+A part is cached by content, and so is the machine code of each of its pieces. A piece numbers its
+sites and edges from 0, and the linker adds those of the pieces before it. An edit thus costs only
+what it changes.
 """
 
+import os
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from muzz.analysis.line_map import LineMap, LineMapper
 from muzz.build.prepare.origins import Unit
+from muzz.build.prepare.pieces import Piece, group_functions, split
 from muzz.cache import digest_of
 from muzz.instrument.marking.points import insert_points
 from muzz.instrument.sites import UnitSites
@@ -18,6 +21,7 @@ from muzz.llvm.ir import Value
 from muzz.llvm.kinds import Linkage, TypeKind, ValueKind
 from muzz.llvm.toolchain import Toolchain
 
+_Entry = TypeVar("_Entry")
 # LLVM would drop an inline function that only other units call.
 _KEPT = {Linkage.LINK_ONCE: Linkage.WEAK, Linkage.LINK_ONCE_ODR: Linkage.WEAK_ODR}
 
@@ -26,12 +30,11 @@ _KEPT = {Linkage.LINK_ONCE: Linkage.WEAK, Linkage.LINK_ONCE_ODR: Linkage.WEAK_OD
 class Part:
     """What the variants are made from. A program's folder has a list of them, in link order."""
 
-    key: str
-    bitcode: bytes
-    """Empty if the program takes nothing from the unit."""
-    sites: int
+    pieces: list[Piece]
+    """None if the program takes nothing from the unit, and several if it takes much."""
+    statics: list[str]
+    """The symbols that its pieces share, but that other parts must not see."""
     unreachable: LineMap
-    surroundings: Surroundings
 
 
 class Marked(NamedTuple):
@@ -53,10 +56,29 @@ def mark(toolchain: Toolchain, unit: Unit, surroundings: Surroundings) -> Marked
         lines.add_unreachable(module, filter(None, map(module.function, surroundings.unreachable)))
         _trim(module, surroundings)
         is_empty = all(map(module.is_declaration, module.symbols())) and not module.assembly()
-        sites = insert_points(module, toolchain.version, surroundings)
-        bitcode = b"" if is_empty else module.bitcode()
-    key = key_of(unit, surroundings)
-    return Marked(Part(key, bitcode, len(sites.found), lines.finished(), surroundings), sites)
+        groups = group_functions(module, surroundings)
+        sites, counts = insert_points(module, toolchain.version, surroundings, groups)
+        names = [set(map(module.name, group)) for group in groups]
+        bitcodes, statics = ([], []) if is_empty else split(toolchain, module, groups)
+    pieces = [
+        Piece(
+            bitcode=bitcode,
+            sites=counts[number],
+            cold=[name for name in surroundings.cold if name in names[number]],
+            threading=_mentioned(surroundings.threading, bitcode),
+            renamed=_mentioned(surroundings.renamed, bitcode),
+            has_families=surroundings.has_families,
+            lent=[] if number else statics,
+        )
+        for number, bitcode in enumerate(bitcodes)
+    ]
+    statics = [surroundings.renamed.get(name, name) for name in statics]
+    return Marked(Part(pieces, statics, lines.finished()), sites)
+
+
+def _mentioned(table: dict[str, _Entry], bitcode: bytes) -> dict[str, _Entry]:
+    """Bitcode has the names of its symbols as plain text."""
+    return {name: entry for name, entry in table.items() if os.fsencode(name) in bitcode}
 
 
 def _trim(module: EditableModule, surroundings: Surroundings) -> None:

@@ -47,9 +47,12 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     opened = list(map(Image, found.plugins))
     toolchain = _toolchain_of(program, [*images, *opened])
     links = [link.fields for image in (*images, *opened) for link in image.links]
+    framework = framework_of(found)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         check_link(toolchain, found, images, Path(scratch))
-        bitcode, units = merge(toolchain, images, Path(scratch))
+        bitcode, units = merge(
+            toolchain, images, Path(scratch), framework.namespace if framework else ""
+        )
         module = EditableModule(toolchain.libllvm, bitcode)
         plugins = merge_plugins(toolchain, module, found, Path(scratch))
     images += opened
@@ -79,7 +82,6 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
     )
     words = gather(toolchain, found, images, folder)
     words = [*link_stubs(toolchain, plugins, folder), *words]
-    framework = framework_of(found)
     manifest = store.Manifest(
         digest=digest,
         build=build,

@@ -3,7 +3,9 @@
 import os
 import pickle
 import re
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -11,17 +13,26 @@ import msgspec
 from muzz.analysis.line_map import LineMapper, pack
 from muzz.build import store
 from muzz.build.binary import elf
-from muzz.build.prepare.compiling import compile_for_paper, compile_part, guards_of, placement
+from muzz.build.prepare.codegen import join
+from muzz.build.prepare.compiling import (
+    Code,
+    compile_for_paper,
+    compile_piece,
+    guards_of,
+    placement,
+)
 from muzz.build.prepare.linking import SONAME
 from muzz.build.prepare.parts import Part
+from muzz.build.prepare.pieces import Piece
 from muzz.build.prepare.runtime import runtime_object
 from muzz.build.program import Program
-from muzz.build.reuse import reusing
+from muzz.build.reuse import reusing, unused_key
 from muzz.build.tools import ToolError, run
 from muzz.build.variants import VARIANTS, VariantKind
-from muzz.cache import digest_of
+from muzz.cache import cached, digest_of
 from muzz.errors import MuzzError
 from muzz.instrument.marking.hidden_state import ARCHIVES
+from muzz.llvm.toolchain import Toolchain
 
 _INSTRUMENT = store.PACKAGE / "instrument"
 _LINK = (
@@ -60,25 +71,29 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     toolchain, first_edges, sites = program.toolchain, [0], 0
     definitions: list[str] = []
     if VARIANTS[name].paper:
-        compiled = [compile_for_paper(program, name)]
-        first_edges = compiled[0].first_edges
+        code = compile_for_paper(program, name)
+        objects, first_edges = [code.object], code.first_edges
     else:
         parts: list[Part] = pickle.loads((program.folder / store.PARTS).read_bytes())
-        kept = [part for part in parts if part.bitcode]
-        guards = guards_of(toolchain, name)
-        jobs = {part.key: partial(compile_part, toolchain, part, name, guards) for part in kept}
-        compiled = list(reusing(f"{name}-{digest_of([guards])}", jobs).values())
-        for part, code in zip(kept, compiled, strict=True):
+        pieces = [piece for part in parts for piece in part.pieces]
+        compiled = _compile_pieces(toolchain, pieces, name)
+        for piece, code in zip(pieces, compiled, strict=True):
             edges = first_edges.pop()
             definitions += placement(code, sites, len(first_edges), edges)
             first_edges += (edges + each for each in code.first_edges)
-            sites += part.sites
+            sites += piece.sites
         if name == "fast":
             lines = LineMapper({})
             lines.add_maps([code.lines for code in compiled] + [part.unreachable for part in parts])
             (folder / store.LINE_MAP).write_bytes(pack(lines.finished()))
-    for number, code in enumerate(compiled):
-        (folder / f"code{number:06}.o").write_bytes(code.object)
+        remaining = (code.object for code in compiled)
+        objects = [
+            _object_of(toolchain, part, list(islice(remaining, len(part.pieces))), folder)
+            for part in parts
+            if part.pieces
+        ]
+    for number, content in enumerate(objects):
+        (folder / f"code{number:06}.o").write_bytes(content)
 
     layout = {
         "SITES": sites + 1,
@@ -94,6 +109,23 @@ def _compile(program: Program, name: str, folder: Path) -> None:
     compile_c = (toolchain.clang, "-fno-pic", "-I", store.RUNTIME, "-c")
     run(*compile_c, "-x", "c", "-", "-o", folder / "layout.o", stdin=text)
     (folder / store.COVERAGE).write_bytes(msgspec.msgpack.encode(first_edges))
+
+
+def _compile_pieces(toolchain: Toolchain, pieces: list[Piece], variant: str) -> list[Code]:
+    guards = guards_of(toolchain, variant)
+    jobs: dict[str, partial[Code]] = {}
+    for piece in pieces:
+        settings = (store.builder_digest(), toolchain.version, replace(piece, bitcode=b""))
+        key = unused_key(jobs, ascii(settings).encode(), piece.bitcode)
+        jobs[key] = partial(compile_piece, toolchain, piece, key, variant, guards)
+    return list(reusing(f"{variant}-{digest_of([guards])}", jobs).values())
+
+
+def _object_of(toolchain: Toolchain, part: Part, objects: list[bytes], folder: Path) -> bytes:
+    if len(objects) == 1:
+        return objects[0]
+    key = [ascii(part.statics).encode(), *objects]
+    return cached("joined", key, lambda: join(toolchain, objects, part.statics, folder))
 
 
 def _file_name(library: str) -> str:

@@ -38,7 +38,7 @@ _LIBATOMIC = {
 _NEARBY = 16
 
 FIRST_SITE = "__muzz_first_site"
-"""The address of this symbol is the number of sites in the parts before this one."""
+"""The address of this symbol is the number of sites in the pieces before this one."""
 
 _OPENERS = (Opcode.PHI, Opcode.LANDING_PAD)
 _THREADING_CALLS = ("pthread_", "sem_", "mtx_", "cnd_", "thrd_")
@@ -54,19 +54,27 @@ def instrumentable(module: EditableModule) -> list[Value]:
     ]
 
 
-def insert_points(module: EditableModule, version: int, surroundings: Surroundings) -> UnitSites:
-    """Instruments one unit, of LLVM `version`."""
-    points = _Points(module, version, surroundings)
-    functions = instrumentable(module)
-    for function in functions:
-        points.visit(function)
-    mark_boundaries(module, functions, version, surroundings.callbacks)
-    return points.sites
+def insert_points(
+    module: EditableModule, version: int, surroundings: Surroundings, groups: list[list[Value]]
+) -> tuple[UnitSites, list[int]]:
+    """Instruments one unit, of LLVM `version`. Also returns the number of sites in each group.
+
+    Each group of functions will be compiled by itself, so its code counts its sites from 1.
+    """
+    points, counts = _Points(module, version, surroundings), []
+    for group in groups:
+        points.earlier_sites = len(points.sites.found)
+        for function in group:
+            points.visit(function)
+        counts.append(len(points.sites.found) - points.earlier_sites)
+    mark_boundaries(module, instrumentable(module), version, surroundings.callbacks)
+    return points.sites, counts
 
 
 class _Points:
     def __init__(self, module: EditableModule, version: int, surroundings: Surroundings) -> None:
         self.sites = UnitSites([], {})
+        self.earlier_sites = 0
         self._module = module
         self._version = version
         self._surroundings = surroundings
@@ -162,7 +170,7 @@ class _Points:
         keyed = self._keyed.get(instruction, place.function)
         found = Found(self._symbol, self._series + series, keyed, kind, place, name, volatile)
         self.sites.found.append(found)
-        return self._module.relative(self._first_site, len(self.sites.found))
+        return self._module.relative(self._first_site, len(self.sites.found) - self.earlier_sites)
 
     def _work(self, instruction: Value, amount: int) -> None:
         site = self._site(instruction, "loop")
