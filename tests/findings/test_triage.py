@@ -1,6 +1,7 @@
 """What `muzz fuzz` makes of failures: their kinds, their grouping and their explanations."""
 
 import dataclasses
+import math
 import re
 from pathlib import Path
 
@@ -120,6 +121,10 @@ def test_a_suspect_that_vanishes_is_counted_and_tried_again():
         # With this input, the runs that seek a witness never make the suspect write.
         assert triage.examine(dataclasses.replace(seen, input=b"c"), 1, 0) == []
         assert triage.suspects.unwitnessed == 1
+        # While witness runs have had more than their share of the work, it has to wait.
+        runs, triage.suspects.allowance = triage.pool.runs, -math.inf
+        assert (triage.examine(seen, 2, 0), triage.pool.runs) == ([], runs)
+        triage.suspects.allowance = 0
         assert [each.kind for each in triage.examine(seen, 2, 0)] == ["race"]
         assert triage.suspects.unwitnessed == 0
 

@@ -264,11 +264,14 @@ def merge(known: Finding, new: Finding) -> Finding:
     """Combines two findings of one bug: the simpler run, with the known id and first sighting."""
     simpler = min(new, known, key=lambda each: (each.complexity, not each.shrunk))
     marks = tuple(sorted({*known.identity.marks, *new.identity.marks}))
+    former = tuple(sorted({*known.identity.former, *new.identity.former}))
     consequences = {each.id: each for each in (*known.consequences, *new.consequences)}
     return msgspec.structs.replace(
         simpler,
         id=known.id,
-        identity=msgspec.structs.replace(simpler.identity, key=known.identity.key, marks=marks),
+        identity=msgspec.structs.replace(
+            simpler.identity, key=known.identity.key, marks=marks, former=former
+        ),
         first_run=known.first_run,
         first_seconds=known.first_seconds,
         consequences=tuple(consequences.values()),
