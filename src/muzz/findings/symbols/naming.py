@@ -153,7 +153,8 @@ class Names:
 
     def _global(self, address: int) -> str:
         symbol = self._code.variable(address, self._seen)
-        if not symbol:
+        # A name that is reserved, like that of libstdc++'s pool of waiters, is none of the user's.
+        if not symbol or symbol.bare_name.startswith("__"):
             return ""
         path = self._code.path_in(symbol, _SMALLEST_LOCK_BYTES)
         return symbol.bare_name + path if path or self._code.is_whole(symbol) else ""
