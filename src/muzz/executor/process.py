@@ -197,7 +197,8 @@ class Process:
                     worker = psutil.Process(self._outer_id(int(self._control["worker"])))
                     first_used = sum(worker.cpu_times()[:2])
                 detector = min(int(self._control["detector_bytes"]), _RACE_SHADOW * memory_bytes)
-                if worker.memory_info().rss > memory_bytes * _WITH_SHADOW + detector + _OWN_BYTES:
+                ours = detector + int(self._control["copied_bytes"]) + _OWN_BYTES
+                if worker.memory_info().rss > memory_bytes * _WITH_SHADOW + ours:
                     self._control["message"] = f"more than {memory_bytes >> 20} MB".encode()
                     return self._end_run(worker, Outcome.OUT_OF_MEMORY)
                 if elapsed > seconds:

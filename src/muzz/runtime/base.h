@@ -82,6 +82,14 @@ static inline void muzz_end_prologue(void) {
   if (muzz_unlikely(muzz_in_prologue)) muzz_leave_prologue();
 }
 
+/* Comes before anything that the plan decides, or that a second snapshot would not cover. */
+extern bool muzz_in_opening;
+void muzz_leave_opening(void);
+static inline void muzz_end_opening(void) {
+  muzz_end_prologue();
+  if (muzz_unlikely(muzz_in_opening)) muzz_leave_opening();
+}
+
 /* In place of the harness, for a MUTATE or CROSS run. */
 void muzz_custom_mutate(struct muzz_run *run);
 void muzz_load_mutator(void);

@@ -285,6 +285,8 @@ enum muzz_result_flags {
   MUZZ_RESULT_WAITED = 16,         /* a thread waited on a condition variable */
   MUZZ_RESULT_SKIPPED_SLEEP = 256, /* by `setup.skips_sleeps`, beyond the stall */
   MUZZ_RESULT_SPUN = 512,   /* a patient run went on where another would have been given up */
+  MUZZ_RESULT_RESUMED = 64, /* it shares the opening of the run before, so `cost` leaves that out */
+  MUZZ_RESULT_SHARES = 128, /* the next run can do that */
   MUZZ_RESULT_REPEATS = 32, /* a DEADLOCK or LIVELOCK whose state was seen to repeat */
 };
 
@@ -300,6 +302,7 @@ struct muzz_result {
   uint32_t choices;   /* steps at which more than one thread could run */
   uint32_t libraries; /* a bit for each prebuilt library that was called: see __muzz_call */
   uint64_t cost;      /* work done, in about nanoseconds, counted and never timed */
+  uint64_t opening;   /* the cost of a long opening that runs can share, if it is traced or does */
   uint64_t path;      /* a hash of the edges taken and their bucketed counts */
   uint64_t order;     /* a hash of the steps: who did what where */
   uint64_t context;   /* the paper's context signature */
@@ -702,6 +705,7 @@ struct muzz_control {
   uint32_t woken;    /* MUZZ_RUN_WAKE: 1 more than the number of the thread that went on, or 0 */
   int64_t stall;     /* the most virtual time that may pass while a thread could run */
   uint64_t detector_bytes; /* the most memory that the race detector has taken in this worker */
+  uint64_t copied_bytes;   /* likewise, for second snapshots */
   struct muzz_hold hold;
   uint32_t memory_model;
   uint32_t stronger_count;
@@ -739,6 +743,7 @@ struct muzz_seen {
   uint32_t asked;       /* a bit for each kind of decision about the machine that has been made */
   uint32_t asked_early; /* likewise, before the snapshot */
   uint64_t early_cost;  /* then, about what it takes to get to the snapshot */
+  uint32_t asked_in_opening;
 };
 
 struct muzz_shared {

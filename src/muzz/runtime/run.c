@@ -8,6 +8,7 @@
 #include "explore/explore.h"
 #include "os/os.h"
 #include "os/processes/deaths.h"
+#include "reset/opening.h"
 #include "strategies/strategy.h"
 
 #include <sys/prctl.h>
@@ -74,20 +75,30 @@ static void set_levels(uint8_t lowest) {
 /* Nothing is known about sharing during start-up, and a spin loop there must still end. */
 void muzz_watch_everything(void) { set_levels(MUZZ_LEVEL_POINT); }
 
-void muzz_begin_run(uint32_t index) {
+static void take_up(uint32_t index) {
   muzz_run = &muzz_shared->runs[index];
   muzz_result = &muzz_shared->results[index];
   /* A batch is larger than the caches, and to wait for memory would be felt in a small run. */
   for (size_t at = 0; at < sizeof *muzz_run; at += 64)
     __builtin_prefetch((char *)&muzz_run[2] + at);
   __builtin_prefetch(&muzz_result[2], 1);
+  muzz_epoch = ++muzz_shared->seen.run;
+}
+
+void muzz_resume_run(uint32_t index) {
+  take_up(index);
+  muzz_resume_opening();
+  if (muzz_flags & MUZZ_RUN_EXPLORE) muzz_begin_exploring();
+}
+
+void muzz_begin_run(uint32_t index) {
+  take_up(index);
   *muzz_result = (struct muzz_result){.news = muzz_shared->control.repeat ? muzz_result->news : 0};
   muzz_flags = muzz_run->flags | (muzz_run->plan.script_count ? MUZZ_RUN_FOLLOW : 0);
 #ifndef MUZZ_FAST
   muzz_flags &= ~MUZZ_RUN_CHECK;
 #endif
   if (!muzz_scheduling) muzz_flags &= ~MUZZ_RUN_CHECK;
-  muzz_epoch = ++muzz_shared->seen.run;
   if (muzz_scheduling)
     set_levels(muzz_flags & MUZZ_RUN_ALL_POINTS ? MUZZ_LEVEL_POINT : MUZZ_LEVEL_OFF);
   __muzz_comparing = (muzz_flags & MUZZ_RUN_COMPARE) != 0;
@@ -99,15 +110,20 @@ void muzz_begin_run(uint32_t index) {
   muzz_begin_machine();
   muzz_begin_faults();
   muzz_begin_waiting();
-  muzz_begin_strategy();
+  muzz_forget_long_run();
   if (muzz_flags & MUZZ_RUN_EXPLORE) muzz_begin_exploring();
-  muzz_begin_atomics();
 #ifdef MUZZ_PLAIN
   muzz_paper_begin();
 #endif
   muzz_os_begin_run(muzz_shared->inputs + muzz_run->input_offset, muzz_run->input_size);
   muzz_begin_memory_checks();
+  muzz_begin_opening();
   muzz_os_trap(muzz_scheduling);
+}
+
+uint64_t muzz_cost_so_far(void) {
+  return muzz_result->cost + muzz_cost_of_steps() +
+         (muzz_heap_bytes() - muzz_prologue_heap) / HEAP_BYTES_A_NANOSECOND;
 }
 
 /* The same whichever threads wait, in whatever number. */
@@ -212,8 +228,7 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   muzz_result->steps = muzz_steps;
   muzz_result->choices = muzz_choices;
   muzz_result->order = muzz_order;
-  muzz_result->cost += RUN_COST + muzz_cost_of_steps() + (uint64_t)muzz_thread_count * THREAD_COST;
-  muzz_result->cost += (muzz_heap_bytes() - muzz_prologue_heap) / HEAP_BYTES_A_NANOSECOND;
+  muzz_result->cost = muzz_cost_so_far() + RUN_COST + (uint64_t)muzz_thread_count * THREAD_COST;
   if (muzz_flags & MUZZ_RUN_RECORD) muzz_shared->record.stall = muzz_stall;
   if (outcome > MUZZ_OUTCOME_REJECTED && outcome != MUZZ_OUTCOME_OUT_OF_MEMORY)
     keep_message(message);
@@ -225,6 +240,7 @@ static _Noreturn void end_run(enum muzz_outcome outcome, int code, const char *m
   if (muzz_flags & MUZZ_RUN_CHECK) muzz_end_races();
   muzz_collect_coverage(outcome == MUZZ_OUTCOME_OK && !(muzz_flags & MUZZ_RUN_QUIET));
   muzz_os_end_run();
+  if (muzz_unlikely(muzz_result->opening)) muzz_account_for_opening();
   muzz_leave_run();
 }
 

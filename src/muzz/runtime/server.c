@@ -4,6 +4,7 @@
  * Whatever a batch has come to is in shared memory, so a new worker goes on where one died. */
 #include "core.h"
 #include "os/os.h"
+#include "reset/opening.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -19,6 +20,8 @@ static bool tainted;
 static uint32_t generation;
 
 void muzz_taint(void) { tainted = true; }
+
+bool muzz_is_tainted(void) { return tainted; }
 
 static _Noreturn void leave(int status) {
   for (;;) muzz_syscall(SYS_exit_group, status);
@@ -42,26 +45,29 @@ void muzz_fork_early(void) {
   muzz_restart();
 }
 
-static void reply_if_done(void) {
+/* Returns whether the batch is over. Python may then be filling the next one already. */
+static bool reply_if_done(void) {
   struct muzz_control *control = &muzz_shared->control;
-  if (!control->serving || (control->next < control->count && !control->halted)) return;
+  if (!control->serving || (control->next < control->count && !control->halted)) return false;
   __atomic_store_n(&control->serving, false, __ATOMIC_RELEASE);
   muzz_syscall(SYS_write, MUZZ_REPLY_FD, "", 1);
+  return true;
 }
 
-static void close_run(void) {
+/* Returns whether the next run of this batch follows. */
+static bool close_run(void) {
   struct muzz_control *control = &muzz_shared->control;
   const struct muzz_result *result = &muzz_shared->results[control->next];
   control->running = false;
   control->repeat = control->repeat == MUZZ_REPEAT_ASKED ? MUZZ_REPEAT_BEGUN : MUZZ_REPEAT_NO;
   control->repeats = control->repeat ? control->repeats + 1 : 0;
   control->child_died &= !control->repeat;
-  if (control->repeat) return;
+  if (control->repeat) return false;
   if (result->news & (MUZZ_NEWS_FAILURE | MUZZ_NEWS_SUSPECT) ||
       result->outcome >= MUZZ_OUTCOME_TIMEOUT || control->child_died)
     control->halted = true;
   control->next++;
-  reply_if_done();
+  return !reply_if_done();
 }
 
 static void report_to_python(void) {
@@ -138,13 +144,15 @@ _Noreturn void muzz_work(void) {
   if (resets) muzz_adopt_snapshot();
   muzz_enter_worker();
   control->worker = control->thread = (int32_t)muzz_syscall(SYS_getpid);
-  for (;;) {
+  control->copied_bytes = 0;
+  for (bool resumes = false;;) {
     if (!muzz_shared->setup.direct) await_command();
     control->running = true;
-    muzz_begin_run(control->next);
+    (resumes ? muzz_resume_run : muzz_begin_run)(control->next);
     muzz_call_main();
-    close_run();
-    if (!resets || tainted || !muzz_restore_snapshot()) leave(0);
+    resumes = close_run() && muzz_has_kept_opening();
+    if (!resets || tainted || !(resumes || muzz_drop_opening()) || !muzz_restore_snapshot())
+      leave(0);
   }
 }
 

@@ -7,6 +7,8 @@
 
 /* machine.c. These are decided once in a run, when the program first asks. */
 void muzz_begin_machine(void);
+/* Whether a plan with this `machine` would have given the same answers so far. */
+bool muzz_answers_fit(const uint32_t *machine);
 uint32_t muzz_processors(void);
 /* The nanoseconds by which the program's clocks are ahead of their origins. */
 int64_t muzz_clock_offset(void);

@@ -62,7 +62,7 @@ static void note_injection(void) {
 uint32_t muzz_choose_fault(enum muzz_decision_kind kind, uint32_t allowed) {
   /* With no site, the call is the runtime's own or part of the C library's exit. */
   if (!muzz_scheduling || muzz_starting || muzz_allocating_for_us || !__muzz_site) return 0;
-  muzz_end_prologue();
+  muzz_end_opening();
   bool looks = muzz_run->plan.inject || muzz_flags & MUZZ_RUN_TRACE;
   if (looks && !(muzz_flags & MUZZ_RUN_QUIET)) note_chance(kind, allowed);
   uint32_t value = muzz_decide_among(kind, allowed, aimed(kind));

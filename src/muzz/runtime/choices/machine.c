@@ -37,18 +37,25 @@ static uint32_t ask(enum muzz_decision_kind kind) {
   asked |= 1U << kind;
   asked_in_start_up |= (uint32_t)muzz_starting << kind;
   if (muzz_epoch) announce(answer);
+  if (muzz_in_opening) muzz_shared->seen.asked_in_opening |= 1U << kind;
   return answer->value;
 }
+
+/* Has a bit for each kind whose answer is not the wanted one. */
+static uint32_t differing(const uint32_t *wanted) {
+  uint32_t kinds = 0;
+  for (const struct answer *each = answers; each < answers + answer_count; each++)
+    kinds |= (uint32_t)(each->value != wanted[each->kind - MUZZ_DECISION_PROCESSORS]) << each->kind;
+  return kinds;
+}
+
+bool muzz_answers_fit(const uint32_t *machine) { return !differing(machine); }
 
 void muzz_begin_machine(void) {
   if (muzz_likely(!answer_count)) return;
   const uint32_t *wanted = muzz_run->plan.machine;
-  uint32_t outdated = 0;
-  for (const struct answer *each = answers; each < answers + answer_count; each++) {
-    outdated |= (uint32_t)(each->value != wanted[each->kind - MUZZ_DECISION_PROCESSORS])
-                << each->kind;
-    announce(each);
-  }
+  uint32_t outdated = differing(wanted);
+  for (const struct answer *each = answers; each < answers + answer_count; each++) announce(each);
   muzz_shared->seen.asked_early |= asked;
   muzz_shared->seen.early_cost = muzz_busy;
   if (!outdated || muzz_shared->setup.direct) return;

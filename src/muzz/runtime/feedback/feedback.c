@@ -1,5 +1,5 @@
 /* What is new about a run: edges, pairs of sites, interleavings and failures. */
-#include "core.h"
+#include "reset/opening.h"
 #include "scheduler/sets.h"
 
 /* Few programs synchronise on more objects than this at a time, and the table fits in the cache. */
@@ -23,7 +23,17 @@ static struct object {
  * entered again, so their counters are always read. */
 static uint8_t *always_entered;
 
-void muzz_prepare_feedback(void) { objects = muzz_lasting(sizeof *objects << OBJECT_BITS); }
+/* The counters at the end of an opening. */
+static struct kept_count {
+  uint32_t function, edge, count;
+} *kept, *kept_end;
+
+void muzz_prepare_feedback(void) {
+  objects = muzz_lasting(sizeof *objects << OBJECT_BITS);
+  kept = muzz_lasting(sizeof *kept * __muzz_program.edges);
+}
+
+static uint64_t cost_of_edges(uint64_t taken) { return taken * 3 / 2; }
 
 static bool quiet(void) { return muzz_starting || muzz_flags & MUZZ_RUN_QUIET; }
 
@@ -40,6 +50,31 @@ void muzz_clear_coverage(void) {
       program->counters[edge] = 0;
     }
     program->entered[f] = always_entered != NULL;
+  }
+}
+
+uint64_t muzz_keep_coverage(void) {
+  const struct muzz_program *program = &__muzz_program;
+  uint64_t taken = 0;
+  kept_end = kept;
+  for (uint32_t f = 0; f < program->functions; f++) {
+    if (!program->entered[f]) continue;
+    uint32_t edge = program->first_edge[f];
+    /* A function that is still running may take its first counted edge later. */
+    for (bool is_first = true; edge < program->first_edge[f + 1]; edge++, is_first = false) {
+      if (!program->counters[edge] && !is_first) continue;
+      *kept_end++ = (struct kept_count){f, edge, program->counters[edge]};
+      taken += program->counters[edge];
+    }
+  }
+  return cost_of_edges(taken);
+}
+
+void muzz_resume_coverage(void) {
+  const struct muzz_program program = __muzz_program;
+  for (const struct kept_count *each = kept, *end = kept_end; each < end; each++) {
+    program.entered[each->function] = true;
+    program.counters[each->edge] = each->count;
   }
 }
 
@@ -86,7 +121,7 @@ void muzz_collect_coverage(bool learn) {
   if (always_entered) muzz_copy(program.entered, always_entered, program.functions);
   muzz_result->news |= news;
   muzz_result->path = path;
-  muzz_result->cost += work * 3 / 2 + count * LISTING_COST;
+  muzz_result->cost += cost_of_edges(work) + count * LISTING_COST;
   if (!muzz_result->news && !(muzz_flags & MUZZ_RUN_LIST_EDGES)) return;
   muzz_result->edges_offset = control->edge_count;
   muzz_result->edges_count = count;

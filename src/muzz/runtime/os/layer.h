@@ -342,6 +342,9 @@ bool os_resets(void);
 /* The permissions that a memory file gets. */
 mode_t os_permitted(mode_t mode);
 
+/* resuming.c. Ends the opening if later runs could not resume after this call. */
+void os_before_call(long number);
+
 /* memory_files.c. For any call that may concern the target's files, in place of muzz_syscall. */
 long os_kernel6(long number, const long *a);
 #define OS_KERNEL_(number, a, b, c, d, e, f, ...)                                                  \
@@ -393,6 +396,10 @@ extern const struct rule os_mapping_rules[];
 void os_keep_mappings(void);
 bool os_has_own_mappings(void);
 void os_undo_mappings(void);
+/* For the runs that resume from an opening. */
+bool os_can_keep_mappings(void);
+void os_copy_mappings(void);
+void os_map_again(void);
 
 /* identity.c */
 extern const struct rule os_identity_rules[];

@@ -3,17 +3,24 @@
 #include "detect/memory/shadow.h"
 #include "detect/races/races.h"
 #include "explore/explore.h"
-#include "layer.h"
+#include "files/memory_files.h"
 
 #include <sys/mman.h>
 
 /* The ranges are searched one by one. A run with more gets the next one a new worker instead. */
 #define MAX_RANGES 4096
 
+/* Each run that resumes maps these anew, and more would take as long as most openings. */
+#define MAX_COPIED (1UL << 20)
+/* A real file's mapping, one that cannot be read, or one of which a part was changed. */
+#define NOT_COPYABLE (-1)
+
 struct range {
   uintptr_t start, end;
   bool shared;
-  bool counted; /* against the memory limit */
+  bool counted;      /* against the memory limit */
+  int8_t protection; /* or NOT_COPYABLE */
+  const char *copy;  /* as the opening left it */
 };
 
 static struct {
@@ -21,6 +28,7 @@ static struct {
   uint64_t bytes;
   struct range ranges[MAX_RANGES];
 } mapped;
+static char *copies;
 bool muzz_os_any_shared;
 
 static void add(struct range range) {
@@ -29,6 +37,11 @@ static void add(struct range range) {
   mapped.ranges[mapped.count++] = range;
   muzz_os_any_shared |= range.shared;
   if (range.counted) mapped.bytes += range.end - range.start;
+}
+
+static struct range moved(struct range range, uintptr_t start, uintptr_t end) {
+  range.start = start, range.end = end;
+  return range;
 }
 
 static void subtract(uintptr_t start, uintptr_t end) {
@@ -41,8 +54,8 @@ static void subtract(uintptr_t start, uintptr_t end) {
     }
     mapped.ranges[i] = mapped.ranges[--mapped.count];
     if (range.counted) mapped.bytes -= range.end - range.start;
-    if (range.start < start) add((struct range){range.start, start, range.shared, range.counted});
-    if (range.end > end) add((struct range){end, range.end, range.shared, range.counted});
+    if (range.start < start) add(moved(range, range.start, start));
+    if (range.end > end) add(moved(range, end, range.end));
   }
 }
 
@@ -83,7 +96,10 @@ static long map(struct call *call) {
   if (OS_FAILED(start)) return start;
   subtract(start, start + size);
   muzz_forget_poison(start, size);
-  add((struct range){start, start + size, shared && writable, counted});
+  bool is_memory = flags & MAP_ANONYMOUS ? !shared : os_is_memory_file(fd);
+  bool copyable = is_memory && call->a[2] & PROT_READ && !(flags & (MAP_GROWSDOWN | MAP_HUGETLB));
+  add((struct range){start, start + size, shared && writable, counted,
+                     copyable ? (int8_t)call->a[2] : NOT_COPYABLE});
   return start;
 }
 
@@ -107,11 +123,16 @@ static long remap(struct call *call) {
   if (!(call->a[3] & MREMAP_DONTUNMAP)) subtract(old, old + old_size);
   subtract(start, start + size);
   muzz_forget_poison(start, size);
-  add((struct range){start, start + size, range.shared, range.counted});
+  range.protection = NOT_COPYABLE;
+  add(moved(range, start, start + size));
   return start;
 }
 
 static long protect(struct call *call) {
+  uintptr_t start = call->a[0], end = start + call->a[1];
+  for (struct range *range = mapped.ranges; muzz_in_opening && range < mapped.ranges + mapped.count;
+       range++)
+    if (range->start < end && start < range->end) range->protection = NOT_COPYABLE;
   claim(call->a[0], call->a[1]);
   return os_pass(call);
 }
@@ -141,6 +162,7 @@ bool muzz_os_maps_shared(const void *address) {
 }
 
 void os_keep_mappings(void) {
+  copies = muzz_lasting(2 * MAX_COPIED); /* with their shadow */
   for (uint32_t i = 0; i < mapped.count; i++)
     if (mapped.ranges[i].shared) muzz_fork_early();
   if (!muzz_shared->setup.fork_early) mapped.count = mapped.bytes = 0;
@@ -155,6 +177,44 @@ void os_undo_mappings(void) {
   for (const struct range *range = mapped.ranges; range < mapped.ranges + mapped.count; range++)
     muzz_syscall(SYS_munmap, range->start, range->end - range->start);
 }
+
+#ifdef MUZZ_FAST
+bool os_can_keep_mappings(void) {
+  size_t bytes = 0;
+  for (const struct range *range = mapped.ranges; range < mapped.ranges + mapped.count; range++) {
+    if (range->protection == NOT_COPYABLE) return false;
+    bytes += range->end - range->start;
+  }
+  return bytes <= MAX_COPIED;
+}
+
+void os_copy_mappings(void) {
+  char *copy = copies;
+  for (struct range *range = mapped.ranges; range < mapped.ranges + mapped.count; range++) {
+    size_t size = range->end - range->start;
+    range->copy = copy;
+    muzz_unchecked_copy(copy, (void *)range->start, size);
+    muzz_unchecked_copy(copy + size, muzz_shadow(range->start), size / MUZZ_GRANULE);
+    copy += size + size / MUZZ_GRANULE;
+  }
+}
+
+void os_map_again(void) {
+  if (!mapped.count) return;
+  long faults = muzz_count_faults();
+  for (const struct range *range = mapped.ranges; range < mapped.ranges + mapped.count; range++) {
+    size_t size = range->end - range->start;
+    if (muzz_syscall(SYS_mmap, range->start, size, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_POPULATE, -1) < 0)
+      muzz_fail("muzz could not map memory again: the machine is out of memory");
+    muzz_unchecked_copy((void *)range->start, range->copy, size);
+    if (*muzz_annotated)
+      muzz_unchecked_copy(muzz_shadow(range->start), range->copy + size, size / MUZZ_GRANULE);
+    muzz_syscall(SYS_mprotect, range->start, size, range->protection);
+  }
+  muzz_excuse_faults(muzz_count_faults() - faults);
+}
+#endif
 
 const struct rule os_mapping_rules[] = {
     RULE(mmap, map, 0),

@@ -44,6 +44,14 @@ bool muzz_os_has_read_input(void);
 /* Whether all that the run has changed so far is in memory. */
 bool muzz_os_is_as_started(void);
 
+/* At the end of an opening: whether later runs could go on from here. */
+bool muzz_os_can_resume(void);
+/* Keeps what they need beside memory, or returns false. */
+bool muzz_os_keep(void);
+/* Before each of them, in place of muzz_os_begin_run; and after the last. */
+void muzz_os_resume(void);
+void muzz_os_drop_kept(void);
+
 /* The target is about to exit. If it does so from its handler for a fatal signal, that is a crash.
  */
 void muzz_os_check_fault(void);

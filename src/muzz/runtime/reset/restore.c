@@ -14,22 +14,15 @@
 
 #include <sys/resource.h>
 
-enum { MAX_PAGES = 1 << 22, CHUNK = 256, CHUNKS = MUZZ_PAGE / CHUNK };
-/* In about nanoseconds: reading a page, passing over one, a page fault, a fork and an exit, and
- * reading the pagemap for one region and for one page. */
-enum { READ_COST = 50, SKIP_COST = 2, FAULT_COST = 1500, FORK_COST = 1000000 };
-enum { REGION_COST = 500, ENTRY_COST = 2 };
+enum { CHUNK = 256, CHUNKS = MUZZ_PAGE / CHUNK };
+/* In about nanoseconds: reading a page from the cache and from memory, keeping one that a run did
+ * not reach, and reading the pagemap for one region and for one page. */
+enum { READ_COST = 50, SLOW_READ_COST = 400, SKIP_COST = 2, REGION_COST = 500, ENTRY_COST = 2 };
+/* With their copies, so many pages fill the cache that a processor has to itself. */
+enum { CACHED_PAGES = 1024 };
 /* A worker is replaced once pages that runs left alone have cost this many times as much as it
  * would to start and warm up another. That bounds the loss if the same pages then come back. */
 enum { WASTE_FACTOR = 16 };
-
-struct page {
-  char *start;
-  const char *source;
-  uint16_t filled; /* a bit for each chunk of the source that is not all zero */
-  uint8_t area;
-  bool shadow;
-};
 
 static struct {
   bool faults_trip, has_wide_vectors;
@@ -54,6 +47,7 @@ static bool do_faults_trip(void) {
 
 void muzz_prepare_restoring(void) {
   written = muzz_lasting(sizeof *written);
+  muzz_prepare_second_snapshot();
   written->faults_trip = do_faults_trip();
   written->has_wide_vectors = muzz_has_wide_vectors();
 }
@@ -70,14 +64,28 @@ static inline __attribute__((always_inline)) bool chunks_differ(const char *one,
   return any[0] | any[1] | any[2] | any[3];
 }
 
+static void set_source(struct page *page) {
+  const struct region *region = &muzz_snapshot->regions[page->region];
+  const char *second = muzz_second_source(page);
+  const char *source = second ?: region->copy + ((uintptr_t)page->start - region->start);
+  if (source == page->source) return;
+  page->source = source;
+  page->filled = 0;
+  for (size_t i = 0; i < CHUNKS && (second || (uintptr_t)page->start < region->copied_end); i++)
+    page->filled |= chunks_differ(source + i * CHUNK, NULL) << i;
+}
+
+void muzz_renew_sources(void) {
+  for (uint32_t i = 0; i < written->page_count; i++) set_source(&written->pages[i]);
+}
+
 static void add_if_written(struct region *region, uintptr_t start, uint64_t entry) {
   if (entry & PAGE_OF_FILE || !(entry & (PAGE_EXCLUSIVE | PAGE_SWAPPED))) return;
   if (written->page_count == MAX_PAGES) return;
-  struct page page = {(char *)start, region->copy + (start - region->start), 0, region->area,
-                      region->shadow};
-  for (size_t i = 0; i < CHUNKS && start < region->copied_end; i++)
-    page.filled |= chunks_differ(page.source + i * CHUNK, NULL) << i;
-  written->pages[written->page_count++] = page;
+  struct page *page = &written->pages[written->page_count++];
+  *page = (struct page){(char *)start, .region = region - muzz_snapshot->regions,
+                        .area = region->area, .shadow = region->shadow};
+  set_source(page);
 }
 
 long muzz_count_faults(void) {
@@ -98,6 +106,7 @@ static void find_written_pages(void) {
     if (end > r->scanned_end) r->scanned_end = end;
     if (end > r->start) written->scanning += REGION_COST;
     muzz_scan_region(r, r->scanned_end, add_if_written);
+    r->listed_end = written->page_count;
   }
   written->faults = muzz_count_faults();
 }
@@ -127,6 +136,18 @@ static inline __attribute__((always_inline)) bool restore_page(const struct page
   return true;
 }
 
+bool muzz_each_changed_page(bool (*visit)(const struct page *)) {
+  if (muzz_count_faults() != written->faults) find_written_pages();
+  if (written->page_count == MAX_PAGES) return false;
+  for (struct page *page = written->pages; page < written->pages + written->page_count; page++) {
+    if ((uintptr_t)page->start >= muzz_written_end(page->area, page->shadow)) continue;
+    size_t chunk = 0;
+    while (chunk < CHUNKS && !is_changed(page, chunk)) chunk++;
+    if (chunk < CHUNKS && !visit(page)) return false;
+  }
+  return true;
+}
+
 static inline __attribute__((always_inline)) bool restore_pages(void) {
   uint32_t count = written->page_count, changed = 0, read = 0;
   if (count == MAX_PAGES) return false;
@@ -138,12 +159,20 @@ static inline __attribute__((always_inline)) bool restore_pages(void) {
   bool spares_stacks = !*muzz_annotated;
   for (const struct page *page = written->pages; page < written->pages + count; page++) {
     uintptr_t start = (uintptr_t)page->start, end = ends[page->area][page->shadow];
-    if (start >= end || (page->shadow && page->area == STACKS && !page->filled && spares_stacks))
+    if (start >= end) {
+      page = written->pages + muzz_snapshot->regions[page->region].listed_end - 1;
       continue;
+    }
+    if (page->shadow && page->area == STACKS && !page->filled && spares_stacks) continue;
     read++;
     changed += restore_page(page, end - start < MUZZ_PAGE ? (end - start - 1) / CHUNK + 1 : CHUNKS);
   }
-  written->waste += (uint64_t)(read - changed) * READ_COST + (uint64_t)(count - read) * SKIP_COST;
+  uint64_t waste = (uint64_t)(read - changed) * (read > CACHED_PAGES ? SLOW_READ_COST : READ_COST);
+  if (muzz_unlikely(muzz_has_second_snapshot)) {
+    if (muzz_forget_opening_writes(waste, count)) find_written_pages();
+    return true;
+  }
+  written->waste += waste + (uint64_t)(count - read) * SKIP_COST;
   uint64_t renewal = FORK_COST + (uint64_t)changed * FAULT_COST + written->scanning;
   return written->waste < WASTE_FACTOR * renewal;
 }

@@ -8,6 +8,7 @@
 #include "core.h"
 #include "detect/races/races.h"
 #include "os/os.h"
+#include "reset/opening.h"
 #include "stacks.h"
 #include "threads/storage.h"
 
@@ -155,6 +156,20 @@ void muzz_call_main(void) {
 }
 
 void muzz_pause_main(void) { muzz_swap_stacks(&paused_main, worker_stack); }
+
+static void (*interlude)(void);
+
+static void play_interlude(void) {
+  void *unused;
+  interlude();
+  muzz_swap_stacks(&unused, paused_main);
+}
+
+/* The worker's own frames stay as they are, since Python may end the run meanwhile. */
+void muzz_pause_for(void (*routine)(void)) {
+  interlude = routine;
+  muzz_swap_stacks(&paused_main, muzz_prepare_stack(worker_stack, play_interlude));
+}
 
 bool muzz_main_is_paused(void) { return paused_main; }
 

@@ -161,7 +161,7 @@ uint32_t muzz_decide(enum muzz_decision_kind kind, uint32_t choices) {
 
 uint32_t muzz_decide_aimed(enum muzz_decision_kind kind, uint32_t choices, uint32_t aimed) {
   if (!muzz_scheduling || choices < 2) return 0;
-  muzz_end_prologue();
+  muzz_end_opening();
   uint32_t occurrence = muzz_flags & MUZZ_LOGGED ? count_occurrence(__muzz_site, kind) : 0;
   uint64_t value =
       muzz_following() ? scripted(__muzz_site, kind, occurrence) : aimed ?: planned(kind, choices);

@@ -43,6 +43,10 @@ void muzz_charge_work(void) {
   muzz_use_processor(work / INSTRUCTIONS_A_NANOSECOND);
 }
 
+int64_t muzz_work_done(void) {
+  return muzz_busy + (charged_fuel - __muzz_fuel) / INSTRUCTIONS_A_NANOSECOND;
+}
+
 static void add_fuel(int64_t amount) {
   __muzz_fuel += amount;
   charged_fuel += amount;

@@ -7,6 +7,8 @@
 /* work.c */
 /* Moves the clock on by the work that has been done since the last call. */
 void muzz_charge_work(void);
+/* The processor time used, with the work that has yet to be charged. */
+int64_t muzz_work_done(void);
 /* Has the very next turn of any loop call muzz_sample_state. The run itself does not change. */
 void muzz_sample_every_turn(bool on);
 /* The next tick goes only by the steps from now on. */

@@ -53,9 +53,9 @@ void muzz_count_long_step(uint32_t site) {
   slow_steps++;
   withdraw_quick_steps(site);
   struct muzz_rest *rest = &muzz_rests[site];
-  if (!muzz_strategy) rest->due = UINT32_MAX;
+  if (!muzz_strategy && !muzz_in_opening) rest->due = UINT32_MAX;
   muzz_resting = rest->count++ < rest->due;
-  if (muzz_resting || rest->count < RARE) return;
+  if (muzz_resting || rest->count < RARE || muzz_in_opening) return;
   uint32_t draw = muzz_mix(muzz_run->plan.seed, (uint64_t)rest->count << 32 | site);
   rest->due = rest->count + ((uint64_t)draw * (rest->count / (RARE / 2)) >> 32);
 }

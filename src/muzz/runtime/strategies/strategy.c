@@ -42,7 +42,6 @@ static void find_next_event(void) {
 
 void muzz_begin_strategy(void) {
   const struct muzz_plan *plan = &muzz_run->plan;
-  muzz_forget_long_run();
   muzz_strategy = strategies[plan->strategy];
   if (!muzz_strategy) return;
   muzz_random_state = muzz_mix(plan->seed, 1);

@@ -96,7 +96,7 @@ int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*
                    void *argument) {
   if (!muzz_scheduling) __atomic_fetch_add(&muzz_thread_count, 1, __ATOMIC_RELAXED);
   PASS_ON(pthread_create, handle, attributes, routine, argument);
-  muzz_end_prologue();
+  muzz_end_opening();
   if (muzz_fails(MUZZ_DECISION_THREADS)) return EAGAIN;
   if (muzz_live_count + ended_count >= MUZZ_MAX_LIVE_THREADS)
     muzz_end_run(MUZZ_OUTCOME_LIMIT, 0, "more than 4,096 threads at once");

@@ -121,6 +121,7 @@ void os_show_status(struct stat *status);
 void os_note_origin(const struct stat *copy, const struct stat *original);
 bool os_has_origin(const struct stat *copy);
 void os_forget_origins(void);
+bool os_has_origins(void);
 /* This name has just been made or removed, so its folder has changed. */
 void os_date_entry(struct place *place, bool is_new);
 

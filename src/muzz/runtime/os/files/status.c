@@ -47,6 +47,8 @@ void os_start_status(void) {
 
 void os_forget_origins(void) { origins->count = 0; }
 
+bool os_has_origins(void) { return os_ledger->littered && origins->count; }
+
 static const struct origin *origin_of(const struct stat *copy) {
   uint32_t count = os_ledger->littered & OS_LITTER_OVERLAY ? origins->count : 0;
   for (const struct origin *each = origins->of + OS_MIN(count, OS_MAX_CREATED);

@@ -125,6 +125,7 @@ long os_emulate(struct call *call) {
   if (muzz_os_forked) return rule->flags & OS_CHILD ? rule->handle(call) : os_pass_for_child(call);
   if (rule->flags & OS_LEGACY) return rule->handle(call);
 
+  if (muzz_in_opening) os_before_call(call->number);
   telling_calls += !only_waits(call->number);
   muzz_result->cost += call->context ? TRAP_COST : CALL_COST;
   os_step_before(call);

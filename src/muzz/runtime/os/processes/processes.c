@@ -52,6 +52,7 @@ void os_become_child(void) {
   leave_shared_block();
   for (int fd = MUZZ_FIRST_FD; fd <= MUZZ_LAST_FD; fd++)
     if (fd != MUZZ_REPORT_FD) muzz_syscall(SYS_close, fd);
+  muzz_os_drop_kept();
 }
 
 /* Takes the parent's real signal mask, and returns the child's. */
