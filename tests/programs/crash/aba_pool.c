@@ -2,7 +2,7 @@
 // back installs a stale successor, and a buffer gets two owners. The fix counts changes in the
 // head.
 // preemptions: 1
-// runs: 14
+// runs: 27
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

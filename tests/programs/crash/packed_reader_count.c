@@ -1,7 +1,7 @@
 // A try-lock for readers and writers keeps its reader count in two bits. Four readers at once wrap
 // the count to zero, and a writer walks in on them.
 // preemptions: 4
-// runs: 48
+// runs: 68
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 // Peterson's lock with its two stores in the wrong order lets both threads in.
 // preemptions: 2
-// runs: 55
+// runs: 72
 #include <assert.h>
 #include <pthread.h>
 #include <sched.h>

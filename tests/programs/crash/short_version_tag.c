@@ -1,7 +1,7 @@
 // A sequence lock whose counter has four bits. A reader that is overtaken by exactly eight updates
 // finds the counter unchanged and accepts a torn pair.
 // preemptions: 1
-// runs: 159
+// runs: 86
 #include <assert.h>
 #include <pthread.h>
 #include <stdatomic.h>

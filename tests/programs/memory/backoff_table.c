@@ -1,6 +1,6 @@
 // Each lost race moves one step along a table of delays, which has no entry for a third loss.
 // preemptions: 5
-// runs: 84
+// runs: 148
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // A reader protects a pointer with a hazard slot and checks that it is still current. If it is not,
 // the reader protects the new one but does not check again.
 // preemptions: 3
-// runs: 105
+// runs: 146
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>

@@ -32,7 +32,11 @@ NAMES = {
 """What `--strategy` takes."""
 
 _PRIOR = np.array([1.0, 0.8, 0.5, 0.2, 4.0, 2.0, 1.5, 2.0])
-"""Each arm's starting share, in the order of `Arm`, as tuned on the bug suite."""
+"""Each arm's usual share, in the order of `Arm`, as tuned on the bug suite."""
+_OPENING = np.array([3.5, 3.0, 0.3, 0.1, 4.5, 1.0, 1.2, 0.5])
+"""The shares with which a campaign begins. A shallow bug often suits only POS or only PCT, and
+there are no plans yet that are worth mutating."""
+_OPENING_HALF_LIFE_RUNS = 128
 _STRATEGY = np.array([Strategy[arm.name] for arm in Arm if arm <= Arm.SURW] + [0] * 3, np.uint8)
 # A plan with rules still needs a strategy for the other steps. PCT with no priority changes
 # preempts least, which leaves the rule as the only disturbance.
@@ -42,7 +46,7 @@ _HALF_LIFE_RUNS = 20_000
 
 
 class Portfolio:
-    """An arm's share is its prior, scaled by up to three either way by its recent yield."""
+    """After the opening, an arm's share is its prior, scaled by up to three by its recent yield."""
 
     def __init__(self, rng: np.random.Generator, name: str | None) -> None:
         self._rng = rng
@@ -69,9 +73,7 @@ class Portfolio:
 
     def plans(self, count: int, profile: TraceProfile, kept: Plans) -> tuple[Plans, Records]:
         """Plans for a known input, and the arm behind each."""
-        rates = (self._finds + 1) / (self._runs + 20)
-        weights = self._prior * np.clip(rates / np.average(rates, weights=self._prior), 1 / 3, 3)
-        arms = self._draw(weights, count)
+        arms = self._draw(self._shares(), count)
         plans = self._basic(arms, profile.choices)
         plans["focus"] = plans["seed"] % max(len(profile.variables), 1) * VARIABLE_WORDS
         if not len(profile.sites):
@@ -93,6 +95,14 @@ class Portfolio:
         fading = 0.5 ** (len(arms) / _HALF_LIFE_RUNS)
         self._runs = self._runs * fading + np.bincount(arms, minlength=len(Arm))
         self._finds = self._finds * fading + np.bincount(arms[found], minlength=len(Arm))
+
+    def _shares(self) -> Records:
+        rates = (self._finds + 1) / (self._runs + 20)
+        usual = self._prior * np.clip(rates / np.average(rates, weights=self._prior), 1 / 3, 3)
+        opening = _OPENING * (self._prior > 0)
+        early = 0.5 ** (self._runs.sum() / _OPENING_HALF_LIFE_RUNS)
+        shares: Records = early * opening / opening.sum() + (1 - early) * usual / usual.sum()
+        return shares
 
     def _draw(self, weights: Records, count: int) -> Records:
         return np.repeat(np.arange(len(Arm)), self._rng.multinomial(count, weights / weights.sum()))

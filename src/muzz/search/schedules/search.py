@@ -27,8 +27,8 @@ _KEPT_PLANS = 256
 """Of an input's plans that showed something new, the latest are the ones worth mutating."""
 _LONGEST_AGENDA = 512
 """The simple rules come best first, and beyond so many the random ones do as well."""
-_AGENDA_BATCH = 4
-"""Most bugs show under the first few rules, and a batch is not cut short by a new interleaving."""
+_AGENDA = -1
+"""In place of an arm, for a plan that has a rule from the agenda."""
 _REMEMBERED = 256
 """So many inputs keep their profile and plans between turns, which bounds a campaign's memory."""
 _PLAIN_RUNS = 24
@@ -78,7 +78,7 @@ class ScheduleSearch:
         self._recent: dict[bytes, Exploration] = {}
         self._tried: set[tuple[int, Rule]] = set()
         """The simple rules that have had their run, each with how many sites were hidden."""
-        self._arms: Records | None = None
+        self._arms: Records = np.zeros(0, int)
         self._payer: View | Siblings | None = None
 
     def __bool__(self) -> bool:
@@ -145,7 +145,7 @@ class ScheduleSearch:
         # Once the campaign is under way, the runs of a batch should cost more than filling it.
         least = min(self._runs // 32, 4 * BATCH_OVERHEAD // cost)
         count = min(limit, 1 + _TURN_COST // cost, max(1 if profiling else wanted, least))
-        self._arms = self._payer = None
+        self._arms, self._payer = np.zeros(0, int), None
         if not (views and views.whole.profile):
             return Turn(self.portfolio.plain(count, self.usual_choices), [entry.data], View(0))
         payer = self._payer = min(payers, key=lambda each: each.spent / each.share)
@@ -153,26 +153,28 @@ class ScheduleSearch:
         if views.renew(view) and view is views.bare:
             self._set_agenda(view)
         assert view.profile
-        if view is payer and view.agenda_is_due:
-            most = min(count, max(least, _AGENDA_BATCH + view.runs // 4))
-            rules = np.array(list(view.agenda)[:most], RULE)
-            return Turn(self.portfolio.ruled(rules, view.profile.choices), [entry.data], view)
         plans, self._arms = self.portfolio.plans(count, view.profile, view.kept)
-        if count < 64 or view is not payer:
+        if count < 64 or view is not payer or view.agenda:
             # Shuffle, so that the strategies listed first are not always tried first.
             order = self._rng.permutation(count)
             plans, self._arms = plans[order], self._arms[order]
         self._relentless.mark(plans)
+        if view is payer and view.agenda:
+            turns = view.agenda_turns(count)
+            rules = np.array(list(islice(view.agenda, int(turns.sum()))), RULE)
+            plans[turns] = self.portfolio.ruled(rules, view.profile.choices)
+            self._arms[turns] = _AGENDA
         return Turn(plans, payer.next(count) if isinstance(payer, Siblings) else [entry.data], view)
 
     def observe(self, exploration: Exploration, turn: Turn, results: Records) -> None:
         """Takes the results of the first runs of the latest turn."""
         made, view = len(results), turn.view
         found = ((results["news"] & _INTERESTING) != 0) & (results["outcome"] == Outcome.OK)
-        if self._arms is not None:
-            self.portfolio.reward(self._arms[:made], found)
+        arms = self._arms[:made]
+        if len(arms):
+            self.portfolio.reward(arms[arms != _AGENDA], found[arms != _AGENDA])
             self._relentless.charge(turn.plans, results["cost"])
-        for _ in range(min(made, len(view.agenda)) if self._arms is None else 0):
+        for _ in range(np.count_nonzero(arms == _AGENDA)):
             self._tried.add((len(view.hidden), view.agenda.popleft()))
             view.ruled += 1
         view.runs += made

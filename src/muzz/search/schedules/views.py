@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from muzz.executor.observation import Records
 from muzz.runtime.protocol import PLAN
 from muzz.schedule.plan import Plans
 from muzz.search.schedules.rules import Rule
@@ -17,6 +18,8 @@ from muzz.search.schedules.trace_profile import Numbers, Tally, TraceProfile, pr
 
 _WORTH_HIDING = 0.25
 """Racing accesses that make up less of a run's steps than this do little harm."""
+_AGENDA_LEAD = 2
+"""The agenda may be this many runs ahead of its third."""
 _ROW_COST = 20_000
 """Ten times what a row of a tally adds to making a profile, so that making them takes a tenth."""
 
@@ -38,11 +41,18 @@ class View:
     ruled: int = 0
     """How many of the runs came from the agenda."""
 
-    @property
-    def agenda_is_due(self) -> bool:
-        """Holding each site in turn finds most bugs. After that the agenda gets a third."""
-        contested = self.profile.contested if self.profile else 0
-        return bool(self.agenda) and self.ruled <= contested + self.runs // 3
+    def agenda_turns(self, count: int) -> Records:
+        """Which of the next `count` runs take a rule from the agenda.
+
+        Most bugs show under the first few rules, but some under none of them, and those would have
+        to wait for the agenda to end. So it gets every other run at first, and soon only a third.
+        """
+        ahead = np.arange(1, count + 1)
+        runs = self.runs + ahead
+        earned = np.minimum((runs + 1) // 2, _AGENDA_LEAD + runs // 3) - self.ruled
+        taken = np.minimum(np.clip(earned, 0, len(self.agenda)), ahead)
+        turns: Records = np.diff(taken, prepend=0) > 0
+        return turns
 
 
 class Views:
