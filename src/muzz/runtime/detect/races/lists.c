@@ -138,7 +138,8 @@ static void renew_channels(struct list *list, uint64_t bytes) {
 }
 
 /* Whether all that races with the earlier access would race with the new one too. */
-static bool replaces(uint64_t access, uint64_t earlier, bool is_precise) {
+static inline __attribute__((always_inline)) bool replaces(uint64_t access, uint64_t earlier,
+                                                           bool is_precise) {
   if (earlier & ~access & IS_WRITE || access & ~earlier & IS_ATOMIC) return false;
   if (is_own_segment(earlier)) return !is_precise || site_of(earlier) == site_of(access);
   return muzz_is_before(earlier);
@@ -260,7 +261,7 @@ __attribute__((always_inline)) bool muzz_note_in_list(uint64_t *cell, uint64_t a
   for (struct entry *entry = list->entries; entry < end; entry++) {
     uint64_t earlier = entry->access, its = earlier & IS_WHOLE ? BYTES : earlier & BYTES;
     if (!conflicts(earlier, access)) {
-      if (!(its & ~covered) && replaces(access, earlier, false)) place = entry;
+      if (place == end && !(its & ~covered) && replaces(access, earlier, false)) place = entry;
     } else if (its & covered && !is_uneventful(earlier, access)) {
       return false;
     }
