@@ -172,6 +172,7 @@ enum { OS_RESTART = 1, OS_FAIL = 2 };
 enum spare_descriptors {
   OS_STDIN_FD = MUZZ_SPARE_FD, /* and the next two: copies of the standard descriptors */
   OS_HOME_FD = MUZZ_SPARE_FD + 3,
+  OS_BACKING_FD, /* and the rest: see memory_mappings.c */
 };
 
 /* A sanitizer's interceptors are weak and come first, so only a strong symbol displaces one. */

@@ -18,6 +18,7 @@
 struct range {
   uintptr_t start, end;
   bool shared;
+  bool of_memory_file;
   bool counted;      /* against the memory limit */
   int8_t protection; /* or NOT_COPYABLE */
   const char *copy;  /* as the opening left it */
@@ -96,9 +97,10 @@ static long map(struct call *call) {
   if (OS_FAILED(start)) return start;
   subtract(start, start + size);
   muzz_forget_poison(start, size);
-  bool is_memory = flags & MAP_ANONYMOUS ? !shared : os_is_memory_file(fd);
+  bool of_memory_file = !(flags & MAP_ANONYMOUS) && os_is_memory_file(fd);
+  bool is_memory = of_memory_file || (flags & MAP_ANONYMOUS && !shared);
   bool copyable = is_memory && call->a[2] & PROT_READ && !(flags & (MAP_GROWSDOWN | MAP_HUGETLB));
-  add((struct range){start, start + size, shared && writable, counted,
+  add((struct range){start, start + size, shared && writable, of_memory_file, counted,
                      copyable ? (int8_t)call->a[2] : NOT_COPYABLE});
   return start;
 }
@@ -110,11 +112,21 @@ static long unmap(struct call *call) {
   return result;
 }
 
+/* Such a change is imitated neither for a memory file nor by a second snapshot. */
+static void alter(uintptr_t start, size_t size) {
+  claim(start, size);
+  for (struct range *range = mapped.ranges; range < mapped.ranges + mapped.count; range++) {
+    if (range->end <= start || range->start > start + size - (size > 0)) continue;
+    if (range->of_memory_file) os_need_real_files();
+    range->protection = NOT_COPYABLE;
+  }
+}
+
 static long remap(struct call *call) {
   uintptr_t old = call->a[0];
   size_t old_size = MUZZ_ROUND_UP((size_t)call->a[1], MUZZ_PAGE);
   size_t size = MUZZ_ROUND_UP((size_t)call->a[2], MUZZ_PAGE);
-  claim(old, old_size);
+  alter(old, old_size);
   if (call->a[3] & MREMAP_FIXED) claim(call->a[4], size);
   struct range range = range_at(old) ? *range_at(old) : (struct range){0};
   if (range.counted && size > old_size) check_limit(size - old_size);
@@ -129,11 +141,7 @@ static long remap(struct call *call) {
 }
 
 static long protect(struct call *call) {
-  uintptr_t start = call->a[0], end = start + call->a[1];
-  for (struct range *range = mapped.ranges; muzz_in_opening && range < mapped.ranges + mapped.count;
-       range++)
-    if (range->start < end && start < range->end) range->protection = NOT_COPYABLE;
-  claim(call->a[0], call->a[1]);
+  alter(call->a[0], call->a[1]);
   return os_pass(call);
 }
 

@@ -56,7 +56,7 @@ bool muzz_os_can_resume(void) {
   bool has_real_input = !in_memory && os.touched & OS_TOUCHED_INPUT &&
                         muzz_shared->setup.delivery == MUZZ_DELIVERY_FILE;
   if (!os_resets() || os.touched & ~(in_memory ? COVERED_IN_MEMORY : COVERED) || has_real_input ||
-      os_has_origins() || !os_can_keep_mappings())
+      os_has_origins() || os_any_backing() || !os_can_keep_mappings())
     return false;
   uint32_t count = 0;
   for (uint32_t fd = 0; fd < os.descriptor_end; fd++) {

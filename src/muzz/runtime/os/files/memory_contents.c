@@ -4,8 +4,6 @@
 #include <dirent.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/uio.h>
 
 /* With this much data the copying outweighs the system calls, so real files are as fast. */
 #define MAX_BYTES (16L << 20)
@@ -32,20 +30,28 @@ static bool can_read(const struct file *file) { return (file->flags & O_ACCMODE)
 static bool can_write(const struct file *file) { return (file->flags & O_ACCMODE) != O_RDONLY; }
 
 /* Also copies content that is still the input's, so that it can be changed. The bytes between
- * `size` and `room` are always zero. */
-static void resize(struct node *node, size_t size) {
-  os_imitate_only_if(!node->mapped && size <= MAX_BYTES);
-  if (size > node->room) {
-    node->room = 2 * size;
-    os_imitate_only_if((bytes_taken += node->room) <= MAX_BYTES);
-    char *larger = muzz_allocate(node->room);
-    muzz_copy(larger, node->content, OS_MIN(node->size, size));
-    node->content = larger;
-  } else if (size < node->size && node->room) {
-    muzz_fill(node->content + size, 0, node->size - size);
-  }
+ * `filled` and `room` are always zero. */
+static void make_room(struct node *node, size_t size) {
+  if (size <= node->room) return;
+  node->room = 2 * size;
+  os_imitate_only_if((bytes_taken += node->room) <= MAX_BYTES);
+  char *larger = muzz_allocate(node->room);
+  muzz_copy(larger, node->content, node->filled);
+  node->content = larger;
+}
+
+static void note_change(struct node *node, size_t size) {
+  os_imitate_only_if(!node->is_copied && size <= MAX_BYTES);
   node->size = size;
   os_memory_touch(node);
+}
+
+static void resize(struct node *node, size_t size) {
+  note_change(node, size);
+  if (node->backing) return os_imitate_only_if(!muzz_syscall(SYS_ftruncate, node->backing, size));
+  if (size >= node->filled) return;
+  if (node->room) muzz_fill(node->content + size, 0, node->filled - size);
+  node->filled = size;
 }
 
 long os_memory_open(const char *path, int flags, mode_t mode) {
@@ -74,14 +80,28 @@ long os_memory_open(const char *path, int flags, mode_t mode) {
 
 static long take(const struct node *node, struct iovec piece, size_t offset) {
   size_t size = offset < node->size ? OS_MIN(piece.iov_len, node->size - offset) : 0;
-  muzz_copy(piece.iov_base, node->content + offset, size);
+  if (node->backing) {
+    long done = muzz_syscall(SYS_pread64, node->backing, piece.iov_base, size, offset);
+    return os_imitate_only_if(done == (long)size), done;
+  }
+  size_t filled = offset < node->filled ? OS_MIN(size, node->filled - offset) : 0;
+  muzz_copy(piece.iov_base, node->content + offset, filled);
+  if (size > filled) muzz_fill((char *)piece.iov_base + filled, 0, size - filled);
   return (long)size;
 }
 
 static long put(struct node *node, struct iovec piece, size_t offset) {
   size_t end = offset + piece.iov_len;
-  if (piece.iov_len) resize(node, end > node->size ? end : node->size);
-  muzz_copy(node->content + offset, piece.iov_base, piece.iov_len);
+  if (!piece.iov_len) return 0;
+  os_imitate_only_if(end <= MAX_BYTES);
+  if (node->backing) {
+    os_write_backing(node, piece, offset);
+  } else {
+    make_room(node, end > node->filled ? end : node->filled);
+    muzz_copy(node->content + offset, piece.iov_base, piece.iov_len);
+    if (end > node->filled) node->filled = end;
+  }
+  note_change(node, end > node->size ? end : node->size);
   return (long)piece.iov_len;
 }
 
@@ -142,9 +162,13 @@ static long control(const struct file *file, const long *a) {
   if (command == F_GETFL) return file->flags | KERNEL_LARGEFILE;
   if (command == F_GETFD || command == F_SETFD) return muzz_syscall(SYS_fcntl, a[0], command, a[2]);
   /* A process's record locks never stand in its own way. */
-  const struct flock *lock = (struct flock *)a[2];
-  os_imitate_only_if(command == F_SETLK && lock->l_whence == SEEK_SET &&
+  struct flock *lock = (struct flock *)a[2];
+  os_imitate_only_if((command == F_SETLK || command == F_GETLK) && lock->l_whence == SEEK_SET &&
                      (uint64_t)(lock->l_start | lock->l_len) <= UINT32_MAX);
+  if (command == F_GETLK) {
+    os_imitate_only_if(lock->l_type == F_RDLCK || lock->l_type == F_WRLCK);
+    return lock->l_type = F_UNLCK, 0;
+  }
   os_imitate_only_if(lock->l_type == F_RDLCK   ? can_read(file)
                      : lock->l_type == F_WRLCK ? can_write(file)
                                                : lock->l_type == F_UNLCK);
@@ -152,7 +176,7 @@ static long control(const struct file *file, const long *a) {
 }
 
 long os_memory_call(long number, const long *a) {
-  struct file *file = files[(unsigned)a[0]];
+  struct file *file = files[(unsigned)a[number == SYS_mmap ? 4 : 0]];
   struct iovec piece = {(void *)a[1], a[2]};
   int64_t offset = a[3];
   switch (number) {
@@ -165,6 +189,18 @@ long os_memory_call(long number, const long *a) {
   case SYS_readv:
   case SYS_writev:
     return transfer(file, piece.iov_base, (unsigned)a[2], &file->offset, number == SYS_writev);
+  case SYS_preadv:
+  case SYS_pwritev:
+    return transfer(file, piece.iov_base, (unsigned)a[2], &offset, number == SYS_pwritev);
+  case SYS_mmap:
+    return os_memory_map(file->node, file->flags & O_ACCMODE, a);
+  case SYS_fstatfs:
+    return muzz_syscall(SYS_statfs, os_scratch, a[1]);
+  case SYS_fallocate:
+    os_imitate_only_if(can_write(file) && !(int)a[1] && a[3] &&
+                       (uint64_t)(a[2] | a[3]) <= UINT32_MAX);
+    if ((size_t)(a[2] + a[3]) > file->node->size) resize(file->node, a[2] + a[3]);
+    return os_memory_touch(file->node), 0;
   case SYS_lseek:
     return seek(file, a[1], (int)a[2]);
   case SYS_fstat:
@@ -192,24 +228,4 @@ long os_memory_call(long number, const long *a) {
   default:
     muzz_repeat_run();
   }
-}
-
-/* Imitates a read-only mapping with a copy of the file. Changing the file afterwards abandons the
- * run. */
-long os_memory_map(const long *a) {
-  const struct file *file = files[(unsigned)a[4]];
-  struct node *node = file->node;
-  size_t size = a[1];
-  os_imitate_only_if(!a[0] && (int)a[2] == PROT_READ && !a[5] && can_read(file) &&
-                     ((int)a[3] == MAP_SHARED || (int)a[3] == MAP_PRIVATE) && size &&
-                     size <= MUZZ_ROUND_UP(node->size, MUZZ_PAGE));
-  long faults = muzz_count_faults();
-  long start = muzz_syscall(SYS_mmap, 0, size, PROT_READ | PROT_WRITE,
-                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1);
-  if (OS_FAILED(start)) return start;
-  muzz_excuse_faults(muzz_count_faults() - faults);
-  take(node, (struct iovec){(void *)start, MUZZ_ROUND_UP(size, MUZZ_PAGE)}, 0);
-  muzz_syscall(SYS_mprotect, start, size, PROT_READ);
-  node->mapped = true;
-  return start;
 }

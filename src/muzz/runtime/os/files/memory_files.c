@@ -35,6 +35,7 @@ void os_need_real_files(void) {
 
 void os_end_memory_files(void) {
   os_ledger->littered = 0;
+  os_empty_backings();
   if (!muzz_shared->control.repeat) {
     os_ledger->setbacks -= os_ledger->setbacks > 0;
     return;
@@ -106,16 +107,18 @@ static long route(long number, const long *a) {
     os_need_real_files();
     break;
   case SYS_mmap:
-    if (!(a[3] & MAP_ANONYMOUS) && os_is_memory_file(a[4])) return os_memory_map(a);
+    if (!(a[3] & MAP_ANONYMOUS) && os_is_memory_file(a[4])) return os_memory_call(number, a);
     break;
     /* clang-format off */
   case SYS_read: case SYS_write: case SYS_pread64: case SYS_pwrite64: case SYS_readv:
   case SYS_writev: case SYS_lseek: case SYS_fstat: case SYS_getdents64: case SYS_ftruncate:
   case SYS_fcntl: case SYS_flock: case SYS_ioctl: case SYS_close: case SYS_dup:
+  case SYS_preadv: case SYS_pwritev: case SYS_fstatfs: case SYS_fallocate:
     if (os_is_memory_file(a[0])) return os_memory_call(number, a);
     break;
-  /* These have nothing to do with files. */
-  case SYS_munmap: case SYS_pipe2: case SYS_eventfd2: case SYS_umask:
+  /* These have nothing to do with files, or mappings.c has seen to that. */
+  case SYS_munmap: case SYS_mprotect: case SYS_mremap: case SYS_madvise:
+  case SYS_pipe2: case SYS_eventfd2: case SYS_umask:
   case SYS_getuid: case SYS_geteuid: case SYS_getgid: case SYS_getegid: case SYS_getppid:
   case SYS_uname: case SYS_sysinfo: case SYS_membarrier:
     /* clang-format on */

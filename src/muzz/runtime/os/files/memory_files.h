@@ -6,17 +6,26 @@
 #pragma once
 #include "paths.h"
 
+#include <sys/uio.h>
+
 struct node {
   struct node *parent; /* null once it has been removed */
   struct node *first, *next;
   const char *name;
   char *content;
   size_t size;
-  size_t room; /* 0 while the content is the input's, and not ours to change */
+  size_t filled; /* from here on the content is all zero */
+  size_t room;   /* 0 while the content is the input's, and not ours to change */
   mode_t mode;
   uint32_t number;
   uint32_t opened; /* how many times */
-  bool mapped;
+  int backing;     /* the descriptor of the file that has the content instead, or 0 */
+  bool is_copied;  /* into a mapping */
+  /* The latest mapping of its backing, which may be gone. */
+  struct view_of_file {
+    uintptr_t start;
+    size_t size, offset;
+  } view;
   int64_t changed;
 };
 
@@ -41,8 +50,15 @@ long os_memory_status(const struct node *node, struct stat *status);
 long os_memory_open(const char *path, int flags, mode_t mode);
 bool os_is_memory_file(long fd);
 bool os_any_memory_file(void);
-/* A call whose first argument is a memory file's descriptor. */
+/* A call on a memory file's descriptor, which is the first argument of all but mmap. */
 long os_memory_call(long number, const long *a);
-long os_memory_map(const long *a);
+
+/* memory_mappings.c */
+/* `access` is that of the descriptor, and `a` are the arguments of mmap. */
+long os_memory_map(struct node *node, int access, const long *a);
+/* Comes before the file's size is brought up to date. */
+void os_write_backing(struct node *node, struct iovec piece, size_t offset);
+bool os_any_backing(void);
+void os_empty_backings(void);
 
 #pragma GCC visibility pop

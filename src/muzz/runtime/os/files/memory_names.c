@@ -89,6 +89,7 @@ void os_memory_add_input(const uint8_t *input, size_t size) {
                         .number = ++node_count,
                         .content = (char *)input,
                         .size = size,
+                        .filled = size,
                         .changed = -1};
   attach(node, &(struct spot){&root, name, NULL});
 }

@@ -21,6 +21,13 @@ static struct {
   char path[PATH_MAX];
 } working;
 
+static struct users_folder {
+  uint64_t hash;
+  uint32_t epoch, mode;
+} *users_folders;
+
+void os_start_paths(void) { users_folders = muzz_lasting(REMEMBERED * sizeof *users_folders); }
+
 void os_forget_folders(void) { known.generation++; }
 
 void os_forget_working_folder(void) { working.length = 0; }
@@ -74,6 +81,20 @@ static long mode_of(const char *path) {
   return result ? result : status.st_mode;
 }
 
+/* No run can change the user's own folders, and each passes through the same few. They are looked
+ * at again after so many runs, and by each recorded one, in case the user has changed them. */
+static long users_mode_of(const struct place *place) {
+  enum { TRUSTED_RUNS = 256 };
+  if (!muzz_epoch || muzz_flags & MUZZ_RUN_RECORD || !can_remember() || place->area != OS_IN_USERS)
+    return mode_of(place->path);
+  uint64_t hash = os_hash(place->path, place->length);
+  struct users_folder *folder = &users_folders[(hash >> 32) % REMEMBERED];
+  if (folder->hash == hash && muzz_epoch - folder->epoch < TRUSTED_RUNS) return folder->mode;
+  long mode = mode_of(place->path);
+  if (mode > 0 && S_ISDIR(mode)) *folder = (struct users_folder){hash, muzz_epoch, mode};
+  return mode;
+}
+
 /* Works out the facts for a path from those of its parent, which `place` still holds. Where the
  * overlay lacks the parent, it need not be asked about the child. */
 static void look(struct place *place) {
@@ -87,7 +108,7 @@ static void look(struct place *place) {
   long mode = is.housed ? mode_of(os_copy_path(place)) : -ENOENT;
   is.copied = mode > 0;
   if (!is.hidden && (!is.copied || S_ISDIR(mode))) {
-    long users = mode_of(place->path);
+    long users = users_mode_of(place);
     is.merged = is.copied && users > 0;
     if (!is.copied) mode = users;
   }

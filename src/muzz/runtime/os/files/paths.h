@@ -79,6 +79,7 @@ char *os_copy_path(struct place *place);
 char *os_removal_path(struct place *place);
 /* For when a folder has been made, moved or removed; and for when the working one has changed. */
 void os_forget_folders(void);
+void os_start_paths(void);
 void os_forget_working_folder(void);
 /* Makes `place` the working folder, or what a descriptor is open on. */
 long os_locate(struct place *place, int folder);

@@ -92,5 +92,6 @@ void os_start_scratch(void) {
   os_empty_scratch();
   os_is_root = !muzz_syscall(SYS_geteuid);
   os_start_status();
+  os_start_paths();
   os_start_memory_files();
 }
