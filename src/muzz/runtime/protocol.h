@@ -254,12 +254,13 @@ enum muzz_outcome {
   MUZZ_OUTCOME_DEADLOCK, /* no thread can run, or those that can only time out and wait again */
   MUZZ_OUTCOME_LIVELOCK, /* threads run on and on under a fair schedule */
   MUZZ_OUTCOME_TIMEOUT,  /* Python ended the run */
-  MUZZ_OUTCOME_OUT_OF_MEMORY, /* Python ended the run, as it held more than `memory_bytes` */
+  MUZZ_OUTCOME_OUT_OF_MEMORY, /* the run held more than `memory_bytes`, or was about to */
   MUZZ_OUTCOME_SERVING,       /* the threads wait only for clients; `message` names the call */
   MUZZ_OUTCOME_LIMIT,         /* too much output, or too many threads, files or processes */
   MUZZ_OUTCOME_UNCONTROLLED, /* the target waits where the scheduler cannot follow: see `message` */
   MUZZ_OUTCOME_RESTART,      /* `setup` was raised: start the program again */
   MUZZ_OUTCOME_LOST,         /* the process ended and left no result; `code` is its wait status */
+  MUZZ_OUTCOME_TOO_COSTLY,   /* the run was broken off, as it passed `control.most_cost` */
 };
 
 enum muzz_news {
@@ -699,11 +700,12 @@ struct muzz_control {
   uint32_t comparison_count;
   uint32_t script_count;
   uint32_t follow_steps;
-  uint32_t patience; /* timeouts or yields in a row, with no progress, that count as stuck */
-  uint32_t repeat;   /* a muzz_repeat */
-  uint32_t repeats;  /* of the current run, so far */
-  uint32_t woken;    /* MUZZ_RUN_WAKE: 1 more than the number of the thread that went on, or 0 */
-  int64_t stall;     /* the most virtual time that may pass while a thread could run */
+  uint32_t patience;  /* timeouts or yields in a row, with no progress, that count as stuck */
+  uint32_t repeat;    /* a muzz_repeat */
+  uint32_t repeats;   /* of the current run, so far */
+  uint32_t woken;     /* MUZZ_RUN_WAKE: 1 more than the number of the thread that went on, or 0 */
+  int64_t stall;      /* the most virtual time that may pass while a thread could run */
+  uint64_t most_cost; /* of a run, or 0 */
   uint64_t detector_bytes; /* the most memory that the race detector has taken in this worker */
   uint64_t copied_bytes;   /* likewise, for second snapshots */
   struct muzz_hold hold;

@@ -2,6 +2,7 @@
 #include "atomics/atomics.h"
 #include "choices/choices.h"
 #include "core.h"
+#include "cost.h"
 #include "detect/exits.h"
 #include "detect/memory/shadow.h"
 #include "detect/races/races.h"
@@ -14,7 +15,7 @@
 #include <sys/prctl.h>
 
 /* What a run costs before it does anything, and what each thread adds, in about nanoseconds. */
-enum { RUN_COST = 1000, THREAD_COST = 200, HEAP_BYTES_A_NANOSECOND = 128 };
+enum { RUN_COST = 1000, THREAD_COST = 200 };
 /* Unless a stack begins at a fault, up to OWN_FRAMES of the runtime lie above the target's. */
 enum { SIGNATURE_FRAMES = 6, OWN_FRAMES = 8 };
 
@@ -117,13 +118,9 @@ void muzz_begin_run(uint32_t index) {
 #endif
   muzz_os_begin_run(muzz_shared->inputs + muzz_run->input_offset, muzz_run->input_size);
   muzz_begin_memory_checks();
+  muzz_begin_cost();
   muzz_begin_opening();
   muzz_os_trap(muzz_scheduling);
-}
-
-uint64_t muzz_cost_so_far(void) {
-  return muzz_result->cost + muzz_cost_of_steps() +
-         (muzz_heap_bytes() - muzz_prologue_heap) / HEAP_BYTES_A_NANOSECOND;
 }
 
 /* The same whichever threads wait, in whatever number. */

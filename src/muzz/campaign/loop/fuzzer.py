@@ -9,6 +9,7 @@ from muzz.build.program import Program
 from muzz.campaign.events import Event, Kept, SharedSite
 from muzz.campaign.loop.differences import Differences
 from muzz.campaign.loop.exhausting import run_task
+from muzz.campaign.loop.postponed import Mutant, Postponed
 from muzz.campaign.loop.rare_schedules import plan_that_reaches
 from muzz.campaign.loop.runner import Runner
 from muzz.campaign.settings import Settings
@@ -27,7 +28,7 @@ from muzz.runtime.protocol import (
 )
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Corpus, Entry
-from muzz.search.cost import BATCH_OVERHEAD
+from muzz.search.cost import BATCH_OVERHEAD, most_ordinary
 from muzz.search.exhaustive.proof import Task
 from muzz.search.exhaustive.proofs import Proofs
 from muzz.search.inputs.search import InputSearch
@@ -73,6 +74,7 @@ class Fuzzer:
         self._schedules = ScheduleSearch(rng, runner.sharing, settings.strategy)
         self._offered: deque[tuple[bytes, bool]] = deque()
         self._offered_at_once = 1
+        self._postponed = Postponed()
         self._known: set[bytes] = set()
         self._kept_buckets = np.zeros(self.totals.total_edges, np.uint8)
         self._checks = int(RunFlag.CHECK | RunFlag.LEAKS * ("leak" in settings.detect))
@@ -140,6 +142,8 @@ class Fuzzer:
             pass
         elif self._offered and self._offered_are_due():
             self._run_offered()
+        elif mutant := self._postponed.due():
+            self._run_postponed(mutant)
         elif task:
             self._note_input(run_task(task, runner, self._settings, self._differences))
         elif self._schedules and runner.scheduled and self._schedules_are_due():
@@ -209,6 +213,7 @@ class Fuzzer:
         """Each side gets from a fifth to four fifths of the cost, by what it has lately found."""
         cost = int(results["cost"].sum())
         cost += BATCH_OVERHEAD
+        self._postponed.allowance.earn(cost)
         fading = 0.5 ** (cost / _MEMORY_COST)
         self._finds[side] = self._finds[side] * fading + min(finds, 4)
         inputs, schedules = self._finds["inputs"] + 1, self._finds["schedules"] + 1
@@ -311,14 +316,29 @@ class Fuzzer:
             self._plan_mutants(runs[inputs.pinned :])
             self._follow_parents(runs)
         self._set_flags(runs)
-        results = runner.batch(len(runs))
-        finds = 0
+        most_cost = most_ordinary(max(span.entry.cost for span in inputs.spans))
+        results = runner.batch(len(runs), most_cost=most_cost)
+        last, finds = len(results) - 1, 0
+        if results["outcome"][last] == Outcome.TOO_COSTLY:
+            mutant = Mutant(runner.input_of(runs[last]), runs[last].copy(), inputs.parent(last))
+            self._postponed.add(mutant, is_new=bool(results["news"][last] & News.FAILURE))
+            results["news"][last] = 0
         for index in np.flatnonzero(results["news"] & _WORTH_KEEPING).tolist():
             data, plan = runner.input_of(runs[index]), runs["plan"][index]
             finds += self._keep(data, plan, results[index], inputs.parent(index))
         self._account("inputs", results, finds)
         self._collect_siblings(runs, results)
         inputs.observe(results)
+
+    def _run_postponed(self, mutant: Mutant) -> None:
+        executor = self._runner.executor
+        executor.inputs[: len(mutant.data)] = np.frombuffer(mutant.data, np.uint8)
+        executor.runs[0] = mutant.run
+        executor.runs["input_offset"][0] = 0
+        results = self._runner.batch(1)
+        if results["news"][0] & _WORTH_KEEPING:
+            self._keep(mutant.data, executor.runs["plan"][0], results[0], mutant.parent)
+        self._postponed.allowance.charge(int(results["cost"][0]))
 
     def _collect_siblings(self, runs: Records, results: Records) -> None:
         usable = np.flatnonzero((results["threads"] > 0) & (results["outcome"] == Outcome.OK))

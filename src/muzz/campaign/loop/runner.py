@@ -119,10 +119,18 @@ class Runner:
         start = int(run["input_offset"])
         return bytes(self.executor.inputs[start : start + int(run["input_size"])])
 
-    def batch(self, count: int, *, patient: bool = False, hidden: Records | None = None) -> Records:
+    def batch(
+        self,
+        count: int,
+        *,
+        patient: bool = False,
+        hidden: Records | None = None,
+        most_cost: int = 0,
+    ) -> Records:
         """Makes the executor's first `count` runs, or fewer, and returns their results.
 
-        The `hidden` sites are no scheduling points in these runs.
+        The `hidden` sites are no scheduling points in these runs. One that passes `most_cost` is
+        broken off as the batch's last, and is not counted.
         """
         executor = self.executor
         self._set_levels()
@@ -138,8 +146,9 @@ class Runner:
         self._batch_began = began
         patience = int(executor.control["patience"])
         executor.control["patience"] = max(patience, _OFFERED_PATIENCE * patient)
+        executor.control["most_cost"] = most_cost
         made = executor.run_batch(count, timeout_ms)
-        executor.control["patience"] = patience
+        executor.control["patience"], executor.control["most_cost"] = patience, 0
         self._batch_began = None
         seconds = time.perf_counter() - began
         results: Records = executor.results[:made]
@@ -148,6 +157,12 @@ class Runner:
         if executor.runs["flags"][0] & RunFlag.TRACE:
             self.steps = executor.steps()
         last, run = results[-1], executor.runs[made - 1]
+        if last["outcome"] == Outcome.TOO_COSTLY:
+            last["cost"] = most_cost
+            if made > 1:
+                self._count(results[:-1])
+            self._learn(pairs)
+            return results
         if last["outcome"] == Outcome.TIMEOUT:
             last["cost"] = timeout_ms * 1_000_000
         elif last["outcome"] == Outcome.OUT_OF_MEMORY:
@@ -201,7 +216,7 @@ class Runner:
             # Waiting for a slow input is a cost of the search.
             # Prebuilt code has no cost, so each run counts for at least the time limit.
             least = int(overdue.result["cost"]) * (1 + pool.runs - runs)
-            self._timeouts.charge(max(least, (pool.work - work) * UNIT_NS))
+            self._timeouts.allowance.charge(max(least, (pool.work - work) * UNIT_NS))
             followup.seconds = aside
         self._learn(pairs)
         self._set_levels()
@@ -335,7 +350,7 @@ class Runner:
             self._note_libraries(results["libraries"][results["threads"] > 0])
         work = int(costs.sum())
         totals.cost += work
-        self._timeouts.earn(work)
+        self._timeouts.allowance.earn(work)
         # Only on fibers is a run spared a new process.
         self._sample.earn(work + len(results) * (not self.scheduled) * VARIANTS["fast"].start_cost)
         if new := int(np.count_nonzero(results["news"] & News.INTERLEAVING)):

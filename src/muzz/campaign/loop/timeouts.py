@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from muzz.executor.observation import Records
 from muzz.executor.target import HANG_SECONDS, Target, ample_ms
+from muzz.search.cost import Allowance
 
 _SHARE = 0.1
 """Of the search, which may go to runs that prove to be no finding."""
@@ -61,7 +62,8 @@ class Timeouts:
 
     def __init__(self) -> None:
         self._waiting: deque[Overdue] = deque()
-        self._debt = 0.0
+        self.allowance = Allowance(_SHARE)
+        """A follow-up that showed nothing new is charged to it."""
 
     def add(self, overdue: Overdue) -> None:
         """Takes the first run to time out in some place, or a later one of a sample."""
@@ -69,16 +71,8 @@ class Timeouts:
 
     def due(self, *, now: bool) -> Overdue | None:
         """The next run that has waited long enough."""
-        return self._waiting.popleft() if self._waiting and (now or self._debt <= 0) else None
+        return self._waiting.popleft() if self._waiting and (now or self.allowance) else None
 
     def inputs(self) -> list[bytes]:
         """The inputs of the runs that wait."""
         return [each.data for each in self._waiting]
-
-    def charge(self, cost: float) -> None:
-        """A follow-up had this cost, and showed nothing new."""
-        self._debt += cost
-
-    def earn(self, cost: int) -> None:
-        """The search's runs have cost this much."""
-        self._debt = max(0.0, self._debt - _SHARE * cost)

@@ -6,6 +6,7 @@
 #include "opening.h"
 #include "atomics/atomics.h"
 #include "choices/choices.h"
+#include "cost.h"
 #include "os/os.h"
 #include "scheduler/work.h"
 #include "strategies/strategy.h"

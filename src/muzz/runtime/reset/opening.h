@@ -17,8 +17,6 @@ bool muzz_has_kept_opening(void);
 bool muzz_drop_opening(void);
 
 /* run.c */
-/* It leaves out what the run's edges add. */
-uint64_t muzz_cost_so_far(void);
 /* Comes in place of muzz_begin_run, once the memory is as the opening left it. */
 void muzz_resume_run(uint32_t index);
 

@@ -5,6 +5,7 @@
  * it comes at the same place in every run and every variant. */
 #include "work.h"
 #include "core.h"
+#include "cost.h"
 #include "explore/explore.h"
 #include "os/os.h"
 #include "waking.h"
@@ -99,6 +100,7 @@ __attribute__((noinline)) static void tick(uint32_t site) {
   stepless_ticks = steps ? 0 : stepless_ticks + 1;
   steps_at_tick = muzz_steps;
   muzz_earn_sample(steps);
+  muzz_limit_cost();
   if (muzz_is_format_1()) return;
   shorten_sleep(steps);
   struct muzz_thread *self = muzz_current;

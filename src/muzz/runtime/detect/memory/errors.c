@@ -1,6 +1,7 @@
 /* Decides what kind of error a poisoned access is, and ends the run with it. */
 #ifdef MUZZ_FAST
 #include "block.h"
+#include "cost.h"
 #include "os/os.h"
 
 #include <signal.h>
@@ -118,5 +119,6 @@ __attribute__((noinline)) void muzz_examine_access(uintptr_t address, size_t siz
     return report(name, bad,
                   (struct muzz_memory_error){whole, object.start, object.size, function, writes});
   }
+  muzz_count_range(address, size, writes);
 }
 #endif

@@ -6,6 +6,7 @@
 #include "atomics/atomics.h"
 #include "block.h"
 #include "choices/choices.h"
+#include "cost.h"
 #include "detect/races/races.h"
 #include "explore/explore.h"
 
@@ -88,6 +89,7 @@ static struct block *extend(size_t room, size_t alignment, uintptr_t *clean) {
   if (start + room >= MUZZ_HEAP_START + MUZZ_HEAP_BYTES - 2 * MUZZ_HEAP_MARGIN) return NULL;
   *clean = poisoned_end;
   muzz_heap_top = start + room;
+  muzz_count_block(room);
   if (muzz_unlikely(muzz_heap_top + MUZZ_HEAP_MARGIN / 2 > poisoned_end)) {
     uintptr_t from = poisoned_end > muzz_heap_top ? poisoned_end : muzz_heap_top;
     poisoned_end = muzz_heap_top + MUZZ_HEAP_MARGIN;

@@ -84,7 +84,7 @@ __attribute__((noinline)) static void count_segments(uint32_t segment) {
 
 static inline void begin_segment(uint32_t lane) {
   uint32_t segment = (*next_segment)++;
-  if (muzz_unlikely(segment % SEGMENT_GROUP == 0)) count_segments(segment);
+  if (muzz_unlikely((segment - muzz_view.first) % SEGMENT_GROUP == 0)) count_segments(segment);
   ((uint32_t *)SEGMENTS_START)[segment - muzz_view.first] = lane;
   lanes[lane].stamp = (uint64_t)segment << STAMP_SHIFT;
 }
@@ -465,6 +465,8 @@ void muzz_begin_races(void) {
   proving = muzz_flags & MUZZ_RUN_PROVE;
   if (muzz_live_count > 1) begin_watching();
 }
+
+uint64_t muzz_race_bytes(void) { return muzz_view.bytes; }
 
 void muzz_end_races(void) {
   muzz_result->cost += muzz_view.work;

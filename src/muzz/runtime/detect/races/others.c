@@ -12,6 +12,7 @@ uint8_t __muzz_unseen;
 void muzz_prepare_races(void) {}
 void muzz_begin_races(void) {}
 void muzz_end_races(void) {}
+uint64_t muzz_race_bytes(void) { return 0; }
 bool muzz_is_in_doubt(void) { return false; }
 void muzz_order_switch(const struct muzz_thread *next) {}
 void muzz_race_forget(const void *start, size_t size) {}

@@ -17,6 +17,8 @@
 void muzz_prepare_races(void);
 void muzz_begin_races(void);
 void muzz_end_races(void);
+/* How much memory the detector has in use. */
+uint64_t muzz_race_bytes(void);
 /* The run has to be made again to tell whether it has a race: see cells.h. */
 bool muzz_is_in_doubt(void);
 
