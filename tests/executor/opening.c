@@ -13,9 +13,10 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <time.h>
+#include <ucontext.h>
 #include <unistd.h>
 
-enum { TABLE = 20000, LARGE = 24 << 20, PAGE = 4096 };
+enum { TABLE = 20000, LARGE = 24 << 20, PAGE = 4096, STACK = 128 << 10 };
 
 static unsigned *table, status;
 static char way, *large, *mapped;
@@ -53,6 +54,21 @@ static void *work(void *argument) {
     pthread_mutex_unlock(&lock);
   }
   return NULL;
+}
+
+static pthread_t threads[2];
+
+static void start_threads(void) {
+  for (long i = 0; i < 2; i++) pthread_create(&threads[i], NULL, work, (void *)i + 1);
+}
+
+static void start_on_stack(void *stack) {
+  static ucontext_t caller, callee;
+  getcontext(&callee);
+  callee.uc_stack = (stack_t){stack, 0, STACK};
+  callee.uc_link = &caller;
+  makecontext(&callee, start_threads, 0);
+  swapcontext(&caller, &callee);
 }
 
 static void set_up(void) {
@@ -109,8 +125,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   for (unsigned i = 0; i < TABLE; i++) own += table[i] = data[i % size] * i;
   set_up();
   errno = EDOM;
-  pthread_t threads[2];
-  for (long i = 0; i < 2; i++) pthread_create(&threads[i], NULL, work, (void *)i + 1);
+  if (way == 'h')
+    start_on_stack(malloc(STACK));
+  else if (way == 'k') // No snapshot is taken on a stack that the program has mapped.
+    start_on_stack(mmap(NULL, STACK, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  else
+    start_threads();
   for (long i = 0; i < 2; i++) pthread_join(threads[i], NULL);
   note(errno + own++ + local[size % 4]++ + (uintptr_t)local + (uintptr_t)malloc(100));
   note((uintptr_t)mapped + lseek(output, 0, SEEK_END) + unlink("log") + unlink("link"));

@@ -53,7 +53,7 @@ def run_all(executor, way, count, offsets):
 
 
 @pytest.mark.parametrize(
-    ("delivery", "ways"), [("file", "-rwmascxf"), ("stdin", "-r"), ("harness", "-wcp")]
+    ("delivery", "ways"), [("file", "-rwmascxf"), ("stdin", "-r"), ("harness", "-wcphk")]
 )
 def test_runs_end_as_they_do_from_the_beginning(folder, delivery, ways):
     count = 4 * GROUP
@@ -65,7 +65,7 @@ def test_runs_end_as_they_do_from_the_beginning(folder, delivery, ways):
             assert len(set(whole["code"])) > count / 5, way
             resumed = shared["flags"] & ResultFlag.RESUMED != 0
             assert not (whole["flags"] & ResultFlag.RESUMED).any()
-            assert resumed.mean() == 0 if way == "f" else resumed.mean() > 0.6, way
+            assert resumed.mean() == 0 if way in "fk" else resumed.mean() > 0.6, way
             assert (shared["cost"] + shared["opening"] * resumed == whole["cost"]).all(), way
 
 

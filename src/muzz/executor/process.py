@@ -172,9 +172,12 @@ class Process:
         raise psutil.NoSuchProcess(inner)
 
     def _ticks(self) -> Iterator[float]:
-        """Yields the seconds elapsed at each tick, until the batch moves on to another run."""
+        """Yields the seconds elapsed at each tick, until the batch moves on to another run.
+
+        To copy a large opening counts as moving on, since that time is not the program's.
+        """
         control, began = self._control, time.monotonic()
-        state = control[["next", "running", "serving"]]
+        state = control[["next", "running", "serving", "copied_bytes"]]
         before = state.item()
         while not self._poll.poll(_TICK_MS) and state.item() == before and control["serving"]:
             self._watcher(self)

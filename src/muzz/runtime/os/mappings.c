@@ -193,7 +193,8 @@ bool os_can_keep_mappings(void) {
     if (range->protection == NOT_COPYABLE) return false;
     bytes += range->end - range->start;
   }
-  return bytes <= MAX_COPIED;
+  /* The copy would lack the frames that are yet to come. */
+  return bytes <= MAX_COPIED && !range_at((uintptr_t)__builtin_frame_address(0));
 }
 
 void os_copy_mappings(void) {
@@ -216,8 +217,7 @@ void os_map_again(void) {
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE | MAP_POPULATE, -1) < 0)
       muzz_fail("muzz could not map memory again: the machine is out of memory");
     muzz_unchecked_copy((void *)range->start, range->copy, size);
-    if (*muzz_annotated)
-      muzz_unchecked_copy(muzz_shadow(range->start), range->copy + size, size / MUZZ_GRANULE);
+    muzz_unchecked_copy(muzz_shadow(range->start), range->copy + size, size / MUZZ_GRANULE);
     muzz_syscall(SYS_mprotect, range->start, size, range->protection);
   }
   muzz_excuse_faults(muzz_count_faults() - faults);
