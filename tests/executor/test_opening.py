@@ -5,9 +5,11 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
-from support import build
+from support import build, build_text
 
 from muzz.build.program import prepare
+from muzz.campaign.loop.fuzzer import Fuzzer
+from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target
 from muzz.runtime.protocol import DecisionKind, Level, ResultFlag, RunFlag, Strategy
@@ -76,3 +78,31 @@ def test_a_large_opening_leaves_no_trace_and_no_process(folder):
         assert shared[ALIKE].tolist() == whole[ALIKE].tolist()
         assert np.median(shared["cost"]) * 20 < np.median(whole["cost"])
         assert len(psutil.Process(executor.start().pid).children()) <= 1
+
+
+def test_a_search_makes_a_long_opening_seldom_and_still_varies_the_machine():
+    source = """
+    #include <pthread.h>
+    #include <stdatomic.h>
+    #include <unistd.h>
+    atomic_int turn;
+    void *work(void *unused) { return turn++, turn++, unused; }
+    int main(void) {
+      volatile long processors = sysconf(_SC_NPROCESSORS_ONLN);
+      for (volatile int i = 0; i < 300000; i++) continue;
+      pthread_t thread;
+      pthread_create(&thread, NULL, work, NULL);
+      int first = turn++;
+      pthread_join(thread, NULL);
+      if (first == 1 && processors != 4) __builtin_trap();
+    }
+    """
+    # Looking for leaks keeps the search from skipping all this as a prologue.
+    settings = Settings(target=Target(), seed=1, reproducible=True, detect=frozenset({"leak"}))
+    with Fuzzer(prepare(build_text(source)), settings) as fuzzer:
+        fuzzer.advance(1)
+        whole = fuzzer.totals.cost
+        while fuzzer.totals.runs < 20_000:
+            fuzzer.advance(20_000)
+        assert fuzzer.totals.crashes
+        assert fuzzer.totals.cost * 10 < fuzzer.totals.runs * whole

@@ -14,6 +14,7 @@ from muzz.runtime.protocol import RunFlag
 from muzz.schedule.machine import columns_in, random_machines
 from muzz.schedule.plan import Plans, inject_mask
 from muzz.search.schedules.faults import Faults
+from muzz.search.schedules.openings import as_leaders
 from muzz.search.schedules.tours import Tours
 
 # The share of plans that get an aim. Without --inject there are only weak compare-exchanges, which
@@ -49,6 +50,12 @@ class Choices:
         if early:
             plans["machine"][:, pinned] = self._tours.machine[pinned] * (not calm)
         return count
+
+    def align(self, executor: Executor, count: int, group: int) -> None:
+        """Gives each `group` of runs the same values for what openings have asked."""
+        if group > 1 and (asked := int(executor.seen["asked_in_opening"])):
+            for column in np.flatnonzero(columns_in(asked)):
+                as_leaders(executor.runs["plan"]["machine"][:count, column], group)
 
     def observe(self, executor: Executor, results: Records) -> None:
         """Takes the results of the batch."""

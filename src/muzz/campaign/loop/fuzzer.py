@@ -32,6 +32,7 @@ from muzz.search.cost import BATCH_OVERHEAD, most_ordinary
 from muzz.search.exhaustive.proof import Task
 from muzz.search.exhaustive.proofs import Proofs
 from muzz.search.inputs.search import InputSearch
+from muzz.search.schedules.openings import as_leaders, whole_cost
 from muzz.search.schedules.search import ScheduleSearch
 
 # An input may reach no new code and yet make two threads meet on one object.
@@ -279,17 +280,18 @@ class Fuzzer:
         runs = executor.runs[: len(turn.plans)]
         sizes = np.array([len(data) for data in turn.inputs])
         executor.inputs[: sizes.sum()] = np.frombuffer(b"".join(turn.inputs), np.uint8)
-        which = np.arange(len(runs)) % len(sizes)
+        which = np.arange(len(runs)) // turn.group % len(sizes)
         runs["input_offset"], runs["input_size"] = (sizes.cumsum() - sizes)[which], sizes[which]
         _copy_plans(runs, turn.plans)
         self._set_flags(runs)
+        as_leaders(runs["flags"], turn.group)
         runs["flags"][0] |= int(RunFlag.TRACE) * profiling
         version = runner.sharing.version
-        results = runner.batch(len(runs), hidden=turn.view.hidden)
+        results = runner.batch(len(runs), hidden=turn.view.hidden, group=turn.group)
         plans, news = runs["plan"], results["news"]  # The runner has added to the plans.
         schedules.observe(exploration, turn._replace(plans=plans), results)
         if profiling:
-            schedules.set_profile(exploration, runner.steps, int(results["choices"][0]), version)
+            schedules.set_profile(exploration, runner.steps, results[0], version)
         if turn.inputs == [entry.data]:
             for index, kind in self._differences.suspects(entry.data, runs[: len(news)], results):
                 runner.followup.compare(executor, entry.data, runs[index], kind)
@@ -414,7 +416,7 @@ class Fuzzer:
         first = int(result["edges_offset"])
         edges = self._runner.executor.edges[first : first + int(result["edges_count"])]
         entry = Entry(
-            data, edges, int(result["cost"]), int(result["steps"]), bool(result["threads"])
+            data, edges, whole_cost(result), int(result["steps"]), bool(result["threads"])
         )
         entry.path, entry.plan = int(result["path"]), plan
         entry.new_pairs = int(bool(result["news"] & News.PAIR))

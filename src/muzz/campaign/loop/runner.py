@@ -126,11 +126,12 @@ class Runner:
         patient: bool = False,
         hidden: Records | None = None,
         most_cost: int = 0,
+        group: int = 1,
     ) -> Records:
         """Makes the executor's first `count` runs, or fewer, and returns their results.
 
         The `hidden` sites are no scheduling points in these runs. One that passes `most_cost` is
-        broken off as the batch's last, and is not counted.
+        broken off as the batch's last, and is not counted. Each `group` is to share an opening.
         """
         executor = self.executor
         self._set_levels()
@@ -141,6 +142,7 @@ class Runner:
             executor.runs["flags"][:count] |= int(RunFlag.LOCK_ORDER)
         if not executor.runs["flags"][0] & RunFlag.EXPLORE:
             count = self._choices.complete(executor, count, self.totals, calm=patient)
+            self._choices.align(executor, count, group)
         timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
         self._batch_began = began

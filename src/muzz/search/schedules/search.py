@@ -4,7 +4,7 @@ import heapq
 from collections import deque
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from muzz.runtime.protocol import RULE, News, Outcome
 from muzz.schedule.plan import Plans
 from muzz.search.corpus import Entry
 from muzz.search.cost import BATCH_OVERHEAD
+from muzz.search.schedules.openings import Opening
 from muzz.search.schedules.portfolio import Portfolio
 from muzz.search.schedules.rules import Rule, simple_rules
 from muzz.search.schedules.sharing import Sharing
@@ -51,6 +52,7 @@ class Exploration:
     unseen_code: bool = False
     """A run has reached new code since then."""
     siblings: Siblings = field(default_factory=Siblings)
+    opening: Opening = field(default_factory=Opening)
 
 
 class Turn(NamedTuple):
@@ -58,8 +60,10 @@ class Turn(NamedTuple):
 
     plans: Plans
     inputs: list[bytes]
-    """The runs take these in turn."""
+    """The groups take these in turn."""
     view: View
+    group: int = 1
+    """So many runs in a row are to share their opening."""
 
 
 class ScheduleSearch:
@@ -120,11 +124,12 @@ class ScheduleSearch:
         return exploration.runs >= (runs + runs // 8 if changed else 4 * runs + 64)
 
     def set_profile(
-        self, exploration: Exploration, steps: Records, choices: int, version: int
+        self, exploration: Exploration, steps: Records, result: Any, version: int
     ) -> None:
         """Makes the profile from a traced run that had the scheduling points of `version`."""
         exploration.views = exploration.views or Views(self._rng, self._sharing)
-        profile = exploration.views.set_tally(tally_of(steps), choices)
+        profile = exploration.views.set_tally(tally_of(steps), int(result["choices"]))
+        exploration.opening = Opening.of(result)
         exploration.profiled_at = version, exploration.runs
         exploration.unseen_code = False
         # The mean is geometric. A spinning run makes as many choices as its plan allows, and would
@@ -134,17 +139,19 @@ class ScheduleSearch:
 
     def turn(self, exploration: Exploration, limit: int, *, profiling: bool) -> Turn:
         """From 1 to `limit` runs. While there is news, batches are small, to build on it."""
-        views, entry = exploration.views, exploration.entry
+        views, entry, opening = exploration.views, exploration.entry, exploration.opening
         payers: list[View | Siblings] = [*views.useful()] if views else []
         payers += [exploration.siblings] if views and exploration.siblings else []
         payers = payers[: 1 if profiling or exploration.runs < _PLAIN_RUNS else None]
-        cost = max(entry.cost, 1)
+        group = opening.group(exploration.runs)
+        cost = opening.rest + opening.cost // group if opening.cost else max(entry.cost, 1)
         wanted = 4 + (exploration.runs // 2 + exploration.fruitless_cost // 2000) // (
             len(payers) or 1
         )
         # Once the campaign is under way, the runs of a batch should cost more than filling it.
         least = min(self._runs // 32, 4 * BATCH_OVERHEAD // cost)
-        count = min(limit, 1 + _TURN_COST // cost, max(1 if profiling else wanted, least))
+        count = min(1 + _TURN_COST // cost, max(1 if profiling else wanted, least))
+        count = min(limit, max(count, 0 if profiling else min(group, opening.paying_runs)))
         self._arms, self._payer = np.zeros(0, int), None
         if not (views and views.whole.profile):
             return Turn(self.portfolio.plain(count, self.usual_choices), [entry.data], View(0))
@@ -164,7 +171,9 @@ class ScheduleSearch:
             rules = np.array(list(islice(view.agenda, int(turns.sum()))), RULE)
             plans[turns] = self.portfolio.ruled(rules, view.profile.choices)
             self._arms[turns] = _AGENDA
-        return Turn(plans, payer.next(count) if isinstance(payer, Siblings) else [entry.data], view)
+        group = opening.group(exploration.runs, of_sibling=view is not payer)
+        inputs = payer.next(-(-count // group)) if isinstance(payer, Siblings) else [entry.data]
+        return Turn(plans, inputs, view, group)
 
     def observe(self, exploration: Exploration, turn: Turn, results: Records) -> None:
         """Takes the results of the first runs of the latest turn."""
