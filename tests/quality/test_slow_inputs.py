@@ -72,3 +72,15 @@ def test_a_mutant_that_is_broken_off_is_neither_a_run_nor_a_timeout(tmp_path):
 
 def test_a_bug_that_only_costly_mutants_have_is_found(tmp_path):
     assert kinds(fuzz_sizes(tmp_path, 1)) == ["memory"]
+
+
+def test_filling_a_block_is_out_of_memory_at_once_and_overrunning_one_is_not(tmp_path):
+    source = """
+    #include <stdlib.h>
+    #include <string.h>
+    char *volatile block;
+    int main(void) { memset(block = malloc(ALLOCATED), 1, 300 << 20); }
+    """
+    for allocated, kind in (("300<<20", "out-of-memory"), ("1<<20", "memory")):
+        program = build_text(source, f"-DALLOCATED={allocated}")
+        assert kinds(fuzz(program, tmp_path / kind, "-m", 200, runs=1)) == [kind]

@@ -50,17 +50,13 @@ uint64_t muzz_cost_so_far(void) { return cost_with(USUAL_MEMORY); }
 
 void muzz_count_block(size_t size) { written_bytes += size < MUZZ_PAGE ? size : MUZZ_PAGE; }
 
-/* To wait until the memory has been filled would take seconds, in each run that confirms it. */
-static void refuse_if_too_large(uintptr_t start, size_t size) {
-  uint64_t limit = muzz_shared->setup.memory_bytes;
-  if (!limit || size <= limit || start - MUZZ_HEAP_START >= muzz_heap_bytes() || !can_end_run())
-    return;
+void muzz_pass_memory_limit(void) {
+  if (!can_end_run()) return;
   muzz_shared->control.message[0] = 0;
   muzz_end_run(MUZZ_OUTCOME_OUT_OF_MEMORY, 0, NULL);
 }
 
-void muzz_count_range(uintptr_t start, size_t size, bool writes) {
-  if (writes && size >= LONG_RANGE) refuse_if_too_large(start, size);
+void muzz_count_range(size_t size, bool writes) {
   muzz_result->cost += size / RANGE_RATE;
   written_bytes += writes ? size : 0;
   if (size >= LONG_RANGE) muzz_limit_cost();

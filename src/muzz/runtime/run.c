@@ -165,8 +165,9 @@ static void describe_failure(uintptr_t pc, const struct muzz_death *death) {
   muzz_result->signature = muzz_mix(outcome == MUZZ_OUTCOME_OUT_OF_MEMORY ? 0 : signature, outcome);
   muzz_note_failure(muzz_result->signature);
   /* A failure of a kind not seen before may have damaged what the reset does not cover. */
-  if (outcome > MUZZ_OUTCOME_LIVELOCK || (!stuck && muzz_result->news & MUZZ_NEWS_FAILURE))
-    muzz_taint();
+  bool may_damage =
+      outcome > MUZZ_OUTCOME_LIVELOCK || (!stuck && muzz_result->news & MUZZ_NEWS_FAILURE);
+  if (may_damage && outcome != MUZZ_OUTCOME_TOO_COSTLY) muzz_taint();
   if (!(muzz_flags & MUZZ_RUN_RECORD)) return;
   if (!scheduled) muzz_live_count = 1;
   muzz_record_survivors(&stack);

@@ -107,10 +107,19 @@ static const char *classify(uintptr_t address, struct muzz_object *object, uintp
   }
 }
 
+/* To wait until so large a block is filled would take seconds, in each run that confirms it. */
+static bool is_too_much(uintptr_t address, size_t size) {
+  uint64_t limit = muzz_shared ? muzz_shared->setup.memory_bytes : 0;
+  if (muzz_likely(size <= limit || !limit) || *muzz_shadow(address)) return false;
+  struct muzz_object block = muzz_find_block(address);
+  return address - block.start < block.size && size <= block.start + block.size - address;
+}
+
 __attribute__((noinline)) void muzz_examine_access(uintptr_t address, size_t size, size_t whole,
                                                    bool writes) {
   if (!muzz_checking_memory || (!writes && muzz_flags & MUZZ_RUN_LENIENT)) return;
   if (muzz_starting && error_name) return;
+  if (writes && is_too_much(address, size)) muzz_pass_memory_limit();
   for (uintptr_t bad; (bad = muzz_first_poisoned(address, size)); *muzz_shadow(bad) = 0) {
     struct muzz_object object = {0};
     uintptr_t function = 0;
@@ -119,6 +128,6 @@ __attribute__((noinline)) void muzz_examine_access(uintptr_t address, size_t siz
     return report(name, bad,
                   (struct muzz_memory_error){whole, object.start, object.size, function, writes});
   }
-  muzz_count_range(address, size, writes);
+  muzz_count_range(size, writes);
 }
 #endif
