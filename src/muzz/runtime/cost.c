@@ -51,6 +51,7 @@ uint64_t muzz_cost_so_far(void) { return cost_with(USUAL_MEMORY); }
 void muzz_count_block(size_t size) { written_bytes += size < MUZZ_PAGE ? size : MUZZ_PAGE; }
 
 void muzz_pass_memory_limit(void) {
+  muzz_end_prologue();
   if (!can_end_run()) return;
   muzz_shared->control.message[0] = 0;
   muzz_end_run(MUZZ_OUTCOME_OUT_OF_MEMORY, 0, NULL);
