@@ -76,3 +76,11 @@ def test_values_are_lowered_to_the_least_that_still_fails(values, least):
 @given(scripts())
 def test_relinking_leaves_a_recorded_script_alone(script):
     assert reductions.relinked(script, script[-1].target) == script
+
+
+@given(scripts())
+def test_beginnings_start_calm_and_double_their_preemptions(script):
+    found = list(reductions.beginnings(script))
+    counts = [sum(each.kind == "preempt" for each in head) for head in found]
+    assert counts == [0, 1, 2, 4, 8][: len(found)]
+    assert all(head == script[: len(head)] for head in found)

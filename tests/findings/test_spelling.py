@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from muzz.findings.symbols.numbering import Numbering, addressed
-from muzz.findings.symbols.spelling import accessed, called, operand
+from muzz.findings.symbols.spelling import accessed, called, operand, with_field
 
 
 @pytest.mark.parametrize(
@@ -34,6 +34,12 @@ from muzz.findings.symbols.spelling import accessed, called, operand
         ("g_assert(self->users != NULL);", "g_assert", False, "self->users"),
         ("assert(a->size == b->size);", "assert", False, ""),
         ("assert(node->next->size);", "assert", False, ""),
+        ("wpc->streams [0]->count = 0;", "=", True, "wpc->streams [0]->count"),
+        ("sum += table[last[0] = (char)*sample];", "*", False, "*sample"),
+        ("got = fread(buffers[set], 1, size, file);", "fread", True, "buffers[set]"),
+        ("(*job->errors)++;", "++", True, "*job->errors"),
+        ("errors(*job)++;", "++", True, ""),
+        ("Pool(const Pool &) = default;", "default", False, ""),
         ("swap(a, b);", "swap", True, ""),
         ("shard(key)->count++;", "++", True, ""),
         ("return shard(key)->count;", "count", False, ""),
@@ -72,6 +78,15 @@ def test_variables(line, needle, writes, variable):
 )
 def test_operands(line, needle, callee, position, name):
     assert operand(line, line.rindex(needle), callee, position) == name
+
+
+def test_a_wrapper_that_waits_is_given_its_condition_and_its_mutex():
+    assert operand("await (w->ready_cond, *w->mutex);", 0, "", waits=True) == "w->ready_cond"
+
+
+def test_a_field_is_found_in_a_macro_only_if_one_expression_has_it():
+    assert with_field("assert(pool->slots[id].size == size);", "size") == "pool->slots[id].size"
+    assert with_field("assert(a->size == b->size);", "size") == ""
 
 
 def test_calls():

@@ -139,3 +139,16 @@ def test_missing_or_damaged_coverage_is_explained(out, tmp_path):
     damaged = shutil.copytree(out, tmp_path / "damaged")
     (damaged / layout.DEFAULT_NAME / layout.LINE_MAP).write_text("x")
     assert "is damaged" in muzz("report", damaged, "--format", "lcov", status=2).stderr
+
+
+def test_a_line_that_inlining_has_folded_away_is_not_called_unreached(tmp_path):
+    source = """volatile int sink;
+    void store(int value, int doubled) {
+      if (doubled) sink = value;
+      sink = value;
+    }
+    int main(int argc, char **argv) { store(argc, 0); }
+    """
+    fuzz(build_text(source, "-O2"), tmp_path / "out", runs=10)
+    [file] = read_campaign(tmp_path / "out").coverage
+    assert (file.lines.get(3), file.lines[4]) == (None, Reach.WITHOUT_THREADS)

@@ -109,6 +109,15 @@ class Trial:
         """The symptom of `bug`, of this kind if one is given."""
         return next((s for s in self.symptoms if s.shows(bug) and kind in (None, s.kind)), None)
 
+    def repeating(self, symptom: Symptom, kind: str | None = None) -> Symptom | None:
+        """As `showing`. Of a bug's several symptoms, it takes the one that is most like this."""
+        shown = (s for s in self.symptoms if s.shows(symptom.identity) and kind in (None, s.kind))
+        return min(
+            shown,
+            key=lambda s: (set(s.places) != set(symptom.places), s.identity != symptom.identity),
+            default=None,
+        )
+
     @property
     def gave_up(self) -> bool:
         """Whether the run was ended while threads were still polling."""

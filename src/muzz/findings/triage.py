@@ -18,6 +18,7 @@ from muzz.findings.detect.symptom import Symptom, identify
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
 from muzz.findings.explain.describe import describe
 from muzz.findings.exploring import Explorer
+from muzz.findings.identifiers import listed_as
 from muzz.findings.kinds import KINDS, Kind
 from muzz.findings.model import OUT_OF_TIME, Consequence, Finding, Unconfirmed, merge, same_bug
 from muzz.findings.shrink.shrinking import DEFAULT_WORK, shrink_case
@@ -54,7 +55,9 @@ class Triage:
         self._suppressions = Suppressions(suppressions)
         self._findings: dict[str, Finding] = {}
         self._ids: dict[str, str] = {}
-        self.suspects = Suspects(self.pool, self._adds_nothing, self._ids)
+        self.ignored: tuple[str, ...] = ()
+        """The ids of the findings that leave the verdict open."""
+        self.suspects = Suspects(self.pool, self._adds_nothing, self._ids, self._is_failing)
         self._racing_sites: dict[int, str] = {}
         """The finding of each. In a primitive, a site alone does not give the mark."""
         self._unwanted: set[str] = set()
@@ -218,6 +221,10 @@ class Triage:
         # A race between the sites of two findings would show that those are one.
         is_known = len(known) == len(names) and same_bug(known[0], known[-1])
         return "race" not in self._detect or is_known
+
+    def _is_failing(self) -> bool:
+        counted = (each for each in self._findings.values() if each.kind in self._detect)
+        return any(not listed_as(each, self.ignored) for each in counted)
 
     def _known(self, symptom: Symptom) -> Finding | None:
         marks = symptom.identity.key, *symptom.identity.marks, *symptom.identity.former

@@ -50,8 +50,8 @@ def _rank(finding: Finding) -> tuple[int, int, bool]:
 
 
 def speed(campaign: Campaign) -> float:
-    """Runs a second of wall-clock time, over all workers."""
-    seconds = campaign.state.elapsed or campaign.totals.seconds
+    """Runs a second of search. A suite's own clock counts the work between its searches too."""
+    seconds = (campaign.tests is None and campaign.state.elapsed) or campaign.totals.seconds
     return campaign.totals.runs / seconds if seconds else 0
 
 

@@ -181,7 +181,10 @@ def fold(stack: Stack) -> Iterator[Frame | int]:
 
 def how_to_accept(finding: Finding) -> str:
     """The words that come before a race's suppression."""
-    return f"If it is meant, put {finding.id} in a file for --ignore, or this for --suppressions:"
+    return (
+        f"If it is meant, put {finding.id} in a file for --ignore. "
+        "This line for --suppressions covers these two accesses:"
+    )
 
 
 def replay_command(path: Path) -> str:

@@ -160,3 +160,5 @@ REORDERINGS = ("stale", "overtaken")
 
 SWITCHES = ("forced", "preempt")
 """The kinds that choose the thread that runs next."""
+RETRIES = ("spurious", "exchange")
+"""The kinds after which a correct program just makes its call again."""

@@ -162,6 +162,11 @@ def _add(
     lines = np.full(len(rows), -1)
     np.maximum.at(lines, contents[:, 1], np.array(blocks)[contents[:, 0]])
     np.maximum.at(lines, np.array(list(shown), int), np.array(list(shown.values()), int))
+    # A function that was inlined leaves a copy that nothing calls. A line that is only there has no
+    # code where the function runs, and nothing shows whether it ran.
+    functions = np.array([function for _, _, function in rows], int)
+    has_code = np.isin(np.arange(len(rows)), contents[contents[:, 0] != line_map.edges, 1])
+    lines[~has_code & np.isin(functions, functions[has_code])] = -1
 
     paths = [(os.fsdecode(path), system) for path, system in line_map.files]
     covered = [files.setdefault(path, FileCoverage(path, system)) for path, system in paths]

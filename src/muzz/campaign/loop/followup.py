@@ -50,7 +50,7 @@ class Followup:
         self._totals = totals
         self._unshrunk: deque[Finding] = deque()
         self._shrinking_work: float = DEFAULT_WORK  # That done so far, and that of the next.
-        self._ignored = settings.ignored
+        self.triage.ignored = settings.ignored
         self._told: set[Notice | Doubt] = set()
         self._in_hand: list[bytes] = []
 
@@ -146,7 +146,7 @@ class Followup:
     def shrink_later(self, finding: Finding) -> None:
         """Queues a finding for `shrink_next`, unless it is shrunk, queued or ignored."""
         waiting = (each.id for each in self._unshrunk)
-        if not (finding.shrunk or finding.id in waiting or listed_as(finding, self._ignored)):
+        if not (finding.shrunk or finding.id in waiting or listed_as(finding, self.triage.ignored)):
             self._unshrunk.append(finding)
 
     def shrink_next(self, *, now: bool = False) -> bool:

@@ -141,7 +141,7 @@ def _exactly(pool: ExecutorPool, seen: Observation, symptom: Symptom) -> Case | 
         [seen.variant] if symptom.kind == "race" else ["fast", seen.variant]
     ):
         trial = attempt(variant)
-        if again := trial.showing(symptom.identity):
+        if again := trial.repeating(symptom):
             return Case(trial, again, trial.seen.schedule or schedule)
     # Damaged memory can bring a program down in another place on real threads than on fibers.
     for other in trial.symptoms[:1]:

@@ -43,13 +43,18 @@ class Suspects:
     """The pairs of sites that the clocks have suspected, and what has come of each.
 
     `is_known` says whether a race between two sites would add nothing to the findings, and `marks`
-    are those of the findings.
+    are those of the findings. `is_failing` says whether the verdict is settled already.
     """
 
     def __init__(
-        self, pool: ExecutorPool, is_known: Callable[[Pair], bool], marks: Container[str] = ()
+        self,
+        pool: ExecutorPool,
+        is_known: Callable[[Pair], bool],
+        marks: Container[str] = (),
+        is_failing: Callable[[], bool] = lambda: False,
     ) -> None:
         self._pool, self._is_known, self._marks = pool, is_known, marks
+        self._is_failing = is_failing
         self.allowance = math.inf
         """The work that runs may take in vain, before suspects that were tried have to wait."""
         self.in_primitives: set[int] = set()
@@ -89,8 +94,17 @@ class Suspects:
             for trial in self._noted(self._trials(seen, seen.schedule)):
                 suspects = max(suspects, trial.seen.suspects, key=len)
                 yield trial
+                if self._must_wait():
+                    return
             self._unwitnessed |= self._due
         yield from self._noted(self._for_other_callers(seen, seen.schedule, suspects))
+
+    def _must_wait(self) -> bool:
+        """One bug can leave hundreds of pairs unordered. They must not hold up the search."""
+        return not self._is_affordable() and self._is_failing()
+
+    def _is_affordable(self) -> bool:
+        return self._work_in_vain <= self.allowance + _FREE_WORK
 
     def _is_due(self, suspect: Pair | str) -> bool:
         """Counts a sighting. What has no witness is tried again when its sightings have doubled.
@@ -99,8 +113,8 @@ class Suspects:
         """
         self._sightings[suspect] += 1
         tried_at = self._tried_at[suspect]
-        is_affordable = self._work_in_vain <= self.allowance + _FREE_WORK
-        if tried_at and not (is_affordable and self._sightings[suspect] >= 2 * tried_at):
+        is_due = self._is_affordable() and self._sightings[suspect] >= 2 * tried_at
+        if not is_due and (tried_at or self._is_failing()):
             return False
         self._tried_at[suspect] = self._sightings[suspect]
         return True

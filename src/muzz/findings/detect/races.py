@@ -208,10 +208,11 @@ def _symptom(
     alike = later_name in ("", name) or _is_allocation(earlier) or _is_allocation(later)
     it = "it" if alike else f"the same memory as {later_name}"
     first += " the memory of" if name and _is_allocation(earlier) else ""
+    shown = name if _is_allocation(earlier) else name_at(earlier, later, seen, code) or name
     return Symptom(
         kind="race",
         identity=identify("race", key, marks, places),
-        summary=f"{first} {name or 'memory'}{elsewhere} and {second} {it}{here}, {ending}.",
+        summary=f"{first} {shown or 'memory'}{elsewhere} and {second} {it}{here}, {ending}.",
         place=later_place,
         traces=tuple(traces),
         address=address,
@@ -258,6 +259,16 @@ def accessed_by(trace: Trace, seen: Observation, code: Code) -> str:
     writes = "write" in access.verb
     size, callee = access.size, library_callee(trace.frames)
     return names.memory(access.address, trace.place, writes=writes, size=size, callee=callee)
+
+
+def name_at(trace: Trace, other: Trace, seen: Observation, code: Code) -> str:
+    """As `accessed_by`, but where its line hides an access, it goes by the `other` of a race."""
+    if (name := accessed_by(trace, seen, code)) or access_verb(trace) == "frees":
+        return name
+    name = accessed_by(other, seen, code)
+    # A lock has a number to go by, and what is freed is more than one variable.
+    is_plain = not (other.is_threading_call or _is_allocation(other))
+    return Names(code, seen).borrowed(name, other.place, trace.place) if is_plain else name
 
 
 def access_verb(trace: Trace) -> str:

@@ -34,7 +34,7 @@ def calm_case(pool: ExecutorPool, case: Case) -> Case | None:
         return case
     calm = replace(case.schedule, decisions=())
     trial = pool.run(case.trial.setup, case.trial.seen.input, calm)
-    symptom = trial.showing(case.symptom.identity, case.symptom.kind)
+    symptom = trial.repeating(case.symptom, case.symptom.kind)
     if not symptom:
         return None
     return dataclasses.replace(

@@ -220,9 +220,8 @@ def _traced(pool: ExecutorPool, case: Case) -> tuple[Trial, Symptom, tuple[str, 
         made = trial.seen.schedule
         if schedule != case.schedule and made and made.preemptions != schedule.preemptions:
             continue
-        if symptom := trial.showing(case.symptom.identity, case.symptom.kind):
-            exact = [s for s in trial.symptoms if s.identity == case.symptom.identity]
-            return trial, exact[0] if exact else symptom, schedule.sites
+        if symptom := trial.repeating(case.symptom, case.symptom.kind):
+            return trial, symptom, schedule.sites
     return case.trial, case.symptom, ()
 
 

@@ -85,7 +85,7 @@ class Phrases:
             return self._names.freed(place)
         if op in ACCESSES:
             name = self._names.memory(target, place, writes=op not in READS, callee=self._in(act))
-            return name or self._alias(target)
+            return name or self._alias(target, place)
         return self._names.object(target, place, op, act.thread)
 
     def step(self, index: int) -> tuple[str, Location]:
@@ -179,7 +179,7 @@ class Phrases:
         deed = self._doing(act) + self._code.within(self.call(act))
         return f"{'as' if act.op == Op.CREATE else 'just before'} it {deed}"
 
-    def _alias(self, address: int) -> str:
+    def _alias(self, address: int, here: Location) -> str:
         """What other lines call some memory, for an access that a macro hides."""
         steps = self._seen.steps[self._seen.steps["object"] == address][-_ALIAS_STEPS:]
         places = (
@@ -187,8 +187,10 @@ class Phrases:
             for site, op in dict.fromkeys(steps[["site", "op"]].tolist()[::-1])
             if op in ACCESSES
         )
-        names = (self._names.memory(address, place, writes=op not in READS) for place, op in places)
-        return next(filter(None, names), "")
+        for place, op in places:
+            if name := self._names.memory(address, place, writes=op not in READS):
+                return self._names.borrowed(name, place, here)
+        return ""
 
     def _latest(self, thread: int, index: int) -> tuple[int, int] | None:
         """The operation and object of a thread's last step before `index`."""

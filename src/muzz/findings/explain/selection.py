@@ -134,6 +134,7 @@ class Selection:
             else:
                 objects.add(wait.object)
                 needed.update(np.flatnonzero(steps["op"] == Op.END)[-1:].tolist())
+                needed.update(self._since_waiting(wait.thread) if wait.op == Op.WAIT else ())
         if symptom.kind == "thread-leak":
             own = np.isin(steps["op"], list(ON_THREADS)) & (
                 steps["object"] == symptom.traces[0].thread
@@ -172,6 +173,14 @@ class Selection:
                 yield stop.step + index
                 if pending["op"] in ACCESSES:
                     yield stop.step + resumed[0]
+
+    def _since_waiting(self, thread: int) -> Iterator[int]:
+        """A thread's last condition wait, and the last time that another has taken its mutex."""
+        steps = self._steps
+        for wait in np.flatnonzero(steps["thread"] == thread)[-1:].tolist():
+            if steps["op"][wait] == Op.WAIT:
+                takings = (steps["op"] == Op.LOCK) & (steps["object"] == steps["value"][wait])
+                yield from (wait, *(np.flatnonzero(takings[wait:])[-1:] + wait).tolist())
 
     def _lost_signals(self, symptom: Symptom) -> Iterator[int]:
         """A signal that came while a thread was preempted on its way to a wait, and that wait."""
@@ -252,6 +261,8 @@ class Selection:
         if symptom.stuck:
             # Only the thread's most recent reads can have made it wait.
             reads[: np.flatnonzero(own)[-_RECENT_STEPS:].min(initial=len(steps))] = False
+            if symptom.stuck[0].survivor.op == Op.WAIT:
+                reads[: np.flatnonzero(own & (steps["op"] == Op.LOCK)).max(initial=0)] = False
         shared = reads & np.isin(steps["object"], changed) & self._informative()[: self.end]
         # A wait may turn on something that nobody changed, when somebody should have.
         reads &= self._started()[: self.end]

@@ -10,7 +10,7 @@ from muzz.executor.observation import Observation, Survivor
 from muzz.findings.detect.actions import READS, awaiting, not_yet
 from muzz.findings.detect.grouping import FOR_CALLER, access_mark
 from muzz.findings.detect.locks import Holdings
-from muzz.findings.detect.races import access_verb, accessed_by
+from muzz.findings.detect.races import access_verb, name_at
 from muzz.findings.detect.symptom import Stuck, Symptom
 from muzz.findings.explain.critical import Critical
 from muzz.findings.explain.phrases import Act, Phrases
@@ -151,8 +151,9 @@ class Timeline:
         end = selection.end if self._failing_step() is None else selection.end - 1
         if symptom.kind == "race":
             later = end if selection.accesses[1] is None else selection.accesses[1]
-            for trace, index in zip(symptom.traces, selection.accesses, strict=False):
-                verb, name = access_verb(trace), accessed_by(trace, self._seen, self._code)
+            pair = symptom.traces[:2]
+            for trace, other, index in zip(pair, pair[::-1], selection.accesses, strict=False):
+                verb, name = access_verb(trace), name_at(trace, other, self._seen, self._code)
                 name = name or ("" if verb == "frees" else symptom.variable)
                 variable = self._code.variable(symptom.address, self._seen)
                 within = self._code.within(self._code.primitive_call(trace.frames, variable))

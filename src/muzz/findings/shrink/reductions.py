@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from muzz.executor.observation import Observation
 from muzz.schedule.decisions import SWITCHES
+from muzz.schedule.machine import is_of_machine
 from muzz.schedule.record import Decision
 
 Script = tuple[Decision, ...]
@@ -113,6 +114,14 @@ def earlier(script: Script) -> Iterator[Script]:
             replace(each, occurrence=each.occurrence - shift) if each.occurrence >= shift else each
             for each in script
         )
+
+
+def beginnings(script: Script) -> Iterator[Script]:
+    """The calm script on the same machine, and then those that end at preemption 1, 2, 4, 8..."""
+    preemptions = [index for index, each in enumerate(script) if each.kind == "preempt"]
+    ends = (preemptions[(1 << power) - 1] + 1 for power in range(len(preemptions).bit_length()))
+    for end in (0, *ends):
+        yield (*script[:end], *filter(is_of_machine, script[end:]))
 
 
 def at_rare_sites(script: Script) -> Iterator[Script]:

@@ -3,14 +3,17 @@
 import dataclasses
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
+from muzz.findings.confirm.witness import Suspects
 from muzz.findings.executor_pool import ExecutorPool, Trial
 from muzz.findings.exploring import Explorer
 from muzz.findings.shrink import reductions
 from muzz.findings.shrink.reductions import Script
 from muzz.runtime.protocol import RunFlag
+from muzz.schedule.decisions import RETRIES
 from muzz.schedule.record import Schedule
 
 _MOVES = (
@@ -59,12 +62,16 @@ class Shrinker:
         A schedule with `enough` preemptions is not worth a search for one with fewer.
         """
         self._attempt(self._data, ())
+        if enough and len(_unusual(self.schedule)) > enough:
+            self._witness_afresh()
         if self.schedule.preemptions > _MANY_PREEMPTIONS and not self.best.is_cheap:
             self._first_of(reductions.at_rare_sites(self.schedule.decisions))
         if self.schedule.preemptions > _MANY_PREEMPTIONS:
             self._cut_tail()
             self._transplant()
         self._descend()
+        if self._avoid_retries(functions):
+            self._descend()
         if self.schedule.preemptions > enough and self._has_budget():
             self._search(functions, enough)
             self._descend()
@@ -110,6 +117,34 @@ class Shrinker:
         for index, decision in enumerate(script):
             if decision.kind != "forced":
                 yield script[:index] + script[index + 1 :]
+
+    def _witness_afresh(self) -> None:
+        """Holds a thread at a racing access, in the calmest run that has the two unordered.
+
+        The preemptions under which the search met the race have seldom anything to do with it.
+        """
+        pairs = {frozenset((each.first.site, each.second.site)) for each in self.best.seen.races}
+        end = (self._pool.work + self._end) / 2
+        run = partial(self._pool.run, self._setup, self._data)
+        for script in reductions.beginnings(self.schedule.decisions):
+            seen = run(replace(self.schedule, decisions=script)).seen
+            for trial in Suspects(self._pool, lambda pair: pair not in pairs).seek_witnesses(seen):
+                is_witness = trial.seen.races and self._consider(run(trial.seen.schedule))
+                if is_witness or self._pool.work > end:
+                    return
+
+    def _avoid_retries(self, functions: Sequence[str]) -> bool:
+        """Looks for a schedule in which no call returns in vain.
+
+        Later decisions count the steps that a retry adds, so to delete it alone spoils them.
+        """
+        script = tuple(each for each in self.schedule.decisions if each.kind not in RETRIES)
+        if script == self.schedule.decisions or not self._has_budget():
+            return False
+        end = self._pool.work + (self._end - self._pool.work) * _FRUITLESS_SHARE
+        explorer = Explorer(self._pool, self._setup, self._data, end)
+        known = replace(explorer.widened(self.schedule, functions, self.best), decisions=script)
+        return any(map(self._consider, explorer.near(known, self.schedule.preemptions)))
 
     def _cut_tail(self) -> None:
         """Bisects for the shortest start of the schedule after which the bug shows calmly.
@@ -256,11 +291,15 @@ class Shrinker:
         return False
 
 
+def _unusual(schedule: Schedule) -> Script:
+    return tuple(each for each in schedule.decisions if each.kind != "forced")
+
+
 def _complexity(trial: Trial) -> tuple[int, ...]:
     """Orders runs by simplicity: of two runs, the one with the lower tuple is simpler."""
     schedule = trial.seen.schedule
     assert schedule
-    unusual = sum(each.kind != "forced" for each in schedule.decisions)
+    unusual = len(_unusual(schedule))
     values = sum(each.value for each in schedule.decisions)
     sizes = schedule.preemptions, len(trial.seen.input), unusual, len(schedule.decisions), values
     return bool(schedule.reorderings), *sizes

@@ -90,8 +90,19 @@ class Names:
         if len(compiled) == 1 and (field := compiled.pop()) and not _agree(spelt, field):
             last = _LAST_NAME.search(spelt)
             alias = code.sources.field_aliases(place.file).get(last[1], "") if last else ""
-            return spelt if any(_agree(each, field) for each in alias.split(".")) else field
+            if any(_agree(each, field) for each in alias.split(".")):
+                return spelt
+            return spelling.with_field(text, field.rpartition(".")[2]) or field
         return spelt
+
+    def borrowed(self, name: str, source: Location, place: Location) -> str:
+        """For an access with no name at `place`, which the line at `source` calls `name`."""
+        if not name or (source.file, source.line) == (place.file, place.line):
+            return name
+        text = self._code.sources.line(place.file, place.line)
+        last = _LAST_NAME.search(name)
+        own = spelling.with_field(text, last[1]) if last else ""
+        return own or (name if name in text else f"what {self._code.cite(source)} calls {name}")
 
     def freed(self, place: Location) -> str:
         """The pointer that is freed at `place`."""
@@ -188,7 +199,8 @@ class Names:
         if is_futex and callee not in ("", "syscall") and not spelling.is_lock_like(callee):
             return ""  # Any call of a library may take a lock of its own, which it is not passed.
         second = callee == "syscall" or bool(waits and op == Op.LOCK)
-        return spelling.operand(text, place.column - 1, callee, int(second)) if place.own else ""
+        name = spelling.operand(text, place.column - 1, callee, int(second), waits=op == Op.WAIT)
+        return name if place.own else ""
 
     def _text(self, place: Location) -> str:
         """The source from the start of a place's line to the end of its statement."""

@@ -9,36 +9,56 @@ from collections.abc import Iterator
 
 # A longer expression would swamp the sentence that it stands in.
 _MAX_CHARACTERS = 60
-_INDEX = r"\[(?:[^][]|\[[^][]*\])*\]"
+_INDEX = r" ?\[(?:[^][]|\[[^][]*\])*\]"
 _VARIABLE = re.compile(rf"[A-Za-z_]\w*(?:{_INDEX}|(?:->|\.|::)[A-Za-z_]\w*)*")
 _CALL = re.compile(rf"({_VARIABLE.pattern})\s*[({{]")
 _METHOD = re.compile(r"(?:->|\.)\w+$")
 _ON_FIRST_ARGUMENT = re.compile(r"atomic|^__sync_|^memset$")
 _COPY = re.compile(r"^(__builtin_)?(mem|str)(n?cpy|move|cat)$")
+_BUFFER_POSITIONS = {
+    **dict.fromkeys(("fread", "fwrite", "fgets"), 0),
+    **dict.fromkeys(("read", "write", "pread", "pwrite", "recv", "send"), 1),
+}
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 _ASSERTION = re.compile(r"assert$", re.IGNORECASE)
 _OPERAND = re.compile(rf"(?:(?<![\w)\] ])\*|\b)(?![A-Z_]+\b){_VARIABLE.pattern}")
+_KEYWORD = re.compile("default|delete|new|return|if|else|while|for|do|switch|case|throw|try|catch")
+_IN_PARENTHESES = re.compile(rf"(?<![\w)\]])\((\*+{_VARIABLE.pattern})\)\s*$")
+_UPDATES = ("++", "--", "= ", *(f"{operator}=" for operator in "+-*/|&^"))
 _ONE_ACCESS = re.compile(r"\*\w+|\w+->[\w.]+")
 _REST_OF_NAME = re.compile(rf"\w+(?:{_INDEX})*")
 _ASSIGNED = re.compile(rf"(\**{_VARIABLE.pattern})\s*=(?!=)\s*\**$")
 _CAST_OR_ADDRESS = re.compile(r"^\([\w\s:<>]+\*+\s*\)\s*|^&\s*")
-_OBJECT = re.compile(rf"\**[A-Za-z_]\w*(?:{_INDEX}|\([^()]*\)|(?:->|\.|::)[A-Za-z_]\w*)*")
+_OBJECT = re.compile(rf"\**[A-Za-z_]\w*(?:{_INDEX}|\([^()]*\)|(?:->|\.|(?:<\w+>)?::)[A-Za-z_]\w*)*")
 _DELETE = re.compile(rf"delete\b\s*(?:\[\s*\])?\s*({_VARIABLE.pattern})\s*;")
 _LOCK_TAG = re.compile(r"(defer|adopt|try_to)_lock$")
 _DECLARED_TYPE = re.compile(r"(?:>\s*|\w\s+)(?<!return )(?<!else )(?<!do )$")
+_CONDITION_LIKE = re.compile(r"cond|cnd|cv\b", re.IGNORECASE)
 _LOCK_LIKE = re.compile(r"^\s*(\([^()]*\)\s*)?&|(?<!b)lock|mut|mtx|cond|sem|barr", re.IGNORECASE)
 
 
 def accessed(text: str, column: int, *, writes: bool = False) -> str:
     """The variable that is read or written at a column, which counts from 0."""
+    name = _accessed(text, column, writes)
+    return "" if _KEYWORD.fullmatch(name) else name
+
+
+def with_field(text: str, field: str) -> str:
+    """The only expression in a line that ends in this field."""
+    found = (each[0] for each in _VARIABLE.finditer(text) if not _is_partial(text, each.start()))
+    names = {name for name in found if name.endswith((f".{field}", f"->{field}"))}
+    return names.pop() if len(names) == 1 else ""
+
+
+def _accessed(text: str, column: int, writes: bool) -> str:
     # What an OpenMP directive touches is at the column of a clause, such as `reduction(max: best)`.
     if not 0 <= column < len(text) or text.lstrip().startswith("#"):
         return ""
     found = list(_VARIABLE.finditer(text))
     # Clang puts a load at its last name, and a store at its operator.
     while each := next((each for each in found if each.start() <= column < each.end()), None):
-        bracket = text.rfind("[", each.start(), column)
-        if bracket <= text.rfind("]", each.start(), column + 1):
+        bracket = _open_bracket(text, each.start(), column)
+        if bracket < 0:
             if _is_partial(text, each.start()):
                 return ""
             if call := _CALL.match(text, each.start()):
@@ -50,6 +70,8 @@ def accessed(text: str, column: int, *, writes: bool = False) -> str:
             return text[each.start() : rest.end()] if rest else each[0]
         found = list(_VARIABLE.finditer(text, bracket))
     if writes and text[column] == "*" and (target := _ASSIGNED.search(text, 0, column)):
+        return target[1]
+    if text[column:].startswith(_UPDATES) and (target := _IN_PARENTHESES.search(text, 0, column)):
         return target[1]
     for each in found:
         if each.end() <= column and not text[each.end() : column].strip():
@@ -70,11 +92,11 @@ def called(text: str, column: int) -> str:
     return "" if is_outer else call[1]
 
 
-def operand(text: str, column: int, callee: str, position: int = 0) -> str:
+def operand(text: str, column: int, callee: str, position: int = 0, *, waits: bool = False) -> str:
     """The argument at `position` of a call of `callee`, which is at or inside the call at a column.
 
     Where a macro or a wrapper hides `callee`, this is the wrapper's receiver, or the one of its
-    arguments that can be the object.
+    arguments that can be the object. With `waits`, that is a condition variable.
     """
     column = max(column, 0)
     if deleted := _DELETE.match(text, column):
@@ -89,7 +111,7 @@ def operand(text: str, column: int, callee: str, position: int = 0) -> str:
         return ""
     if _METHOD.search(calls[0][1]):
         return _METHOD.sub("", calls[0][1])
-    return _wrapped(calls[0])
+    return _wrapped(calls[0], waits)
 
 
 def is_lock_like(text: str) -> bool:
@@ -97,7 +119,7 @@ def is_lock_like(text: str) -> bool:
     return bool(_LOCK_LIKE.search(text))
 
 
-def _wrapped(call: re.Match[str]) -> str:
+def _wrapped(call: re.Match[str], waits: bool) -> str:
     """The lock that a guard is made for, or that is passed to a wrapper.
 
     A plain name such as the `left` of `take_fork(left)` may only say which lock is to be taken.
@@ -105,8 +127,21 @@ def _wrapped(call: re.Match[str]) -> str:
     arguments = [each for each in _written_arguments(call) if not _LOCK_TAG.search(each)]
     if not _DECLARED_TYPE.search(call.string, 0, call.start()):
         arguments = list(filter(is_lock_like, arguments))
+    if waits and len(arguments) > 1:
+        arguments = list(filter(_CONDITION_LIKE.search, arguments))
     name = _plain(arguments[0]) if len(arguments) == 1 else ""
     return "" if "(" in name else name
+
+
+def _open_bracket(text: str, start: int, column: int) -> int:
+    """Where the innermost subscript around a column begins, or -1."""
+    opened = [-1]
+    for index in range(start, column + 1):
+        if text[index] == "[" and index < column:
+            opened.append(index)
+        elif text[index] == "]" and len(opened) > 1:
+            opened.pop()
+    return opened[-1]
 
 
 def _is_partial(text: str, start: int) -> bool:
@@ -122,6 +157,8 @@ def _accessed_by_call(call: re.Match[str], writes: bool) -> str:
         names = _OPERAND.findall("".join(_written_arguments(call)[:1]))
         return names[0] if len(names) == 1 and _ONE_ACCESS.fullmatch(names[0]) else ""
     arguments = _arguments(call)
+    if call[1] in _BUFFER_POSITIONS:
+        return "".join(arguments[_BUFFER_POSITIONS[call[1]] :][:1])
     if _COPY.match(call[1].rpartition("::")[2]):
         return "".join(arguments[:1] if writes else arguments[1:2])
     # Which argument of any other call is meant, the line does not say.

@@ -28,6 +28,8 @@ static int wait_until(pthread_cond_t *condition, pthread_mutex_t *mutex, int64_t
     self->mutex = mutex;
     timed_out = muzz_block(MUZZ_OP_WAIT, condition, deadline, true) == MUZZ_TIMED_OUT;
     signalled = !self->mutex;
+    /* However often it finds its condition unchanged, a thread that others wake does not spin. */
+    if (signalled && !muzz_is_format_1()) self->spin_print = self->spins = 0;
     self->mutex = NULL;
   }
   int error = muzz_regain_mutex(mutex, depth);
