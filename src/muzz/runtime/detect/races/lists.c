@@ -261,7 +261,9 @@ __attribute__((always_inline)) bool muzz_note_in_list(uint64_t *cell, uint64_t a
   for (struct entry *entry = list->entries; entry < end; entry++) {
     uint64_t earlier = entry->access, its = earlier & IS_WHOLE ? BYTES : earlier & BYTES;
     if (!conflicts(earlier, access)) {
-      if (place == end && !(its & ~covered) && replaces(access, earlier, false)) place = entry;
+      /* If it took the place of another kind of access, the next of that kind would add one. */
+      bool is_alike = its == covered && !((earlier ^ access) & (IS_WRITE | IS_ATOMIC));
+      if (place == end && is_alike && replaces(access, earlier, false)) place = entry;
     } else if (its & covered && !is_uneventful(earlier, access)) {
       return false;
     }
