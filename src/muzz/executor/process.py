@@ -159,11 +159,14 @@ class Process:
         root = os.fsencode(self._scratch.path.resolve())
         return maps.replace(b" " + root + b"/", b" /") if self._is_isolated else maps
 
-    def _outer_id(self, inner: int) -> int:
-        """Our id for the process or thread that the program knows as `inner`. 0 is the server."""
+    def _outer_id(self, inner: int, owner: psutil.Process | None = None) -> int:
+        """Our id for the process or thread that the program knows as `inner`. 0 is the server.
+
+        Without a thread's `owner`, that takes a look at every process.
+        """
         if not self._is_isolated:
             return inner or self.pid
-        for process in psutil.Process(self.pid).children(recursive=True):
+        for process in [owner] if owner else psutil.Process(self.pid).children(recursive=True):
             with contextlib.suppress(OSError):
                 for task in Path(f"/proc/{process.pid}/task").iterdir():
                     ids = re.findall(rb"^NSpid:.*\t(\d+)$", (task / "status").read_bytes(), re.M)
@@ -214,7 +217,8 @@ class Process:
         return None
 
     def _signal(self, worker: psutil.Process) -> None:
-        _libc.tgkill(worker.pid, self._outer_id(int(self._control["thread"])), Limit.STOP_SIGNAL)
+        thread = self._outer_id(int(self._control["thread"]), worker)
+        _libc.tgkill(worker.pid, thread, Limit.STOP_SIGNAL)
 
     def _end_run(self, worker: psutil.Process, reason: int) -> None:
         """Asks the run to end and say where it is, and kills it if it does not."""

@@ -107,7 +107,7 @@ def next_step(campaign: Campaign) -> str:
         )
     calls, functions = unreached_calls(campaign), functions_with(campaign, Reach.NEVER)
     remedy = "Give muzz a starting input (-i), an argument or a test that"
-    remedy = remedy if campaign.tests is None else "Write a test that"
+    remedy = remedy if campaign.tests is None else "Run or write a test that"
     if calls:
         gap = calls[0]
         return f"No run reached the {gap.what} at {gap.location}. {remedy} gets there."

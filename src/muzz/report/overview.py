@@ -157,7 +157,7 @@ def caveats(campaign: Campaign) -> Iterator[str]:
     if libraries := campaign.totals.libraries:
         yield (
             f"Threads called prebuilt code, inside which no access is checked and no switch is "
-            f"tried: {_first_few(list(libraries))}. Build it with muzz-cc to have it searched."
+            f"tried: {_first_few(list(libraries))}. If it is C or C++, build it with muzz-cc."
         )
     if rules := suppressions(campaign):
         yield f"Suppressed by {counted(len(rules), 'rule')}: {_first_few(rules)}."
@@ -165,7 +165,7 @@ def caveats(campaign: Campaign) -> Iterator[str]:
         yield (
             f"{counted(pairs, 'pair')} of lines looked like a race, but no run could bring the two "
             "together."
-        ) + " Most often a lock inside a prebuilt library keeps them apart." * bool(libraries)
+        ) + " A lock inside prebuilt code may keep them apart." * bool(libraries)
     for filed in campaign.unchecked:
         yield (
             f"{filed.item.id} comes from an earlier build. It stands, as this build did not get to "
