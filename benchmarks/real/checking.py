@@ -19,7 +19,15 @@ _CHECKS = {"memory": ("address", "ASan"), "race": ("thread", "TSan")}
 
 
 def measure_speed(targets: list[Target], seconds: int, trials: int) -> list[Result]:
-    ours = {target: trials_of("muzz", target, seconds, trials) for target in targets}
+    # A machine's speed drifts, so all the trials of one target are made together.
+    done = {
+        (target, fuzzer, sanitizer): trials_of(fuzzer, target, seconds, trials, sanitizer)
+        for target in targets
+        for fuzzer, sanitizer in (
+            ("muzz", ""),
+            *((peer, each) for each, _ in _CHECKS.values() for peer in peers_for(target)),
+        )
+    }
     results = []
     for check, (sanitizer, short) in _CHECKS.items():
         names = {peer: f"{name}, {short}" for peer, name in PEERS.items()}
@@ -28,9 +36,9 @@ def measure_speed(targets: list[Target], seconds: int, trials: int) -> list[Resu
         result = Result(f"checked-{check}", title, columns, axis="checked runs a second")
         ratios = {}
         for target in targets:
-            rate = median(_checked_rate(trial, check) for trial in ours[target])
+            rate = median(_checked_rate(trial, check) for trial in done[target, "muzz", ""])
             theirs = {
-                names[peer]: threaded_rate(trials_of(peer, target, seconds, trials, sanitizer))
+                names[peer]: threaded_rate(done[target, peer, sanitizer])
                 for peer in peers_for(target)
             }
             ratios[target] = rate / max(theirs.values())

@@ -1,7 +1,6 @@
 """Looks up one program's sites, stacks, variables and source lines."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import NamedTuple
 from muzz.build.program import Program
 from muzz.executor.observation import Address, Observation
 from muzz.findings.symbols.source import Sources
+from muzz.findings.symbols.spelling import mentions
 from muzz.findings.symbols.symbolizer import Global, Location, Symbolizer, bare_name
 from muzz.findings.symbols.symbolizer_host import host_of
 from muzz.instrument.sites import Site
@@ -117,11 +117,11 @@ class Code:
         if (
             frames
             and variable
-            and _mentions(line(frames[0].file, frames[0].line), variable.bare_name)
+            and mentions(line(frames[0].file, frames[0].line), variable.bare_name)
         ):
             return None
         for callee, caller in pairwise(frames):
-            is_named = _mentions(line(caller.file, caller.line), callee.name)
+            is_named = mentions(line(caller.file, caller.line), callee.name)
             if not (self.is_primitive(callee) and caller.own and is_named):
                 break
             found = Call(caller, callee, (callee.file, callee.line) in self._writing_primitives)
@@ -216,10 +216,6 @@ class Code:
             name = bare_name(self.program.sites[site].function)
             by_function.setdefault(name, []).append(site)
         return by_function
-
-
-def _mentions(text: str, name: str) -> bool:
-    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
 def _decoded(lines: list[tuple[bytes, int]]) -> set[tuple[str, int]]:

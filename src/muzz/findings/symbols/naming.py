@@ -101,8 +101,10 @@ class Names:
             return name
         text = self._code.sources.line(place.file, place.line)
         last = _LAST_NAME.search(name)
-        own = spelling.with_field(text, last[1]) if last else ""
-        return own or (name if name in text else f"what {self._code.cite(source)} calls {name}")
+        if own := last and spelling.with_field(text, last[1]):
+            return own
+        is_there = spelling.mentions(text, name)
+        return name if is_there else f"what {self._code.cite(source)} calls {name}"
 
     def freed(self, place: Location) -> str:
         """The pointer that is freed at `place`."""

@@ -43,6 +43,11 @@ def accessed(text: str, column: int, *, writes: bool = False) -> str:
     return "" if _KEYWORD.fullmatch(name) else name
 
 
+def mentions(text: str, name: str) -> bool:
+    """Whether a line has a name, and not just as part of a longer one."""
+    return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+
+
 def with_field(text: str, field: str) -> str:
     """The only expression in a line that ends in this field."""
     found = (each[0] for each in _VARIABLE.finditer(text) if not _is_partial(text, each.start()))
