@@ -59,7 +59,8 @@ def test_the_tutorial_from_a_wheel(source, install, tmp_path):
     done = run("sh", "-ex", "-c", script, cwd=tmp_path, env=install(wheel), timeout=600)
 
     assert "implementation_initialized" in done.stdout
-    assert "No findings in" in done.stdout
+    assert "No longer shows: race-" in done.stdout
+    assert re.search(r"^memory-\w+  blosc/blosclz\.c:", done.stdout, re.M)
     page = (tmp_path / "blosc-1.7.0" / "c-blosc" / "report.html").read_text()
     assert "shuffle.c" in page
 
