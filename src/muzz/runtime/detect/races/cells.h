@@ -21,15 +21,13 @@
 enum { BYTES = 0xff, SITE_SHIFT = 8 };
 #define IS_WRITE (1UL << 30)
 #define IS_ATOMIC (1UL << 31)
-#define IS_WHOLE                                                                                   \
-  (1UL << 32) /* it stands for the whole granule, and so is wide if it lacks bytes                 \
-               */
+/* It stands for the whole granule, and so is wide if it lacks bytes. */
+#define IS_WHOLE (1UL << 32)
 /* No atomic access is kept in a cell, so there this flag has another meaning: see lists.h. */
 #define HAS_LIST IS_ATOMIC
 _Static_assert((uint64_t)MUZZ_MAX_SITES << SITE_SHIFT == IS_WRITE, "sites fill their field");
 
-/* Until a page is accessed in part, one cell serves all its granules. So a long `memset` is quick.
- */
+/* Until a page is accessed in part, one cell serves all of it. So a long `memset` is quick. */
 enum { GRANULE = 8, PAGE = 512 };
 /* In `seen.roles`: what has been reported of a site, and how far it was narrowed. */
 enum { EARLIER = 1, LATER = 2, TO_GRANULES = 4, TO_BYTES = 8 };
