@@ -169,6 +169,33 @@ def test_callers_of_a_primitive_that_is_not_inlined_do_not_hide_each_other(tmp_p
     assert sorted(map(int, lines)) == [8, 9, 10]
 
 
+HOME_MADE_LOAD = """
+#include <pthread.h>
+static int total, ready;
+static int load(int *word) { int value = *(volatile int *)word; BARRIER; return value; }
+static void *count(void *unused) { total = 1; return unused; }
+static void *announce(void *unused) { ready = 1; return unused; }
+int main(void) {
+  pthread_t threads[2];
+  pthread_create(&threads[0], 0, count, 0);
+  pthread_create(&threads[1], 0, announce, 0);
+  load(&total);
+  load(&ready);
+  for (int i = 0; i < 2; i++) pthread_join(threads[i], 0);
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("level", "barrier"), [("-O0", "__sync_synchronize()"), ("-O1", '__asm__("" ::: "memory")')]
+)
+def test_a_barrier_in_a_getter_does_not_make_one_bug_of_its_callers(level, barrier, tmp_path):
+    program = build_text(HOME_MADE_LOAD, level, f"-DBARRIER={barrier}")
+    races = fuzz(program, tmp_path, runs=100)["findings"]
+    lines = (re.search(r"called at program.c:(\d+)", each["summary"])[1] for each in races)
+    assert sorted(map(int, lines)) == [11, 12]
+
+
 LATE_CALLER = """
 #include <pthread.h>
 static int many[100], late, arrived;

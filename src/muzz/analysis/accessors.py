@@ -6,7 +6,8 @@ know how large a buffer is, so overflows that different lines cause through it a
 over the memory itself.
 
 A *primitive*, such as `list_add` or a getter, only reads and writes, and leaves locking to its
-caller. So the races of different lines that call it are different bugs.
+caller. So the races of different lines that call it are different bugs. A home-made atomic is one
+too, as a barrier around a single access protects nothing.
 """
 
 from collections.abc import Iterator
@@ -96,10 +97,11 @@ class _Body:
     def plain_parts(self, depth: int = _MAX_PRIMITIVE_DEPTH) -> list["_Body"]:
         """This body and the short ones that it calls, unless they do more than access memory."""
         module, parts = self._module, [self]
-        if not _SYNCHRONISING.isdisjoint(self._opcodes.values()):
+        barriers = set(filter(self._synchronises, self._own))
+        if barriers and len({*self.accesses, *(set(self.calls) - barriers)}) > 1:
             return []
         for call in self.calls:
-            if not self._names[call].startswith("llvm."):
+            if not self._names[call].startswith("llvm.") and call not in barriers:
                 callee = module.callee(call)
                 is_known = depth and module.kind(callee) == ValueKind.FUNCTION
                 body = self._copies.body(callee) if is_known else []
@@ -114,6 +116,13 @@ class _Body:
 
     def writes(self) -> bool:
         return any(self._module.opcode(each) == Opcode.STORE for each in self.accesses)
+
+    def _synchronises(self, instruction: Value) -> bool:
+        module = self._module
+        if instruction not in self._names:
+            return self._opcodes[instruction] in _SYNCHRONISING
+        is_assembly = module.kind(module.callee(instruction)) == ValueKind.INLINE_ASM
+        return is_assembly and not module.arguments(instruction)
 
     def _address(self, access: Value) -> Value:
         return self._module.operand(access, self._module.opcode(access) == Opcode.STORE)
