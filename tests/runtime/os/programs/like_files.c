@@ -82,6 +82,18 @@ CASE(temporary_files_work) {
   assert(sendfile(fileno(file), fd, NULL, 99) == 7 && !fchmod(fd, 0400));
 }
 
+CASE(a_long_copy_stops_only_where_it_would_wait) {
+  enum { SIZE = 100000, ROOM_IN_A_PIPE = 65536 };
+  static char bytes[SIZE] = {[SIZE - 1] = 'z'};
+  int from = fileno(tmpfile()), to = fileno(tmpfile()), ends[2];
+  assert(write(from, bytes, SIZE) == SIZE && !pipe(ends));
+  assert(copy_file_range(from, &(off_t){0}, to, NULL, 2 * SIZE, 0) == SIZE);
+  assert(sendfile(to, from, &(off_t){1}, SIZE - 1) == SIZE - 1);
+  assert(pread(to, bytes, 9, 2 * SIZE - 2) == 1 && bytes[0] == 'z');
+  assert(splice(from, &(off_t){0}, ends[1], NULL, SIZE, 0) == ROOM_IN_A_PIPE);
+  assert(splice(ends[0], NULL, to, NULL, SIZE, 0) == ROOM_IN_A_PIPE);
+}
+
 CASE(mappings_start_fresh) {
   char *fixed = (char *)0x7e8000100000;
   fixed = mmap(fixed, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -7,6 +7,8 @@
 
 /* The buffer for sendfile and splice. It lies on the thread's stack, so it is small. */
 #define COPY_BYTES 16384
+/* Linux transfers no more than this in one call. */
+#define LONGEST_COPY 0x7ffff000UL
 
 size_t os_total_size(const struct iovec *pieces, size_t count) {
   size_t total = 0;
@@ -246,11 +248,9 @@ static long move_at(long number, int fd, char *buffer, size_t size, const int64_
   return os_emulate(&(struct call){number, {fd, (long)buffer, size, offset ? *offset : 0}, NULL});
 }
 
-/* sendfile, splice and copy_file_range may all copy less than was asked, so one buffer will do. */
-static long copy_between(int from, int64_t *from_at, int to, int64_t *to_at, size_t size) {
+static long copy_buffer(int from, int64_t *from_at, int to, int64_t *to_at, size_t size) {
   char buffer[COPY_BYTES];
-  long got =
-      move_at(from_at ? SYS_pread64 : SYS_read, from, buffer, OS_MIN(size, sizeof buffer), from_at);
+  long got = move_at(from_at ? SYS_pread64 : SYS_read, from, buffer, size, from_at);
   if (got <= 0) return got;
   long put = move_at(to_at ? SYS_pwrite64 : SYS_write, to, buffer, got, to_at);
   long kept = put < 0 ? 0 : put;
@@ -260,6 +260,22 @@ static long copy_between(int from, int64_t *from_at, int to, int64_t *to_at, siz
   else if (kept < got)
     os_kernel(SYS_lseek, from, kept - got, SEEK_CUR);
   return put;
+}
+
+/* Like the kernel, this waits for a stream's first bytes and for the first room in a pipe only. */
+static long copy_between(int from, int64_t *from_at, int to, int64_t *to_at, size_t size) {
+  bool from_stream = os_descriptor(from)->kind >= OS_PIPE;
+  bool to_pipe = os_descriptor(to)->kind == OS_PIPE;
+  size_t most = to_pipe ? PIPE_BUF : COPY_BYTES, done = 0;
+  size = OS_MIN(size, LONGEST_COPY);
+  for (;;) {
+    long put = copy_buffer(from, from_at, to, to_at, OS_MIN(size - done, most));
+    if (put <= 0) return done ? (long)done : put;
+    done += put;
+    if (done == size || (size_t)put < most || (from_stream && !os_ready(from, POLLIN)) ||
+        (to_pipe && !os_ready(to, POLLOUT)))
+      return done;
+  }
 }
 
 static long send_file(struct call *call) {
