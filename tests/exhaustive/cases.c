@@ -433,6 +433,12 @@ ESCAPE(reads_a_name) {
   join(thread);
 }
 
+ESCAPE(sets_a_priority) {
+  pthread_t thread = start(count_one, NULL);
+  pthread_setschedprio(thread, 0);
+  join(thread);
+}
+
 ESCAPE(leaves_main_first) {
   pthread_detach(start(count_one, NULL));
   pthread_exit(NULL);

@@ -21,6 +21,7 @@ OBSTACLES = {
     "forks": Escape.PROCESS,
     "cancels": Escape.CANCEL,
     "reads_a_name": Escape.NAME,
+    "sets_a_priority": Escape.PRIORITY,
     "leaves_main_first": Escape.MAIN_LEAVES,
     "annotates": Escape.ANNOTATION,
     "starts_before_main": Escape.START_UP,

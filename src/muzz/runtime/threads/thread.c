@@ -89,7 +89,7 @@ static void set_policy(pthread_t handle, const pthread_attr_t *attributes) {
   if (inherits == PTHREAD_INHERIT_SCHED) return;
   pthread_attr_getschedpolicy(attributes, &policy);
   pthread_attr_getschedparam(attributes, &priority);
-  pthread_setschedparam(handle, policy, &priority);
+  REAL(pthread_setschedparam)(handle, policy, &priority);
 }
 
 int pthread_create(pthread_t *handle, const pthread_attr_t *attributes, void *(*routine)(void *),

@@ -121,6 +121,19 @@ CASE(a_thread_has_a_name_and_an_affinity) {
   join(start(name_self, NULL));
 }
 
+THREAD(end_at_once) { return NULL; }
+
+CASE(a_thread_that_has_ended_has_no_priority) {
+  int policy, error;
+  struct sched_param priority;
+  pthread_t thread = start(end_at_once, NULL);
+  while (!(error = pthread_getschedparam(thread, &policy, &priority))) usleep(1000);
+  assert(error == ESRCH && pthread_setschedprio(thread, 0) == ESRCH);
+  assert(!pthread_getschedparam(pthread_self(), &policy, &priority));
+  assert(pthread_setschedparam(thread, policy, &priority) == ESRCH);
+  join(thread);
+}
+
 THREAD(compute_for_a_while) {
   clockid_t own;
   assert(!pthread_getcpuclockid(pthread_self(), &own) && now(own) < 20 * MS);

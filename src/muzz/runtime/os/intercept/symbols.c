@@ -161,6 +161,27 @@ OS_DISPLACE int pthread_getcpuclockid(pthread_t handle, clockid_t *clock) {
   return id_of(handle) < 0 ? ESRCH : 0;
 }
 
+/* glibc asks whether the kernel's thread is still there, and the one under a fiber always is. */
+static bool is_gone(pthread_t handle) {
+  if (!os_in_charge() || handle == pthread_self()) return false;
+  muzz_withhold(MUZZ_ESCAPE_PRIORITY);
+  const struct muzz_thread *thread = muzz_find_thread(handle);
+  return !thread || thread->state == MUZZ_ENDED;
+}
+
+OS_DISPLACE int pthread_getschedparam(pthread_t handle, int *policy, struct sched_param *priority) {
+  return is_gone(handle) ? ESRCH : REAL(pthread_getschedparam)(handle, policy, priority);
+}
+
+OS_DISPLACE int pthread_setschedparam(pthread_t handle, int policy,
+                                      const struct sched_param *priority) {
+  return is_gone(handle) ? ESRCH : REAL(pthread_setschedparam)(handle, policy, priority);
+}
+
+OS_DISPLACE int pthread_setschedprio(pthread_t handle, int priority) {
+  return is_gone(handle) ? ESRCH : REAL(pthread_setschedprio)(handle, priority);
+}
+
 OS_DISPLACE int pthread_setaffinity_np(pthread_t handle, size_t size, const cpu_set_t *set) {
   UNLESS_IN_CHARGE(pthread_setaffinity_np, handle, size, set);
   return ERROR_OF(SYS_sched_setaffinity, id_of(handle), size, (long)set);
