@@ -11,8 +11,9 @@ from report import samples
 from support import build, fuzz, kinds, muzz, report
 
 from muzz.campaign.doubts import Doubts
-from muzz.campaign.events import Totals
+from muzz.campaign.events import Started, Totals
 from muzz.campaign.verdict import judge
+from muzz.findings.model import Unconfirmed
 
 ENDINGS = Path(__file__).with_name("endings.c")
 
@@ -112,6 +113,15 @@ def test_an_unconfirmed_failure_is_inconclusive(tmp_path):
     result = report(samples.campaign(tmp_path, unconfirmed=[samples.finding(7)]))
     assert result["verdict"] == "inconclusive"
     assert result["reasons"][0].startswith("deadlock-0007 is unconfirmed.")
+
+
+def test_an_unconfirmed_failure_is_not_called_one_to_mend():
+    facts = {"outcome": "crash", "code": 6, "seconds": 0.1, "threads": 1}
+    doubts = Doubts(unfinished={"a": Started(fingerprint="a", name="a", ending="failed", **facts)})
+    totals, failure = Totals(runs=1), Unconfirmed(samples.finding(7), "It did not recur.")
+    assert "Mend" in "".join(judge(totals, doubts, [], []).reasons)
+    [reason] = judge(totals, doubts, [], [failure]).reasons
+    assert "is unconfirmed" in reason
 
 
 @pytest.mark.parametrize(

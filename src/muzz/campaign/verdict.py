@@ -67,6 +67,9 @@ def judge(
         return Verdict("findings")
     # The user knows of the runs that an ignored finding cuts short, and has accepted them.
     accepted = {ending for finding in ignored for ending in _endings_of(finding)}
+    # An unconfirmed failure has advice of its own, and may be nothing to mend.
+    if any("failed" in _endings_of(each.finding) for each in unconfirmed):
+        accepted.add("failed")
     shortfalls = [ending for ending in _SHORTFALLS if ending not in accepted]
     reasons = [
         *doubts.texts,

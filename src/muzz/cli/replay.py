@@ -102,6 +102,9 @@ def _tell_of_passing(finding: "Finding", result: "Replayed", obstacle: str | Non
     from muzz.report.wording import counted
 
     runs = counted(result.runs, "run")
+    if result.doubt:
+        show([[(f"{finding.id} showed again, but is unconfirmed.", "bold yellow")], [result.doubt]])
+        return
     colour = "yellow" if obstacle or result.others else "green"
     show([[(f"{finding.id} did not recur", f"bold {colour}"), f" in {runs} with its input."]])
     if obstacle:

@@ -86,8 +86,8 @@ class Health:
             return Doubt(text, final=True)
         if runs >= _ENOUGH_RUNS:
             text = (
-                f"Every run of {name} has failed, whatever its input and schedule. Mend that "
-                "failure first, or check the program's arguments and starting inputs (-i)."
+                f"Every run of {name} has failed, whatever its input and schedule. Look into that "
+                "failure first, and check the arguments and inputs that the program is given."
             )
             return Notice(text) if self._threaded else Doubt(text, final=True)
         return None
