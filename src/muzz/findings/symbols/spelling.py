@@ -14,6 +14,7 @@ _VARIABLE = re.compile(rf"[A-Za-z_]\w*(?:{_INDEX}|(?:->|\.|::)[A-Za-z_]\w*)*")
 _CALL = re.compile(rf"({_VARIABLE.pattern})\s*[({{]")
 _METHOD = re.compile(r"(?:->|\.)\w+$")
 _ON_FIRST_ARGUMENT = re.compile(r"atomic|^__sync_|^memset$")
+_TAKES_A_POINTER = re.compile(r"__(c11_)?atomic_|__sync_|(std::)?atomic_(load|store|ex|fetch|comp)")
 _COPY = re.compile(r"^(__builtin_)?(mem|str)(n?cpy|move|cat)$")
 _BUFFER_POSITIONS = {
     **dict.fromkeys(("fread", "fwrite", "fgets"), 0),
@@ -161,13 +162,21 @@ def _accessed_by_call(call: re.Match[str], writes: bool) -> str:
         # All of a macro has its column, so only a condition on one thing says what is read.
         names = _OPERAND.findall("".join(_written_arguments(call)[:1]))
         return names[0] if len(names) == 1 and _ONE_ACCESS.fullmatch(names[0]) else ""
-    arguments = _arguments(call)
+    arguments = [_pointed_to(each, call) for each in _written_arguments(call)]
     if call[1] in _BUFFER_POSITIONS:
         return "".join(arguments[_BUFFER_POSITIONS[call[1]] :][:1])
     if _COPY.match(call[1].rpartition("::")[2]):
         return "".join(arguments[:1] if writes else arguments[1:2])
     # Which argument of any other call is meant, the line does not say.
     return "".join(arguments[:1]) if _ON_FIRST_ARGUMENT.search(call[1]) else ""
+
+
+def _pointed_to(argument: str, call: re.Match[str]) -> str:
+    """The memory that an argument stands for. A bare name may be an array's, and so is kept."""
+    name = _plain(argument)
+    is_sized = re.search(rf"sizeof[ (]*\*{re.escape(name)}(?![\w.\[-])", call.string)
+    is_pointer = "&" not in argument and (is_sized or _TAKES_A_POINTER.match(call[1]))
+    return f"*{name}" if name and is_pointer else name
 
 
 def _calls(text: str) -> Iterator[re.Match[str]]:
