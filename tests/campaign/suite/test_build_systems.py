@@ -10,6 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from support import fuzz, muzz, report, require, run
 
+from muzz.findings import store
+
 from muzz.campaign.folder.reader import read_campaign
 
 PROJECTS = Path(__file__).parent / "projects"
@@ -107,6 +109,14 @@ def test_a_failure_that_is_slow_to_confirm_leaves_time_for_the_other_tests(plain
     muzz("test", "-o", tmp_path / "out", *options, tmp_path, status=1)
     assert verdicts(tmp_path / "out") == {"stuck": "inconclusive", "flaky": "findings"}
     assert len(list(tmp_path.glob("out/unconfirmed/deadlock-*"))) == 1
+
+
+def test_a_finding_stops_the_search_of_its_own_test_too(plain, tmp_path):
+    options = "-s", 1, "-E", 50_000, "--strategy", "pos", "--stop-on-finding"
+    muzz("test", "-o", tmp_path, *options, "--", plain, "returns", status=1)
+    assert report(tmp_path)["runs"] < 5000
+    [folder] = tmp_path.glob("findings/*/")
+    assert store.load(folder).shrunk
 
 
 def test_the_failure_of_a_first_run_is_kept_though_the_search_ends_before_it(plain, tmp_path):

@@ -48,8 +48,8 @@ class Dispatcher:
                 if isinstance(message, Joined):
                     self._programs[worker] = None
                 elif isinstance(message, JobResult) and message.is_paused:
-                    self._workers.send(worker, Turn())
                     yield self._busy[worker], message
+                    self._workers.send(worker, Turn(finish=stopping()))
                 elif isinstance(message, JobResult):
                     yield self._busy.pop(worker), message
                 elif isinstance(message, Lost):

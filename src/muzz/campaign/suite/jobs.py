@@ -51,7 +51,7 @@ class JobResult(TurnResult, kw_only=True):
     """Its totals count this job alone."""
 
     is_paused: bool = False
-    """It has only findings, which its final result repeats. An empty `Turn` lets the job go on."""
+    """It has only findings, which its final result repeats. A `Turn` has it go on or `finish`."""
     first_run: FirstRun | None = None
     suspect: bool = False
     """The first run did not simply pass."""

@@ -55,6 +55,7 @@ class SuiteWorker:
         self._edges_sent = np.zeros(0, np.uint8)
         self._results: Iterator[JobResult] = iter(())
         """Those that the latest job has yet to give."""
+        self._is_finishing = False
 
     def close(self) -> None:
         """Ends the program's processes."""
@@ -68,6 +69,7 @@ class SuiteWorker:
 
     def run_turn(self, turn: Turn) -> JobResult:
         """Begins a job, or goes on with the one that has paused."""
+        self._is_finishing = turn.finish
         if isinstance(turn, Job):
             self._results = self._carry_out(turn)
         return next(self._results)
@@ -189,7 +191,9 @@ class SuiteWorker:
                 while findings:
                     yield JobResult(events=findings, totals=Totals(), is_paused=True)
                     with until(end):
-                        findings = next(search, None)
+                        findings = None if self._is_finishing else next(search, None)
+                with until(end):
+                    fuzzer.finish()
             except (OutOfTime, KeyboardInterrupt):
                 result.broken_off = True
             result.events += fuzzer.last_events()
@@ -225,7 +229,7 @@ def _first_run_of(seen: Observation) -> FirstRun:
 def _advance(
     fuzzer: Fuzzer, proofs: Proofs, budget: Budget, job: Job, result: JobResult
 ) -> Iterator[list[Event]]:
-    """Searches and then shrinks, adding to `result` as it goes. Yields the new findings."""
+    """Searches, adding to `result` as it goes. Yields the new findings."""
     totals, end = fuzzer.totals, time.monotonic() + job.seconds
     last_news = explored = 0
     told = {each.id for each in job.findings}
@@ -259,7 +263,6 @@ def _advance(
             break
     else:
         result.stop = "spent" if budget.is_spent(totals) else "stale"
-    fuzzer.finish()
 
 
 class OwnWorker:
