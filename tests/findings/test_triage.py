@@ -196,6 +196,29 @@ def test_a_barrier_in_a_getter_does_not_make_one_bug_of_its_callers(level, barri
     assert sorted(map(int, lines)) == [11, 12]
 
 
+TWO_EARLY_FREES = """
+#include <stdlib.h>
+struct job { long size; int done; };
+static int claim(int *word) { return __sync_bool_compare_and_swap(word, 0, 1); }
+static int is_done(struct job *job) { return job->size && job->done; }
+int LLVMFuzzerTestOneInput(const char *data, size_t size) {
+  struct job *job = calloc(1, sizeof *job);
+  if (size == 1) free(job);
+  if (size == 2) free(job);
+  if (size == 1) return USE;
+  return size == 2 && USE;
+}
+"""
+
+
+@pytest.mark.parametrize("use", ["claim(&job->done)", "is_done(job)"])
+def test_uses_after_free_in_a_short_function_go_by_their_callers(use, tmp_path):
+    program = build_text(TWO_EARLY_FREES.replace("USE", use), "-O0")
+    found = fuzz(program, tmp_path / "out", *seeds(tmp_path / "in", "a", "ab"), runs=20)["findings"]
+    lines = (re.search(r"(passed|called) at program.c:(\d+)", each["summary"]) for each in found)
+    assert sorted(int(each[2]) for each in lines) == [10, 11]
+
+
 LATE_CALLER = """
 #include <pthread.h>
 static int many[100], late, arrived;

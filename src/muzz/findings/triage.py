@@ -13,6 +13,7 @@ from muzz.findings.confirm.endless import needs_patience
 from muzz.findings.confirm.rerun import Case, Dismissal, confirm
 from muzz.findings.confirm.suppressions import Suppressions
 from muzz.findings.confirm.witness import Pair, Suspects
+from muzz.findings.detect.grouping import use_mark
 from muzz.findings.detect.stuck import unproven
 from muzz.findings.detect.symptom import Symptom, identify
 from muzz.findings.executor_pool import FIBERS, ExecutorPool, Setup, Trial
@@ -174,7 +175,7 @@ class Triage:
         data, quarantined = trial.seen.input, replace(schedule, reuse_memory=False, lenient=False)
         if error is None and schedule.reuse_memory:
             # A stale pointer races with whoever was given its block next.
-            lines = [self.pool.code.sources.anchor(place) for place in race.places]
+            lines = [use_mark(self.pool.code, trace.frames)[0] for trace in race.traces[:2]]
             error = identify("memory", lines, lines, [])
             others: Iterable[Trial] = [self.pool.run(FIBERS, data, quarantined)]
         elif error is None:

@@ -7,9 +7,9 @@ to touch the data.
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from muzz.findings.symbols.code import Call, Code
+from muzz.findings.symbols.code import Call, Code, innermost
 from muzz.findings.symbols.symbolizer import Global, Location
 from muzz.instrument.sites import Context
 
@@ -96,6 +96,22 @@ def field_marks(code: Code, sites: Mapping[int, int], address: int, origin: Loca
 def freed_mark(code: Code, release: Location) -> str:
     """The mark of every use of memory that one line has freed too early."""
     return f"freed:{code.sources.anchor(release)}"
+
+
+def use_mark(code: Code, frames: Sequence[Location], *, overflows: bool = False) -> tuple[str, str]:
+    """The mark of an invalid access, and words that name the caller which it goes by, if any.
+
+    A primitive may work out an index for itself, but it cannot know how long an object lives.
+    """
+    anchor = code.sources.anchor
+    line = anchor(innermost(frames))
+    if caller := code.handing_over(frames):
+        words = "the pointer was passed"
+    elif not overflows and (call := code.primitive_call(frames, None)):
+        caller, words = call.caller, f"{call.callee.name} was called"
+    else:
+        return line, ""
+    return f"{line}{FOR_CALLER}{anchor(caller)}", f"; {words} at {code.cite(caller)}"
 
 
 def _contexts(code: Code, place: Location, kinds: tuple[str, ...]) -> list[tuple[int, Context]]:

@@ -3,9 +3,11 @@
 import re
 from itertools import takewhile
 
+from msgspec.structs import replace
+
 from muzz.executor.observation import Fault, InvalidUse, Observation
 from muzz.findings.detect.failures import failing_stack, sentence
-from muzz.findings.detect.grouping import freed_mark
+from muzz.findings.detect.grouping import freed_mark, use_mark
 from muzz.findings.detect.races import access_verb, accessed_by
 from muzz.findings.detect.sanitizers import Access, Report
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
@@ -133,12 +135,10 @@ def _symptom(
         place, name = responsible(failure.frames), ""
         action = _BAD_CALLS.get(error, f"makes a memory error ({error})")
 
-    anchor = code.sources.anchor(place)
-    if "overflow" in error and (caller := code.handing_over(failure.frames)):
-        anchor += f" for {code.sources.anchor(caller)}"
-        extent += f"; the pointer was passed at {code.cite(caller)}"
+    line, overflows = code.sources.anchor(place), "overflow" in error
+    anchor, caller = use_mark(code, failure.frames, overflows=overflows) if access else (line, "")
     key, end = anchor, ""
-    if history and history[0].label == "freed" and "overflow" not in error:
+    if history and history[0].label == "freed" and not overflows:
         # One early free harms every later use, so the free names the bug.
         release = responsible(history[0].frames)
         key = freed_mark(code, release)
@@ -150,10 +150,13 @@ def _symptom(
             # The line does not say what it frees, so where the block was made is part of the name.
             origin = responsible(history[-1].frames)
             key += f":{code.sources.anchor(origin) if origin.own else anchor}"
+    identity = identify("memory", [key], [anchor], [place])
+    if caller and key == anchor and not overflows:
+        identity = replace(identity, former=(f"memory|{line}",))
     return Symptom(
         kind="memory",
-        identity=identify("memory", [key], [anchor], [place]),
-        summary=sentence(failure.thread or 0, action, place, end + extent),
+        identity=identity,
+        summary=sentence(failure.thread or 0, action, place, end + extent + caller),
         place=place,
         traces=(failure, *history),
         action=action,

@@ -14,6 +14,7 @@ from muzz.findings.detect.grouping import (
     freed_mark,
     global_mark,
     grouping_marks,
+    use_mark,
 )
 from muzz.findings.detect.sanitizers import Access, Report, Section
 from muzz.findings.detect.symptom import Symptom, Trace, identify, within
@@ -120,7 +121,7 @@ def witnessed_symptom(race: Race, seen: Observation, code: Code) -> Symptom:
     if race.link or race.first.frees == race.second.frees:
         return symptom
     free, use = (first, second) if race.first.frees else (second, first)
-    marks = freed_mark(code, responsible(free.frames)), code.sources.anchor(use.place)
+    marks = freed_mark(code, responsible(free.frames)), use_mark(code, use.frames)[0]
     return replace(symptom, other_order=identify("memory", marks[:1], marks, []))
 
 
