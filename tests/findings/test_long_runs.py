@@ -1,6 +1,8 @@
 """A run that makes progress finishes, and a hang needs a state that repeats or a long time."""
 
 import json
+import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,9 @@ import pytest
 from support import build, build_text, fuzz, kinds, muzz
 
 from muzz.build.program import prepare
+from muzz.campaign.deadline import OutOfTime, until
+from muzz.campaign.loop.runner import Runner
+from muzz.campaign.settings import Settings
 from muzz.executor.executor import Executor
 from muzz.executor.target import Target
 from muzz.findings import executor_pool, store
@@ -147,3 +152,15 @@ def test_the_time_limit_follows_the_starting_inputs_unless_it_is_given(tmp_path)
     assert report["outcomes"]["finished"] == 2
     report = fuzz(build_text(SLOW), tmp_path / "held", "-t", 50, runs=1, status=3)
     assert (kinds(report), report["outcomes"]["timed_out"]) == ([], 1)
+
+
+@pytest.mark.parametrize(("ticks", "is_overdue"), [("10000000", False), ("40000000000", True)])
+def test_a_deadline_leaves_a_doubt_only_if_it_ends_a_run_that_was_overdue(ticks, is_overdue):
+    program = prepare(build_text(SLOW.replace("4000000000", ticks)))
+    with closing(
+        Runner(program, Settings(target=Target(timeout_ms=500, adapts_timeout=True)))
+    ) as runner:
+        runner.executor.runs["plan"][:1000] = random_plans(np.random.default_rng(1), 1000)
+        with pytest.raises(OutOfTime), until(time.monotonic() + 1.5):
+            runner.batch(1000, patient=True)
+        assert bool(runner.waiting()) == is_overdue

@@ -90,6 +90,8 @@ class Executor:
         self._executable = built.executable
         self.longest_seconds = 0.0
         """How long the slowest run of the latest batch took, of those that ended by themselves."""
+        self.broken_off_seconds = 0.0
+        """How long a run had taken when a deadline or Ctrl-C ended it."""
         self.has_skippable_prologue = False
         """Set by whoever knows that from an earlier `try_prologue` with this target."""
         self._kept_decisions = 0
@@ -404,6 +406,7 @@ class Executor:
             try:
                 served = process.serve(seconds, memory)
             except BaseException:
+                self.broken_off_seconds = process.current_seconds
                 self._stop()
                 raise
             self.longest_seconds = process.longest_seconds

@@ -88,6 +88,8 @@ class Process:
         self.errors = Capture() if streams.apart else self.output
         self._watcher = streams.watcher
         self.longest_seconds = 0.0
+        self.current_seconds = 0.0
+        """How long the run that is under way has taken."""
         self._is_scheduled = block["setup"]["threading"] != Threading.KERNEL
         self._name = name
         self._control: Any = block["control"]
@@ -123,6 +125,7 @@ class Process:
         with contextlib.suppress(BrokenPipeError, BlockingIOError):
             os.write(self._commands, b"\0")
         while True:
+            self.current_seconds = 0.0
             woken = self._poll.poll(_TICK_MS)
             gone = woken and not os.read(self._replies, 64)
             if not self._control["serving"]:
@@ -199,6 +202,7 @@ class Process:
         worker, first_used, elapsed = None, 0.0, 0.0
         with contextlib.suppress(psutil.NoSuchProcess):
             for elapsed in self._ticks():
+                self.current_seconds = elapsed
                 if not worker:
                     worker = psutil.Process(self._outer_id(int(self._control["worker"])))
                     first_used = sum(worker.cpu_times()[:2])

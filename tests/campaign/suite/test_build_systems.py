@@ -10,9 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from support import fuzz, muzz, report, require, run
 
-from muzz.findings import store
-
 from muzz.campaign.folder.reader import read_campaign
+from muzz.findings import store
 
 PROJECTS = Path(__file__).parent / "projects"
 

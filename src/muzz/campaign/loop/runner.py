@@ -1,6 +1,5 @@
 """Makes the search's runs: counts them, learns from them, and passes on those that went wrong."""
 
-import math
 import time
 from contextlib import nullcontext
 from typing import Any
@@ -70,7 +69,7 @@ class Runner:
         self._uncontrolled = 0
         self._invalid_runs = 0
         self._begun = False
-        self._batch_began: float | None = None
+        self._is_in_batch = False
         self._timeouts = Timeouts()
         self._ageing = Ageing()
         self.leaves_scheduler = False
@@ -145,13 +144,13 @@ class Runner:
             self._choices.align(executor, count, group)
         timeout_ms = self._limit.for_batch(offered=patient)
         began = time.perf_counter()
-        self._batch_began = began
+        self._is_in_batch = True
         patience = int(executor.control["patience"])
         executor.control["patience"] = max(patience, _OFFERED_PATIENCE * patient)
         executor.control["most_cost"] = most_cost
         made = executor.run_batch(count, timeout_ms)
         executor.control["patience"], executor.control["most_cost"] = patience, 0
-        self._batch_began = None
+        self._is_in_batch = False
         seconds = time.perf_counter() - began
         results: Records = executor.results[:made]
         pairs = executor.pairs()
@@ -255,7 +254,7 @@ class Runner:
 
     def count_broken_off(self) -> None:
         """A batch that a deadline has ended was search too, for as long as it lasted."""
-        if self._batch_began is not None:
+        if self._is_in_batch:
             self.read_clock()
 
     def waiting(self) -> list[bytes]:
@@ -264,7 +263,7 @@ class Runner:
         A run that a deadline has ended is one of them, if it had passed the time limit by then.
         """
         inputs = list(self._timeouts.inputs())
-        seconds = time.perf_counter() - (self._batch_began or math.inf)
+        seconds = self.executor.broken_off_seconds if self._is_in_batch else 0
         if seconds * 1000 > self._limit.target.timeout_ms:
             control = self.executor.control
             data = self.input_of(self.executor.runs[min(control["next"], control["count"] - 1)])

@@ -13,6 +13,9 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+/* What a child adds to a run's cost, in about nanoseconds. Its own work is not counted. */
+enum { CHILD_COST = 2000000 };
+
 bool muzz_os_forked;
 /* In a child that believes that it shares its parent's memory: where the parent's stack is. */
 static char *parents_stack;
@@ -72,7 +75,10 @@ static long fork_with(long flags, long parent_id, long child_id, ucontext_t *con
   os_need_real_files();
   if (__atomic_add_fetch(&os_ledger->forks, 1, __ATOMIC_RELAXED) > OS_MAX_FORKS)
     os_limit("it started more than 256 processes");
-  if (!muzz_os_forked) os_expect_children();
+  if (!muzz_os_forked) {
+    os_expect_children();
+    muzz_result->cost += CHILD_COST;
+  }
   /* A signal for the child must wait until the child has the target's handlers in place of ours. */
   uint64_t mask = 0;
   muzz_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &(uint64_t){UINT64_MAX}, &mask, sizeof mask);
