@@ -1,16 +1,25 @@
 /* The system calls that are scheduling points although their handlers never wait.
  *
  * They read or change what all threads share in the kernel: the table of descriptors, a file's
- * size, the working folder, the mappings, a signal's action. */
+ * size, the working folder, the mappings, a limit, a signal's action. */
 #include "steps.h"
 #include "core.h"
+
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 
 /* A loop in a prebuilt library may poll the clock. After this many calls with no step, the thread
  * yields. */
 enum { POLLING_CALLS = 1000 };
 enum sharing { NOTHING, ITS_DESCRIPTOR, THE_PROCESS };
 
+/* libc asks what standard output is before it first prints, and printing is no step. */
+static bool is_on_open_file(const struct call *call) {
+  return (int)call->a[0] >= 0 && os_descriptor(call->a[0])->kind != OS_OUTPUT;
+}
+
 static enum sharing sharing_of(const struct call *call) {
+  const char *path = (char *)call->a[1];
   switch (call->number) {
   case SYS_close: /* if it is open, the handler has the point */
     return os_descriptor(call->a[0])->kind ? NOTHING : THE_PROCESS;
@@ -19,7 +28,34 @@ static enum sharing sharing_of(const struct call *call) {
   case SYS_getdents64:
   case SYS_fsync:
   case SYS_fdatasync:
+  case SYS_syncfs:
+  case SYS_sync_file_range:
+  case SYS_fadvise64:
+  case SYS_readahead:
+  case SYS_ftruncate:
+  case SYS_fallocate:
+  case SYS_fchmod:
+  case SYS_fchown:
+  case SYS_fstatfs:
+  case SYS_fgetxattr:
+  case SYS_flistxattr:
+  case SYS_fsetxattr:
+  case SYS_fremovexattr:
+  case SYS_inotify_rm_watch:
     return ITS_DESCRIPTOR;
+  case SYS_newfstatat: /* with a path, the handler has the point */
+  case SYS_statx:
+  case SYS_fchownat:
+  case SYS_utimensat:
+    return is_on_open_file(call) && (!path || !*path) ? ITS_DESCRIPTOR : NOTHING;
+  case SYS_ioctl:
+    return is_on_open_file(call) && (unsigned)call->a[1] != FIONREAD ? ITS_DESCRIPTOR : NOTHING;
+  case SYS_mmap:
+    return call->a[3] & MAP_ANONYMOUS ? NOTHING : THE_PROCESS;
+  case SYS_getrlimit:
+  case SYS_setrlimit:
+  case SYS_prlimit64:
+  case SYS_inotify_init1:
   case SYS_close_range:
   case SYS_dup:
   case SYS_pipe2:
