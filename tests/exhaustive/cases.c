@@ -16,6 +16,8 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -225,6 +227,55 @@ ROUTINE(use_key) { return assert(!pthread_setspecific(key, &key)), argument; }
 ROUTINE(delete_key) { return pthread_key_delete(key), argument; }
 BUG(deletes_a_key) { pthread_key_create(&key, NULL), run_both(use_key, delete_key); }
 
+static void set_plain(void *value) { plain = 1; }
+ROUTINE(use_key_and_post) { return post(use_key(argument)); }
+BUG(deletes_a_key_before_its_destructor) {
+  sem_init(&semaphore, 0, 0), pthread_key_create(&key, set_plain);
+  pthread_t thread = start(use_key_and_post, NULL);
+  sem_wait(&semaphore), pthread_key_delete(key), join(thread);
+  assert(plain);
+}
+
+BUG(takes_a_post_for_the_end) {
+  sem_init(&semaphore, 0, 0);
+  pthread_t thread = start(post, NULL);
+  sem_wait(&semaphore);
+  assert(!pthread_tryjoin_np(thread, NULL));
+}
+
+ROUTINE(post_and_count) { return count_one(post(argument)); }
+BUG(joins_with_a_past_deadline) {
+  sem_init(&semaphore, 0, 0);
+  pthread_t thread = start(post_and_count, NULL);
+  sem_wait(&semaphore);
+  assert(!pthread_timedjoin_np(thread, NULL, &(struct timespec){1}));
+}
+
+PROOF(tries_to_join_and_then_waits) {
+  pthread_t thread = start(count_one, NULL);
+  if (pthread_tryjoin_np(thread, NULL)) join(thread);
+  assert(count == 1);
+}
+
+ROUTINE(lower_limit_briefly) {
+  struct rlimit limit;
+  getrlimit(RLIMIT_NOFILE, &limit);
+  setrlimit(RLIMIT_NOFILE, &(struct rlimit){3, limit.rlim_max});
+  return setrlimit(RLIMIT_NOFILE, &limit), argument;
+}
+ROUTINE(duplicate) { return assert(dup(1) >= 0), argument; }
+BUG(lowers_a_limit) { run_both(lower_limit_briefly, duplicate); }
+
+static int sized_file;
+ROUTINE(grow_briefly) {
+  return assert(!ftruncate(sized_file, 1) && !ftruncate(sized_file, 0)), argument;
+}
+ROUTINE(measure) {
+  struct stat status;
+  return assert(!fstat(sized_file, &status) && !status.st_size), argument;
+}
+BUG(resizes_a_file) { sized_file = memfd_create("sized", 0), run_both(grow_briefly, measure); }
+
 static void clear_plain(void) { plain = 0; }
 static void check_plain(void) { assert(plain); }
 ROUTINE(call_at_exit) { return atexit((void (*)(void))argument), NULL; }
@@ -371,7 +422,11 @@ BUG(sleeps_past_a_deadline) { poll_beside_flag(1000); }
 
 // ---- Loads that cannot be made stale ----
 
-#define ONCE(variable) (*({ __asm__ volatile("" ::: "memory"); (volatile int *)&(variable); }))
+#define ONCE(variable)                                                                             \
+  (*({                                                                                             \
+    __asm__ volatile("" ::: "memory");                                                             \
+    (volatile int *)&(variable);                                                                   \
+  }))
 static int wishes[2];
 
 // The argument's low bit tells the two threads apart, and the next one asks for a fence.
@@ -436,6 +491,12 @@ ESCAPE(reads_a_name) {
 ESCAPE(sets_a_priority) {
   pthread_t thread = start(count_one, NULL);
   pthread_setschedprio(thread, 0);
+  join(thread);
+}
+
+ESCAPE(deletes_an_unused_key) {
+  pthread_t thread = start(count_one, NULL);
+  pthread_key_create(&key, NULL), pthread_key_delete(key);
   join(thread);
 }
 

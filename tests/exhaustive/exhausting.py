@@ -7,7 +7,7 @@ from muzz.executor.executor import Executor
 from muzz.executor.target import Target
 from muzz.runtime.protocol import Outcome, PairKind
 from muzz.search.exhaustive.batches import fill_batch, finish_batch, match_points
-from muzz.search.exhaustive.layout import Bound
+from muzz.search.exhaustive.layout import Bound, Escape
 from muzz.search.exhaustive.proof import Progress, Proof
 from muzz.search.schedules.sharing import Sharing
 
@@ -43,11 +43,14 @@ def exhaust(executor, data, most_runs=20_000):
 
 
 def search(path, *arguments, data=b"", most_runs=1000):
-    """The proof of a program up to its first escape, and whether a run had a race or the like."""
+    """The proof of a program up to its first escape, and whether a run had a race or the like.
+
+    It goes on after the deletion of a key, whose bugs all come later.
+    """
     program, proof, is_suspect = prepare(str(path)), Proof(Progress(data=data)), False
     sharing = Sharing(program.sites)
     with Executor(program, "fast", Target(arguments=arguments, timeout_ms=10_000)) as executor:
-        while proof.is_open and not proof.escapes and proof.runs < most_runs:
+        while proof.is_open and not proof.escapes & ~Escape.KEY and proof.runs < most_runs:
             task = proof.task(bounded=False)
             match_points(task, sharing)
             if task.has_work:

@@ -22,6 +22,7 @@ OBSTACLES = {
     "cancels": Escape.CANCEL,
     "reads_a_name": Escape.NAME,
     "sets_a_priority": Escape.PRIORITY,
+    "deletes_an_unused_key": Escape.KEY,
     "leaves_main_first": Escape.MAIN_LEAVES,
     "annotates": Escape.ANNOTATION,
     "starts_before_main": Escape.START_UP,

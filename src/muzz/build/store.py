@@ -53,6 +53,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     harness: bool
     driver: bool
     """The harness has its own `main`, which hands over through LLVMFuzzerRunDriver."""
+    watches_ends: bool
+    """It makes calls whose outcome depends on whether another thread has ended yet."""
     custom_mutator: bool
     custom_crossover: bool
     openmp: bool

@@ -6,6 +6,7 @@
 #define EDGES 0
 #define HARNESS 0
 #define DRIVER 0
+#define WATCHES_ENDS 0
 #define FIRST_EDGES 0
 #define LIBRARIES 0
 #endif
@@ -32,6 +33,7 @@ const struct muzz_program __muzz_program = {
     .edges = EDGES,
     .harness = HARNESS,
     .driver = DRIVER,
+    .watches_ends = WATCHES_ENDS,
     .levels = __muzz_levels,
     .entered = __muzz_entered,
     .counters = __muzz_counters,

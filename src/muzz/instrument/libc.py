@@ -89,6 +89,13 @@ ATOMIC_CALL = re.compile(
     r"(_(?P<size>\d+))?$"
 )
 # What code calls where the user builds it with a sanitizer.
+WATCHING_ENDS = (
+    *("pthread_tryjoin_np", "pthread_timedjoin_np", "pthread_clockjoin_np"),
+    *("pthread_key_delete", "tss_delete"),
+    *("pthread_getschedparam", "pthread_setschedparam", "pthread_setschedprio"),
+)
+"""What these do depends on whether a thread that has done all its work has also ended."""
+
 SANITIZER_INTERFACE = re.compile(
     r"__(asan|tsan|lsan|ubsan|sanitizer)_|RunningOnValgrind$|ValgrindSlowdown$|ThreadSanitizerQuery$|"
     r"(WTF)?Annotate(Happens|RWLock|CondVar|Benign|Ignore|PCQ|Mutex|Memory|Expect|Flush|"

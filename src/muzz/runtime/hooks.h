@@ -14,6 +14,7 @@ struct muzz_program {
   uint32_t edges;             /* equals first_edge[functions] */
   uint32_t harness;           /* run LLVMFuzzerTestOneInput, not main */
   uint32_t driver;            /* main names the harness, by calling LLVMFuzzerRunDriver */
+  uint32_t watches_ends;      /* it makes calls that can tell whether a thread has ended yet */
   uint8_t *levels;            /* [sites]: not 0 where a guarded site is a scheduling point */
   uint8_t *entered;           /* [functions]: set to 1 on entry, so a scan skips the rest */
   uint32_t *counters;         /* [edges]: incremented inline */

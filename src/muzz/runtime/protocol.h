@@ -376,6 +376,7 @@ enum muzz_op {
   MUZZ_OP_START,
   MUZZ_OP_JOIN,
   MUZZ_OP_END,
+  MUZZ_OP_LINGER, /* the thread has done its work, and has yet to end */
   MUZZ_OP_SLEEP,
   MUZZ_OP_YIELD,
   MUZZ_OP_WORK, /* a turn of a loop, at which the thread is interrupted: see work.c */

@@ -24,6 +24,7 @@ from muzz.build.prepare.plugins import link_stubs, merge_plugins
 from muzz.build.prepare.pruning import foreign_references, prune
 from muzz.build.reuse import reusing
 from muzz.errors import MuzzError
+from muzz.instrument import libc
 from muzz.instrument.comparisons import Comparisons
 from muzz.instrument.marking.hidden_state import HiddenState
 from muzz.instrument.marking.names import Names
@@ -91,6 +92,7 @@ def prepare_folder(program: Path, digest: str, folder: Path, hints: Sequence[str
         clang=toolchain.version,
         harness=harness or driver,
         driver=driver,
+        watches_ends=any(map(module.function, libc.WATCHING_ENDS)),
         custom_mutator="LLVMFuzzerCustomMutator" in defined,
         custom_crossover="LLVMFuzzerCustomCrossOver" in defined,
         openmp=any(name.startswith(("libomp", "libgomp", "libiomp")) for name in libraries),

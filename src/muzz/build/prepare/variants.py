@@ -100,6 +100,7 @@ def _compile(program: Program, name: str, folder: Path) -> None:
         "EDGES": first_edges[-1],
         "HARNESS": int(program.harness),
         "DRIVER": int(program.manifest.driver),
+        "WATCHES_ENDS": int(program.manifest.watches_ends),
         "FIRST_EDGES": ",".join(map(str, first_edges)),
         "LIBRARIES": ",".join([*map(_file_name, program.sites.libraries), "0"]),
     }

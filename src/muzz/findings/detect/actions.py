@@ -46,6 +46,7 @@ _PHRASES = {
     Op.START: ("begins", "has not begun", ""),
     Op.JOIN: ("joins {}", "waits to join {}", ""),
     Op.END: ("ends", "runs on", ""),
+    Op.LINGER: ("finishes", "runs on", ""),
     Op.SLEEP: ("sleeps", "keeps sleeping and trying again", ""),
     Op.YIELD: ("yields", "keeps yielding", ""),
     Op.WORK: ("goes on with a loop", "runs on", ""),

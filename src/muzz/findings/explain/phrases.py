@@ -24,7 +24,7 @@ _EXITS = frozenset({"exit", "_exit", "_Exit", "quick_exit", "err", "errx", "erro
 _COMPARE_EXCHANGE = re.compile(r"compare_(exchange|and_swap)|cmpxchg|(?<![a-z])cas(?![a-z])", re.I)
 _CALL = re.compile(r"\w+\s*\(")
 # These steps are made by no call of the program's, or have their line by other means.
-_STACKLESS = frozenset({Op.START, Op.END, Op.EXIT, Op.DRAIN})
+_STACKLESS = frozenset({Op.START, Op.END, Op.LINGER, Op.EXIT, Op.DRAIN})
 
 
 def shown_value(value: int) -> str:

@@ -44,7 +44,7 @@ void muzz_explore_unlock(const void *lock);
 void muzz_explore_signalled(const struct muzz_thread *waiter);
 /* Comes after the point of a join that may give up. */
 void muzz_explore_attempt_join(const struct muzz_thread *thread);
-void muzz_explore_join(const struct muzz_thread *thread);
+void muzz_explore_join(const struct muzz_thread *thread, bool is_patient);
 void muzz_explore_once(const void *flag, bool writes);
 void muzz_explore_futex(const void *word);
 void muzz_explore_atomic(uint32_t flags);
@@ -52,6 +52,7 @@ void muzz_explore_failed_exchange(void);
 void muzz_explore_clock(void);
 void muzz_explore_system_call(long number, bool prints);
 void muzz_explore_call(uint32_t state);
+void muzz_explore_key_deletion(void);
 void muzz_explore_library(void);
 void muzz_explore_allocation(unsigned class, bool frees);
 /* The current step may conflict with any other. */

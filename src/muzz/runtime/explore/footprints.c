@@ -118,6 +118,7 @@ void muzz_log_operation(const struct muzz_thread *thread, bool has_waited) {
   case MUZZ_OP_CALL: /* muzz_explore_call follows */
   case MUZZ_OP_CREATE:
   case MUZZ_OP_START:
+  case MUZZ_OP_LINGER:
   case MUZZ_OP_SLEEP:
   case MUZZ_OP_YIELD:
   case MUZZ_OP_WORK:
@@ -155,8 +156,9 @@ void muzz_explore_attempt_join(const struct muzz_thread *thread) {
   muzz_log_touch(thread_object(thread->number), 1, CHANGES);
 }
 
-void muzz_explore_join(const struct muzz_thread *thread) {
-  muzz_log((struct muzz_event){.kind = MUZZ_EVENT_JOIN, .move = muzz_lane(thread)});
+/* A join that could have given up only conflicts with the thread's end, and need not follow it. */
+void muzz_explore_join(const struct muzz_thread *thread, bool is_patient) {
+  if (is_patient) muzz_log((struct muzz_event){.kind = MUZZ_EVENT_JOIN, .move = muzz_lane(thread)});
   muzz_note_effect();
   muzz_unjoined -= thread->number != 0;
 }
@@ -214,6 +216,12 @@ void muzz_explore_call(uint32_t state) {
   if (state < MUZZ_STATES_LIBRARIES) muzz_explore_library();
   muzz_log_touch(HIDDEN_STATE + (uintptr_t)GRANULE * state, 1, CHANGES);
   muzz_note_effect();
+}
+
+/* Any step of another thread may use the key, even just after a step that has to come first. */
+void muzz_explore_key_deletion(void) {
+  muzz_explore_everything();
+  if (muzz_unjoined) muzz_withhold(MUZZ_ESCAPE_KEY);
 }
 
 void muzz_explore_library(void) {

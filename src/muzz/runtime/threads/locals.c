@@ -22,9 +22,8 @@ int pthread_key_create(pthread_key_t *key, void (*destructor)(void *)) {
   return 0;
 }
 
-/* Any step of another thread may use the key, or call its destructor. */
 int pthread_key_delete(pthread_key_t key) {
-  MUZZ_EXPLORE(everything());
+  MUZZ_EXPLORE(key_deletion());
   return REAL(pthread_key_delete)(key);
 }
 
@@ -41,9 +40,16 @@ __attribute__((weak)) void DELAY_FUTURE(void *delay) {
   CALL_REAL(DELAY_FUTURE, delay);
 }
 
+/* To most programs a thread may as well end with its last step, which saves a choice. */
+static void linger(void) {
+  if (__muzz_program.watches_ends && muzz_live_count > 1 && !muzz_is_format_1())
+    muzz_point(MUZZ_OP_LINGER, NULL);
+}
+
 /* This also clears every value, because the next thread on this fiber gets the same storage. A
  * deleted key has no value, so its destructor is never called. */
 void muzz_destroy_keys(void) {
+  linger();
   if (muzz_current->delays_future) {
     muzz_release(muzz_delayed_futures = &muzz_delayed_futures);
     __muzz_crossed = true;
@@ -57,6 +63,7 @@ void muzz_destroy_keys(void) {
       pthread_setspecific(key->key, NULL);
       if (!key->destructor || round == PTHREAD_DESTRUCTOR_ITERATIONS) continue;
       key->destructor(value);
+      linger();
       again = true;
     }
   }

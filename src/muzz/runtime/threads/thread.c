@@ -209,7 +209,7 @@ static int join(pthread_t handle, void **value, int64_t deadline) {
   }
   if (error) return error;
   muzz_order_join(thread);
-  MUZZ_EXPLORE(join(thread));
+  MUZZ_EXPLORE(join(thread, deadline == MUZZ_NEVER));
   muzz_weak_join(thread);
   if (value) *value = thread->value;
   reap(thread);

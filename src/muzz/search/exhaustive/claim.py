@@ -55,6 +55,7 @@ _ESCAPES = {
     Escape.START_UP: "a thread is started during start-up, whose schedule is not varied",
     Escape.NAME: "a thread's name is read while another thread could change it",
     Escape.PRIORITY: "a thread reads or sets the priority of another, which may have ended",
+    Escape.KEY: "a key is deleted while other threads could use it",
     Escape.MAIN_LEAVES: "main calls pthread_exit, so that any thread may run the exit handlers",
     Escape.SIGNAL: "the program uses signals or timers",
     Escape.PROCESS: "the program has child processes or shared mappings",

@@ -20,6 +20,8 @@ GOES_ON = int(
     | Escape.STATUS
     | Escape.UNTRIED_LOAD
     | Escape.START_UP
+    | Escape.KEY
+    | Escape.PRIORITY
 )
 """After these there can be no claim, but the search can still find other bugs."""
 
