@@ -211,9 +211,9 @@ int LLVMFuzzerTestOneInput(const char *data, size_t size) {
 """
 
 
-@pytest.mark.parametrize("use", ["claim(&job->done)", "is_done(job)"])
+@pytest.mark.parametrize("use", ["claim(&job->done)", "is_done(job)", "DONE(job)"])
 def test_uses_after_free_in_a_short_function_go_by_their_callers(use, tmp_path):
-    program = build_text(TWO_EARLY_FREES.replace("USE", use), "-O0")
+    program = build_text(TWO_EARLY_FREES.replace("USE", use), "-O0", "-DDONE(j)=is_done(j)")
     found = fuzz(program, tmp_path / "out", *seeds(tmp_path / "in", "a", "ab"), runs=20)["findings"]
     lines = (re.search(r"(passed|called) at program.c:(\d+)", each["summary"]) for each in found)
     assert sorted(int(each[2]) for each in lines) == [10, 11]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from muzz.build.program import Program
 from muzz.executor.observation import Address, Observation
 from muzz.findings.symbols.source import Sources
-from muzz.findings.symbols.spelling import mentions
+from muzz.findings.symbols.spelling import is_macro_call, mentions
 from muzz.findings.symbols.symbolizer import Global, Location, Symbolizer, bare_name
 from muzz.findings.symbols.symbolizer_host import host_of
 from muzz.instrument.sites import Site
@@ -121,11 +121,18 @@ class Code:
         ):
             return None
         for callee, caller in pairwise(frames):
-            is_named = mentions(line(caller.file, caller.line), callee.name)
-            if not (self.is_primitive(callee) and caller.own and is_named):
+            if not (self.is_primitive(callee) and caller.own and self._chooses(caller, callee)):
                 break
             found = Call(caller, callee, (callee.file, callee.line) in self._writing_primitives)
         return found
+
+    def _chooses(self, caller: Location, callee: Location) -> bool:
+        """Whether a line names its callee, or has a macro that calls it through no pointer."""
+        text = self.sources.line(caller.file, caller.line)
+        return mentions(text, callee.name) or (
+            is_macro_call(text, caller.column - 1)
+            and not any(site.kind == "call" and not site.name for site in self.sites_at(caller))
+        )
 
     def is_primitive(self, place: Location) -> bool:
         """Whether a line lies in a short function that only reads and writes."""

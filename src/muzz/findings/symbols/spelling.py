@@ -49,6 +49,12 @@ def mentions(text: str, name: str) -> bool:
     return bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
+def is_macro_call(text: str, column: int) -> bool:
+    """Whether a call of a name in capitals begins at a column."""
+    call = _CALL.match(text, max(column, 0))
+    return bool(call and call[1].isupper())
+
+
 def with_field(text: str, field: str) -> str:
     """The only expression in a line that ends in this field."""
     found = (each[0] for each in _VARIABLE.finditer(text) if not _is_partial(text, each.start()))
