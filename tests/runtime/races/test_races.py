@@ -63,3 +63,23 @@ int main(int argc, char **argv) {
 def test_a_masked_store_touches_only_its_lanes(tmp_path, arguments, expected):
     program = build_text(MASKED, "-O2", "-mavx2")
     assert kinds(fuzz(program, tmp_path, arguments=arguments, runs=20)) == expected
+
+
+SHARED_POINTER = """
+#include <atomic>
+#include <memory>
+#include <thread>
+int main() {
+  std::atomic<std::shared_ptr<int>> latest;
+  std::jthread writer([&] { latest = std::make_shared<int>(1), latest.notify_one(); });
+  auto seen = latest.load();
+  latest.wait(nullptr);
+  return seen && *seen != 1;
+}
+"""
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_the_inner_lock_of_an_atomic_shared_pointer_is_not_held_against_its_user(level, tmp_path):
+    program = build_text(SHARED_POINTER, level, name="program.cpp")
+    assert kinds(fuzz(program, tmp_path, runs=400)) == []

@@ -11,7 +11,7 @@ from muzz.build.compiler.sanitizers import ATTRIBUTES
 from muzz.build.prepare.origins import Unit, labelled
 from muzz.build.reuse import reusing, unused_key
 from muzz.build.tools import run
-from muzz.instrument.marking.atomics import mark_barriers
+from muzz.instrument.marking.atomics import mark_barriers, strengthen_inner_unlocks
 from muzz.llvm.editing import EditableModule
 from muzz.llvm.ir import Value
 from muzz.llvm.places import Places
@@ -60,6 +60,7 @@ def _optimise(
     if "exempt" in fields:
         _mark_for_checks(module, cast(dict[str, list[str]], fields["exempt"]))
     mark_barriers(module, bool(fields.get("barriers")))
+    strengthen_inner_unlocks(module)
     if level == "-O0":
         _inline_system_functions(module, framework)
         module.run_passes("default<O0>")  # This does the inlining, and splits coroutines.

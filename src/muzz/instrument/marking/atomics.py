@@ -4,6 +4,7 @@ The hook before an operation returns the address that it is to work on. That is 
 a load see an older store, or a weak compare-exchange fail, whatever the type of the value.
 """
 
+import re
 from collections.abc import Callable
 from itertools import filterfalse
 
@@ -39,6 +40,9 @@ _FENCED = AtomicFlag.FENCE_BEFORE | AtomicFlag.FENCE_AFTER
 # libstdc++'s `notify_one` skips the wake-up if this sees no waiter, and has no fence between that
 # and the caller's store. The standard promises the wake-up, so the program is not to be blamed.
 _HAS_WAITERS = "_ZNKSt8__detail18__waiter_pool_base10_M_waitingEv"
+# Likewise, its `atomic<shared_ptr>` leaves an inner lock with a relaxed store after a load.
+_INNER_UNLOCK = re.compile(r"_ZNKSt10_Sp_atomicI.*13_Atomic_count(6unlock|14_M_wait_unlock)E")
+_SEQ_CST = 5
 
 # The flags of accesses that C11 does not cover. They order as much as they do on x86.
 LOAD = _READS | _ACQUIRES | AtomicFlag.OPAQUE
@@ -63,6 +67,16 @@ def mark_barriers(module: EditableModule, has_sync_builtins: bool) -> None:
     for instruction in marked:
         empty = module.api.LLVMMDNodeInContext(module.context, [], 0)
         module.api.LLVMSetMetadata(instruction, _barrier_mark(module), empty)
+
+
+def strengthen_inner_unlocks(module: EditableModule) -> None:
+    """Has `atomic<shared_ptr>` be as free of races as the standard says. It precedes inlining."""
+    api = module.bind(_DECLARATIONS)
+    for function in module.definitions():
+        for call in module.body(function) if _INNER_UNLOCK.match(module.name(function)) else ():
+            is_call = module.opcode(call) == Opcode.CALL
+            if is_call and "fetch_sub" in module.name(module.callee(call)):
+                api.LLVMSetOperand(call, len(module.arguments(call)) - 1, module.constant(_SEQ_CST))
 
 
 def _barrier_mark(module: EditableModule) -> int:
