@@ -17,6 +17,7 @@
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -294,6 +295,42 @@ ROUTINE(hold_stream_then_lock) {
   return argument;
 }
 BUG(holds_a_stream) { run_both(lock_then_print, hold_stream_then_lock); }
+
+static FILE *streams[2];
+ROUTINE(hold_both_streams) {
+  int first = argument != NULL;
+  flockfile(streams[first]), flockfile(streams[!first]);
+  return funlockfile(streams[!first]), funlockfile(streams[first]), argument;
+}
+BUG(holds_streams_in_both_orders) {
+  streams[0] = tmpfile(), streams[1] = tmpfile();
+  pthread_t first = start(hold_both_streams, NULL), second = start(hold_both_streams, streams);
+  join(first), join(second);
+}
+
+ROUTINE(count_under_a_stream) { return flockfile(stdout), plain++, funlockfile(stdout), argument; }
+PROOF(uses_a_stream_as_a_lock) { run_both(count_under_a_stream, count_under_a_stream); }
+
+ROUTINE(post_and_read_a_line) {
+  char *line = post(NULL);
+  return assert(getline(&line, &(size_t){0}, streams[0]) == 2), argument;
+}
+BUG(reads_a_line_late) {
+  sem_init(&semaphore, 0, 0), streams[0] = fmemopen("a\nbb\n", 5, "r");
+  pthread_t thread = start(post_and_read_a_line, NULL);
+  sem_wait(&semaphore), fgets((char[9]){0}, 9, streams[0]), join(thread);
+}
+
+ROUTINE(post_and_set_an_option) {
+  post(NULL);
+  return assert(!setsockopt(*(int *)argument, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, 4)), argument;
+}
+BUG(sets_an_option_late) {
+  int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+  sem_init(&semaphore, 0, 0);
+  pthread_t thread = start(post_and_set_an_option, &fd);
+  sem_wait(&semaphore), close(fd), join(thread);
+}
 
 // ---- Choices beside the order of steps ----
 

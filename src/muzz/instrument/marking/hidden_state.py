@@ -50,9 +50,10 @@ _GROUPS = (
     _Group("(__cxa_)?atexit|on_exit"),
     # A stream is locked during each call, but its position can change between two.
     _Group(
-        "(f(read|write|getc|gets|putc|puts|flush|eof|error)|getc|putc|getchar)(_unlocked)?|ungetc"
-        "|f(seek|tell)o?(64)?|f[gs]etpos(64)?|rewind|getline|getdelim|fclose|freopen(64)?"
-        "|(__isoc\\d\\d_)?v?f?scanf|v?fprintf|__(v?fprintf|fread|fgets)_chk"
+        "(f(read|write|flush|eof|error)|f?(get|put)w?c|f(get|put)w?s|getw?char|clearerr)(_unlocked)?"
+        "|ungetw?c|(get|put)w|f(seek|tell)o?(64)?|f[gs]etpos(64)?|rewind|getline|(__)?getdelim"
+        "|fclose|freopen(64)?|f(try|un)?lockfile|set(v|line)?buf|fwide|__(fpending|uflow|overflow)"
+        "|(__isoc\\d\\d_)?v?f?w?scanf|v?fw?printf|__(v?fw?printf|fread|fgetw?s)(_unlocked)?_chk"
     ),
 )
 

@@ -324,7 +324,8 @@ class _Points:
     def _enter_library(self, call: Value, name: str) -> None:
         module = self._module
         site = self._site(call, "call", demangle(name))
-        sharing = None if self._prints(call) else self._surroundings.sharing.get(name)
+        is_message = self._prints(call) and not name.endswith("lockfile")
+        sharing = None if is_message else self._surroundings.sharing.get(name)
         if sharing:
             module.call(self._hooks["shares"], [site, module.constant(sharing.state)])
         module.call(self._hooks["call"], [site])

@@ -69,14 +69,18 @@ MUZZ_GUARDED MUZZ_ALIGNS_STACK void __muzz_reenter(uint32_t site, uint32_t locks
 __attribute__((weak)) void flockfile(FILE *stream) {
   MUZZ_EXPLORE(everything());
   REAL(flockfile)(stream);
+  if (muzz_scheduling) muzz_acquire(stream);
 }
 
 __attribute__((weak)) int ftrylockfile(FILE *stream) {
   MUZZ_EXPLORE(everything());
-  return REAL(ftrylockfile)(stream);
+  int error = REAL(ftrylockfile)(stream);
+  if (muzz_scheduling && !error) muzz_acquire(stream);
+  return error;
 }
 
 __attribute__((weak)) void funlockfile(FILE *stream) {
   MUZZ_EXPLORE(everything());
+  if (muzz_scheduling) muzz_release(stream);
   REAL(funlockfile)(stream);
 }

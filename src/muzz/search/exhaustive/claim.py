@@ -125,7 +125,8 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
     if met & Met.TIME:
         yield (
             "Sleeps and timeouts end in the order of their deadlines, and those of over "
-            f"{target.stall_ns / 1e9:g} s only when no thread can run. Work takes a fixed time."
+            f"{target.stall_ns / 1e9:g} s only when no thread can run. Work takes a fixed time, "
+            "and a thread reads the clock right after its previous step."
         )
     yield from (words for bits, words in _CONDITIONS.items() if met & bits)
     yield (
@@ -134,8 +135,9 @@ def _conditions(met: int, target: Target) -> Iterator[str]:
         "that returns for no reason."
     )
     yield (
-        "Nothing depends on a switch inside the C or C++ library, or on a race between two calls "
-        "of those, as on one C++ stream."
+        "Nothing depends on a switch inside the C or C++ library, or on state that lies in those, "
+        "such as a C++ stream, the locale or what `gmtime` points to. Locks, C streams and the "
+        "order of calls such as `strtok` and `getenv` are covered."
     )
 
 

@@ -42,6 +42,10 @@ static enum sharing sharing_of(const struct call *call) {
   case SYS_fsetxattr:
   case SYS_fremovexattr:
   case SYS_inotify_rm_watch:
+  case SYS_getsockname:
+  case SYS_getpeername:
+  case SYS_getsockopt:
+  case SYS_setsockopt:
     return ITS_DESCRIPTOR;
   case SYS_newfstatat: /* with a path, the handler has the point */
   case SYS_statx:
@@ -52,6 +56,8 @@ static enum sharing sharing_of(const struct call *call) {
     return is_on_open_file(call) && (unsigned)call->a[1] != FIONREAD ? ITS_DESCRIPTOR : NOTHING;
   case SYS_mmap:
     return call->a[3] & MAP_ANONYMOUS ? NOTHING : THE_PROCESS;
+  case SYS_madvise:
+    return call->a[2] == MADV_DONTNEED || call->a[2] == MADV_REMOVE ? THE_PROCESS : NOTHING;
   case SYS_getrlimit:
   case SYS_setrlimit:
   case SYS_prlimit64:
