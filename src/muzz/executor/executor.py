@@ -400,6 +400,7 @@ class Executor:
         kind = VARIANTS[self.variant]
         seconds = timeout_ms / 1000 * kind.time_factor
         memory = int(self.setup["resident_bytes"])
+        self.broken_off_seconds = 0.0
         while True:
             self._aim(first, end)
             process = self.start()

@@ -190,8 +190,11 @@ class SuiteWorker:
                     findings = next(search, None)
                 while findings:
                     yield JobResult(events=findings, totals=Totals(), is_paused=True)
+                    if self._is_finishing:
+                        result.stop = "time"
+                        break
                     with until(end):
-                        findings = None if self._is_finishing else next(search, None)
+                        findings = next(search, None)
                 with until(end):
                     fuzzer.finish()
             except (OutOfTime, KeyboardInterrupt):

@@ -151,8 +151,8 @@ def _symptom(
             origin = responsible(history[-1].frames)
             key += f":{code.sources.anchor(origin) if origin.own else anchor}"
     identity = identify("memory", [key], [anchor], [place])
-    if caller and key == anchor and not overflows:
-        identity = replace(identity, former=(f"memory|{line}",))
+    if caller and key.endswith(anchor) and not overflows:
+        identity = replace(identity, former=(f"memory|{key.removesuffix(anchor)}{line}",))
     return Symptom(
         kind="memory",
         identity=identity,
