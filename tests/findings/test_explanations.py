@@ -108,8 +108,11 @@ def test_a_free_that_races_with_a_use_is_one_finding_in_the_function_that_frees(
 
 
 @pytest.mark.parametrize("detect", ["memory,race", "race"])
-def test_each_block_that_exit_frees_too_early_is_one_finding(found, detect):
-    findings = found("freed-at-exit", "--detect", detect)
+def test_each_block_that_exit_frees_too_early_is_one_finding(found, detect, tmp_path):
+    (seeds := tmp_path / "seeds").mkdir()
+    for text in "ab":
+        (seeds / text).write_text(text)
+    findings = found("freed-at-exit", "--detect", detect, "-i", seeds)
     assert [each.kind for each in findings] == [detect.split(",")[0]] * 2
     assert sorted(each.input for each in findings) == [b"", b"b"]
 

@@ -360,6 +360,8 @@ CASE(attributes, crash) {
   pthread_attr_t attributes;
   pthread_t thread;
   void *stack = aligned_alloc(4096, 4 << 20);
+  // For main this reads /proc/self/maps, whose length differs between variants.
+  assert(runs_on_own_stack());
   pthread_attr_init(&attributes);
   pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
   sigset_t mask;
@@ -369,7 +371,6 @@ CASE(attributes, crash) {
   if (fixed) pthread_attr_setstack(&attributes, stack, 4 << 20);
   pthread_create(&thread, &attributes, look_at_self, stack);
   while (!flag) sched_yield();
-  assert(runs_on_own_stack());
 }
 
 static void ignore(int signal) { (void)signal; }
