@@ -9,6 +9,7 @@ from benchmarks.targets.catalogue import HARNESSES
 from benchmarks.targets.compilers import llvm_tool, tool
 from muzz.build.program import prepare
 from muzz.findings.store import load
+from muzz.search.compiled.library import EXPLORER, MUTATORS, build_libraries
 
 _LOADS = [("mutex", "2"), ("mutex", "32"), ("mutexes", "2"), ("atomic", "2")]
 _BUGS = ["race", "split"]
@@ -22,6 +23,7 @@ def measure() -> list[Result]:
             source = HARNESSES / "long_run.c"
             subprocess.run([compiler, "-O2", "-g", "-pthread", source, "-o", program], check=True)
         prepare(ours).variant("fast")
+        build_libraries(MUTATORS, EXPLORER)  # Or the first search would include their compiling.
         return [_costs(native, ours), _bugs(ours)]
 
 
