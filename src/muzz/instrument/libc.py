@@ -88,7 +88,6 @@ ATOMIC_CALL = re.compile(
     r"__atomic_(?P<operation>load|store|exchange|compare_exchange|fetch_[a-z]+|[a-z]+_fetch)"
     r"(_(?P<size>\d+))?$"
 )
-# What code calls where the user builds it with a sanitizer.
 WATCHING_ENDS = (
     *("pthread_tryjoin_np", "pthread_timedjoin_np", "pthread_clockjoin_np"),
     *("pthread_key_delete", "tss_delete"),
@@ -96,6 +95,7 @@ WATCHING_ENDS = (
 )
 """What these do depends on whether a thread that has done all its work has also ended."""
 
+# What code calls where the user builds it with a sanitizer.
 SANITIZER_INTERFACE = re.compile(
     r"__(asan|tsan|lsan|ubsan|sanitizer)_|RunningOnValgrind$|ValgrindSlowdown$|ThreadSanitizerQuery$|"
     r"(WTF)?Annotate(Happens|RWLock|CondVar|Benign|Ignore|PCQ|Mutex|Memory|Expect|Flush|"

@@ -72,8 +72,9 @@ def mark_barriers(module: EditableModule, has_sync_builtins: bool) -> None:
 def strengthen_inner_unlocks(module: EditableModule) -> None:
     """Has `atomic<shared_ptr>` be as free of races as the standard says. It precedes inlining."""
     api = module.bind(_DECLARATIONS)
-    for function in module.definitions():
-        for call in module.body(function) if _INNER_UNLOCK.match(module.name(function)) else ():
+    unlocks = (each for each in module.definitions() if _INNER_UNLOCK.match(module.name(each)))
+    for function in unlocks:
+        for call in module.body(function):
             is_call = module.opcode(call) == Opcode.CALL
             if is_call and "fetch_sub" in module.name(module.callee(call)):
                 api.LLVMSetOperand(call, len(module.arguments(call)) - 1, module.constant(_SEQ_CST))
